@@ -1,0 +1,65 @@
+"""Exact costs and optimal gains of linear-quadratic control under exploration noise."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pinklqr.core.cost import Cost, EstimateWarning, expected_cost, expected_trajectory, is_exact
+from pinklqr.core.exploration import covariances, coverage, noise_power
+from pinklqr.core.gain import OptimalGain, optimal_gain
+from pinklqr.core.lqr import lqr_gain
+from pinklqr.core.noise import ColoredNoise, GaussianNoise, OUNoise, ParameterNoise, WhiteNoise
+from pinklqr.core.plants import pd_problem, random_plant
+from pinklqr.core.problem import Problem
+from pinklqr.core.recommend import Recommendation, recommend
+from pinklqr.core.scaling import scale_to_cost, scale_to_power
+from pinklqr.core.simulation import Runs, sample_noise, simulate
+from pinklqr.core.spread import cost_std, episodes_to_distinguish
+from pinklqr.core.steady_state import average_cost, optimal_average_gain
+
+if TYPE_CHECKING:
+    from pinklqr.experiments.cost_grid import cost_grid
+    from pinklqr.experiments.gain_grid import gain_grid
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ColoredNoise",
+    "Cost",
+    "EstimateWarning",
+    "GaussianNoise",
+    "OUNoise",
+    "OptimalGain",
+    "ParameterNoise",
+    "Problem",
+    "Recommendation",
+    "Runs",
+    "WhiteNoise",
+    "average_cost",
+    "cost_grid",
+    "cost_std",
+    "covariances",
+    "coverage",
+    "episodes_to_distinguish",
+    "expected_cost",
+    "expected_trajectory",
+    "gain_grid",
+    "is_exact",
+    "lqr_gain",
+    "noise_power",
+    "optimal_average_gain",
+    "optimal_gain",
+    "pd_problem",
+    "random_plant",
+    "recommend",
+    "sample_noise",
+    "scale_to_cost",
+    "scale_to_power",
+    "simulate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The grids need xarray, which takes longer to import than everything else together.
+    if name in ("cost_grid", "gain_grid"):
+        return getattr(import_module(f"pinklqr.experiments.{name}"), name)
+    raise AttributeError(f"module 'pinklqr' has no attribute {name!r}")

@@ -1,0 +1,111 @@
+"""Users' numbers as checked, read-only float arrays. Errors name the input and the remedy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pinklqr.core import limits
+
+Array = NDArray[np.floating[Any]]
+Indices = NDArray[np.intp]
+
+ROUNDING = 1e-10  # asymmetry or negative eigenvalue forgiven in a matrix scaled to unit diagonal
+
+
+def as_array(name: str, value: ArrayLike) -> Array:
+    try:
+        array = np.array(value)
+        if array.dtype.kind not in "iufUO":
+            raise TypeError
+        array = array.astype(float, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{name} must hold real numbers, in rows of equal length.") from None
+    if array.size == 0 or not np.isfinite(array).all():
+        raise ValueError(f"{name} must hold finite numbers; it is empty or has a NaN or infinity.")
+    return array
+
+
+def as_number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:
+    array = np.asarray(value) if isinstance(value, float) else as_array(name, value)
+    if array.ndim or not (low <= float(array) <= high and abs(float(array)) < np.inf):
+        raise ValueError(f"{name} must be one number from {low:g} to {high:g}, not {value}.")
+    return float(array)
+
+
+def as_positive(name: str, value: Any) -> float:
+    number = as_number(name, value)
+    if number <= 0:
+        raise ValueError(f"{name} must be above zero, not {value}.")
+    return number
+
+
+def as_count(name: str, value: Any, low: int, limit: float = np.inf) -> int:
+    number = as_number(name, value)
+    if number < low or not number.is_integer():
+        raise ValueError(f"{name} must be a whole number of at least {low}, not {value}.")
+    limits.require(name, number, limit)
+    return int(value) if isinstance(value, int | np.integer) else int(number)
+
+
+def as_vector(name: str, value: ArrayLike, size: int, per: str) -> Array:
+    """One number for all, or a row or column of `size` numbers."""
+    array = as_array(name, value)
+    if array.ndim == 0:
+        return np.full(size, float(array))
+    if array.size != size or max(array.shape) != size:
+        raise ValueError(
+            f"{name} must be one number or {size}, one per {per}; found shape {array.shape}."
+        )
+    return array.ravel()
+
+
+def as_matrix(name: str, value: ArrayLike, shape: tuple[int, int], axes: str) -> Array:
+    """A matrix of this shape. A single row or column may be given flat."""
+    array = as_array(name, value)
+    if array.ndim < 2 and 1 in shape and array.size == shape[0] * shape[1]:
+        return array.reshape(shape)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape} ({axes}); found {array.shape}.")
+    return array
+
+
+def as_semidefinite(name: str, value: ArrayLike, size: int, definite: bool = False) -> Array:
+    """A number (times the identity), a diagonal, or a symmetric positive semidefinite matrix."""
+    array = as_array(name, value)
+    if array.ndim == 0 or array.shape == (size,):
+        array = np.eye(size) * array
+    if array.shape != (size, size):
+        raise ValueError(
+            f"{name} must be one number, a diagonal of {size} or a matrix of shape "
+            f"{(size, size)}; found shape {array.shape}."
+        )
+    scaled = unit_diagonal(array)[0]
+    if np.abs(scaled - scaled.T).max() > ROUNDING:
+        raise ValueError(f"{name} must be symmetric. Check it, or use ({name} + {name}ᵀ)/2.")
+    if np.linalg.eigvalsh(scaled)[0] < (1e-15 if definite else -ROUNDING):
+        raise ValueError(
+            f"{name} must be positive {'definite' if definite else 'semidefinite'}; its smallest "
+            f"eigenvalue is {np.linalg.eigvalsh(array)[0]:.3g}. Check its signs."
+        )
+    return (array + array.T) / 2
+
+
+def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    """(matrix / d dᵀ, d) with d = √|diagonal|, which takes the units out of (..., n, n)."""
+    root = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
+    largest = root.max(axis=-1, keepdims=True)
+    root = np.where(root > 0, root, np.where(largest > 0, largest, 1.0))
+    return matrix / root[..., :, None] / root[..., None, :], root
+
+
+def square_root(covariance: Array) -> Array:
+    """F with F Fᵀ = covariance, which may be singular or badly scaled."""
+    scaled, root = unit_diagonal(covariance)
+    values, vectors = np.linalg.eigh(scaled)
+    values = np.where(values > 1e-15 * len(values), values, 0.0)
+    return root[:, None] * (vectors * np.sqrt(values)) @ vectors.T
+
+
+def spectral_radius(matrix: Array) -> Array:
+    return np.abs(np.linalg.eigvals(matrix)).max(axis=-1)

@@ -1,0 +1,129 @@
+"""What noise buys: the covariance of states and actions, coverage, and the noise's power."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr.core import additive, multiplicative
+from pinklqr.core.arrays import Array, unit_diagonal
+from pinklqr.core.cost import is_exact
+from pinklqr.core.loop import Loop, Moments, require_finite
+from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
+from pinklqr.core.problem import Problem
+from pinklqr.core.simulation import blocks, run_block
+
+Space = Literal["states", "states_and_actions"]
+Part = Literal["noise", "whole"]
+
+SINGULAR = 1e-12  # the smallest eigenvalue of a correlation matrix that rounding leaves meaningful
+
+
+class SingularCovariance(ValueError):
+    """Some direction is never explored, so the log-determinant is −∞."""
+
+
+@dataclass(frozen=True, eq=False)
+class Covariances:
+    """Cov[(s[t], a[t])] as `joint`, (T+1, n+m, n+m), with its blocks `states` and `actions`."""
+
+    joint: Array
+    states: Array
+    actions: Array
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def covariances(problem: Problem, K: ArrayLike, noise: Noise, part: Part = "whole") -> Covariances:
+    """The exact covariance over time. With part="noise" it is that of the departure from the
+    noise-free path that has the same start."""
+    if part not in ("noise", "whole"):
+        raise ValueError(f'part must be "noise" or "whole", not {part!r}.')
+    noise.check(problem)
+    gain, n = problem.state_gain(K), problem.states
+    if isinstance(noise, AdditiveNoise):
+        loop = Loop(problem, gain[None])
+        S, X, D = additive.driven_moments(loop, noise.covariance_over(problem))
+        if part == "whole":
+            S = S + loop.free_moments(problem.s0_cov, problem.steps)[0]
+    else:
+        assert isinstance(noise, ParameterNoise)
+        S, X, D = _multiplicative_covariances(problem, gain, noise, part)
+    # (s, a) is a linear map of (s, ε).
+    onto = np.block([[np.eye(n), np.zeros_like(problem.H)], [-gain, np.eye(problem.actions)]])
+    joint = onto @ np.block([[S, X], [X.mT, D]]) @ onto.T
+    require_finite(joint)
+    return Covariances(joint, joint[:, :n, :n], joint[:, n:, n:])
+
+
+def _multiplicative_covariances(
+    problem: Problem, K: Array, noise: ParameterNoise, part: Part
+) -> Moments:
+    """From a plant with the state (d, s°): s° is the noise-free path and d = s − s°."""
+    n, m = problem.H.shape
+    C, zero, identity = problem.G - problem.H @ K, np.zeros((n, n)), np.eye(n)
+    twin = Problem(
+        G=np.block([[C, zero], [zero, C]]),
+        H=np.pad(problem.H, ((0, n), (0, 0))),
+        Q=0,
+        R=1,
+        horizon=problem.horizon,
+        s0_mean=np.pad(problem.s0_mean, (n, 0)),
+        s0_cov=np.pad(problem.s0_cov, (n, 0)),
+        action_scale=problem.action_scale,
+        outputs=np.hstack([problem.outputs] * 2),
+        mask=problem.mask,
+    )
+    multiplicative.require_affordable(problem, noise, "The covariance")
+    open_loop = np.zeros((m, 2 * n))
+    S, X, D = multiplicative.moments(twin, open_loop, noise)
+    mean, mean_noise = multiplicative.means(twin, open_loop, noise)
+    S = S - mean[:, :, None] * mean[:, None]
+    X = X - mean[:, :, None] * mean_noise[:, None]
+    D = D - mean_noise[:, :, None] * mean_noise[:, None]
+    pick = np.hstack([identity, identity if part == "whole" else zero])
+    return Moments(pick @ S @ pick.T, pick @ X, D)
+
+
+def coverage(
+    problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states", part: Part = "noise"
+) -> float:
+    """log det of the time-averaged covariance, which grows with the volume explored.
+
+    By default only the part that the noise drives counts, since a wide start swamps it.
+    """
+    if of not in ("states", "states_and_actions"):
+        raise ValueError(f'of must be "states" or "states_and_actions", not {of!r}.')
+    found = covariances(problem, K, noise, part)
+    return log_determinant((found.states if of == "states" else found.joint).mean(axis=0))
+
+
+def log_determinant(covariance: Array) -> float:
+    correlation, spread = unit_diagonal(covariance)
+    values = np.linalg.eigvalsh(correlation)
+    if values[0] <= SINGULAR:
+        raise SingularCovariance(
+            f"The covariance is singular: only {np.sum(values > SINGULAR)} of {len(values)} "
+            "directions are explored, so coverage has no value. Check that sigma is above zero, "
+            "that the actions reach every state, and that the horizon is long enough."
+        )
+    return float(np.log(values).sum() + 2 * np.log(spread).sum())
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def noise_power(problem: Problem, K: ArrayLike, noise: Noise) -> float:
+    """The mean of ε_j[t]² over steps and actions. It is estimated where the cost is."""
+    noise.check(problem)
+    gain = problem.state_gain(K)
+    if isinstance(noise, AdditiveNoise):
+        return float(noise.covariance_over(problem).variance().mean())
+    assert isinstance(noise, ParameterNoise)
+    if is_exact(problem, noise):
+        D = multiplicative.moments(problem, gain, noise).noise
+        power = np.diagonal(D, axis1=1, axis2=2).mean()
+    else:
+        _, block = next(blocks(problem, noise, min(4096, 1 + 10**7 // problem.steps // gain.size)))
+        runs = run_block(problem, K, noise, 0, 0, block, keep=block.stop)
+        power = np.mean((runs.actions + runs.states @ gain.T) ** 2)
+    require_finite(power)
+    return float(power)

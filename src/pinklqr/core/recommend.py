@@ -1,0 +1,160 @@
+"""Which colored noise covers most within a budget on the cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr.core.arrays import Array, as_number, as_positive
+from pinklqr.core.cost import cost_or_estimate
+from pinklqr.core.exploration import Part, Space, coverage
+from pinklqr.core.noise import ColoredNoise, Noise, OUNoise, WhiteNoise
+from pinklqr.core.problem import Problem
+from pinklqr.core.scaling import scale_to_cost
+
+CAVEAT = "This is a result about the linear model, not a promise about learning."
+SEARCH_POINTS = 101
+TIE = 0.01  # coverages are tied if the spreads that they stand for differ by less than this share
+MOST = 0.9  # of the benefit: the best coverage less the worst in the range
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A noise with the σ that just spends the budget, and the coverage that it then gets."""
+
+    noise: Noise
+    coverage: float
+
+    @property
+    def sigma(self) -> float:
+        return float(self.noise.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Recommendation:
+    """The result of `recommend`. It is about the linear model, and promises nothing of learning.
+
+    `outcome` says whether the best β lies inside the range, on its edge, or is tied with all.
+    `sufficient` is the smallest β searched that gets 90% of the benefit. `curve` has one
+    candidate for each of `betas`.
+    """
+
+    beta: float
+    best: Candidate
+    outcome: Literal["interior", "edge", "tie"]
+    sufficient_beta: float
+    sufficient: Candidate
+    rivals: dict[str, Candidate]
+    budget: float
+    noise_free: float
+    dimensions: int
+    betas: Array
+    curve: list[Candidate]
+    pink_noise_rl: str
+
+    @property
+    def sigma(self) -> float:
+        return self.best.sigma
+
+    @property
+    def margins(self) -> dict[str, float]:
+        """The best coverage less each rival's. It is negative where the rival covers more."""
+        return {name: self.best.coverage - rival.coverage for name, rival in self.rivals.items()}
+
+    def spread_ratio(self, margin: float) -> float:
+        """The factor on the standard deviation, as a geometric mean over directions."""
+        return float(np.exp(margin / (2 * self.dimensions)))
+
+
+def parse_budget(budget: float | str) -> tuple[float, bool]:
+    """The amount, and whether it is a share: "10%" is (0.1, True), and 5 is (5, False)."""
+    text = str(budget).strip()
+    try:
+        amount = as_positive("budget", text.removesuffix("%"))
+    except ValueError:
+        raise ValueError(
+            f"budget must be a share of the noise-free cost, such as 10%, or an extra cost above "
+            f"zero, such as 2.5; not {budget!r}."
+        ) from None
+    return (amount / 100, True) if text.endswith("%") else (amount, False)
+
+
+def check_beta_range(beta_range: Sequence[float]) -> tuple[float, float]:
+    low, high = (as_number("beta_range", end) for end in beta_range)
+    if not low < high:
+        raise ValueError(f"beta_range must run from low to high, not from {low:g} to {high:g}.")
+    return low, high
+
+
+def extra_cost(problem: Problem, K: ArrayLike, budget: float | str) -> float:
+    amount, is_share = parse_budget(budget)
+    noise_free = cost_or_estimate(problem, K, WhiteNoise(0.0)).noise_free
+    if is_share and noise_free == 0:
+        raise ValueError("The noise-free cost is zero, so a share of it buys nothing. Drop the %.")
+    return amount * noise_free if is_share else amount
+
+
+def recommend(
+    problem: Problem,
+    K: ArrayLike,
+    budget: float | str = "10%",
+    beta_range: Sequence[float] = (0.0, 2.0),
+    of: Space = "states",
+    part: Part = "noise",
+    length: int | None = None,
+) -> Recommendation:
+    """The β and σ of `pink-noise-rl`'s noise with the most `coverage` for an excess ≤ `budget`.
+
+    The buffer holds `length` samples (T+1 by default) and runs on across episodes, as in that
+    library. Coverage rises with σ, so each β gets the σ that spends the whole budget.
+    """
+    from scipy.optimize import minimize_scalar
+
+    low, high = check_beta_range(beta_range)
+    excess = extra_cost(problem, K, budget)
+
+    def candidate(noise: Noise) -> Candidate:
+        scaled = scale_to_cost(problem, K, noise, excess)
+        return Candidate(scaled, coverage(problem, K, scaled, of, part))
+
+    def colored(beta: float) -> Candidate:
+        return candidate(ColoredNoise(beta, length=length, run_on=True))
+
+    betas = np.linspace(low, high, SEARCH_POINTS).round(12)
+    curve = [colored(beta) for beta in betas]
+    values = np.array([point.coverage for point in curve])
+    top = int(values.argmax())
+    around = betas[max(top - 1, 0)], betas[min(top + 1, len(betas) - 1)]
+    refined = minimize_scalar(lambda beta: -colored(beta).coverage, bounds=around)
+    beta = round(float(refined.x), 3) if -refined.fun > values[top] else float(betas[top])
+    beta = min(max(beta, low), high)
+    best = colored(beta)
+
+    dimensions = problem.states + (0 if of == "states" else problem.actions)
+    benefit = best.coverage - values.min()
+    tied = benefit < 2 * dimensions * np.log1p(TIE)
+    enough = 0 if tied else int(np.argmax(values >= values.min() + MOST * np.ptp(values)))
+    return Recommendation(
+        beta=beta,
+        best=best,
+        outcome="tie" if tied else "edge" if beta in (low, high) else "interior",
+        sufficient_beta=float(betas[enough]),
+        sufficient=curve[enough],
+        rivals={"white": candidate(WhiteNoise()), "pink": colored(1.0), "ou": candidate(OUNoise())},
+        budget=excess,
+        noise_free=cost_or_estimate(problem, K, best.noise).noise_free,
+        dimensions=dimensions,
+        betas=betas,
+        curve=curve,
+        pink_noise_rl=_arguments(problem, beta, best.sigma, length or problem.steps),
+    )
+
+
+def _arguments(problem: Problem, beta: float, sigma: float, length: int) -> str:
+    """β is a list because, given a single β, the library applies the first σ to every action."""
+    unit = 10.0 ** (np.floor(np.log10(sigma)) - 4)
+    rounded_down = float(f"{np.floor(sigma / unit) * unit:.5g}")  # so as to stay within the budget
+    m = problem.actions
+    return f"ColoredActionNoise(beta={[beta] * m}, sigma={[rounded_down] * m}, seq_len={length})"

@@ -1,0 +1,172 @@
+"""Monte Carlo that steps the system. It shares no formula with the exact cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import SFC64, Generator, SeedSequence
+from numpy.typing import ArrayLike
+
+from pinklqr.core import limits
+from pinklqr.core.arrays import Array, as_array, as_count, square_root
+from pinklqr.core.loop import require_finite
+from pinklqr.core.noise import Noise, WhiteNoise
+from pinklqr.core.problem import Problem
+
+Seed = int | Sequence[int]
+
+BLOCK_EPISODES = 4096
+BLOCK_NUMBERS = 2**22  # fewer episodes per block where each needs many numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """`costs` (episodes,), their mean per step `step_costs` (T+1,), and the paths that were kept:
+    `states` (kept, T+1, n) and `actions` (kept, T+1, m)."""
+
+    costs: Array
+    step_costs: Array
+    states: Array
+    actions: Array
+
+
+def simulate(
+    problem: Problem,
+    K: ArrayLike,
+    noise: Noise | ArrayLike,
+    episodes: int | None = None,
+    seed: Seed = 0,
+    keep: int | None = None,
+) -> Runs:
+    """Run episodes (1,000 by default), and keep the paths of the first `keep` (all by default).
+
+    In place of a model, `noise` may be stored samples ε (episodes, T+1, m), added as they are.
+    """
+    if isinstance(noise, Noise):
+        model, stored = noise, None
+    else:
+        model, stored = WhiteNoise(), _as_samples(problem, noise)
+    return replay(problem, K, model, stored, episodes, seed, keep)
+
+
+def replay(
+    problem: Problem,
+    K: ArrayLike,
+    noise: Noise,
+    stored: Array | None,
+    episodes: int | None = None,
+    seed: Seed = 0,
+    keep: int | None = None,
+) -> Runs:
+    """`simulate`, with the model's draws taken from `stored` if that is given."""
+    available = limits.STORED_NUMBERS if stored is None else len(stored)
+    if episodes is None:
+        episodes = 1000 if stored is None else available
+    episodes = as_count("episodes", episodes, 1, available)
+    keep = episodes if keep is None else min(episodes, as_count("keep", keep, 0))
+    limits.require(
+        "keep × (horizon + 1) × (states + actions)",
+        keep * problem.steps * (problem.states + problem.actions),
+        limits.STORED_NUMBERS,
+        "Keep fewer paths, with keep=.",
+    )
+    runs = Runs(
+        np.empty(episodes),
+        np.zeros(problem.steps),
+        np.empty((keep, problem.steps, problem.states)),
+        np.empty((keep, problem.steps, problem.actions)),
+    )
+    for index, block in blocks(problem, noise, episodes):
+        draws = None if stored is None else stored[block]
+        part = run_block(problem, K, noise, seed, index, block, keep - block.start, draws)
+        runs.costs[block] = part.costs
+        runs.step_costs[:] += part.step_costs * (len(part.costs) / episodes)
+        runs.states[block], runs.actions[block] = part.states, part.actions
+    return runs
+
+
+def sample_noise(problem: Problem, noise: Noise, episodes: int, seed: Seed = 0) -> Array:
+    """The draws that `simulate` makes for this seed: ε (episodes, T+1, m) if the noise is additive,
+    Δ (episodes, draws per episode, m, p) for parameter noise."""
+    episodes = as_count("episodes", episodes, 1)
+    size = episodes * noise.draw(problem, _generator(seed, 0, 0), 1).size
+    limits.require("The number of noise samples", size, limits.STORED_NUMBERS)
+    return np.concatenate(
+        [
+            np.ascontiguousarray(noise.draw(problem, _generator(seed, index, 0), b.stop - b.start))
+            for index, b in blocks(problem, noise, episodes)
+        ]
+    )
+
+
+def block_size(problem: Problem, noise: Noise) -> int:
+    return int(np.clip(BLOCK_NUMBERS // noise.draw_size(problem), 1, BLOCK_EPISODES))
+
+
+def blocks(problem: Problem, noise: Noise, episodes: int) -> Iterator[tuple[int, slice]]:
+    """Each block's index and episodes. Draws are keyed by the index, so blocks can run anywhere."""
+    noise.check(problem)
+    size = block_size(problem, noise)
+    return enumerate(slice(i, min(i + size, episodes)) for i in range(0, episodes, size))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def run_block(
+    problem: Problem,
+    K: ArrayLike,
+    noise: Noise,
+    seed: Seed,
+    index: int,
+    block: slice,
+    keep: int = 0,
+    draws: Array | None = None,
+) -> Runs:
+    """Step one block of episodes. They lie along the last axis, so a step is a few products."""
+    n, m = problem.H.shape
+    episodes = block.stop - block.start
+    keep = min(max(keep, 0), episodes)
+    policy = -problem.state_gain(K)
+    if draws is None:
+        draws = noise.draw(problem, _generator(seed, index, 0), episodes)
+    dynamics = np.hstack([problem.G, problem.H])
+    weight = np.block([[problem.Q, np.zeros((n, m))], [np.zeros((m, n)), problem.R]])
+    outputs = problem.outputs if problem.is_structured else None
+
+    now, following = np.empty((2, n + m, episodes))  # the state above the action
+    now[:n] = problem.s0_mean[:, None]
+    if problem.s0_cov.any():
+        normals = _generator(seed, index, 1).standard_normal((episodes, n))
+        now[:n] += square_root(problem.s0_cov) @ normals.T
+    costs, step_costs = np.zeros(episodes), np.empty(problem.steps)
+    paths = np.empty((problem.steps, n + m, keep))
+    for t, discount in enumerate(problem.step_weights):
+        state, action = now[:n], now[n:]
+        np.matmul(policy, state, out=action)
+        action += noise.perturbation(draws, t, state if outputs is None else outputs @ state)
+        cost = np.einsum("ie,ie->e", now, (discount * weight) @ now)
+        costs += cost
+        step_costs[t] = cost.sum()
+        paths[t] = now[:, :keep]
+        np.matmul(dynamics, now, out=following[:n])
+        now, following = following, now
+    require_finite(costs)
+    paths = paths.transpose(2, 0, 1)
+    return Runs(costs, step_costs / episodes, paths[..., :n], paths[..., n:])
+
+
+def _generator(seed: Seed, block: int, stream: int) -> Generator:
+    """Stream 0 is the noise, stream 1 the start."""
+    entropy = [as_count("seed", part, 0) for part in np.atleast_1d(np.array(seed, dtype=object))]
+    return Generator(SFC64(SeedSequence(entropy, spawn_key=(block, stream))))
+
+
+def _as_samples(problem: Problem, samples: ArrayLike) -> Array:
+    array = as_array("noise", samples)
+    if array.ndim == 2 and problem.actions == 1:
+        array = array[..., None]
+    if array.shape[1:] != (problem.steps, problem.actions):
+        raise ValueError(
+            f"Stored noise must have shape (episodes, {problem.steps}, {problem.actions}), "
+            f"that is (episodes, horizon + 1, actions); found {array.shape}."
+        )
+    return array

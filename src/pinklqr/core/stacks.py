@@ -1,0 +1,94 @@
+"""Linear recursions over time, on stacks of matrices of shape (batch, time, rows, columns).
+
+Stacks of tiny matrices are kept in Fortran order, so that NumPy's inner loop runs along the batch
+or time axis and not along a row of two. No choice that affects rounding depends on the batch size:
+a cell of a grid gets the same bits whatever is computed beside it.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from pinklqr.core.arrays import Array
+
+TINY = 4  # up to this size einsum beats one BLAS call per matrix
+LARGE = 24  # from this size a Python loop over time is cheap next to the products
+SHORT = 40  # as it is for this many steps
+
+Action = Callable[[Array, Array], Array]
+
+
+def _order(shape: tuple[int, ...]) -> Literal["C", "F"]:
+    return "F" if max(shape[-2:]) <= TINY else "C"
+
+
+def zeros(*shape: int) -> Array:
+    return np.zeros(shape, order=_order(shape))
+
+
+def arranged(stack: Array) -> Array:
+    """The stack in the memory order that suits its matrices."""
+    return np.asarray(stack, order=_order(stack.shape))
+
+
+def matmul(a: Array, b: Array) -> Array:
+    if max(a.shape[-2], b.shape[-2], b.shape[-1]) <= TINY:
+        return np.einsum("...ij,...jk->...ik", a, b, order="F")
+    return a @ b
+
+
+def congruence(C: Array, S: Array) -> Array:
+    """C S Cᵀ."""
+    # BLAS is much faster on small matrices if the right factor is not a transposed view.
+    return matmul(matmul(C, S), C.mT if C.shape[-1] <= TINY else np.ascontiguousarray(C.mT))
+
+
+def trace(a: Array, b: Array) -> Array:
+    """tr(aᵀ b) for each matrix of the stacks."""
+    return np.einsum("...ij,...ij->...", a, b)
+
+
+def powers(act: Action, C: Array, first: Array, steps: int) -> Array:
+    """y[k] = act(Cᵏ, first) for k < steps, by repeated squaring. C is (batch, 1, n, n)."""
+    y = zeros(len(C), steps, *first.shape[-2:])
+    y[:, :1] = first
+    done = 1
+    while done < steps:
+        count = min(done, steps - done)
+        y[:, done : done + count] = act(C, y[:, :count])
+        done += count
+        if done < steps:
+            C = matmul(C, C)
+    return y
+
+
+def recur(act: Action, C: Array, y: Array) -> Array:
+    """y[t] += act(C, y[t−1]) for t = 1, 2, …, in place. C is (batch, 1, n, n).
+
+    A long recursion is halved: its odd steps obey the same recursion with C².
+    """
+    steps = y.shape[1]
+    if steps <= SHORT or C.shape[-1] >= LARGE:
+        for t in range(1, steps):
+            y[:, t] += act(C[:, 0], y[:, t - 1])
+        return y
+    y[:, 1::2] += act(C, y[:, :-1:2])
+    recur(act, matmul(C, C), y[:, 1::2])
+    y[:, 2::2] += act(C, y[:, 1:-1:2])
+    return y
+
+
+def recur_backward(act: Action, C: Array, y: Array) -> Array:
+    """y[t] += act(Cᵀ, y[t+1]) from the last step down, in place: the adjoint of `recur`."""
+    recur(act, arranged(C.mT), y[:, ::-1])
+    return y
+
+
+def accumulate(y: Array) -> Array:
+    """The running sum over time, in place."""
+    if y.size < 200 * y.shape[1]:
+        return np.cumsum(y, axis=1, out=y)
+    for t in range(1, y.shape[1]):  # the same additions, but vectorised across a wide stack
+        y[:, t] += y[:, t - 1]
+    return y

@@ -1,0 +1,115 @@
+"""The cost per step in the long run, and the gain that minimises it. Neither is discounted."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr.core import limits, multiplicative
+from pinklqr.core.arrays import Array, Indices, spectral_radius
+from pinklqr.core.gain import OptimalGain, check_optimisable, is_stable, search, starting_gains
+from pinklqr.core.loop import Evaluation, Loop
+from pinklqr.core.lqr import lyapunov, stabilising_gain
+from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
+from pinklqr.core.problem import Problem
+from pinklqr.core.stacks import matmul, recur_backward
+
+LAG_NUMBERS = 2 * 10**7  # lags × n × m
+
+
+def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
+    """lim J / (T+1) = tr(W S) − 2 tr(RK X) + tr(R D), averaged over a buffer's period.
+
+    X = Σ_k Cᵏ⁻¹ H r(k) and S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ. Parameter noise vanishes with
+    the state, so its long-run cost is zero wherever it is finite.
+    """
+    gain = problem.state_gain(K)
+    if isinstance(noise, ParameterNoise):
+        with np.errstate(all="ignore"):
+            growth = multiplicative.mean_square_growth(problem, gain, noise)
+        if not is_stable(growth):
+            raise ValueError(
+                f"The mean square of the state grows by {growth:.4g} per draw of this parameter "
+                "noise, so there is no steady state. Lower sigma."
+            )
+        return 0.0
+    assert isinstance(noise, AdditiveNoise)
+    direct = _direct(problem, noise)
+    radius = float(spectral_radius(problem.G - problem.H @ gain))
+    if not is_stable(radius):
+        raise ValueError(
+            f"The loop has spectral radius {radius:.6g}, so there is no steady state. "
+            "Use a stabilising gain."
+        )
+    lags = _lags(problem, noise, radius)
+    limits.require(
+        "(lags that matter) × states × actions",
+        len(lags) * problem.H.size,
+        LAG_NUMBERS,
+        "Both the loop and the noise forget too slowly; shorten the noise's memory.",
+    )
+    return direct + float(_evaluate(problem, gain, lags).cost[0])
+
+
+@np.errstate(all="ignore")
+def optimal_average_gain(problem: Problem, noise: Noise) -> OptimalGain:
+    """argmin_K `average_cost` over stable gains. For white noise it is the LQR gain."""
+    if not isinstance(noise, AdditiveNoise):
+        raise ValueError(
+            "Under parameter noise every gain that is stable in mean square has long-run cost "
+            "zero, so none is best. Use optimal_gain."
+        )
+    check_optimisable(problem, noise)
+    direct = _direct(problem, noise)
+    n, m = problem.H.shape
+    refused = Evaluation(*(np.full((1, *s), np.inf) for s in [(), (), (m, n), (m, m), (n, n)]))
+
+    def one(K: Array) -> Evaluation:
+        C = problem.G - problem.H @ K
+        radius = float(spectral_radius(C)) if np.isfinite(C).all() else np.inf
+        if not is_stable(radius):
+            return refused
+        lags = _lags(problem, noise, radius)
+        return _evaluate(problem, K, lags) if len(lags) * n * m <= LAG_NUMBERS else refused
+
+    def objective(K: Array, _: Indices) -> Evaluation:
+        return Evaluation(*map(np.concatenate, zip(*map(one, K), strict=True)))
+
+    starts = starting_gains(replace(problem, discount=1.0, horizon=100))
+    if not problem.is_structured:
+        # Where Q ignores a marginal mode no LQR start is stable, though stable gains exist.
+        fallback = stabilising_gain(problem.G, problem.H, np.eye(n), np.eye(m))
+        starts = starts if fallback is None else np.concatenate([starts, fallback[None]])
+    if all(one(K @ problem.outputs) is refused for K in starts):
+        raise ValueError(
+            "No stable gain was found to start from: the plant is not stabilisable with this "
+            "structure, or the loop and the noise both forget too slowly."
+        )
+    best = search(problem, objective, starts, 1).cell(0)
+    return replace(best, cost=best.cost + direct)
+
+
+def _direct(problem: Problem, noise: AdditiveNoise) -> float:
+    return float(noise.steady_state(problem, 1)[0] @ np.diag(problem.R))
+
+
+def _lags(problem: Problem, noise: AdditiveNoise, radius: float) -> Array:
+    """r(k), (lags, m), until the noise or the loop (radiusᵏ < e⁻⁸⁰) has forgotten."""
+    forgotten = 10 * problem.states + int(80 / (1 - radius))
+    return noise.steady_state(problem, min(forgotten, LAG_NUMBERS // problem.H.size + 1))
+
+
+def _evaluate(problem: Problem, K: Array, r: Array) -> Evaluation:
+    """The steady state of `additive.evaluate`, for one stable gain."""
+    loop = Loop(problem, K[None])
+    C, W, RK, H = loop.C[0, 0], loop.W[0, 0], loop.RK[0, 0], problem.H
+    h = loop.impulse_response(len(r))[0]
+    X = (h[:-1] * r[1:, None]).sum(axis=0)
+    half = (C @ X + H * r[0] / 2) @ H.T
+    S, P = lyapunov(C, half + half.T), lyapunov(C.T, W)
+    L, U = H.T @ P @ C - RK, problem.R + H.T @ P @ H
+    mu = recur_backward(matmul, loop.C, (L.T * r[1:, None])[None])[0]
+    gradient = -2 * (L @ S + U @ X.T + H.T @ np.einsum("kij,klj->il", mu[1:], h[:-2]))
+    through_state = np.vdot(W, S)
+    parts = (through_state - 2 * np.vdot(RK.T, X), through_state, gradient, U, S)
+    return Evaluation(*(np.asarray(part)[None] for part in parts))
