@@ -1,0 +1,48 @@
+PYTHON ?= python3
+CORES ?= all
+BIN = .venv/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: paper beyond report test test-install test-slurm lint bench lock
+
+paper: .venv/runtime
+	$(BIN)/python -m snakemake --cores $(CORES)
+
+beyond: .venv/runtime
+	$(BIN)/python -m pinklqr run config/examples/beyond.yaml --out runs/beyond --cores $(CORES)
+
+report: paper
+	$(BIN)/python -m snakemake --report report.html
+
+test: .venv/dev
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8
+
+test-install: .venv/dev
+	$(BIN)/python -m pytest -m install
+
+test-slurm: .venv/dev .venv/slurm
+	$(BIN)/python -m pytest -m slurm
+
+lint: .venv/dev
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy src
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m snakefmt --check Snakefile workflow
+
+bench: .venv/dev .venv/bench
+	$(BIN)/python -m benchmarks $(ROWS)
+
+# Needs uv. The pins hold for every supported Python and platform.
+lock:
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+.venv/runtime: pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pinklqr needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/dev .venv/slurm .venv/bench: .venv/runtime
+	$(INSTALL) --editable '.[$(@F)]'
+	touch $@

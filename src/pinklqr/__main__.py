@@ -1,0 +1,3 @@
+from pinklqr.cli.main import main
+
+main()

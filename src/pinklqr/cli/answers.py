@@ -1,0 +1,143 @@
+"""Quick answers about one system, as plain data for --json and as lines for reading."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pinklqr.core.cost import cost_or_estimate
+from pinklqr.core.gain import optimal_gain
+from pinklqr.core.noise import noise_settings
+from pinklqr.core.recommend import CAVEAT, TIE, recommend
+from pinklqr.experiments.case import Case, describe_setting
+
+Answer = dict[str, Any]
+
+
+def _context(case: Case, uses_gain: bool = True) -> Answer:
+    problem = case.problem
+    context = {
+        "setting": describe_setting(problem, case.gain_source if uses_gain else None),
+        "horizon": problem.horizon,
+        "s0_mean": problem.s0_mean.tolist(),
+        "s0_cov": problem.s0_cov.tolist(),
+        "discount": problem.discount,
+    }
+    if "noise" in case.settings:
+        context["noise"] = noise_settings(case.noise)
+    return context | ({"K": case.K.tolist()} if uses_gain else {})
+
+
+def _noise_line(answer: Answer) -> str:
+    settings = dict(answer["noise"])
+    kind = settings.pop("kind")
+    shown = {k: str(v).lower() if len(str(v)) < 60 else "as given" for k, v in settings.items()}
+    return f"{kind} noise: {', '.join(f'{key} {value}' for key, value in shown.items())}"
+
+
+def _table(rows: Sequence[Sequence[Any]]) -> Iterator[str]:
+    cells = [[f"{v:.8g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for label, *values in cells:
+        yield "  ".join([label.ljust(first), *map(str.rjust, values, widths)])
+
+
+def cost(case: Case) -> Answer:
+    found = cost_or_estimate(case.problem, case.K, case.noise)
+    answer: Answer = {"total": found.total} | {term: getattr(found, term) for term in found.terms}
+    answer["exact"] = found.exact
+    if not found.exact:
+        answer |= {"standard_error": found.standard_error, "trustworthy": found.trustworthy}
+    return answer | _context(case)
+
+
+def cost_lines(answer: Answer) -> Iterator[str]:
+    yield _noise_line(answer)
+    labels = {
+        "total": "expected cost" if answer["exact"] else "ESTIMATE of the cost",
+        "noise_free": "  noise-free",
+        "excess": "  excess",
+        "direct": "    direct",
+        "propagated": "    propagated",
+        "cross": "    cross",
+        "standard_error": "standard error",
+    }
+    yield from _table([(label, answer[key]) for key, label in labels.items() if key in answer])
+    if not answer.get("trustworthy", True):
+        yield "UNTRUSTWORTHY: rare unstable draws defeat sampling; the cost may be far higher."
+
+
+def gain(case: Case) -> Answer:
+    best = optimal_gain(case.problem, case.noise)
+    return {
+        "gain": best.gain.tolist(),
+        "cost": best.cost,
+        "converged": best.converged,
+        "spectral_radius": best.spectral_radius,
+        "stable": best.stable,
+        "rows": case.names["action"],
+        "columns": case.names["output" if case.problem.is_structured else "state"],
+    } | _context(case, uses_gain=False)
+
+
+def gain_lines(answer: Answer) -> Iterator[str]:
+    yield _noise_line(answer)
+    # Transposed, since there are more states than actions and a terminal has few columns.
+    entries = zip(answer["columns"], *answer["gain"], strict=True)
+    yield from _table([("best gain K*", *answer["rows"]), *entries])
+    yield f"expected cost {answer['cost']:.8g}, spectral radius {answer['spectral_radius']:.6g}"
+    yield "converged" if answer["converged"] else "NOT CONVERGED: this is only the best gain found."
+    if not answer["stable"]:
+        yield "UNSTABLE: this horizon is too short to punish that. Try a longer horizon."
+
+
+def recommendation(case: Case) -> Answer:
+    options = {key: case[key] for key in ("budget", "beta_range", "of", "part", "length")}
+    found = recommend(case.problem, case.K, **options)
+    rivals = {
+        name: {
+            "sigma": rival.sigma,
+            "coverage": rival.coverage,
+            "margin": found.margins[name],
+            "spread_ratio": found.spread_ratio(found.margins[name]),
+        }
+        for name, rival in found.rivals.items()
+    }
+    return {
+        **options,
+        "beta": found.beta,
+        "sigma": found.sigma,
+        "coverage": found.best.coverage,
+        "outcome": found.outcome,
+        "sufficient_beta": found.sufficient_beta,
+        "sufficient_sigma": found.sufficient.sigma,
+        "extra_cost": found.budget,
+        "noise_free": found.noise_free,
+        "rivals": rivals,
+        "pink_noise_rl": found.pink_noise_rl,
+        "caveat": CAVEAT,
+    } | _context(case)
+
+
+def recommendation_lines(answer: Answer) -> Iterator[str]:
+    searched = "β from {:g} to {:g}".format(*answer["beta_range"])
+    yield f"budget: {answer['extra_cost']:.6g} on a noise-free cost of {answer['noise_free']:.6g}"
+    yield f"best: β = {answer['beta']:g}, σ = {answer['sigma']:.5g} at the generator's own variance"
+    yield {
+        "interior": f"That lies inside the range searched, {searched}.",
+        "edge": f"That is the edge of the range searched, {searched}, and not a true optimum.",
+        "tie": f"It is a tie: all {searched} spread the state equally, to within {TIE:.0%}.",
+    }[answer["outcome"]]
+    yield (
+        f"smallest β with most of the benefit: {answer['sufficient_beta']:g}, "
+        f"at σ = {answer['sufficient_sigma']:.5g}"
+    )
+    rows: list[tuple[str, ...]] = [("at equal cost", "σ", "coverage", "margin", "spread ratio")]
+    rows.append(("best", f"{answer['sigma']:.5g}", f"{answer['coverage']:.3f}", "", ""))
+    for name, rival in answer["rivals"].items():
+        numbers = "{sigma:.5g} {coverage:.3f} {margin:+.3f} {spread_ratio:.3f}".format(**rival)
+        rows.append((name, *numbers.split()))
+    yield from _table(rows)
+    for name, rival in answer["rivals"].items():
+        if rival["spread_ratio"] < 1 - TIE:
+            yield f"{name} noise covers more than any color in the range."
+    yield f"for pink-noise-rl: {answer['pink_noise_rl']}"
+    yield answer["caveat"]

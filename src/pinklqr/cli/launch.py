@@ -1,0 +1,60 @@
+"""Starting the one Snakemake workflow, from a checkout or from an installed package."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pinklqr.pipeline.plan import STATE, plan
+from pinklqr.pipeline.provenance import PACKAGE, digest
+from pinklqr.pipeline.storage import atomically
+from pinklqr.study.reading import read_study
+
+# A wheel carries the workflow inside the package; a checkout has it at its top level.
+WORKFLOW = PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.parents[1]
+PAPER = WORKFLOW / "config" / "config.yaml"
+
+
+def split_arguments(arguments: Sequence[str]) -> tuple[Path, list[str]]:
+    """The study, wherever it stands among the flags for Snakemake, and those flags."""
+    flags = list(arguments)
+    if any(flag.startswith(("--configfile", "--directory")) or flag == "-d" for flag in flags):
+        raise ValueError("Name the study and the folder like this: pinklqr run STUDY --out DIR.")
+    for i, word in enumerate(flags):
+        is_yaml = word.endswith((".yaml", ".yml", ".json")) and "=" not in word
+        if not word.startswith("-") and (i == 0 or (is_yaml and "profile" not in flags[i - 1])):
+            return Path(flags.pop(i)), flags
+    return PAPER, flags
+
+
+def snakemake_command(source: Path, out: Path, flags: Sequence[str], slurm: bool) -> list[str]:
+    """Checks the study and freezes it with its matrices, so that edits cannot upset the run."""
+    study = read_study([source])
+    if not _has(flags, "--config", "-C"):  # with overrides, the Snakefile's own check is the one
+        plan(study, source)
+    frozen = study.model_dump(mode="json", exclude_unset=True)
+    snapshot = (
+        out.absolute() / STATE / "studies" / digest(frozen) / source.with_suffix(".json").name
+    )
+    if not snapshot.exists():
+        with atomically(snapshot) as partial:
+            partial.write_text(json.dumps(frozen), encoding="utf-8")
+
+    command = [sys.executable, "-P", "-m", "snakemake", *flags, "--configfile", str(snapshot)]
+    command += ["--snakefile", str(WORKFLOW / "Snakefile"), "--directory", str(out.absolute())]
+    if not _has(flags, "--workflow-profile"):
+        command += ["--workflow-profile", str(WORKFLOW / "profiles" / "default")]
+    if slurm:
+        command += ["--profile", str(WORKFLOW / "workflow" / "profiles" / "slurm")]
+    elif not _has(flags, "--cores", "-c", "--jobs", "-j", "--profile"):
+        command += ["--cores", "all"]
+    return command
+
+
+def _has(flags: Sequence[str], *names: str) -> bool:
+    """Also as --cores=2 or -c2."""
+    return any(
+        flag.split("=")[0] == name or (len(name) == 2 and flag.startswith(name))
+        for flag in flags
+        for name in names
+    )

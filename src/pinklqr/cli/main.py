@@ -1,0 +1,183 @@
+"""The commands. Each imports what it needs, so that quick answers start quickly."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pinklqr
+from pinklqr.cli import answers
+from pinklqr.study.checks import blame
+from pinklqr.study.reading import read_study
+from pinklqr.study.resolve import experiment_case, system_case
+from pinklqr.study.schema import Study
+
+app = typer.Typer(
+    help="Exact costs and optimal gains of linear-quadratic control under exploration noise.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+PASS_ON = {"ignore_unknown_options": True}
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.")]
+StudyAndFlags = Annotated[list[str] | None, typer.Argument(metavar="[STUDY] [SNAKEMAKE FLAGS]")]
+Out = Annotated[Path, typer.Option(help="The folder that gets results/ and figures/.")]
+Slurm = Annotated[bool, typer.Option("--slurm", help="Submit large jobs to Slurm.")]
+Beta = Annotated[float | None, typer.Option(help="The noise's color.")]
+Sigma = Annotated[float | None, typer.Option(help="The noise's scale.")]
+Horizon = Annotated[float | None, typer.Option(metavar="INTEGER", help="T, the last step.")]
+Systems = Annotated[list[str] | None, typer.Option("--system", help="Only this system.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pinklqr {pinklqr.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+@app.command(context_settings=PASS_ON)
+def run(out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False) -> None:
+    """Run a study, or without one the paper. Further flags go to Snakemake."""
+    from pinklqr.cli.launch import snakemake_command, split_arguments
+
+    study, flags = split_arguments(arguments or [])
+    os.execv(sys.executable, snakemake_command(study, out, flags, slurm))
+
+
+@app.command(context_settings=PASS_ON)
+def report(out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False) -> None:
+    """Run a study, then write report.html with its figures, audit, settings and job graph."""
+    from pinklqr.cli.launch import snakemake_command, split_arguments
+
+    study, flags = split_arguments(arguments or [])
+    command, page = snakemake_command(study, out, flags, slurm), out.absolute() / "report.html"
+    for extra in ([], ["--report", str(page)]):
+        if status := subprocess.run([*command, *extra], check=False).returncode:
+            raise typer.Exit(status)
+    print(f"The report is {page}", file=sys.stderr)
+
+
+@app.command()
+def cost(
+    study: StudyFile,
+    beta: Beta = None,
+    sigma: Sigma = None,
+    horizon: Horizon = None,
+    system: Systems = None,
+    as_json: AsJson = False,
+) -> None:
+    """The expected cost under each system's gain."""
+    flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
+    found = _each_system(study, flags, system, lambda s, name: answers.cost(system_case(s, name)))
+    _show(found, answers.cost_lines, as_json)
+
+
+@app.command()
+def gain(
+    study: StudyFile,
+    beta: Beta = None,
+    sigma: Sigma = None,
+    horizon: Horizon = None,
+    system: Systems = None,
+    as_json: AsJson = False,
+) -> None:
+    """The best constant gain under the noise."""
+    flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
+    found = _each_system(study, flags, system, lambda s, name: answers.gain(system_case(s, name)))
+    _show(found, answers.gain_lines, as_json)
+
+
+@app.command()
+def recommend(
+    study: StudyFile,
+    budget: Annotated[
+        str | None, typer.Option(help="Extra cost: a share such as 10% (the default), or absolute.")
+    ] = None,
+    beta_range: Annotated[
+        tuple[float, float] | None, typer.Option(help="Where to search; 0 2 by default.")
+    ] = None,
+    of: Annotated[str | None, typer.Option(help="states (default) or states_and_actions.")] = None,
+    part: Annotated[str | None, typer.Option(help="noise (default) or whole.")] = None,
+    horizon: Horizon = None,
+    system: Systems = None,
+    as_json: AsJson = False,
+) -> None:
+    """The colored noise that covers most within a budget on the cost."""
+
+    def answer(settings: Study, name: str) -> answers.Answer:
+        return answers.recommendation(experiment_case(settings, "recommendation", name))
+
+    section = _given(budget=budget, beta_range=beta_range, of=of, part=part)
+    found = _each_system(study, _given(horizon=horizon, recommendation=section), system, answer)
+    _show(found, answers.recommendation_lines, as_json)
+
+
+@app.command()
+def init(study: StudyFile = Path("study.yaml")) -> None:
+    """Write a commented study to start from."""
+    template = Path(__file__).with_name("template.yaml").read_bytes()
+    try:
+        with study.open("xb") as stream:
+            stream.write(template)
+    except FileExistsError:
+        raise ValueError(f"{study} already exists. Name another file.") from None
+    print(f"Wrote {study}. Edit it, then see `pinklqr cost` or `pinklqr run`.")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON schema of study files, for editors."""
+    print(json.dumps(Study.model_json_schema(), indent=2))
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, {})}
+
+
+def _each_system(
+    source: Path,
+    flags: dict[str, Any],
+    names: list[str] | None,
+    answer: Callable[[Study, str], answers.Answer],
+) -> dict[str, answers.Answer]:
+    study, found = read_study([source], flags), {}
+    for name in names or study.systems:
+        with blame(source, f"systems.{name}"):
+            if name not in study.systems:
+                raise ValueError(f"there is no such system. Use {', '.join(study.systems)}.")
+            found[name] = answer(study, name)
+    return found
+
+
+def _show(
+    found: dict[str, answers.Answer],
+    lines: Callable[[answers.Answer], Iterator[str]],
+    as_json: bool,
+) -> None:
+    if as_json:
+        print(json.dumps(found, allow_nan=False))
+        return
+    blocks = ["\n  ".join([f"{name}: {a['setting']}", *lines(a)]) for name, a in found.items()]
+    print("\n\n".join(blocks))
+
+
+def main() -> None:
+    try:
+        app(prog_name="pinklqr")
+    except (ValueError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,43 @@
+# A pinklqr study. Only `systems` is needed; the commented lines show further settings.
+#   pinklqr cost study.yaml            the expected cost, at once
+#   pinklqr run study.yaml --out out   every figure, and the numbers behind it
+
+systems:
+  cart:
+    # s[t+1] = G s[t] + H a[t]
+    G: [[1, 0.1], [0, 1]]
+    H: [0.005, 0.1]
+    # Or, in place of G and H:  ds/dt = A s + B a, with the action held for dt
+    # continuous: {A: [[0, 1], [0, 0]], B: [0, 1], dt: 0.1}
+
+    # Each step costs s'Qs + a'Ra. Give a number, a diagonal or a matrix.
+    # Any matrix may come from a file beside this one: {file: plant.mat, name: Q}
+    Q: [1, 1]
+    R: 1
+
+    state_names: [position, velocity]
+    action_names: [force]
+    s0_mean: [1, 0]  # with neither s0_mean nor s0_cov, the start is N(0, I)
+    s0_cov: 0.01
+    horizon: 60
+    # K: [[1, 3]]      # your own gain in a = -K s; LQR by default
+    # action_scale: 2  # factor on sigma: half the action range, if your RL library normalises
+
+# Other kinds: white, ou, gaussian, parameter.
+noise: {kind: colored, beta: 1, sigma: 1}
+
+# trajectories, cost_grid, gain_grid and cost_split run by default. Each takes settings like these:
+# cost_grid:
+#   systems: [cart]
+#   horizon: 50
+#   sweep:
+#     beta: {start: 0, stop: 2, num: 21}
+#     sigma: [0.1, 0.3, 1]
+# gain_grid: false
+
+# These are off by default:
+# comparison: true
+# long_run: true
+# spread: true
+# coverage: true
+# recommendation: {budget: 10%}

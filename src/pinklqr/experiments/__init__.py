@@ -1,0 +1,1 @@
+"""Experiments: one module each, whose `run` turns a `Case` into a labelled dataset."""

@@ -1,0 +1,30 @@
+"""Work cut into parts, for separate jobs or processes. No number depends on the cut."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from pinklqr.core.arrays import Indices
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Part:
+    """The `index`-th of `count` shares of some items, to be run on `workers` processes."""
+
+    index: int = 0
+    count: int = 1
+    workers: int = 1
+
+    def map(self, work: Callable[[Indices], Result], items: int) -> Sequence[Result]:
+        # Items are dealt out in turn, since neighbours tend to be equally hard.
+        mine = np.arange(self.index, items, self.count)
+        workers = min(self.workers, len(mine))
+        if workers == 1:
+            return [work(mine)]
+        with ProcessPoolExecutor(workers) as pool:
+            return list(pool.map(work, [mine[i::workers] for i in range(workers)]))

@@ -1,0 +1,100 @@
+"""One quantity over a sweep: a heat map over two axes, a line over one, a number over none."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from pinklqr.core.arrays import Array
+from pinklqr.figures._style import BLUE, DIVERGING, SEQUENTIAL, log_axis
+
+FINE_GRID = 8  # contours need this many points on each axis
+WIDE_RANGE = 1e3  # from this ratio of largest to smallest value, the scale is logarithmic
+
+
+class Mark(NamedTuple):
+    where: xr.DataArray
+    marker: str
+
+
+def shared_scale(*values: xr.DataArray) -> Normalize:
+    low, high = min(float(v.min()) for v in values), max(float(v.max()) for v in values)
+    return LogNorm(low, high) if 0 < WIDE_RANGE * low < high else Normalize(low, high)
+
+
+def centred_scale(values: xr.DataArray) -> Normalize:
+    reach = float(abs(values).max()) or 1.0
+    return Normalize(-reach, reach)
+
+
+def draw_grid(
+    axes: Axes,
+    values: xr.DataArray,
+    label: str,
+    scale: Normalize | None = None,
+    marks: Sequence[Mark] = (),
+    color_bar: bool = True,
+    contours: Sequence[float] = (),
+) -> None:
+    values = values.squeeze()
+    scale = scale or shared_scale(values)
+    across = [values[name] for name in values.dims]
+    if values.ndim == 2:
+        _heat_map(axes, values, scale, contours)
+        axes.set(xlabel=across[0].attrs["long_name"], ylabel=across[1].attrs["long_name"])
+        if color_bar:
+            _color_bar(axes, label, scale)
+    elif values.ndim == 1:
+        axes.plot(across[0], values, color=BLUE, marker="o" if values.size < 15 else "")
+        axes.set(xlabel=across[0].attrs["long_name"], ylabel=label)
+        if isinstance(scale, LogNorm):
+            log_axis(axes, "y")
+    else:
+        axes.bar_label(axes.bar([0], [float(values)], color=BLUE), fmt="%.6g")
+        axes.set(ylabel=label, xticks=[], xlim=(-1.5, 1.5), ymargin=0.15)
+
+    position = np.meshgrid(*across, indexing="ij") or [np.zeros(())]
+    x, y = (*position, values.values)[:2]
+    size = np.clip(90 / max(values.shape, default=1), 1.5, 5)
+    style = {"markersize": size, "mec": "black", "mfc": "white", "mew": size / 6}
+    for where, marker in marks:
+        chosen = where.squeeze().values
+        if chosen.any():
+            axes.plot(x[chosen], y[chosen], marker, **style, rasterized=True)
+
+
+def _colors(scale: Normalize) -> str:
+    signed = scale.vmin is not None and scale.vmin < 0 and -scale.vmin == scale.vmax
+    return DIVERGING if signed else SEQUENTIAL
+
+
+def _heat_map(axes: Axes, values: xr.DataArray, scale: Normalize, levels: Sequence[float]) -> None:
+    x, y = (values[name].values for name in values.dims)
+    z = values.values.T
+    axes.pcolormesh(_edges(x), _edges(y), z, norm=scale, cmap=_colors(scale), rasterized=True)
+    levels = [level for level in levels if z.min() < level < z.max()]
+    if levels and min(z.shape) >= FINE_GRID:
+        axes.contour(x, y, z, levels, colors="white", linewidths=0.5)
+    for axis, points in ((axes.xaxis, x), (axes.yaxis, y)):
+        if len(points) <= 5 and np.diff(points).min() > np.ptp(points) / 12:
+            axis.set_ticks(points, [f"{point:g}" for point in points])
+
+
+def _color_bar(axes: Axes, label: str, scale: Normalize) -> None:
+    bar = axes.figure.colorbar(
+        ScalarMappable(scale, _colors(scale)), ax=axes, label=label, pad=0.02
+    )
+    if isinstance(scale, LogNorm):
+        bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        bar.ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def _edges(points: Array) -> Array:
+    """Midway between points, so that an uneven axis keeps each value inside its cell."""
+    half = np.diff(points) / 2
+    return np.concatenate([[points[0] - half[0]], points[:-1] + half, [points[-1] + half[-1]]])

@@ -1,0 +1,56 @@
+"""Words for a dataset's noise and axes."""
+
+import json
+from typing import Any
+
+import xarray as xr
+
+SYMBOLS = {"beta": "β", "sigma": "σ", "theta": "θ"}
+UNTRUSTWORTHY = "rare unstable draws defeat sampling, and the true cost may be far higher."
+UNSTABLE = "The horizon is too short to punish that; try a longer one."
+
+
+def swept(dataset: xr.Dataset) -> list[str]:
+    return str(dataset.attrs["sweep"]).split()
+
+
+def assignment(name: str, value: Any) -> str:
+    if isinstance(value, list):
+        flat = all(isinstance(entry, float) for entry in value) and len(value) <= 6
+        text = f"({', '.join(f'{entry:g}' for entry in value)})" if flat else "as given"
+    else:
+        text = f"{float(value):g}"
+    return f"{SYMBOLS.get(name, name)} = {text}"
+
+
+def noise_text(dataset: xr.Dataset) -> str:
+    """The kind of noise, and those of its settings that do not vary within the figure."""
+    settings = json.loads(dataset.attrs["noise"])
+    kind = settings.pop("kind")
+    settings |= {name: dataset[name].item() for name in swept(dataset) if dataset[name].size == 1}
+    words = [f"{'OU' if kind == 'ou' else kind.capitalize()} noise"]
+    if kind == "colored" and not settings.get("unit_variance"):
+        words[0] += " at the generator's own variance"
+    for name, value in settings.items():
+        if value is True:
+            words.append(name.replace("_", " "))
+        elif value is not False and (name, value) != ("fmin", 0):
+            words.append(assignment(name, value))
+    return f"{', '.join(words)}."
+
+
+def entry_names(dataset: xr.Dataset) -> list[str]:
+    """A name for each entry of the gain, row by row."""
+    columns = dataset["output" if "output" in dataset.dims else "state"].values
+    actions = dataset["action"].values
+    return [f"{c}" if len(actions) == 1 else f"{a}, {c}" for a in actions for c in columns]
+
+
+def variance_text(dataset: xr.Dataset) -> str:
+    """Which variance the colored schemes have, since that can change their order."""
+    schemes = [json.loads(text) for text in dataset["scheme_noise"].values]
+    rescaled = {scheme["unit_variance"] for scheme in schemes if "unit_variance" in scheme}
+    words = {True: "unit variance", False: "the generator's own variance"}
+    return (
+        f"Colors have {' or '.join(words[flag] for flag in sorted(rescaled))}." if rescaled else ""
+    )

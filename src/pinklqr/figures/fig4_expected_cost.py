@@ -1,0 +1,50 @@
+"""Fig. 4: the expected cost over the sweep, and beside it the same at unit variance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from pinklqr.figures._grids import Mark, draw_grid, shared_scale
+from pinklqr.figures._labels import UNTRUSTWORTHY, noise_text
+from pinklqr.figures._style import footnote, system_rows
+
+IDENTITY = (
+    "At unit variance, color matters to the LQR gain only through the last state s′ = s[T+1]. With "
+    "P the Riccati solution, E[J] = E[s₀ᵀPs₀] + Σ E[εᵀ(R + HᵀPH)ε] − E[s′ᵀPs′]."
+)
+
+
+def draw(datasets: Sequence[xr.Dataset]) -> Figure:
+    figure, rows = system_rows(datasets, 2.9)
+    for row, dataset in rows:
+        noise, panels = noise_text(dataset), {"": dataset["cost"]}
+        if "cost_unit_variance" in dataset:
+            noise = noise.replace(" at the generator's own variance", "")
+            panels = {
+                "generator's own variance": dataset["cost"],
+                "unit variance": dataset["cost_unit_variance"],
+            }
+        scale = shared_scale(*panels.values())
+        levels = scale.inverse(np.linspace(0.1, 0.9, 5)).tolist()
+        label, marks, notes = "expected cost E[J]", [], []
+        if "exact" in dataset:
+            label = "cost (estimate where not exact)"
+            marks = [Mark(~dataset["exact"], "o"), Mark(~dataset["trustworthy"], "X")]
+            notes = ["Circles: estimated by sampling."]
+            notes += [] if dataset["trustworthy"].all() else [f"Crosses: {UNTRUSTWORTHY}"]
+        across = row.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+        for axes, (title, cost) in zip(across, panels.items(), strict=True):
+            draw_grid(axes, cost, label, scale, marks, axes is across[-1], levels)
+            axes.set_title(title)
+            axes.label_outer()
+        footnote(row, noise, *notes)
+    if any(_identity_applies(dataset) for dataset in datasets):
+        footnote(figure, IDENTITY)
+    return figure
+
+
+def _identity_applies(dataset: xr.Dataset) -> bool:
+    is_lqr = dataset.attrs["setting"].startswith("LQR") and dataset.attrs["discount"] == 1
+    return bool(is_lqr and "cost_unit_variance" in dataset)

@@ -1,0 +1,61 @@
+"""Fig. 5: how far noise moves the best constant gain."""
+
+from collections.abc import Sequence
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from pinklqr.figures._grids import Mark, centred_scale, draw_grid
+from pinklqr.figures._labels import UNSTABLE, entry_names, noise_text
+from pinklqr.figures._style import footnote, short, system_rows
+
+MOST_ENTRIES = 4  # a larger gain gets summaries
+
+
+def _entries(dataset: xr.Dataset) -> int:
+    return dataset["noise_free_gain"].size
+
+
+def _layout(dataset: xr.Dataset) -> tuple[int, int]:
+    count = _entries(dataset)
+    return (2, 2) if count == MOST_ENTRIES else (1, min(count, 3))
+
+
+def draw(datasets: Sequence[xr.Dataset]) -> Figure:
+    figure, rows = system_rows(datasets, [0.6 + 2.3 * _layout(d)[0] for d in datasets])
+    for row, dataset in rows:
+        converged, stable = dataset["converged"], dataset["stable"]
+        marks = [Mark(~stable & converged, "o"), Mark(~converged, "X")]
+        panels = row.subplots(*_layout(dataset), squeeze=False).ravel()
+        if _entries(dataset) <= MOST_ENTRIES:
+            shift = dataset["gain_shift"].stack(
+                entry=dataset["noise_free_gain"].dims, create_index=False
+            )
+            quiet = dataset["noise_free_gain"].values.ravel()
+            for i, (axes, name) in enumerate(zip(panels, entry_names(dataset), strict=True)):
+                entry = shift.isel(entry=i)
+                draw_grid(axes, entry, "K* − K₀", centred_scale(entry), marks)
+                axes.set_title(f"{short(name, 30)} (K₀ = {quiet[i]:.4g})")
+        else:
+            summaries = {
+                "‖K* − K₀‖, Frobenius norm": dataset["shift_norm"],
+                "cost saved over K₀ (%)": 100 * dataset["saving"],
+                "spectral radius under K*": dataset["spectral_radius"],
+            }
+            for axes, (label, values) in zip(panels, summaries.items(), strict=True):
+                draw_grid(axes, values, label, marks=marks)
+        at_rest = not (dataset["s0_mean"].any() or dataset["s0_cov"].any())
+        footnote(
+            row,
+            noise_text(dataset),
+            "K* is the best constant gain found, and K₀ the best without noise.",
+            "From a start at zero every gain is best without noise, so K₀ is arbitrary."
+            if at_rest
+            else "",
+            f"Circles: an unstable optimum. {UNSTABLE}" if not stable.all() else "",
+            f"Crosses: {int((~converged).sum())} of {converged.size} cells did not converge."
+            if not converged.all()
+            else "",
+            "The search for K₀ did not converge." if not dataset["noise_free_converged"] else "",
+        )
+    return figure

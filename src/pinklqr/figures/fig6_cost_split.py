@@ -1,0 +1,60 @@
+"""Fig. 6: the cost per step, split into its terms."""
+
+from collections.abc import Sequence
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from pinklqr.figures._labels import UNTRUSTWORTHY, noise_text
+from pinklqr.figures._style import BLUE, GREEN, ORANGE, PURPLE, RED, footnote, log_axis, system_rows
+
+SMALLEST_SHOWN = 1e-10  # relative to the largest cost
+
+
+def draw(datasets: Sequence[xr.Dataset]) -> Figure:
+    figure, rows = system_rows(datasets, 3.1)
+    for row, split in rows:
+        whole, noise = row.subplots(1, 2)
+        t = split["t"]
+        estimated = "" if split["exact"] else " (estimate)"
+        whole.plot(t, split["per_step"], color="0.75", linewidth=3.5, label=f"total{estimated}")
+        whole.plot(t, split["noise_free"], color=BLUE, label="noise-free")
+        whole.plot(t, split["excess"], color=RED, linestyle="--", label="added by noise")
+        top, lowest = float(split["per_step"].max()), float(split["per_step"].min())
+        if top > 100 * lowest > 0:
+            bottom = max(lowest / 30, top * SMALLEST_SHOWN)
+            whole.set_ylim(bottom, 2 * top)
+            log_axis(whole, "y")
+        whole.set(xlabel="step t", ylabel="expected cost per step", title="the whole cost")
+
+        noise.axhline(0, color="0.6", linewidth=0.5)
+        noise.plot(
+            t, split["excess"], color=RED, linestyle="--", label=f"added by noise{estimated}"
+        )
+        if "direct" in split:
+            noise.plot(t, split["direct"], color=ORANGE, label="direct")
+            noise.plot(t, split["propagated"], color=GREEN, linestyle="-.", label="propagated")
+            noise.plot(t, split["cross"], color=PURPLE, linestyle=":", label="cross")
+        noise.set(xlabel="step t", ylabel="expected cost per step", title="what the noise adds")
+        for axes in (whole, noise):
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=0.8)
+        footnote(row, noise_text(split), *_shares(split))
+    return figure
+
+
+def _shares(split: xr.Dataset) -> list[str]:
+    if not split["trustworthy"]:
+        return [f"This estimate is untrustworthy: {UNTRUSTWORTHY}"]
+    notes = []
+    if not split["exact"]:
+        notes.append(
+            f"Estimated total: {split['cost'].item():.5g} ± {split['standard_error'].item():.2g}."
+        )
+    if "noise_free_share" in split:
+        notes.append(
+            f"The noise-free share is {split['noise_free_share'].item():.2%} of the whole cost."
+        )
+    if "noise_free_share_without_direct" in split:
+        share = split["noise_free_share_without_direct"].item()
+        notes.append(f"Without the direct term, as the paper counts, it is {share:.2%}.")
+    return notes

@@ -1,0 +1,1 @@
+"""What the Snakemake rules call: the plan of jobs, freshness, files, and running one job."""

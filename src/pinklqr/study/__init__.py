@@ -1,0 +1,1 @@
+"""Study files: their schema, reading them, and what each experiment takes from them."""
