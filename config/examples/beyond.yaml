@@ -51,7 +51,7 @@ systems:
     action_scale: 0.25
     horizon: 60
 
-long_run: true
+long_run: {horizons: [10, 30, 100, 300, 1000, 3000, 10000]}
 spread: true
 coverage: true
 recommendation: {budget: 10%}

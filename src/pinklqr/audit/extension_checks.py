@@ -28,7 +28,7 @@ def _schemes(found: Evidence) -> Iterator[tuple[int, str, Noise]]:
 def _paths(found: Evidence, noise: Noise, like: Noise | None = None) -> tuple[Runs, bool]:
     """Episodes with their paths, from the starts that `like` gets, and whether to trust them."""
     problem, like = found.problem, like or noise
-    most = max(2, SIMULATION_WORK // 5 // (problem.steps * sum(problem.H.shape)))
+    most = max(2, SIMULATION_WORK // 15 // (problem.steps * sum(problem.H.shape)))
     episodes = min(found.episode_count(problem, like), most)
     runs = simulate(problem, found["K"], noise, episodes, found.seed_for(like))
     return runs, is_trustworthy(problem, problem.state_gain(found["K"]), noise, runs.costs)

@@ -26,7 +26,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             label = f"{short(scheme)}: {mean:.4g} ± {std:.3g}"
             axes.errorbar(mean, top * (1.08 + 0.07 * i), xerr=std, capsize=2, label=label, **style)
         axes.set(xlabel="cost J of one episode", ylabel="probability density")
-        axes.legend(loc="center right")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3, columnspacing=1)
         _episodes_needed(table, dataset)
         footnote(
             row,

@@ -12,8 +12,9 @@ MOST_ENTRIES = 4  # a larger gain gets its distance from the limit
 
 
 def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    # Every horizon is on the axis, so the title leaves it out.
-    datasets = [d.assign_attrs(setting=d.attrs["setting"].rsplit(", T =", 1)[0]) for d in datasets]
+    # The gain and the horizon are on the axes, so the title keeps only the start.
+    starts = [d.attrs["setting"].split(", ", 1)[1].rsplit(", T =", 1)[0] for d in datasets]
+    datasets = [d.assign_attrs(setting=start) for d, start in zip(datasets, starts, strict=True)]
     figure, rows = system_rows(datasets, 2.9)
     for row, dataset in rows:
         names, T = entry_names(dataset), dataset["horizons"].values
@@ -38,7 +39,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             title = f"K*, {short(names[j], 18)}" if each_entry else "‖K* − long-run gain‖"
             axes.set(xlabel="horizon T", title=title)
             log_axis(axes, "x")
-        panels[0].set_ylabel("gain")
+        panels[0].set_ylabel("gain" if each_entry else "Frobenius norm")
         row.legend(
             *panels[0].get_legend_handles_labels(),
             loc="outside right center",

@@ -1,0 +1,1 @@
+"""Each row of docs/performance.md against its baseline, in one run: `make bench`."""

@@ -1,0 +1,24 @@
+"""Runs the rows named on the command line, or all of them."""
+
+import sys
+
+from benchmarks import library, workflow
+
+ROWS = [
+    library.gains_against_scipy,
+    library.cost_grid,
+    library.long_horizon,
+    library.large_gain,
+    library.episodes,
+    workflow.monte_carlo_memory,
+    workflow.paper,
+    library.start_up,
+    library.gains_against_jax,  # last, since its threads stay behind
+]
+
+by_name = {measure.__name__: measure for measure in ROWS}
+if unknown := set(sys.argv[1:]) - set(by_name):
+    sys.exit(f"There is no row {', '.join(unknown)}. The rows are {', '.join(by_name)}.")
+print(f"{'':<58}{'ratio':>8}  target")
+for name in sys.argv[1:] or by_name:
+    by_name[name]()
