@@ -53,7 +53,12 @@ def cost_grid():
     one, cost = timed(lambda: pl.expected_cost(problem, LQR, PINK), 50)
     whole, grid = timed(lambda: pl.cost_grid(problem, LQR, PINK, **axes), 50)
     assert_allclose(grid["cost"].sel(beta=1, sigma=1), cost.total, rtol=1e-9)
-    row("201×201 costs, T = 1,000: time in single costs", whole / one, seconds(whole, one), at_most=20)
+    row(
+        "201×201 costs, T = 1,000: time in single costs",
+        whole / one,
+        seconds(whole, one),
+        at_most=20,
+    )
 
 
 def long_horizon():
@@ -115,4 +120,9 @@ def start_up():
     expected = baselines.recursion_cost(START, LQR, baselines.autocovariance(1, 31))
     assert_allclose(float(printed), expected, rtol=1e-9)
     theirs, _ = timed(python("import scipy.linalg"), 10)
-    row("import and one cost: time in SciPy imports", ours / theirs, seconds(ours, theirs), at_most=1.5)
+    row(
+        "import and one cost: time in SciPy imports",
+        ours / theirs,
+        seconds(ours, theirs),
+        at_most=1.5,
+    )

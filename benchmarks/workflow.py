@@ -56,7 +56,12 @@ def paper():
     two, on_two = timed(lambda: _paper(ROOT, 2), 3)
     one, on_one = timed(lambda: _paper(ROOT, 1), 3)
     assert on_one == on_two != {}
-    row("paper, 2 cores: time in import-only runs", two / imports, seconds(two, imports), at_most=1.5)
+    row(
+        "paper, 2 cores: time in import-only runs",
+        two / imports,
+        seconds(two, imports),
+        at_most=1.5,
+    )
     row("paper: times faster on 2 cores than on 1", one / two, seconds(one, two), at_least=1.5)
 
 
@@ -72,7 +77,14 @@ def _monte_carlo_megabytes(episodes):
         (folder / "study.json").write_text(json.dumps(study))
         _snakemake(ROOT, folder, "--dry-run", "--configfile", folder / "study.json")
         (job,) = folder.glob(".pinklqr/jobs/*.json")
-        command = [sys.executable, "-c", PEAK_OF_CHILD, sys.executable, "-m", "pinklqr.pipeline.job"]
+        command = [
+            sys.executable,
+            "-c",
+            PEAK_OF_CHILD,
+            sys.executable,
+            "-m",
+            "pinklqr.pipeline.job",
+        ]
         peak = int(subprocess.check_output([*command, job, "1"], cwd=folder))
         found = xr.load_dataset(folder / "results/cart/monte_carlo.nc")
     assert (abs(found["sample_mean"] - found["cost"]) < 4 * found["standard_error"]).all()

@@ -93,7 +93,8 @@ def gain_grid(found: Evidence) -> Iterator[Finding]:
             costs = [cost_or_estimate(problem, gain, checked.noise(i)) for i, gain in enumerate(K)]
             return np.array([cost.total for cost in costs])
         totals = np.empty(len(K))
-        for batch, covariance in covariance_batches(problem, checked):
+        for batch, unit in covariance_batches(problem, checked):
+            covariance = unit.scaled(checked.factor[batch, None])
             objective = additive_objective(problem, covariance)
             totals[batch] = objective(K[batch] @ problem.outputs, np.arange(len(batch))).cost
             totals[batch] += additive.direct_cost(problem, covariance)

@@ -9,7 +9,16 @@ from pinklqr.core.arrays import Array
 from pinklqr.core.covariance import Covariance
 from pinklqr.core.loop import Evaluation, Loop, Moments
 from pinklqr.core.problem import Problem
-from pinklqr.core.stacks import congruence, matmul, recur, recur_backward, trace, zeros
+from pinklqr.core.stacks import (
+    congruence,
+    matmul,
+    recur,
+    recur_backward,
+    summed,
+    symmetrised,
+    trace,
+    zeros,
+)
 
 
 def driven_moments(loop: Loop, covariance: Covariance) -> Moments:
@@ -26,10 +35,9 @@ def _state_moments(loop: Loop, X: Array, variance: Array, start: Array | float) 
     H = loop.problem.H
     half = matmul(loop.C, X[:, :-1])
     half += np.multiply(H / 2, variance[:, :-1, None], out=np.empty_like(half))
-    half = matmul(half, H.T)
     S = zeros(*X.shape[:2], len(H), len(H))
     S[:, 0] = start
-    np.add(half, half.mT, out=S[:, 1:])
+    symmetrised(half, H, out=S[:, 1:])
     return recur(congruence, loop.C, S)
 
 
@@ -70,8 +78,8 @@ def evaluate(loop: Loop, covariance: Covariance) -> Evaluation:
     L, U = loop.action_weights(weights, loop.cost_to_go(weights))
     mu = recur_backward(matmul, loop.C, covariance.past_transposed(L.mT))
 
-    gradient = matmul(L, M).sum(axis=1) + matmul(U, X.mT).sum(axis=1)
-    gradient += matmul(problem.H.T, matmul(mu[:, 1:], h[:, :-1].mT).sum(axis=1))
+    gradient = summed(L, M) + summed(U, X.mT)
+    gradient += matmul(problem.H.T, summed(mu[:, 1:], h[:, :-1].mT))
     through_state = trace(loop.W[:, 0], _discounted_sum(weights, M))
     cross = -2 * trace(loop.RK[:, 0].mT, _discounted_sum(weights, X))
     return Evaluation(through_state + cross, through_state, -2 * gradient, *loop.metrics(U, M))

@@ -27,10 +27,10 @@ def as_array(name: str, value: ArrayLike) -> Array:
 
 
 def as_number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:
-    array = np.asarray(value) if isinstance(value, float) else as_array(name, value)
-    if array.ndim or not (low <= float(array) <= high and abs(float(array)) < np.inf):
+    number = value if isinstance(value, float) else as_array(name, value).tolist()
+    if isinstance(number, list) or not (low <= number <= high and abs(number) < np.inf):
         raise ValueError(f"{name} must be one number from {low:g} to {high:g}, not {value}.")
-    return float(array)
+    return float(number)
 
 
 def as_positive(name: str, value: Any) -> float:

@@ -109,16 +109,16 @@ def stacked_shapes(
 
 
 def covariance_batches(problem: Problem, cells: Cells) -> Iterator[tuple[Indices, Covariance]]:
-    """The covariance of ε in every cell, in batches: (the cells, their covariances)."""
+    """Batches of cells, with the covariance of ε that each would have at a `factor` of 1."""
     first = cells.shapes[0]
     assert isinstance(first, AdditiveNoise)
     for positions, shapes in stacked_shapes(problem, cells.shapes):
         members = np.flatnonzero(np.isin(cells.shape_of, positions))
         # The optimiser holds an inverse Hessian per cell and start.
-        size = max(1, min(batch_size(problem, shapes), 2**22 // problem.mask.size**2))
+        size = max(1, min(4 * batch_size(problem, shapes), 2**22 // problem.mask.size**2))
+        scaled = shapes.scaled(first.amplitude(problem)[None])
         for batch in np.array_split(members, -(-len(members) // size)):
-            covariance = shapes.take(np.searchsorted(positions, cells.shape_of[batch]))
-            yield batch, covariance.scaled(cells.factor[batch, None] * first.amplitude(problem))
+            yield batch, scaled.take(np.searchsorted(positions, cells.shape_of[batch]))
 
 
 def batch_size(problem: Problem, covariance: Covariance) -> int:

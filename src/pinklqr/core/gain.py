@@ -12,10 +12,12 @@ from pinklqr.core.batches import Cells, batch_size, covariance_batches, single
 from pinklqr.core.covariance import Covariance
 from pinklqr.core.loop import Evaluation, Loop, require_finite
 from pinklqr.core.lqr import STABILITY_MARGIN, riccati_gain, stabilising_gain
-from pinklqr.core.minimize import minimize, regularised_inverse
+from pinklqr.core.minimize import Objective, Searches, minimize, regularised_inverse
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
 from pinklqr.core.problem import Problem
 from pinklqr.core.stacks import TINY
+
+SCOUTED = 1e-7  # how far a scout descends, on the scale of minimize.SETTLED
 
 # Like minimize's Objective, but for gains that act on the state: (lanes, m, n).
 StateObjective = Callable[[Array, Indices], Evaluation]
@@ -89,12 +91,38 @@ def cell_gains(problem: Problem, cells: Cells) -> CellGains:
         np.empty(count, bool),
         np.empty(count),
     )
-    for batch, covariance in covariance_batches(problem, cells):
-        best = search(problem, additive_objective(problem, covariance), starts, len(batch))
+    for batch, unit in covariance_batches(problem, cells):
+        factor = cells.factor[batch]
+        scouted = _scout(problem, starts, unit, cells.shape_of[batch], factor, first.scale.max())
+        covariance = unit.scaled(factor[:, None])
+        best = search(problem, additive_objective(problem, covariance), scouted)
         best.cost[:] += additive.direct_cost(problem, covariance)
         for name, values in vars(best).items():
             getattr(found, name)[batch] = values
     return found
+
+
+def _scout(
+    problem: Problem,
+    starts: Array,
+    unit: Covariance,
+    shape_of: Indices,
+    factor: Array,
+    sigma: float,
+) -> Searches:
+    """Run every start at the power of two nearest to each cell's σ, and pass on each minimum found.
+
+    Cells that differ only a little in σ then share most of the work, whatever grid they are in.
+    """
+    rung = np.where(factor * sigma > 0, 2 ** np.round(np.log2(factor * sigma)) / sigma, 0.0)
+    keys = np.where(rung > 0, shape_of, 0) + 1j * rung  # without noise, all shapes are the same
+    _, scouts, scout_of = np.unique(keys, return_index=True, return_inverse=True)
+    objective = additive_objective(problem, unit.take(scouts).scaled(rung[scouts, None]))
+    outcome = minimize(
+        _structured(problem, objective), fresh(starts, len(scouts)), problem.mask, SCOUTED
+    )
+    require_finite(outcome.cost)
+    return outcome.searches.handed_to(scout_of)
 
 
 def additive_objective(problem: Problem, covariance: Covariance) -> StateObjective:
@@ -125,27 +153,32 @@ def _multiplicative_gains(problem: Problem, cells: Cells, starts: Array) -> Cell
     models = [cells.noise(i) for i in range(len(cells))]
     for model in models:
         check_optimisable(problem, model)
-    return search(problem, objective, starts, len(cells))
+    return search(problem, objective, fresh(starts, len(cells)))
 
 
-def search(problem: Problem, objective: StateObjective, starts: Array, cells: int) -> CellGains:
-    """Minimise over the gains of the problem's structure, K · outputs with K zero off the mask."""
+def fresh(starts: Array, cells: int) -> Searches:
+    return Searches(
+        np.broadcast_to(starts, (cells, *starts.shape)), np.ones((cells, len(starts)), bool)
+    )
+
+
+def search(problem: Problem, objective: StateObjective, starts: Searches) -> CellGains:
+    _, gain, cost, converged = minimize(_structured(problem, objective), starts, problem.mask)
+    require_finite(cost)
+    closed_loop = problem.G - problem.H @ gain @ problem.outputs
+    return CellGains(gain, cost, converged, spectral_radius(closed_loop))
+
+
+def _structured(problem: Problem, objective: StateObjective) -> Objective:
+    """The objective as a function of F, where K = F · outputs."""
     E = problem.outputs
 
-    def structured(K: Array, which: Indices) -> Evaluation:
-        found = objective(K @ E, which)
-        return found._replace(
-            gradient=found.gradient @ E.T, state_metric=E @ found.state_metric @ E.T
-        )
+    def structured(F: Array, cells: Indices) -> Evaluation:
+        found = objective(F @ E, cells)
+        metric = E @ found.state_metric @ E.T
+        return found._replace(gradient=found.gradient @ E.T, state_metric=metric)
 
-    gain, cost, converged = minimize(
-        structured if problem.is_structured else objective,
-        np.broadcast_to(starts, (cells, *starts.shape)),
-        problem.mask,
-        iterations=500 + 5 * min(problem.mask.size, 500),
-    )
-    require_finite(cost)
-    return CellGains(gain, cost, converged, spectral_radius(problem.G - problem.H @ gain @ E))
+    return structured if problem.is_structured else objective
 
 
 def starting_gains(problem: Problem) -> Array:

@@ -77,8 +77,8 @@ class Loop:
 
     def metrics(self, U: Array, M: Array) -> tuple[Array, Array]:
         """One Kronecker product close to Σ_t U[t] ⊗ M[t], the Gauss–Newton half Hessian."""
-        size = trace(np.linalg.inv(self.problem.R), U)[..., None, None]
-        return U.sum(axis=1) / size.sum(axis=1), (size * M).sum(axis=1)
+        size = trace(np.linalg.inv(self.problem.R), U)
+        return U.sum(axis=1) / size.sum(axis=1)[:, None, None], np.einsum("bt,btij->bij", size, M)
 
 
 def require_finite(*values: Array | float) -> None:

@@ -4,7 +4,6 @@ import numpy as np
 
 from pinklqr.core.arrays import Array, spectral_radius
 from pinklqr.core.problem import Problem
-from pinklqr.core.stacks import congruence, matmul
 
 STABILITY_MARGIN = 1e-12  # an eigenvalue closer to the unit circle cannot be told from one on it
 
@@ -41,7 +40,7 @@ def stabilising_gain(G: Array, H: Array, Q: Array, R: Array) -> Array | None:
         with np.errstate(all="ignore"):
             P = solve_discrete_are(G, H, Q, R)
         # Newton steps (Hewer's iteration) restore the digits lost on a badly scaled plant.
-        for _ in range(4):
+        for _ in range(3):
             K = riccati_gain(G, H, R, P)
             if not spectral_radius(G - H @ K) < 1 - STABILITY_MARGIN:
                 return None
@@ -57,10 +56,10 @@ def riccati_gain(G: Array, H: Array, R: Array, P: Array) -> Array:
 
 
 def lyapunov(C: Array, F: Array) -> Array:
-    """S = C S Cᵀ + F = Σ_k Cᵏ F Cᵏᵀ for stable C, (..., n, n), by doubling, which ignores units."""
+    """S = C S Cᵀ + F = Σ_k Cᵏ F Cᵏᵀ for stable C, by doubling, which ignores units."""
     for _ in range(64):
         if not C.any():
             break
-        F = F + congruence(C, F)
-        C = matmul(C, C)
+        F = F + C @ F @ C.T
+        C = C @ C
     return F

@@ -5,6 +5,7 @@ Every test below is made in the problem's own metric, so the result does not dep
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,45 +17,82 @@ from pinklqr.core.loop import Evaluation
 Objective = Callable[[Array, Indices], Evaluation]
 
 # As shares of the cost's size:
-SETTLED = 1e-17  # a search stops when it predicts less decrease than this
+SETTLED = 1e-15  # a search stops when it predicts less decrease than this
 CONVERGED = 1e-11  # and one that can go no further counts as converged below this
 ROUNDING = 1e-13  # a rise that rounding may cause
 SAME_BASIN = 1e-4  # a search this close to a better one of its cell is dropped
 HOPELESS = 1e8  # so is a start that costs this much more than the best one
 TIE = 1e-10  # the earlier start wins unless a later one is better by this
 
+RENEWALS = (4, 9, 19, 39, 79)  # iterations at which a new search takes its metric afresh
+
+
+class Searches(NamedTuple):
+    """Where each search stands, with leading axes (cells, starts). `alive` is false for one that
+    was dropped, and `inverse` is the inverse Hessian that it has learnt, if any."""
+
+    gain: Array
+    alive: NDArray[np.bool_]
+    inverse: Array | None = None
+
+    def handed_to(self, cells: Indices) -> "Searches":
+        """For each of `cells`, that cell's surviving searches in their order."""
+        order = np.argsort(~self.alive, axis=1, kind="stable")[:, : self.alive.sum(axis=1).max()]
+        chosen = cells[:, None], order[cells]
+        assert self.inverse is not None
+        return Searches(self.gain[chosen], self.alive[chosen], self.inverse[chosen])
+
+
+class Outcome(NamedTuple):
+    """The searches as they ended, and per cell the best one's gain, cost and convergence."""
+
+    searches: Searches
+    gain: Array
+    cost: Array
+    converged: NDArray[np.bool_]
+
 
 def minimize(
-    objective: Objective, starts: Array, mask: Array, iterations: int
-) -> tuple[Array, Array, NDArray[np.bool_]]:
-    """Per cell of `starts` (cells, starts, m, p): the best gain, its cost, and if it converged."""
-    cells, tries = starts.shape[:2]
-    gain = starts.reshape(-1, *mask.shape).copy()
+    objective: Objective, starts: Searches, mask: Array, settled: float = SETTLED
+) -> Outcome:
+    """One lane per cell and start. `mask` (m, p) is 1 for the entries that may move."""
+    cells, tries = starts.alive.shape
+    gain = starts.gain.reshape(-1, *mask.shape).copy()
 
     def evaluate(gains: Array, lanes: Indices) -> Evaluation:
         found = Evaluation(*map(np.ascontiguousarray, objective(gains, lanes // tries)))
-        finite = np.isfinite(sum(part.reshape(len(lanes), -1).sum(axis=1) for part in found))
+        finite = np.isfinite(
+            sum(np.einsum("li->l", part.reshape(len(lanes), -1)) for part in found)
+        )
         return found._replace(
             cost=np.where(finite, found.cost, np.inf), gradient=found.gradient * mask
         )
 
-    now = evaluate(gain, np.arange(len(gain)))
-    inverse = np.zeros((len(gain), mask.size, mask.size))
+    lanes = np.flatnonzero(starts.alive)
+    first = evaluate(gain[lanes], lanes)
+    now = Evaluation(*(np.full((len(gain), *part.shape[1:]), np.inf) for part in first))
+    for whole, part in zip(now, first, strict=True):
+        whole[lanes] = part
     smallest = np.where(np.isfinite(now.cost), now.size, np.inf).reshape(cells, tries).min(axis=1)
-    dropped = ~(np.isfinite(now.cost) & (now.size <= HOPELESS * smallest.repeat(tries)))
-    lanes = np.flatnonzero(~dropped)
-    inverse[lanes] = _inverse_metric(now, lanes, mask)
+    alive = np.isfinite(now.cost) & (now.size <= HOPELESS * smallest.repeat(tries))
+    lanes = np.flatnonzero(alive)
+    inverse = np.zeros((len(gain), mask.size, mask.size))
+    if starts.inverse is None:
+        inverse[lanes] = _inverse_metric(now, lanes, mask)
+    else:
+        inverse[lanes] = starts.inverse.reshape(inverse.shape)[lanes]
     step_length = np.ones(len(gain))
     restarts = np.zeros(len(gain), dtype=int)
     decrease = np.full(len(gain), np.inf)
 
-    for _ in range(iterations):
+    for iteration in range(500 + 5 * min(mask.size, 500)):
         gradient = now.gradient[lanes].reshape(-1, mask.size)
         direction = -_apply(inverse[lanes], gradient)
         decrease[lanes] = -_dot(gradient, direction)
-        dropped[lanes] = _in_better_basin(gain, now, lanes, tries)
-        going = (np.abs(decrease[lanes]) > SETTLED * now.size[lanes]) & (restarts[lanes] < 4)
-        going &= ~dropped[lanes]
+        if tries > 1:
+            alive[lanes] = ~_in_better_basin(gain, now, lanes, tries)
+        going = (np.abs(decrease[lanes]) > settled * now.size[lanes]) & (restarts[lanes] < 4)
+        going &= alive[lanes]
         lanes, gradient, direction = lanes[going], gradient[going], direction[going]
         if not len(lanes):
             break
@@ -70,6 +108,8 @@ def minimize(
         change = np.where(hidden, slope + curvature / 2, change)
         good = (change <= 1e-4 * slope) & (slope < 0)
         far = good & (change < -trial.size)
+        if starts.inverse is None and iteration in RENEWALS:
+            far = good
 
         moved, failed = lanes[good], lanes[~good]
         gain[moved] += step[good].reshape(-1, *mask.shape)
@@ -84,15 +124,19 @@ def minimize(
         stuck = (step_length[lanes] < 1e-10) | (slope >= 0)
         restarts[lanes[stuck]] += 1
         again = lanes[far | stuck]
-        inverse[again] = _inverse_metric(now, again, mask)
-        step_length[again] = 1.0
+        if len(again):
+            inverse[again] = _inverse_metric(now, again, mask)
+            step_length[again] = 1.0
 
-    cost = np.where(dropped, np.inf, now.cost).reshape(cells, tries)
+    cost = np.where(alive, now.cost, np.inf).reshape(cells, tries)
     margin = TIE * now.size.reshape(cells, tries)
     close = np.isfinite(cost) & (cost <= cost.min(axis=1, keepdims=True) + margin)
     converged = (np.abs(decrease) <= CONVERGED * now.size).reshape(cells, tries)
     best = np.arange(cells) * tries + np.argmax(close * (1 + converged), axis=1)
-    return gain[best], cost.ravel()[best], converged.ravel()[best]
+    ended = Searches(
+        *(part.reshape(cells, tries, *part.shape[1:]) for part in (gain, alive, inverse))
+    )
+    return Outcome(ended, gain[best], cost.ravel()[best], converged.ravel()[best])
 
 
 def _dot(a: Array, b: Array) -> Array:
@@ -125,6 +169,10 @@ def _bfgs(inverse: Array, step: Array, change: Array, slope: Array) -> Array:
     convex = curvature > -1e-3 * slope
     rho = np.where(convex, 1 / curvature, 0.0)
     mapped = _apply(inverse, change)
+    # An inverse that is too small takes BFGS many steps to correct, so it is scaled up at once.
+    growth = np.clip(np.nan_to_num(curvature / _dot(change, mapped)), 1, 4)
+    inverse *= growth[:, None, None]
+    mapped *= growth[:, None]
     other = rho[:, None] * ((1 + rho * _dot(change, mapped))[:, None] / 2 * step - mapped)
     other = np.where(convex[:, None], other, -step / slope[:, None])
     update = step[:, :, None] * other[:, None, :]

@@ -16,6 +16,10 @@ TINY = 4  # up to this size einsum beats one BLAS call per matrix
 LARGE = 24  # from this size a Python loop over time is cheap next to the products
 SHORT = 40  # as it is for this many steps
 
+# Freeing one large block makes glibc keep freed memory from then on. Otherwise it hands every
+# temporary back to the system, and page faults take as long as the arithmetic.
+np.empty(4 * 10**6)
+
 Action = Callable[[Array, Array], Array]
 
 
@@ -44,6 +48,23 @@ def congruence(C: Array, S: Array) -> Array:
     return matmul(matmul(C, S), C.mT if C.shape[-1] <= TINY else np.ascontiguousarray(C.mT))
 
 
+def symmetrised(a: Array, b: Array, out: Array) -> None:
+    """out = a bᵀ + b aᵀ."""
+    if len(b) <= TINY:
+        half = matmul(a, b.T)
+        np.add(half, half.mT, out=out)
+    else:  # one product, since adding a large transpose is slower
+        pair = np.concatenate([a, np.broadcast_to(b, a.shape)], axis=-1)
+        np.matmul(pair, np.roll(pair, b.shape[1], axis=-1).mT.copy(), out=out)
+
+
+def summed(a: Array, b: Array) -> Array:
+    """Σ_t a[t] b[t], (batch, rows, columns)."""
+    if max(a.shape[-2], b.shape[-2], b.shape[-1]) <= TINY:
+        return np.einsum("btij,btjk->bik", a, b, order="F")
+    return a.swapaxes(1, 2).reshape(len(a), a.shape[2], -1) @ b.reshape(len(b), -1, b.shape[-1])
+
+
 def trace(a: Array, b: Array) -> Array:
     """tr(aᵀ b) for each matrix of the stacks."""
     return np.einsum("...ij,...ij->...", a, b)
@@ -69,6 +90,8 @@ def recur(act: Action, C: Array, y: Array) -> Array:
     A long recursion is halved: its odd steps obey the same recursion with C².
     """
     steps = y.shape[1]
+    if steps <= SHORT and act is congruence and C.shape[-1] < TINY:
+        return _recur_flattened(C, y)
     if steps <= SHORT or C.shape[-1] >= LARGE:
         for t in range(1, steps):
             y[:, t] += act(C[:, 0], y[:, t - 1])
@@ -77,6 +100,16 @@ def recur(act: Action, C: Array, y: Array) -> Array:
     recur(act, matmul(C, C), y[:, 1::2])
     y[:, 2::2] += act(C, y[:, 1:-1:2])
     return y
+
+
+def _recur_flattened(C: Array, S: Array) -> Array:
+    """vec(C S Cᵀ) = (C ⊗ C) vec S, which for the smallest matrices is one call in place of two."""
+    size = C.shape[-1] ** 2
+    kronecker = np.einsum("bik,bjl->ijklb", C[:, 0], C[:, 0], order="C").reshape(size, size, -1)
+    flat = np.reshape(S.T, (size, *S.T.shape[2:]), copy=False).swapaxes(0, 1)
+    for t in range(1, len(flat)):
+        flat[t] += np.einsum("ikb,kb->ib", kronecker, flat[t - 1])
+    return S
 
 
 def recur_backward(act: Action, C: Array, y: Array) -> Array:

@@ -7,7 +7,14 @@ from numpy.typing import ArrayLike
 
 from pinklqr.core import limits, multiplicative
 from pinklqr.core.arrays import Array, Indices, spectral_radius
-from pinklqr.core.gain import OptimalGain, check_optimisable, is_stable, search, starting_gains
+from pinklqr.core.gain import (
+    OptimalGain,
+    check_optimisable,
+    fresh,
+    is_stable,
+    search,
+    starting_gains,
+)
 from pinklqr.core.loop import Evaluation, Loop
 from pinklqr.core.lqr import lyapunov, stabilising_gain
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
@@ -85,7 +92,7 @@ def optimal_average_gain(problem: Problem, noise: Noise) -> OptimalGain:
             "No stable gain was found to start from: the plant is not stabilisable with this "
             "structure, or the loop and the noise both forget too slowly."
         )
-    best = search(problem, objective, starts, 1).cell(0)
+    best = search(problem, objective, fresh(starts, 1)).cell(0)
     return replace(best, cost=best.cost + direct)
 
 

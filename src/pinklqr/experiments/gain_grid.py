@@ -45,7 +45,8 @@ def _solve(case: Case, which: Indices) -> xr.Dataset:
 def _dataset(
     problem: Problem, noise: Noise, axes: Mapping[str, Array], cells: Cells, found: CellGains
 ) -> xr.Dataset:
-    quiet = optimal_gain(problem, WhiteNoise(0.0))
+    silent = np.flatnonzero(cells.factor == 0)
+    quiet = found.cell(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
     ignoring = cell_costs(problem, quiet.gain, cells)
     unadapted = ignoring.noise_free + ignoring.excess
     saving = (unadapted - found.cost) / np.where(unadapted > 0, unadapted, 1.0)

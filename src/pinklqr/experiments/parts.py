@@ -21,10 +21,10 @@ class Part:
     workers: int = 1
 
     def map(self, work: Callable[[Indices], Result], items: int) -> Sequence[Result]:
-        # Items are dealt out in turn, since neighbours tend to be equally hard.
-        mine = np.arange(self.index, items, self.count)
+        # Neighbours stay together, since they share work.
+        mine = np.arange(items * self.index // self.count, items * (self.index + 1) // self.count)
         workers = min(self.workers, len(mine))
         if workers == 1:
             return [work(mine)]
         with ProcessPoolExecutor(workers) as pool:
-            return list(pool.map(work, [mine[i::workers] for i in range(workers)]))
+            return list(pool.map(work, np.array_split(mine, workers)))

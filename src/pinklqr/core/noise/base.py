@@ -120,7 +120,9 @@ class AdditiveNoise(Noise):
         return self.unit_steady_state(lags) * self.amplitude(problem) ** 2
 
     def check(self, problem: Problem) -> None:
-        self.amplitude(problem)
+        for name, value in vars(self).items():
+            if isinstance(value, tuple) and name != "schedule":
+                as_vector(name, value, problem.actions, "action")
         if self.schedule is not None:
             require_dense(problem.steps, "noise with a schedule")
 

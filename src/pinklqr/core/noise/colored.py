@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pinklqr.core import limits
-from pinklqr.core.arrays import Array, as_count, as_number, as_vector
+from pinklqr.core.arrays import Array, as_count, as_number
 from pinklqr.core.covariance import Buffered, Covariance, Dense
 from pinklqr.core.noise.base import AdditiveNoise, PerAction, as_flag, per_action
 from pinklqr.core.problem import Problem
@@ -58,7 +58,6 @@ class ColoredNoise(AdditiveNoise):
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
-        as_vector("beta", self.beta, problem.actions, "action")
         _log_frequencies(self.length or problem.steps, self.fmin)
 
     def spectrum(self, length: int) -> Array:
