@@ -21,7 +21,7 @@ def split_arguments(arguments: Sequence[str]) -> tuple[Path, list[str]]:
     if any(flag.startswith(("--configfile", "--directory")) or flag == "-d" for flag in flags):
         raise ValueError("Name the study and the folder like this: pinklqr run STUDY --out DIR.")
     for i, word in enumerate(flags):
-        is_yaml = word.endswith((".yaml", ".yml", ".json")) and "=" not in word
+        is_yaml = word.endswith((".yaml", ".yml", ".json"))
         if not word.startswith("-") and (i == 0 or (is_yaml and "profile" not in flags[i - 1])):
             return Path(flags.pop(i)), flags
     return PAPER, flags

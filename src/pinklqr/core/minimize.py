@@ -24,6 +24,7 @@ SAME_BASIN = 1e-4  # a search this close to a better one of its cell is dropped
 HOPELESS = 1e8  # so is a start that costs this much more than the best one
 TIE = 1e-10  # the earlier start wins unless a later one is better by this
 
+ITERATIONS = 500  # and as many again for each 100 entries of the gain
 RENEWALS = (4, 9, 19, 39, 79)  # iterations at which a new search takes its metric afresh
 
 
@@ -85,7 +86,7 @@ def minimize(
     restarts = np.zeros(len(gain), dtype=int)
     decrease = np.full(len(gain), np.inf)
 
-    for iteration in range(500 + 5 * min(mask.size, 500)):
+    for iteration in range(ITERATIONS * (1 + min(mask.size, 500) // 100)):
         gradient = now.gradient[lanes].reshape(-1, mask.size)
         direction = -_apply(inverse[lanes], gradient)
         decrease[lanes] = -_dot(gradient, direction)
@@ -134,7 +135,9 @@ def minimize(
     converged = (np.abs(decrease) <= CONVERGED * now.size).reshape(cells, tries)
     best = np.arange(cells) * tries + np.argmax(close * (1 + converged), axis=1)
     ended = Searches(
-        *(part.reshape(cells, tries, *part.shape[1:]) for part in (gain, alive, inverse))
+        gain.reshape(starts.gain.shape),
+        alive.reshape(cells, tries),
+        inverse.reshape(cells, tries, mask.size, mask.size),
     )
     return Outcome(ended, gain[best], cost.ravel()[best], converged.ravel()[best])
 

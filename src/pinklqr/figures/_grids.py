@@ -10,7 +10,6 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from pinklqr.core.arrays import Array
 from pinklqr.figures._style import BLUE, DIVERGING, SEQUENTIAL, log_axis
 
 FINE_GRID = 8  # contours need this many points on each axis
@@ -94,7 +93,7 @@ def _color_bar(axes: Axes, label: str, scale: Normalize) -> None:
         bar.ax.yaxis.set_minor_formatter(NullFormatter())
 
 
-def _edges(points: Array) -> Array:
+def _edges(points: np.ndarray) -> np.ndarray:
     """Midway between points, so that an uneven axis keeps each value inside its cell."""
     half = np.diff(points) / 2
     return np.concatenate([[points[0] - half[0]], points[:-1] + half, [points[-1] + half[-1]]])

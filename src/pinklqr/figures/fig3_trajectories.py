@@ -43,6 +43,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
         footnote(
             row,
             noise_text(dataset),
+            "" if dataset["s0_mean"].any() else "From this start the mean stays on the goal.",
             f"Mean of {dataset.attrs['episodes']:,} episodes.",
             "Shown: the two states that cost most." if dataset.sizes["state"] > 2 else "",
             "There is no exact mean for this noise." if "expected" not in dataset else "",

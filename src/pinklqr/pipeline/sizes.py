@@ -105,7 +105,10 @@ def size_of(experiment: str, case: Case) -> Size:
             + 64e-6 * cells * (entries + 4)
             + 256e-6 * min(max(entries**2, 2**22), cells * entries**2)
         )
-        return Size(cells * _gain_seconds(problem, noise), memory, cells)
+        # Under additive noise only a few σ are searched from every start.
+        sigmas = 1 if isinstance(noise, ParameterNoise) else len(case.axes.get("sigma", [1]))
+        searches = cells * (min(sigmas, 7) / sigmas + 0.2) / 3
+        return Size(searches * _gain_seconds(problem, noise), memory, cells)
     if experiment == "monte_carlo":
         blocks = cells * ceil(
             case["episodes"] / max(block_size(problem, n) for n in case.cells.shapes)

@@ -1,0 +1,4 @@
+import os
+
+# The tests already run side by side, and BLAS threads would only fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+from helpers import CART, ROOT, SMALL_SWEEP, jobs_of, only, pinklqr, python, write_study
+
+from pinklqr.cli.launch import PAPER, split_arguments
+
+STUDY = {"systems": {"cart": CART | {"s0_mean": [0.5, 0.5], "horizon": 5, "noise": {"beta": 0}}}}
+
+
+def test_cost_with_flags_that_beat_the_study(tmp_path):
+    command = ["cost", write_study(tmp_path, STUDY), "--beta", 1, "--sigma", 0.5, "--horizon", 30]
+    found = json.loads(pinklqr(*command, "--json").stdout)["cart"]
+    assert found["noise_free"] == pytest.approx(13.6742134)
+    assert found["excess"] == pytest.approx((51.18653947 - 13.6742134) / 4)
+    assert found["total"] == pytest.approx(found["noise_free"] + found["excess"])
+    table = pinklqr(*command).stdout
+    assert "cart: LQR gain, s₀ = (0.5, 0.5), T = 30" in table
+    assert "23.052295" in table
+
+
+def test_gain_marks_an_unstable_optimum(tmp_path):
+    path = write_study(tmp_path, {"systems": {"cart": CART | {"s0_mean": 0}}})
+    assert "UNSTABLE: this horizon is too short" in pinklqr("gain", path).stdout
+    found = json.loads(pinklqr("gain", path, "--json").stdout)["cart"]
+    assert found["gain"][0] == pytest.approx([-1.629, 6.267], abs=1e-3)
+    assert (found["converged"], found["stable"]) == (True, False)
+
+
+def test_an_estimate_is_never_printed_as_the_expected_cost(tmp_path):
+    study = {"systems": {"big": {"random": {"states": 9}}}, "noise": {"kind": "parameter"}}
+    table = pinklqr("cost", write_study(tmp_path, study)).stdout
+    assert "UNTRUSTWORTHY" in table
+    assert "expected cost" not in table
+
+
+def test_init_then_recommend(tmp_path):
+    pinklqr("init", cwd=tmp_path)
+    assert "already exists" in pinklqr("init", cwd=tmp_path, check=False).stderr
+    said = pinklqr("recommend", "study.yaml", "--budget", "5%", cwd=tmp_path).stdout
+    for words in ("edge of the range", "ColoredActionNoise(beta=[2.0]", "not a promise"):
+        assert words in said
+    found = pinklqr("recommend", "study.yaml", "--budget", "3", "--json", cwd=tmp_path).stdout
+    assert json.loads(found)["cart"]["extra_cost"] == 3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["cost", "absent.yaml"],
+        ["gain", "study.yaml", "--horizon", "1e12"],
+        ["cost", "study.yaml", "--system", "x"],
+    ],
+)
+def test_a_refusal_is_one_line(tmp_path, arguments):
+    write_study(tmp_path, STUDY)
+    refused = pinklqr(*arguments, cwd=tmp_path, check=False)
+    assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
+    assert arguments[1] in refused.stderr
+
+
+def test_the_study_is_found_among_snakemakes_flags():
+    assert split_arguments(["--cores", "2"]) == (PAPER, ["--cores", "2"])
+    study, flags = split_arguments(["--profile", "p.yaml", "-n", "a=1.yaml"])
+    assert (study.name, flags) == ("a=1.yaml", ["--profile", "p.yaml", "-n"])
+
+
+def test_awkward_paths_and_names_and_a_report(tmp_path):
+    home = tmp_path / "my {odd} folder; $HOME"
+    home.mkdir()
+    study = only(systems={"Büro cart": CART}, cost_grid=SMALL_SWEEP, audit={"episodes": 2000})
+    write_study(home, study)
+    said = pinklqr("report", "study.yaml", "--out", "o u t", cwd=home).stderr
+    assert f"Figures are in {home}/o u t/figures" in said
+    assert (home / "o u t/results/Büro cart/cost_grid.nc").exists()
+    report = (home / "o u t/report.html").read_text("utf-8")
+    for words in ("fig4_expected_cost.png", "audit.html", "Riccati", "data:image/png;base64"):
+        assert words in report
+
+
+def test_a_study_stands_alone_under_plain_snakemake(tmp_path):
+    flags = ["-s", ROOT / "Snakefile", "-d", tmp_path, "--dry-run", "--configfile"]
+    planned = python("-m", "snakemake", *flags, write_study(tmp_path, STUDY)).stdout
+    assert "results/cart/gain_grid.nc" in planned
+    assert "double_integrator" not in planned
+    refused = python("-m", "snakemake", *flags, write_study(tmp_path, "systems: {}"), check=False)
+    assert refused.returncode == 1
+    assert "Traceback" not in refused.stderr
+    assert "study.yaml: systems:" in refused.stderr
+
+
+def test_jobs_and_resources_follow_the_size_of_the_work(tmp_path):
+    small = jobs_of(write_study(tmp_path, STUDY))
+    assert len(small) == 14
+    assert all(job.size.is_trivial for job in small)
+    sweep = {"sweep": {name: {"start": 0, "stop": 2, "num": 301} for name in ("beta", "sigma")}}
+    robot = {"robot": {"random": {"states": 26, "actions": 6}}}
+    large = jobs_of(write_study(tmp_path, only(systems=robot, gain_grid=sweep)))
+    parts = [job for job in large if job.action == "part"]
+    assert len(parts) == 200
+    assert all(job.size.threads > 1 and not job.size.is_trivial for job in parts)

@@ -1,0 +1,211 @@
+"""What reruns, and what survives a fault. These start Snakemake itself."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import netCDF4
+import pytest
+import xarray as xr
+from helpers import (
+    CART,
+    ROOT,
+    SMALL_SWEEP,
+    jobs_of,
+    only,
+    pinklqr,
+    python,
+    rewritten,
+    write_study,
+    written,
+)
+
+from pinklqr.pipeline.storage import atomically
+
+STUDY = only(cost_grid=SMALL_SWEEP, cost_split=True)
+GRID, SPLIT = "results/cart/cost_grid.nc", "results/cart/cost_split.nc"
+FIG4, FIG6 = (
+    {f"figures/{name}.{kind}" for kind in ("png", "pdf")}
+    for name in ("fig4_expected_cost", "fig6_cost_split")
+)
+
+
+def run(out, study=STUDY, *flags, **options):
+    return pinklqr("run", write_study(out.parent, study), "--out", out, *flags, **options)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    out = tmp_path_factory.mktemp("finished") / "out"
+    run(out)
+    return out
+
+
+@pytest.fixture
+def out(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "out")
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    """Without .snakemake/, and with times on disk that say the wrong thing."""
+    out = shutil.copytree(finished, tmp_path / "out", ignore=shutil.ignore_patterns(".*"))
+    for path in out.glob("results/*/*.nc"):
+        os.utime(path, (time.time() + 3600,) * 2)
+    return out
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"seed": 1}, {"spectra", "noise", "trajectories"}),
+        ({"noise": {"sigma": 0.5}}, {"noise", "trajectories", "cost_split"}),
+        ({"noise": {"beta": 2}}, {"cost_split"}),
+        ({"trajectories": {"paths": 5}}, {"trajectories"}),
+        ({"cost_grid": {"horizon": 31}}, {"cost_grid"}),
+        ({"gain_grid": {"jobs": 3}, "horizon": 30}, set()),
+        ({"systems": {"cart": CART | {"K": [1, 3]}}}, {"trajectories", "cost_grid", "cost_split"}),
+        ({"systems": {"other": CART, "cart": CART}}, set()),
+    ],
+)
+def test_a_setting_reaches_exactly_the_results_that_depend_on_it(tmp_path, change, expected):
+    base = {"systems": {"cart": CART}}
+    before, after = (jobs_of(write_study(tmp_path, study)) for study in (base, base | change))
+    kept = {job.fingerprint for job in after}
+    assert {j.rule for j in before if j.layer == "result" and j.fingerprint not in kept} == expected
+
+
+@pytest.mark.parametrize("folder", ["out", "copied"])
+def test_only_what_depends_on_a_changed_setting_reruns(request, folder):
+    out = request.getfixturevalue(folder)
+    before = written(out)
+    assert "Nothing to be done" in run(out).stderr
+    run(out, STUDY, "--config", "cost_split={horizon: 50}")
+    assert rewritten(out, before) == {SPLIT} | FIG6
+    assert xr.load_dataset(out / SPLIT).attrs["horizon"] == 50
+
+
+def test_a_stale_file_put_back_is_noticed_though_snakemake_remembers_otherwise(out, finished):
+    longer = STUDY | {"cost_split": {"horizon": 50}}
+    run(out, longer)
+    shutil.copy(finished / SPLIT, out / SPLIT)
+    assert f"do not use:\n  {SPLIT}" in run(out, longer, "--dry-run").stderr
+    run(out, longer)
+    assert xr.load_dataset(out / SPLIT).attrs["horizon"] == 50
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "expected"),
+    [
+        ("figures/fig6_cost_split.py", "the whole cost", "all of it", FIG6),
+        ("core/cost.py", '"cross": -2', '"cross": +1', {GRID, SPLIT} | FIG4 | FIG6),
+        ("__init__.py", '__version__ = "', '__version__ = "9', {GRID, SPLIT} | FIG4 | FIG6),
+    ],
+    ids=["plot", "mathematics", "upgrade"],
+)
+def test_edited_code_reruns_what_it_made(copied, tmp_path, file, old, new, expected):
+    package = shutil.copytree(ROOT / "src/pinklqr", tmp_path / "src/pinklqr")
+    (package / file).write_text((package / file).read_text("utf-8").replace(old, new), "utf-8")
+    before = written(copied)
+    flags = ["-s", ROOT / "Snakefile", "-d", copied, "--configfile", write_study(tmp_path, STUDY)]
+    python("-m", "snakemake", "--cores", "2", *flags, env={"PYTHONPATH": str(package.parent)})
+    assert rewritten(copied, before) == expected
+
+
+def test_outputs_that_no_longer_belong_are_named_and_nothing_foreign_is_lost(out):
+    (out / "results/notes.txt").write_text("mine")
+    (out / "figures/fig6_cost_split.png").write_text("also mine")
+    (out / SPLIT).write_bytes((out / SPLIT).read_bytes()[:5000])
+    said = run(out, only(cost_split=True)).stderr
+    assert "No longer part of this study" in said
+    assert all(f"\n  {path}\n" in said and (out / path).exists() for path in {GRID} | FIG4)
+    assert "notes.txt" not in said
+    assert (out / "results/notes.txt").read_text() == "mine"
+    assert (out / "figures/fig6_cost_split.kept1.png").read_text() == "also mine"
+    assert xr.load_dataset(out / SPLIT).sizes["t"] == 31
+
+
+@pytest.mark.parametrize("flags", [[], ["--config", "seed=1"]])
+def test_a_refused_study_leaves_earlier_results_untouched(out, flags):
+    before = written(out)
+    refused = run(out, STUDY | {"horizn": 50}, *flags, check=False)
+    assert refused.returncode == 1
+    assert refused.stderr.endswith("study.yaml: horizn: unknown key. Did you mean horizon?\n")
+    assert refused.stderr.count("\n") == 1
+    assert written(out) == before
+
+
+def test_a_corrupted_number_fails_the_run_and_the_table_stays(copied):
+    study = STUDY | {"audit": {"episodes": 2000}}
+    run(copied, study)
+    with netCDF4.Dataset(copied / GRID, "r+") as stored:
+        stored["cost"][2, 2] *= 1.5
+    os.utime(copied / GRID, (0, 0))
+    for _ in range(2):
+        failed = run(copied, study, check=False)
+        assert failed.returncode == 1
+        assert f"{GRID}: cost at β = 2, σ = 1 against simulation" in failed.stderr
+    assert "| FAIL |" in (copied / "results/audit.md").read_text("utf-8")
+    assert not (copied / "results/audit_summary.txt").exists()
+
+
+def test_a_killed_run_is_finished_by_the_same_command_and_a_second_run_waits(tmp_path):
+    study = only(monte_carlo={"sweep": {"beta": [1]}, "episodes": 3 * 10**6, "jobs": 3})
+    out = tmp_path / "out"
+    command = [sys.executable, "-m", "pinklqr", "run", write_study(tmp_path, study), "--out", out]
+    with subprocess.Popen(
+        [*command, "-c1"], stderr=subprocess.PIPE, start_new_session=True
+    ) as first:
+        try:
+            for line in first.stderr:
+                if line.startswith(b"1 of 5 steps"):
+                    break
+            os.killpg(first.pid, signal.SIGSTOP)
+            assert "Another run is using" in run(out, study, check=False).stderr
+        finally:
+            os.killpg(first.pid, signal.SIGKILL)
+    assert len(list(out.glob(".pinklqr/parts/cart/*.nc"))) == 1
+    assert not written(out)
+    assert "4 of 4 steps" in run(out, study, "-c1").stderr
+    found = xr.load_dataset(out / "results/cart/monte_carlo.nc")
+    assert abs(found["sample_mean"] - found["cost"]) < 4 * found["standard_error"]
+
+
+def test_a_full_disk_leaves_no_half_written_file(tmp_path):
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    study, out = only(cost_split=True, trajectories=True), tmp_path / "out"
+    failed = run(out, study, "--keep-going", check=False, preexec_fn=fill_up)
+    assert failed.returncode == 1
+    assert "Is the disk full?" in failed.stderr
+    before = written(out)
+    assert [path for path in before if path.startswith("results")] == [SPLIT]
+    run(out, study)
+    assert SPLIT not in rewritten(out, before)
+    assert xr.load_dataset(out / "results/cart/noise.nc").sizes["episode"] == 1000
+
+
+def test_a_file_is_never_seen_half_written(tmp_path):
+    target = tmp_path / "result.nc"
+    target.write_text("old")
+    abandoned = atomically(target)  # as a kill leaves it
+    abandoned.__enter__().write_text("ha")
+    assert target.read_text() == "old"
+    with atomically(target) as partial:
+        partial.write_text("new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["new"]
+
+
+def test_one_core_and_two_give_the_same_bytes(tmp_path):
+    big = {"big": {"random": {"states": 40, "actions": 3}, "horizon": 10}}
+    study = only(systems=big, monte_carlo={"episodes": 5000, "jobs": 2}, cost_split=True)
+    for cores in "12":
+        run(tmp_path / cores, study, "--cores", cores)
+    for name in ("monte_carlo", "cost_split"):
+        one, two = (tmp_path / cores / f"results/big/{name}.nc" for cores in "12")
+        assert one.read_bytes() == two.read_bytes()

@@ -1,0 +1,282 @@
+"""Result files, the audit and the figures, with the jobs run in this process."""
+
+import json
+import shutil
+
+import netCDF4
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import CART, ROOT, SMALL_SWEEP, only, run_jobs
+from matplotlib import rc_context
+from matplotlib.text import Text
+from ruamel.yaml import YAML
+
+from pinklqr.audit.claims import paper_claims
+from pinklqr.audit.findings import matches_sample
+from pinklqr.audit.verdicts import audit
+from pinklqr.figures import _style, fig3_trajectories, fig4_expected_cost, fig5_optimal_gain
+
+EXTENSIONS = {
+    "comparison": {"schemes": {"pink": {}, "gSDE": {"kind": "parameter", "resample_every": 8}}},
+    "long_run": {"horizons": [10, 40], "schemes": {"pink": {"length": 16}}},
+    "spread": {"episodes": 10_000},
+    "coverage": {"schemes": {"pink": {}, "step": {"kind": "parameter", "resample_every": 1}}},
+    "recommendation": True,
+}
+
+
+@pytest.fixture(scope="module")
+def everything(tmp_path_factory):
+    study = {
+        "seed": 2**100,
+        "systems": {"cart": CART | {"s0_mean": [0.5, 0.5], "state_names": ["$x_1$", "_v<b>"]}},
+        "cost_grid": SMALL_SWEEP,
+        "gain_grid": SMALL_SWEEP,
+        "monte_carlo": SMALL_SWEEP | {"episodes": 10_000},
+    }
+    return run_jobs(tmp_path_factory.mktemp("everything"), study | EXTENSIONS)
+
+
+def load(results, name):
+    return xr.load_dataset(results / f"{name}.nc")
+
+
+def verdicts(dataset, **options):
+    table = audit({"file": dataset}, seed=0, **options)
+    return dict(zip(table["check"].values, table["verdict"].values, strict=True))
+
+
+def words(module, *datasets):
+    with rc_context(_style.STYLE):
+        figure = module.draw(datasets)
+        figure.draw_without_rendering()
+    return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split()), figure
+
+
+def test_every_file_describes_itself(everything):
+    paths = list(everything.glob("cart/*.nc"))
+    assert len(paths) == 11
+    for dataset in map(xr.load_dataset, paths):
+        assert {"G", "H", "Q", "R", "s0_mean", "s0_cov"} <= set(dataset)
+        assert {"title", "horizon", "setting", "stamp"} <= set(dataset.attrs)
+        assert dataset.attrs["format_version"] == 1
+        assert f"numpy {np.__version__}" in dataset.attrs["versions"]
+        assert "noise" in dataset.attrs or "scheme_noise" in dataset
+        for variable in dataset.variables.values():
+            assert variable.attrs["long_name"]
+            assert not variable.isnull().any()
+    assert load(everything, "cart/trajectories").attrs["seed"] == str(2**100)
+
+
+def test_grids_have_their_fixed_names(everything):
+    costs, gains = load(everything, "cart/cost_grid"), load(everything, "cart/gain_grid")
+    assert costs["cost"].dims == gains["cost"].dims == ("beta", "sigma")
+    assert gains["gain"].dims == ("beta", "sigma", "action", "state")
+    pink = costs.sel(beta=1, sigma=1)
+    assert pink["cost"] == pytest.approx(51.18653947, rel=1e-9)
+    assert pink["cost_unit_variance"] == pytest.approx(46.27427175, rel=1e-9)
+
+
+def test_the_stored_noise_drives_the_trajectories(everything):
+    found = load(everything, "cart/trajectories")
+    G, H, K, s = (found[name].values for name in ("G", "H", "K", "paths"))
+    noise = load(everything, "cart/noise")["draws"].values[:, :30, :-1]
+    np.testing.assert_allclose(s[:, :, 1:], s[:, :, :-1] @ (G - H @ K).T + noise @ H.T, atol=1e-12)
+
+
+def test_a_correct_run_passes_every_check(everything):
+    table = load(everything, "audit")
+    assert set(table["verdict"].values) == {"pass"}
+    assert len(set(table["file"].values)) == 12
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "index", "factor", "check"),
+    [
+        ("spectra", "sampled_power", (2, 9), 1.3, "sampled spectrum"),
+        ("spectra", "exact_power", (2, 9), 1.001, "exact spectrum"),
+        ("cart/trajectories", "expected", (1, 5, 0), 1.1, "exact trajectory"),
+        ("cart/cost_grid", "cost", (0, 1), 1.000001, "recursion"),
+        ("cart/cost_grid", "cost", (2, 2), 1.05, "simulation"),
+        ("cart/gain_grid", "gain", (1, 2, 0, 0), 1.02, "neighbours"),
+        ("cart/gain_grid", "cost", (1, 2), 1.000001, "stored gain"),
+        ("cart/cost_split", "cross", 7, 1.001, "sum of its terms"),
+        ("cart/monte_carlo", "cost", (1, 1), 1.05, "stored simulation"),
+        ("cart/comparison", "cost", 1, 1.05, "cost against simulation"),
+        ("cart/long_run", "average_cost", 0, 1.000001, "long horizon"),
+        ("cart/long_run", "long_run_gain", (0, 0, 1), 1.02, "neighbours"),
+        ("cart/spread", "cost_std", 0, 1.1, "variance"),
+        ("cart/coverage", "coverage", (0, 3, 0, 0), 1.02, "coverage of states"),
+        ("cart/recommendation", "coverage", 0, 1.02, "coverage of states"),
+    ],
+)
+def test_independent_evidence_catches_a_wrong_number(
+    everything, name, variable, index, factor, check
+):
+    dataset = load(everything, name)
+    dataset[variable].values[index] *= factor
+    failed = [label for label, verdict in verdicts(dataset).items() if verdict == "FAIL"]
+    assert any(check in label for label in failed)
+    assert any("checksum" in label for label in failed)
+
+
+def test_a_check_that_cannot_decide_is_inconclusive(everything, tmp_path):
+    found = verdicts(load(everything, "cart/cost_split"), episodes=20)
+    assert found["cost against simulation"] == "inconclusive"
+    assert matches_sample("coarse", 1.0, 1.0, 0.2, 10_000).judge(1)[0] == "inconclusive"
+
+    heavy = only(noise={"kind": "parameter", "sigma": 1}, cost_split=True, audit=True)
+    results = run_jobs(tmp_path, heavy)
+    assert verdicts(load(results, "cart/cost_split"))["cost against simulation"] == "inconclusive"
+    assert (
+        "4 checks passed, 0 failed, 1 inconclusive" in (results / "audit_summary.txt").read_text()
+    )
+
+
+def test_the_threshold_allows_for_the_number_of_comparisons():
+    finding = matches_sample("far", 1.0, 1.0045, 0.001, 10_000)
+    assert (finding.judge(1)[0], finding.judge(1000)[0]) == ("FAIL", "pass")
+
+
+def test_verdicts_on_the_papers_claims_follow_the_results(everything):
+    names = ("trajectories", "cost_grid", "gain_grid", "cost_split", "monte_carlo")
+    results = {name: load(everything, f"cart/{name}") for name in names}
+
+    def verdict(words):
+        table = paper_claims(results, "cart")
+        return table["verdict"][table["claim"].str.contains(words)].item()
+
+    assert [verdict(words) for words in ("Q1", "Q3")] == ["holds", "holds"]
+    assert verdict("Q2") == "holds with a qualification"
+    assert verdict("cross term") == verdict("99.7") == verdict("generator") == "does not hold"
+    results["trajectories"]["mean"] += 0.2
+    results["monte_carlo"]["cross"] *= 0
+    results["cost_split"]["noise_free_share"] = 0.997
+    assert [verdict(w) for w in ("Q1", "cross term", "99.7")] == ["does not hold", "holds", "holds"]
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        {"kind": "white", "sigma": [0.5], "schedule": [1, 0]},
+        {"kind": "ou", "stationary": True, "sigma": 0.3},
+        {"kind": "gaussian", "spectrum": [2, 1, 0]},
+        {"kind": "colored", "length": 20, "run_on": True, "unit_variance": True},
+        {"kind": "parameter", "resample_every": 4, "sigma": 0.3},
+    ],
+    ids=lambda noise: noise["kind"],
+)
+def test_each_scheme_goes_through_the_papers_experiments_and_audit(tmp_path, noise):
+    grid = True if noise["kind"] == "white" else {"sweep": {"sigma": [0, 0.2, 0.4]}}
+    study = only(noise=noise, trajectories=True, cost_grid=grid, gain_grid=grid, cost_split=True)
+    study["systems"]["cart"] |= {"s0_mean": [1, 0], "pd": {"position": [1, 0], "dt": 0.1}}
+    results = run_jobs(tmp_path, study | {"audit": True})
+    assert set(load(results, "audit")["verdict"].values) == {"pass"}
+    assert json.loads(load(results, "cart/cost_grid").attrs["noise"])["kind"] == noise["kind"]
+
+
+def test_estimates_are_marked_in_files_figures_and_the_audit(tmp_path):
+    study = only(
+        systems={"big": {"random": {"states": 5, "actions": 2}, "s0_mean": 1}},
+        noise={"kind": "parameter", "sigma": 0.02},
+        cost_grid={"sweep": {"sigma": [0, 0.02, 0.6]}},
+        comparison={"power": 1e-3, "schemes": {"white": {"kind": "white"}, "held": {}}},
+        **dict.fromkeys(["trajectories", "cost_split", "audit"], True),
+    )
+    with pytest.warns(UserWarning, match="estimates"):
+        results = run_jobs(tmp_path, study)
+    grid = load(results, "big/cost_grid")
+    assert grid["exact"].values.tolist() == [True, False, False]
+    assert grid["trustworthy"].values.tolist() == [True, True, False]
+    assert "defeat sampling" in words(fig4_expected_cost, grid)[0]
+    assert load(results, "big/comparison")["exact"].values.tolist() == [True, False]
+    assert "0 failed, 4 inconclusive" in load(results, "audit").attrs["summary"]
+
+
+def test_singular_coverage_is_a_message_in_the_file(tmp_path):
+    twins = {"twins": {"G": [[0.5, 0], [0, 0.5]], "H": [1, 3]}}
+    results = run_jobs(
+        tmp_path, only(systems=twins, coverage={"schemes": {"pink": {}}}, audit=True)
+    )
+    found = load(results, "twins/coverage")
+    assert "singular" in found.attrs["message"]
+    assert found["singular"].sel(part="noise").all()
+    assert not found["singular"].sel(part="whole").any()
+
+
+def test_users_names_stay_text_in_figures(everything):
+    _, figure = words(fig3_trajectories, load(everything, "cart/trajectories"))
+    labels = [text for text in figure.findobj(Text) if text.get_text() == "$x_1$"]
+    assert labels
+    assert not any(label.get_parse_math() for label in labels)
+
+
+def test_figures_mark_unstable_and_unconverged_optima(everything):
+    grid = load(everything, "cart/gain_grid")
+    grid["stable"][:], grid["converged"][:] = True, True
+    assert "unstable" not in words(fig5_optimal_gain, grid)[0]
+    grid["stable"][0, 0] = grid["converged"][1, 1] = False
+    text, figure = words(fig5_optimal_gain, grid)
+    assert "try a longer one" in text
+    assert "1 of 9 cells did not converge" in text
+    marks = {line.get_marker(): line.get_xydata().tolist() for line in figure.axes[0].lines}
+    assert marks == {"o": [[0, 0]], "X": [[1, 0.5]]}
+
+
+def test_figures_at_extreme_sizes(tmp_path):
+    systems = {f"{n} by {m}": {"random": {"states": n, "actions": m}} for n, m in ((1, 1), (26, 6))}
+    single = {"sweep": {"beta": [1], "sigma": [0.01, 0.012]}}
+    study = only(systems=systems, horizon=4, cost_grid=single, gain_grid=single, trajectories=True)
+    results = run_jobs(tmp_path, study)
+    text, figure = words(
+        fig5_optimal_gain, *(load(results, f"{name}/gain_grid") for name in systems)
+    )
+    assert len(figure.axes) == 1 + 3
+    assert "β = 1" in text
+
+
+def test_results_do_not_depend_on_the_split_or_the_processes(tmp_path):
+    def run(name, jobs, threads):
+        sections = {"gain_grid": SMALL_SWEEP, "monte_carlo": SMALL_SWEEP | {"episodes": 9000}}
+        study = only(**{key: section | {"jobs": jobs} for key, section in sections.items()})
+        results = run_jobs(tmp_path / name, study, threads)
+        return [load(results, f"cart/{key}") for key in sections]
+
+    whole = run("whole", 1, 1)
+    for other in (run("seven", 7, 1), run("two by two", 2, 2)):
+        for expected, found in zip(whole, other, strict=True):
+            xr.testing.assert_identical(found, expected)
+
+
+def test_adding_a_system_or_a_color_leaves_the_other_draws_alone(tmp_path):
+    def run(systems, betas):
+        sweep = {"sweep": {"beta": betas}}
+        sampled = sweep | {"episodes": 100}
+        study = only(systems=systems, spectra=sweep, trajectories=sampled, monte_carlo=sampled)
+        return run_jobs(tmp_path / str(len(betas)), study)
+
+    few, many = run({"cart": CART}, [1]), run({"a": CART, "cart": CART}, [0, 1])
+    for name in ("spectra", "cart/noise", "cart/trajectories", "cart/monte_carlo"):
+        shared = load(many, name).sel(beta=[1]).drop_vars(["state_cost"], errors="ignore")
+        xr.testing.assert_equal(shared, load(few, name)[list(shared)])
+    assert not np.isin(load(many, "a/noise")["draws"], load(many, "cart/noise")["draws"]).any()
+
+
+def test_a_result_from_other_settings_is_never_drawn(everything, tmp_path):
+    study = only(cost_split=True)
+    results = run_jobs(tmp_path, study)
+    shutil.copy(everything / "cart/cost_split.nc", results / "cart/cost_split.nc")
+    run_jobs(tmp_path, study)
+    with netCDF4.Dataset(results / "cart/cost_split.nc") as repaired:
+        assert repaired.setting == "LQR gain, s₀ ~ N(0, I), T = 30"
+
+
+@pytest.mark.parametrize("name", ["oscillator", "cart_pole", "quadrotor", "fig5_text"])
+def test_examples_run_on_small_grids(tmp_path, name):
+    study = YAML(typ="safe").load(ROOT / f"config/examples/{name}.yaml")
+    grids = {key: SMALL_SWEEP for key in ("cost_grid", "gain_grid") if study.get(key, True)}
+    results = run_jobs(tmp_path, study | grids | {"spectra": False, "audit": {"episodes": 4000}})
+    assert set(load(results, "audit")["verdict"].values) == {"pass"}
+    (gains,) = map(xr.load_dataset, results.glob("*/gain_grid.nc"))
+    assert gains["converged"].all()
