@@ -15,7 +15,7 @@ report: paper
 	$(BIN)/python -m snakemake --report report.html
 
 test: .venv/dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 test-install: .venv/dev
 	$(BIN)/python -m pytest -m install

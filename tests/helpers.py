@@ -74,7 +74,7 @@ def run_jobs(where, study, threads=1):
     jobs = jobs_of(study if isinstance(study, Path) else write_study(where, study))
     with chdir(where):
         current = folder.current_jobs(jobs)
-        folder.write_job_files(jobs, current)
+        folder.write_job_files(jobs)
         for job in jobs:
             if job not in current:
                 Task(Path(job.file), threads).run()

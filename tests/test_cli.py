@@ -93,7 +93,7 @@ def test_jobs_and_resources_follow_the_size_of_the_work(tmp_path):
     small = jobs_of(write_study(tmp_path, STUDY))
     assert len(small) == 14
     assert all(job.size.is_trivial for job in small)
-    sweep = {"sweep": {name: {"start": 0, "stop": 2, "num": 301} for name in ("beta", "sigma")}}
+    sweep = {"sweep": {name: {"start": 0, "stop": 2, "num": 601} for name in ("beta", "sigma")}}
     robot = {"robot": {"random": {"states": 26, "actions": 6}}}
     large = jobs_of(write_study(tmp_path, only(systems=robot, gain_grid=sweep)))
     parts = [job for job in large if job.action == "part"]

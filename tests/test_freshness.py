@@ -54,8 +54,8 @@ def out(finished, tmp_path):
 def copied(finished, tmp_path):
     """Without .snakemake/, and with times on disk that say the wrong thing."""
     out = shutil.copytree(finished, tmp_path / "out", ignore=shutil.ignore_patterns(".*"))
-    for path in out.glob("results/*/*.nc"):
-        os.utime(path, (time.time() + 3600,) * 2)
+    for path in out.glob("figures/*"):
+        os.utime(path, (time.time() - 3600,) * 2)
     return out
 
 
@@ -93,6 +93,7 @@ def test_a_stale_file_put_back_is_noticed_though_snakemake_remembers_otherwise(o
     longer = STUDY | {"cost_split": {"horizon": 50}}
     run(out, longer)
     shutil.copy(finished / SPLIT, out / SPLIT)
+    os.utime(out / SPLIT, (time.time() + 3600,) * 2)  # as from a machine whose clock is ahead
     assert f"do not use:\n  {SPLIT}" in run(out, longer, "--dry-run").stderr
     run(out, longer)
     assert xr.load_dataset(out / SPLIT).attrs["horizon"] == 50
@@ -129,12 +130,13 @@ def test_outputs_that_no_longer_belong_are_named_and_nothing_foreign_is_lost(out
     assert xr.load_dataset(out / SPLIT).sizes["t"] == 31
 
 
-@pytest.mark.parametrize("flags", [[], ["--config", "seed=1"]])
-def test_a_refused_study_leaves_earlier_results_untouched(out, flags):
+@pytest.mark.parametrize(("typo", "flags"), [({"horizn": 50}, []), ({}, ["--config", "horizn=50"])])
+def test_a_refused_study_leaves_earlier_results_untouched(out, typo, flags):
     before = written(out)
-    refused = run(out, STUDY | {"horizn": 50}, *flags, check=False)
+    refused = run(out, STUDY | typo, *flags, check=False)
     assert refused.returncode == 1
-    assert refused.stderr.endswith("study.yaml: horizn: unknown key. Did you mean horizon?\n")
+    assert refused.stderr.startswith(f"Error: {out.parent}/study.yaml")
+    assert refused.stderr.endswith(": horizn: unknown key. Did you mean horizon?\n")
     assert refused.stderr.count("\n") == 1
     assert written(out) == before
 

@@ -89,15 +89,14 @@ def test_no_general_minimiser_does_better(seed):
 
 
 def test_the_guard_escapes_the_minimum_that_lqr_leads_to(monkeypatch):
-    """Example 2.2 of the DAREX collection (Abels and Benner, 1999), under red noise."""
-    H = [[4.877, 4.877], [-1.1895, 3.569]]
-    problem = pl.Problem(np.diag([0.9512, 0.9048]), H, [0.005, 0.02], [1e-6 / 3, 3e6])
+    """A cheap action and a dear one can share the work in two ways."""
+    problem = pl.Problem(*pl.random_plant(3, 2, seed=1), Q=1, R=[1e-3, 1e2])
     guarded = pl.optimal_gain(problem, pl.ColoredNoise(2))
     monkeypatch.setattr(gain, "starting_gains", lambda problem: pl.lqr_gain(problem)[None])
     trapped = pl.optimal_gain(problem, pl.ColoredNoise(2))
     assert guarded.converged
     assert trapped.converged
-    assert guarded.cost < trapped.cost * (1 - 1e-4)
+    assert guarded.cost < 0.95 * trapped.cost
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -59,7 +59,7 @@ def test_every_file_describes_itself(everything):
     assert len(paths) == 11
     for dataset in map(xr.load_dataset, paths):
         assert {"G", "H", "Q", "R", "s0_mean", "s0_cov"} <= set(dataset)
-        assert {"title", "horizon", "setting", "stamp"} <= set(dataset.attrs)
+        assert {"title", "horizon", "setting", "seed", "stamp"} <= set(dataset.attrs)
         assert dataset.attrs["format_version"] == 1
         assert f"numpy {np.__version__}" in dataset.attrs["versions"]
         assert "noise" in dataset.attrs or "scheme_noise" in dataset

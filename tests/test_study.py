@@ -141,7 +141,7 @@ def test_names_that_work_as_text(tmp_path, name):
         (f"{CLEAN}horizon: 1e12", "horizon.*limit of 10,000,000"),
         (f"{CLEAN}monte_carlo: {{episodes: 1e12}}", "episodes.*limit of 1,000,000,000"),
         (
-            f"{CLEAN}cost_grid: {{sweep: {{beta: &a {{start: 0, stop: 1, num: 31623}}, sigma: *a}}}}",
+            CLEAN + "cost_grid: {sweep: {beta: &a {start: 0, stop: 1, num: 31623}, sigma: *a}}",
             "grid cells.*limit of 10,000,000",
         ),
         ("systems: {big: {random: {states: 1e6}}}", "states.*limit of 500"),

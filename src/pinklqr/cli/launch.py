@@ -2,8 +2,11 @@
 
 import json
 import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from pinklqr.pipeline.plan import STATE, plan
 from pinklqr.pipeline.provenance import PACKAGE, digest
@@ -29,9 +32,11 @@ def split_arguments(arguments: Sequence[str]) -> tuple[Path, list[str]]:
 
 def snakemake_command(source: Path, out: Path, flags: Sequence[str], slurm: bool) -> list[str]:
     """Checks the study and freezes it with its matrices, so that edits cannot upset the run."""
-    study = read_study([source])
-    if not _has(flags, "--config", "-C"):  # with overrides, the Snakefile's own check is the one
-        plan(study, source)
+    if slurm and not find_spec("snakemake_executor_plugin_slurm"):
+        raise ValueError("--slurm needs a plugin: pip install snakemake-executor-plugin-slurm")
+    overrides, flags = _split_overrides(flags)
+    study = read_study([source], overrides)
+    plan(study, source)
     frozen = study.model_dump(mode="json", exclude_unset=True)
     snapshot = (
         out.absolute() / STATE / "studies" / digest(frozen) / source.with_suffix(".json").name
@@ -49,6 +54,18 @@ def snakemake_command(source: Path, out: Path, flags: Sequence[str], slurm: bool
     elif not _has(flags, "--cores", "-c", "--jobs", "-j", "--profile"):
         command += ["--cores", "all"]
     return command
+
+
+def _split_overrides(flags: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+    """The settings given with --config, read as Snakemake reads them, and the other flags."""
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config", "-C", nargs="*", action="extend")
+    found, others = parser.parse_known_args(flags)
+    if not found.config:
+        return {}, others
+    from snakemake.cli import parse_config
+
+    return parse_config(found.config), others
 
 
 def _has(flags: Sequence[str], *names: str) -> bool:

@@ -66,7 +66,7 @@ def report(out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False) -> N
 
     study, flags = split_arguments(arguments or [])
     command, page = snakemake_command(study, out, flags, slurm), out.absolute() / "report.html"
-    for extra in ([], ["--report", str(page)]):
+    for extra in ([], ["--report", page.name]):
         if status := subprocess.run([*command, *extra], check=False).returncode:
             raise typer.Exit(status)
     print(f"The report is {page}", file=sys.stderr)

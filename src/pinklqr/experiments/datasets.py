@@ -99,8 +99,8 @@ def for_case(dataset: xr.Dataset, case: Case) -> xr.Dataset:
     dataset.attrs |= {"system": case["system"], "setting": describe_setting(case.problem, source)}
     if "random" in case.settings:
         dataset.attrs["random_plant"] = json.dumps(case["random"])
-    if "seed" in case.settings:
-        dataset.attrs["seed"] = storable_seed(case["seed"])
+    # A result that the seed cannot change is not redone when it changes, so it must not name it.
+    dataset.attrs["seed"] = storable_seed(case["seed"]) if "seed" in case.settings else "not used"
     return dataset
 
 

@@ -25,7 +25,7 @@ def run(case: Case) -> xr.Dataset:
         sequences.append(samples[:SEQUENCES_SHOWN].copy())
         sampled.append(np.mean(np.abs(np.fft.rfft(samples)[:, 1:]) ** 2, axis=0) / length)
         exact.append(noise.spectrum(length)[1:, 0])
-    slope, intercept = np.polyfit(np.log(frequency), np.log(sampled).T, 1)
+    slope, intercept = np.transpose([np.polyfit(np.log(frequency), np.log(p), 1) for p in sampled])
     fixed = {k: v for k, v in noise_settings(ColoredNoise(length=length)).items() if k != "beta"}
     return xr.Dataset(
         {

@@ -42,7 +42,7 @@ def current_jobs(jobs: Sequence[Job]) -> set[Job]:
     return current
 
 
-def write_job_files(jobs: Sequence[Job], current: set[Job]) -> None:
+def write_job_files(jobs: Sequence[Job]) -> None:
     """A job's file is its input, so writing it anew is what makes Snakemake redo a stale output."""
     for job in jobs:
         instructions = {
@@ -57,7 +57,7 @@ def write_job_files(jobs: Sequence[Job], current: set[Job]) -> None:
         with atomically(Path(job.file)) as partial:
             partial.write_text(json.dumps(instructions), encoding="utf-8")
         written = Path(job.file).stat().st_mtime
-        for output in map(Path, job.outputs) if job not in current else ():
+        for output in map(Path, job.outputs):
             if output.exists() and output.stat().st_mtime >= written:  # from a clock that ran ahead
                 os.utime(output, (written - 2, written - 2))
     # A job left over from a killed run publishes nothing once its file is gone.

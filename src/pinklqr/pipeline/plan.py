@@ -76,9 +76,7 @@ def plan(study: Study, source: Path) -> list[Job]:
         drawn = [job for job in results if job.rule == experiment]
         if drawn:
             outputs = [f"figures/{figure}.png", f"figures/{figure}.pdf"]
-            size = Size(
-                2.0, BASE_MB + 20 * len(drawn) + max(job.size.megabytes for job in drawn) / 4
-            )
+            size = Size(2.0, result_mb=sum(20 + job.size.result_mb for job in drawn))
             jobs.append(
                 Job(figure, "figure", figure, outputs, inputs=drawn, size=size, layer="figure")
             )
@@ -87,7 +85,8 @@ def plan(study: Study, source: Path) -> list[Job]:
         settings = {"seed": study.seed, "episodes": study.audit.episodes}
         effort = max(1.0, (study.audit.episodes or 0) / 20_000)
         seconds = effort * sum(0.3 + min(job.size.seconds / 20, 60) for job in results)
-        size = Size(seconds, max(job.size.megabytes for job in results) + BASE_MB)
+        working = max(job.size.working_mb for job in results)
+        size = Size(seconds, working, BASE_MB + sum(job.size.result_mb for job in results) / 2)
         outputs = _table_files("audit")
         table = Job("audit", "audit", "", outputs, settings, results, size=size, layer="audit")
         gate = Job(
@@ -127,7 +126,7 @@ def _experiment_jobs(study: Study, experiment: str, system: str, case: Case) -> 
                     wildcards=wildcards | {"part": name},
                 )
             )
-        size = Size(min(size.seconds / 100, 600), size.megabytes)
+        size = Size(min(size.seconds / 100, 600), size.working_mb, size.result_mb)
     output = Path("results", system, f"{experiment}.nc").as_posix()
     action = "merge" if experiment in SPLIT else "experiment"
     whole = Job(

@@ -28,7 +28,7 @@ class Wiring:
             if is_main:  # a cluster job parses the Snakefile again, and must leave the folder alone
                 self._lock = folder.lock()
                 self.current = folder.current_jobs(self.jobs)
-                folder.write_job_files(self.jobs, self.current)
+                folder.write_job_files(self.jobs)
                 atexit.register(self._say_where_things_stand, Path.cwd())
         except (ValueError, OSError) as error:
             sys.exit(f"Error: {error}")
@@ -66,7 +66,7 @@ class Wiring:
 
     def mem_mb(self, rule: str) -> Callable[[Any, int, int], int]:
         def megabytes(wildcards: Any, threads: int, attempt: int) -> int:
-            return ceil(self.job(rule, wildcards).size.megabytes * (threads + 0.5) * attempt)
+            return ceil(1.5 * self.job(rule, wildcards).size.megabytes(threads) * attempt)
 
         return megabytes
 
