@@ -10,7 +10,7 @@ wiring = Wiring(
     flags=workflow.config_settings.config,
     is_main=workflow.is_main_process,
 )
-config.update(wiring.study.model_dump(mode="json", exclude_unset=True))
+config.update(wiring.report_context())
 
 
 report: "workflow/report/workflow.rst"

@@ -74,8 +74,9 @@ def test_awkward_paths_and_names_and_a_report(tmp_path):
     assert f"Figures are in {home}/o u t/figures" in said
     assert (home / "o u t/results/Büro cart/cost_grid.nc").exists()
     report = (home / "o u t/report.html").read_text("utf-8")
-    for words in ("fig4_expected_cost.png", "audit.html", "Riccati", "data:image/png;base64"):
+    for words in ("fig4_expected_cost.png", "audit.html", "Riccati", "data:image/png", "episodes"):
         assert words in report
+    assert "Do not use" not in report
 
 
 def test_a_study_stands_alone_under_plain_snakemake(tmp_path):

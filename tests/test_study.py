@@ -65,7 +65,7 @@ def test_untidy_files_are_the_clean_one(tmp_path, content):
 
 
 def test_numbers_that_yaml_1_1_takes_for_text(tmp_path):
-    found = case(tmp_path, f"{CLEAN}noise: {{sigma: 1e-3, length: 1.0e3}}")
+    found = case(tmp_path, f"{CLEAN}noise: {{kind: Colored, sigma: 1e-3, length: 1.0e3}}")
     assert (found.noise.sigma, found.noise.length) == (0.001, 1000)
 
 
@@ -162,7 +162,7 @@ def test_names_that_work_as_text(tmp_path, name):
         (CLEAN.replace("[1, 0.1]", "[1]"), "systems.cart.G.*rows of equal length"),
         (CLEAN.replace("[[1]]", "{file: gone.npz}"), "systems.cart.R.*gone.npz does not exist"),
         (CLEAN.replace("G:", "A:").replace("H:", "B:"), "`continuous: .*`G: "),
-        (CLEAN.replace("    G", "\tG"), "line 3.*indent with spaces"),
+        (CLEAN.replace("    G", "\tG"), "line 3.*plain spaces"),
         ("systems: {cart: {G: [[2, 0], [0, 0.5]], H: [0, 1]}}", "not stabilisable.*your own K"),
         ("systems: {a: {G: 1, H: 1}, A: {G: 1, H: 1}}", "share one folder"),
         ("systems: {cart: {G: 1}}", "give G and H"),

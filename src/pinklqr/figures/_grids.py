@@ -31,6 +31,10 @@ def centred_scale(values: xr.DataArray) -> Normalize:
     return Normalize(-reach, reach)
 
 
+def has_contours(values: xr.DataArray) -> bool:
+    return values.ndim == 2 and min(values.shape) >= FINE_GRID
+
+
 def draw_grid(
     axes: Axes,
     values: xr.DataArray,
@@ -77,7 +81,7 @@ def _heat_map(axes: Axes, values: xr.DataArray, scale: Normalize, levels: Sequen
     z = values.values.T
     axes.pcolormesh(_edges(x), _edges(y), z, norm=scale, cmap=_colors(scale), rasterized=True)
     levels = [level for level in levels if z.min() < level < z.max()]
-    if levels and min(z.shape) >= FINE_GRID:
+    if levels and has_contours(values):
         axes.contour(x, y, z, levels, colors="white", linewidths=0.5)
     for axis, points in ((axes.xaxis, x), (axes.yaxis, y)):
         if len(points) <= 5 and np.diff(points).min() > np.ptp(points) / 12:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from pinklqr.figures._grids import Mark, draw_grid, shared_scale
+from pinklqr.figures._grids import Mark, draw_grid, has_contours, shared_scale
 from pinklqr.figures._labels import UNTRUSTWORTHY, noise_text
 from pinklqr.figures._style import footnote, system_rows
 
@@ -39,6 +39,8 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             draw_grid(axes, cost, label, scale, marks, axes is across[-1], levels)
             axes.set_title(title)
             axes.label_outer()
+        if has_contours(dataset["cost"]):
+            notes.append("White lines join equal costs.")
         footnote(row, noise, *notes)
     if any(_identity_applies(dataset) for dataset in datasets):
         footnote(figure, IDENTITY)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
 from math import ceil
 from pathlib import Path
+from pprint import pformat
 from typing import Any
 
 from pinklqr.pipeline import folder
@@ -77,23 +78,28 @@ class Wiring:
 
         return minutes
 
+    def report_context(self) -> dict[str, Any]:
+        settings = self.study.model_dump(mode="json", exclude_unset=True)
+        return {
+            "study": pformat(settings, width=60, compact=True, sort_dicts=False),
+            "out_of_date": bool(self._due(self.current)),
+        }
+
+    def _due(self, current: set[Job]) -> list[Job]:
+        return [job for job in self.jobs if job not in current and job.action != "part"]
+
     def on_start(self) -> None:
         for message in folder.set_aside_foreign_files(self.jobs):
             print(message, file=sys.stderr)
-        due = [job for job in self.jobs if job not in self.current and job.action != "part"]
+        due = self._due(self.current)
         minutes = sum(part.size.seconds for job in due for part in (job, *job.parts)) / 60
         if minutes > 2:
             print(f"This is roughly {minutes:,.0f} minutes of work for one core.", file=sys.stderr)
 
     def _say_where_things_stand(self, where: Path) -> None:
         with chdir(where):
-            current = folder.current_jobs(self.jobs)
-            behind = [
-                o
-                for job in self.jobs
-                if job not in current and job.action != "part"
-                for o in job.outputs
-            ]
+            due = self._due(folder.current_jobs(self.jobs))
+            behind = [output for job in due for output in job.outputs]
             stale = [output for output in behind if Path(output).exists()]
             lines = _listed(
                 "No longer part of this study, and left as they are:", folder.orphans(self.jobs)

@@ -65,7 +65,7 @@ def _read_yaml(path: Path) -> dict[Any, Any]:
         if isinstance(error, DuplicateKeyError):
             problem = f"{problem.split(' with value')[0]}. Keep one of them."
         else:
-            problem += ". Check the brackets, and indent with spaces."
+            problem += ". Check the brackets, and use plain spaces, not tabs or no-break spaces."
         raise StudyError(f"{path}, line {mark.line + 1 if mark else 1}: {problem}") from None
 
 

@@ -12,6 +12,10 @@ MOST_SYSTEMS = 40
 MOST_PANELS = 12
 MOST_JOBS = 1000
 
+Kind = Annotated[
+    Literal["colored", "white", "ou", "gaussian", "parameter"],
+    BeforeValidator(lambda kind: str(kind).lower()),
+]
 Horizon = Annotated[int, count(1, limits.HORIZON)]
 Episodes = Annotated[int, count(2, limits.EPISODES)]
 Seed = Annotated[int, count(0)]
@@ -22,7 +26,7 @@ Probability = Annotated[Number, Field(ge=0.5, le=0.999999)]
 class NoiseSettings(Model):
     """An exploration scheme. Keys left out come from the level above, unless its kind differs."""
 
-    kind: Literal["colored", "white", "ou", "gaussian", "parameter"] | None = None
+    kind: Kind | None = None
     """Colored by default."""
     sigma: Matrix | None = None
     """The scale, 1 by default: one number, or one per action."""
