@@ -4,10 +4,12 @@ import atexit
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
+from io import StringIO
 from math import ceil
 from pathlib import Path
-from pprint import pformat
 from typing import Any
+
+from ruamel.yaml import YAML
 
 from pinklqr.pipeline import folder
 from pinklqr.pipeline.plan import Job, plan
@@ -79,11 +81,9 @@ class Wiring:
         return minutes
 
     def report_context(self) -> dict[str, Any]:
-        settings = self.study.model_dump(mode="json", exclude_unset=True)
-        return {
-            "study": pformat(settings, width=60, compact=True, sort_dicts=False),
-            "out_of_date": bool(self._due(self.current)),
-        }
+        settings = StringIO()
+        YAML(typ="safe").dump(self.study.model_dump(mode="json", exclude_unset=True), settings)
+        return {"study": settings.getvalue(), "out_of_date": bool(self._due(self.current))}
 
     def _due(self, current: set[Job]) -> list[Job]:
         return [job for job in self.jobs if job not in current and job.action != "part"]
