@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import pinklqr as pl
 from benchmarks import baselines
 from benchmarks.measure import peak_bytes, row, seconds, timed
-from pinklqr.core.gain import starting_gains
+from pinklqr.core.starts import starting_gains
 
 PLANT = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], 1, 1)
 START = pl.Problem(PLANT.G, PLANT.H, 1, 1, s0_mean=[0.5, 0.5])

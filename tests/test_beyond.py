@@ -177,6 +177,8 @@ def test_edges_interior_optima_and_ties_are_told_apart():
         noise = pl.scale_to_cost(long, LQR, pl.ColoredNoise(beta), inside.budget)
         assert pl.coverage(long, LQR, noise, "states_and_actions") < inside.best.coverage
 
+    assert pl.recommend(cart(s0_mean=1, horizon=100), [-1, -1]).outcome == "edge"
+
     # With s[t+1] = a[t], cost and coverage both depend on the variance alone.
     tie = pl.recommend(pl.Problem(0, 1, 1, 1), 0)
     assert (tie.outcome, tie.sufficient_beta) == ("tie", 0)

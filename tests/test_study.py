@@ -87,6 +87,13 @@ def test_noise_is_inherited_key_by_key_unless_its_kind_changes(tmp_path):
     assert case(tmp_path, study).noise.sigma == 1
 
 
+def test_compared_schemes_are_like_for_like(tmp_path):
+    study = only(noise={"sigma": 0.1, "schedule": [1, 0]}, s0_mean=0, coverage=True)
+    schemes = case(tmp_path, study, "coverage").schemes
+    assert list(schemes) == ["white", "pink", "red", "Ornstein–Uhlenbeck"]
+    assert {(noise.sigma, noise.schedule) for noise in schemes.values()} == {(1, None)}
+
+
 def test_flags_arrive_from_snakemake_as_strings(tmp_path):
     flags = {
         "cost_grid": {"horizon": "50", "sweep": {"beta": ["2", "1", "1.0"]}},
@@ -167,6 +174,8 @@ def test_names_that_work_as_text(tmp_path, name):
         ("systems: {a: {G: 1, H: 1}, A: {G: 1, H: 1}}", "share one folder"),
         ("systems: {cart: {G: 1}}", "give G and H"),
         ("systems: {big: {random: {states: 9}}}\nnoise: {kind: parameter}", "`gain_grid: false`"),
+        (f"{CLEAN}horizon: 1\nrecommendation: true", "recommendation for systems.cart.*singular"),
+        (f"{CLEAN}spectra: {{sweep: {{beta: [16]}}}}", "spectra.*limit of 24"),
         ("", "starts with `systems:`"),
         *[
             (CLEAN.replace("cart", f"'{n}'"), "cannot name")

@@ -8,6 +8,7 @@ from pinklqr.audit.evidence import Evidence, optimality, spread_evenly
 from pinklqr.audit.findings import Finding, agrees, matches_sample, undecided
 from pinklqr.core import additive
 from pinklqr.core.arrays import Array, spectral_radius
+from pinklqr.core.basis import HARMLESS, rounding_error, safe_basis
 from pinklqr.core.batches import Cells, covariance_batches
 from pinklqr.core.cost import cost_or_estimate
 from pinklqr.core.gain import additive_objective
@@ -16,7 +17,7 @@ from pinklqr.core.problem import Problem
 from pinklqr.experiments.datasets import stored_cells, stored_noise
 
 RECOMPUTED_WORK = 2 * 10**7  # (T+1)(n+m)², summed over the cells that are recomputed
-SLOW_CELLS = 5  # recomputed under parameter noise, whose cells share nothing
+SLOW_CELLS = 5  # recomputed where cells cannot be batched
 
 
 def spectra(found: Evidence) -> Iterator[Finding]:
@@ -84,12 +85,15 @@ def _recomputed(check: str, problem: Problem, K: Array, cells: Cells, stored: Ar
 def gain_grid(found: Evidence) -> Iterator[Finding]:
     problem, cells = found.problem, stored_cells(found.dataset)
     gains, cost = found["gain"].reshape(-1, *problem.mask.shape), found["cost"].ravel()
-    is_additive = isinstance(cells.shapes[0], AdditiveNoise)
-    chosen = spread_evenly(len(cells), _affordable(problem) if is_additive else SLOW_CELLS)
+    radius = spectral_radius(problem.G - problem.H @ gains @ problem.outputs)
+    chosen = spread_evenly(len(cells), _affordable(problem))
+    error = rounding_error(problem, gains[chosen] @ problem.outputs, problem.steps)
+    batched = isinstance(cells.shapes[0], AdditiveNoise) and error.max() <= HARMLESS
+    chosen = chosen if batched else spread_evenly(len(cells), SLOW_CELLS)
     checked = cells.take(chosen)
 
     def cost_of(K: Array) -> Array:
-        if not is_additive:
+        if not batched:
             costs = [cost_or_estimate(problem, gain, checked.noise(i)) for i, gain in enumerate(K)]
             return np.array([cost.total for cost in costs])
         totals = np.empty(len(K))
@@ -102,7 +106,6 @@ def gain_grid(found: Evidence) -> Iterator[Finding]:
 
     yield agrees("cost against that of the stored gain", cost[chosen], cost_of(gains[chosen]))
     yield from optimality("gain", gains[chosen], found["converged"].ravel()[chosen], cost_of)
-    radius = spectral_radius(problem.G - problem.H @ gains @ problem.outputs)
     yield agrees(
         "spectral radius against the stored gain", found["spectral_radius"].ravel(), radius
     )
@@ -121,7 +124,8 @@ def cost_split(found: Evidence) -> Iterator[Finding]:
     yield agrees("cost per step against the sum of its terms", found["per_step"], summed, size)
     yield agrees("cost against the sum over steps", found["cost"], summed.sum())
 
-    gain = problem.state_gain(K)
+    basis = safe_basis(problem, K)
+    problem, gain = basis.problem, basis.gain
     C, W = problem.G - problem.H @ gain, problem.Q + gain.T @ problem.R @ gain
     moment, plain = problem.s0_moment, []
     for weight in problem.step_weights[:10_000]:

@@ -20,6 +20,8 @@ from pinklqr.core.stacks import (
     zeros,
 )
 
+CANCELLATION = 1e9
+
 
 def driven_moments(loop: Loop, covariance: Covariance) -> Moments:
     """E[x xᵀ], X and D for a batch of one."""
@@ -80,7 +82,10 @@ def evaluate(loop: Loop, covariance: Covariance) -> Evaluation:
 
     gradient = summed(L, M) + summed(U, X.mT)
     gradient += matmul(problem.H.T, summed(mu[:, 1:], h[:, :-1].mT))
-    through_state = trace(loop.W[:, 0], _discounted_sum(weights, M))
+    summed_M = _discounted_sum(weights, M)
+    through_state = trace(loop.W[:, 0], summed_M)
+    # Where the terms cancel down to rounding, a spuriously low cost must not lure the search.
+    through_state[trace(abs(loop.W[:, 0]), abs(summed_M)) > CANCELLATION * through_state] = np.inf
     cross = -2 * trace(loop.RK[:, 0].mT, _discounted_sum(weights, X))
     return Evaluation(through_state + cross, through_state, -2 * gradient, *loop.metrics(U, M))
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr.core import additive, multiplicative
 from pinklqr.core.arrays import Array
+from pinklqr.core.basis import safe_basis
 from pinklqr.core.batches import Cells, single, stacked_shapes
 from pinklqr.core.loop import Loop, require_finite
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
@@ -103,8 +104,8 @@ def cost_or_estimate(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
     """`expected_cost`, for callers that report `exact` themselves."""
     single(noise)
     noise.check(problem)
-    gain = problem.state_gain(K)
-    loop = Loop(problem, gain[None])
+    basis = safe_basis(problem, K)
+    loop = Loop(basis.problem, basis.gain[None])
     noise_free = loop.noise_free_cost()[0]
     if isinstance(noise, AdditiveNoise):
         x = additive.driven_moments(loop, noise.covariance_over(problem))
@@ -117,9 +118,8 @@ def cost_or_estimate(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
         cost = Cost({"noise_free": noise_free, "excess": np.sum([*terms.values()], 0), **terms})
     elif is_exact(problem, noise):
         assert isinstance(noise, ParameterNoise)
-        total = multiplicative.step_costs(
-            problem, gain, multiplicative.moments(problem, gain, noise)
-        )
+        second = multiplicative.moments(basis.problem, basis.gain, noise)
+        total = multiplicative.step_costs(basis.problem, basis.gain, second)
         excess = total - noise_free if noise.scale.any() else np.zeros_like(total)
         cost = Cost({"noise_free": noise_free, "excess": excess})
     else:
@@ -159,7 +159,8 @@ class CellCosts:
 
 @np.errstate(over="ignore", invalid="ignore")
 def cell_costs(problem: Problem, K: ArrayLike, cells: Cells) -> CellCosts:
-    loop = Loop(problem, problem.state_gain(K)[None])
+    basis = safe_basis(problem, K)
+    loop = Loop(basis.problem, basis.gain[None])
     noise_free = float(loop.noise_free_cost().sum())
     first = cells.shapes[0]
     if not isinstance(first, AdditiveNoise):
@@ -180,12 +181,12 @@ def cell_costs(problem: Problem, K: ArrayLike, cells: Cells) -> CellCosts:
 @np.errstate(over="ignore", invalid="ignore")
 def expected_trajectory(problem: Problem, K: ArrayLike, noise: Noise | None = None) -> Array:
     """E[s[t]], (T+1, n). It is Cᵗ E[s0] under any additive noise: the paper's Q1."""
-    gain = problem.state_gain(K)
+    basis = safe_basis(problem, K)
     if isinstance(noise, ParameterNoise) and problem.s0_mean.any():
         multiplicative.require_affordable(problem, noise, "The expected trajectory")
-        mean = multiplicative.means(problem, gain, noise)[0]
+        mean = multiplicative.means(basis.problem, basis.gain, noise)[0]
     else:
-        C = Loop(problem, gain[None]).C
-        mean = powers(matmul, C, problem.s0_mean[:, None], problem.steps)[0, ..., 0]
+        C = Loop(basis.problem, basis.gain[None]).C
+        mean = powers(matmul, C, basis.problem.s0_mean[:, None], problem.steps)[0, ..., 0]
     require_finite(mean)
-    return mean
+    return mean @ basis.to_states.T

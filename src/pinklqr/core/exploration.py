@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr.core import additive, multiplicative
 from pinklqr.core.arrays import Array, unit_diagonal
+from pinklqr.core.basis import safe_basis
 from pinklqr.core.cost import is_exact
 from pinklqr.core.loop import Loop, Moments, require_finite
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
@@ -40,7 +41,8 @@ def covariances(problem: Problem, K: ArrayLike, noise: Noise, part: Part = "whol
     if part not in ("noise", "whole"):
         raise ValueError(f'part must be "noise" or "whole", not {part!r}.')
     noise.check(problem)
-    gain, n = problem.state_gain(K), problem.states
+    basis = safe_basis(problem, K)
+    problem, gain, n = basis.problem, basis.gain, problem.states
     if isinstance(noise, AdditiveNoise):
         loop = Loop(problem, gain[None])
         S, X, D = additive.driven_moments(loop, noise.covariance_over(problem))
@@ -50,7 +52,7 @@ def covariances(problem: Problem, K: ArrayLike, noise: Noise, part: Part = "whol
         assert isinstance(noise, ParameterNoise)
         S, X, D = _multiplicative_covariances(problem, gain, noise, part)
     # (s, a) is a linear map of (s, ε).
-    onto = np.block([[np.eye(n), np.zeros_like(problem.H)], [-gain, np.eye(problem.actions)]])
+    onto = np.block([[basis.to_states, np.zeros_like(problem.H)], [-gain, np.eye(problem.actions)]])
     joint = onto @ np.block([[S, X], [X.mT, D]]) @ onto.T
     require_finite(joint)
     return Covariances(joint, joint[:, :n, :n], joint[:, n:, n:])
@@ -62,17 +64,13 @@ def _multiplicative_covariances(
     """From a plant with the state (d, s°): s° is the noise-free path and d = s − s°."""
     n, m = problem.H.shape
     C, zero, identity = problem.G - problem.H @ K, np.zeros((n, n)), np.eye(n)
-    twin = Problem(
+    twin = problem.unchecked(
         G=np.block([[C, zero], [zero, C]]),
         H=np.pad(problem.H, ((0, n), (0, 0))),
-        Q=0,
-        R=1,
-        horizon=problem.horizon,
+        Q=np.zeros((2 * n, 2 * n)),
         s0_mean=np.pad(problem.s0_mean, (n, 0)),
         s0_cov=np.pad(problem.s0_cov, (n, 0)),
-        action_scale=problem.action_scale,
         outputs=np.hstack([problem.outputs] * 2),
-        mask=problem.mask,
     )
     multiplicative.require_affordable(problem, noise, "The covariance")
     open_loop = np.zeros((m, 2 * n))
@@ -119,7 +117,8 @@ def noise_power(problem: Problem, K: ArrayLike, noise: Noise) -> float:
         return float(noise.covariance_over(problem).variance().mean())
     assert isinstance(noise, ParameterNoise)
     if is_exact(problem, noise):
-        D = multiplicative.moments(problem, gain, noise).noise
+        basis = safe_basis(problem, K)
+        D = multiplicative.moments(basis.problem, basis.gain, noise).noise
         power = np.diagonal(D, axis1=1, axis2=2).mean()
     else:
         _, block = next(blocks(problem, noise, min(4096, 1 + 10**7 // problem.steps // gain.size)))

@@ -1,21 +1,25 @@
 """The best constant gain under noise."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pinklqr.core import additive, limits, multiplicative
 from pinklqr.core.arrays import Array, Indices, spectral_radius
-from pinklqr.core.batches import Cells, batch_size, covariance_batches, single
+from pinklqr.core.basis import ACCEPTABLE, HARMLESS, rounding_error, safe_basis
+from pinklqr.core.batches import BATCH_NUMBERS, Cells, batch_size, covariance_batches, single
+from pinklqr.core.cost import cost_or_estimate
 from pinklqr.core.covariance import Covariance
 from pinklqr.core.loop import Evaluation, Loop, require_finite
-from pinklqr.core.lqr import STABILITY_MARGIN, riccati_gain, stabilising_gain
-from pinklqr.core.minimize import Objective, Searches, minimize, regularised_inverse
+from pinklqr.core.lqr import is_stable
+from pinklqr.core.minimize import Objective, Searches, minimize
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
 from pinklqr.core.problem import Problem
 from pinklqr.core.stacks import TINY
+from pinklqr.core.starts import starting_gains
 
 SCOUTED = 1e-7  # how far a scout descends, on the scale of minimize.SETTLED
 
@@ -59,10 +63,6 @@ class CellGains:
         )
 
 
-def is_stable(radius: Array | float) -> NDArray[np.bool_]:
-    return np.asarray(radius) < 1 - STABILITY_MARGIN
-
-
 def optimal_gain(problem: Problem, noise: Noise) -> OptimalGain:
     """argmin_K E[J], by BFGS on exact gradients from each of `starting_gains`."""
     return cell_gains(problem, single(noise)).cell(0)
@@ -81,9 +81,36 @@ def cell_gains(problem: Problem, cells: Cells) -> CellGains:
     first = cells.shapes[0]
     check_optimisable(problem, first)
     starts = starting_gains(problem)
-    if not isinstance(first, AdditiveNoise):
-        return _multiplicative_gains(problem, cells, starts)
+    if isinstance(first, AdditiveNoise):
+        found = in_safe_basis(problem, starts, partial(_additive_gains, cells), problem.steps)
+    else:
+        # Parameter noise acts on the user's own entries of the gain, so those stay as they are.
+        found = _multiplicative_gains(safe_basis(problem, starts[0]).problem, cells, starts)
 
+    # The coordinates suit the first start. A search may have ended where they do not.
+    size = max(1, BATCH_NUMBERS // (6 * problem.states**2))
+    for batch in np.array_split(np.arange(len(cells)), -(-len(cells) // size)):
+        error = rounding_error(problem, found.gain[batch] @ problem.outputs, problem.steps)
+        for cell in batch[error > HARMLESS]:
+            cost = cost_or_estimate(problem, found.gain[cell], cells.noise(cell)).total
+            found.converged[cell] &= abs(found.cost[cell] - cost) <= ACCEPTABLE * cost
+            found.cost[cell] = cost
+    return found
+
+
+def in_safe_basis(
+    problem: Problem, starts: Array, solve: Callable[[Problem, Array], CellGains], steps: int
+) -> CellGains:
+    """`solve` in coordinates that suit the first start, with its gains brought back."""
+    basis = safe_basis(problem, starts[0], steps)
+    if basis.problem is problem or problem.is_structured:
+        return solve(basis.problem, starts)
+    found = solve(basis.problem.unchecked(outputs=problem.outputs), starts @ basis.to_states)
+    return replace(found, gain=found.gain @ basis.from_states)
+
+
+def _additive_gains(cells: Cells, problem: Problem, starts: Array) -> CellGains:
+    first = cells.shapes[0]
     count = len(cells)
     found = CellGains(
         np.empty((count, *problem.mask.shape)),
@@ -179,47 +206,3 @@ def _structured(problem: Problem, objective: StateObjective) -> Objective:
         return found._replace(gradient=found.gradient @ E.T, state_metric=metric)
 
     return structured if problem.is_structured else objective
-
-
-def starting_gains(problem: Problem) -> Array:
-    """The guard against local minima, (starts, m, p). Each start is the same in any units.
-
-    They are the LQR gain, no feedback, and the LQR gain for 100 Q. Several actions can share the
-    work in several ways, which is where most local minima come from, so they get four more.
-    """
-    lqr = _riccati_start(problem, 1.0)
-    starts = [lqr, 0 * lqr, _riccati_start(problem, 1e2)]
-    if problem.actions > 1 or problem.is_structured:
-        starts += [lqr / 2, lqr / 4, _riccati_start(problem, 1e-2), _riccati_start(problem, 1e4)]
-    if problem.is_structured:
-        starts = [_closest_structured(problem, K, lqr) for K in starts]
-    return np.array(starts)
-
-
-def _riccati_start(problem: Problem, state_weight: float) -> Array:
-    """The LQR gain for a scaled Q or, where none exists, the first gain of a finite horizon."""
-    root = np.sqrt(problem.discount)
-    G, H, Q, R = root * problem.G, root * problem.H, state_weight * problem.Q, problem.R
-    K = stabilising_gain(G, H, Q, R)
-    if K is not None:
-        return K
-    P = Q
-    for _ in range(min(problem.horizon, 100)):
-        K = riccati_gain(G, H, R, P)
-        P = Q + K.T @ R @ K + (G - H @ K).T @ P @ (G - H @ K)
-    return np.nan_to_num(np.asarray(K))
-
-
-def _closest_structured(problem: Problem, K: Array, lqr: Array) -> Array:
-    """The structured gain whose actions best match K's on the states that the LQR loop visits."""
-    loop = Loop(problem, lqr[None])
-    pushed = problem.H @ np.linalg.solve(problem.R, problem.H.T)
-    steps = min(problem.steps, 1000)
-    M = loop.free_moments(problem.s0_moment if problem.s0_moment.any() else pushed, steps)[0].sum(0)
-    closest = np.zeros(problem.mask.shape)
-    if np.isfinite(M).all():
-        for row, free in enumerate(problem.mask.astype(bool)):
-            E = problem.outputs[free]
-            if len(E):
-                closest[row, free] = K[row] @ M @ E.T @ regularised_inverse(E @ M @ E.T)
-    return closest

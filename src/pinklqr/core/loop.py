@@ -84,6 +84,6 @@ class Loop:
 def require_finite(*values: Array | float) -> None:
     if not all(np.isfinite(value).all() for value in values):
         raise ValueError(
-            "The loop overflows within the horizon: its state passes the largest floating-point "
-            "number. Use a stabilising gain, less noise or a shorter horizon."
+            "The loop overflows within the horizon: its cost, or the square of that, is too large "
+            "for floating point. Use a stabilising gain, less noise or a shorter horizon."
         )

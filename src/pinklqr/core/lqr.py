@@ -1,8 +1,10 @@
 """The infinite-horizon LQR gain."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pinklqr.core.arrays import Array, spectral_radius
+from pinklqr.core.basis import safe_basis
 from pinklqr.core.problem import Problem
 
 STABILITY_MARGIN = 1e-12  # an eigenvalue closer to the unit circle cannot be told from one on it
@@ -18,8 +20,7 @@ def lqr_gain(problem: Problem) -> Array:
             "The LQR gain needs the whole state, but this gain has a fixed structure. "
             "Give K, or use optimal_gain."
         )
-    root = np.sqrt(problem.discount)
-    K = stabilising_gain(root * problem.G, root * problem.H, problem.Q, problem.R)
+    K = stabilising_gain(problem)
     if K is None:
         raise ValueError(
             "There is no stabilising LQR gain: (G, H) is not stabilisable, or Q ignores a mode on "
@@ -28,26 +29,43 @@ def lqr_gain(problem: Problem) -> Array:
     return K
 
 
-def stabilising_gain(G: Array, H: Array, Q: Array, R: Array) -> Array | None:
-    """The undiscounted LQR gain, or None where it would not be stable."""
+def stabilising_gain(problem: Problem) -> Array | None:
+    """The LQR gain on the whole state, or None where it would not be stable."""
     from scipy.linalg import solve_discrete_are
 
+    root, n = np.sqrt(problem.discount), problem.states
     size = np.abs(
-        R
-    ).max()  # the gain does not depend on the unit of cost, but SciPy's accuracy does
-    Q, R = Q / size, R / size
+        problem.R
+    ).max()  # the gain ignores the unit of cost, but SciPy's accuracy does not
+    G, H, Q, R = root * problem.G, root * problem.H, problem.Q / size, problem.R / size
     try:
         with np.errstate(all="ignore"):
-            P = solve_discrete_are(G, H, Q, R)
-        # Newton steps (Hewer's iteration) restore the digits lost on a badly scaled plant.
-        for _ in range(3):
-            K = riccati_gain(G, H, R, P)
-            if not spectral_radius(G - H @ K) < 1 - STABILITY_MARGIN:
-                return None
-            P = lyapunov((G - H @ K).T, Q + K.T @ R @ K)
+            K = riccati_gain(G, H, R, solve_discrete_are(G, H, Q, R))
+        radius = float(spectral_radius(G - H @ K))
     except (np.linalg.LinAlgError, ValueError):
         return None
-    return K
+    if not is_stable(radius):
+        return None
+
+    # Newton steps (Hewer's iteration) restore the digits lost on a badly scaled plant.
+    basis = safe_basis(Problem(G, H, 0, R, 1).unchecked(Q=Q), K, settling_steps(n, radius))
+    G, H, Q, K = basis.problem.G, basis.problem.H, basis.problem.Q, basis.gain
+    for _ in range(50):
+        previous, K = K, riccati_gain(G, H, R, lyapunov((G - H @ K).T, Q + K.T @ R @ K))
+        if not is_stable(spectral_radius(G - H @ K)):
+            return None
+        if (np.abs(K - previous) <= 1e-9 * np.abs(K).max(axis=0)).all():
+            break
+    return K @ basis.from_states
+
+
+def is_stable(radius: Array | float) -> NDArray[np.bool_]:
+    return np.asarray(radius) < 1 - STABILITY_MARGIN
+
+
+def settling_steps(states: int, radius: float) -> int:
+    """By when a stable loop has forgotten its past: radiusᵏ < e⁻⁸⁰."""
+    return 10 * states + int(80 / (1 - radius))
 
 
 def riccati_gain(G: Array, H: Array, R: Array, P: Array) -> Array:

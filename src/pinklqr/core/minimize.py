@@ -77,6 +77,11 @@ def minimize(
     smallest = np.where(np.isfinite(now.cost), now.size, np.inf).reshape(cells, tries).min(axis=1)
     alive = np.isfinite(now.cost) & (now.size <= HOPELESS * smallest.repeat(tries))
     lanes = np.flatnonzero(alive)
+    # A part of the cost that no gain can change must not loosen the tolerances.
+    movable = np.zeros(len(gain))
+    movable[lanes] = _squared_norm(gain[lanes], now, lanes) / now.size[lanes]
+    movable = np.nan_to_num(movable).reshape(cells, tries).max(axis=1).repeat(tries)
+    movable = np.where(movable > 0, np.minimum(10 * movable, 1), 1)
     inverse = np.zeros((len(gain), mask.size, mask.size))
     if starts.inverse is None:
         inverse[lanes] = _inverse_metric(now, lanes, mask)
@@ -91,8 +96,10 @@ def minimize(
         direction = -_apply(inverse[lanes], gradient)
         decrease[lanes] = -_dot(gradient, direction)
         if tries > 1:
-            alive[lanes] = ~_in_better_basin(gain, now, lanes, tries)
-        going = (np.abs(decrease[lanes]) > settled * now.size[lanes]) & (restarts[lanes] < 4)
+            alive[lanes] = ~_in_better_basin(gain, now, lanes, tries, SAME_BASIN * movable[lanes])
+        going = (np.abs(decrease[lanes]) > settled * (movable * now.size)[lanes]) & (
+            restarts[lanes] < 4
+        )
         going &= alive[lanes]
         lanes, gradient, direction = lanes[going], gradient[going], direction[going]
         if not len(lanes):
@@ -132,7 +139,7 @@ def minimize(
     cost = np.where(alive, now.cost, np.inf).reshape(cells, tries)
     margin = TIE * now.size.reshape(cells, tries)
     close = np.isfinite(cost) & (cost <= cost.min(axis=1, keepdims=True) + margin)
-    converged = (np.abs(decrease) <= CONVERGED * now.size).reshape(cells, tries)
+    converged = (np.abs(decrease) <= CONVERGED * movable * now.size).reshape(cells, tries)
     best = np.arange(cells) * tries + np.argmax(close * (1 + converged), axis=1)
     ended = Searches(
         gain.reshape(starts.gain.shape),
@@ -184,10 +191,16 @@ def _bfgs(inverse: Array, step: Array, change: Array, slope: Array) -> Array:
     return inverse
 
 
-def _in_better_basin(gain: Array, now: Evaluation, lanes: Indices, tries: int) -> NDArray[np.bool_]:
+def _squared_norm(change: Array, now: Evaluation, lanes: Indices) -> Array:
+    """Roughly what such a change of gain adds to the cost at a minimum."""
+    weighted = now.action_metric[lanes] @ change @ now.state_metric[lanes]
+    return np.einsum("lij,lij->l", weighted, change)
+
+
+def _in_better_basin(
+    gain: Array, now: Evaluation, lanes: Indices, tries: int, near: Array
+) -> NDArray[np.bool_]:
     first = lanes // tries * tries
     leader = first + now.cost[first[:, None] + np.arange(tries)].argmin(axis=1)
-    apart = gain[lanes] - gain[leader]
-    weighted = now.action_metric[leader] @ apart @ now.state_metric[leader]
-    distance = np.einsum("lij,lij->l", weighted, apart)
-    return (lanes != leader) & (distance <= SAME_BASIN * now.size[leader])
+    distance = _squared_norm(gain[lanes] - gain[leader], now, leader)
+    return (lanes != leader) & (distance <= near * now.size[leader])

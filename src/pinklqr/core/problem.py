@@ -1,5 +1,6 @@
 """The linear-quadratic problem."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -110,6 +111,12 @@ class Problem:
         if dt is None:
             raise ValueError("system is not discrete. Give dt, the time that an action is held.")
         return cls(*discretise(system.A, system.B, dt), Q, R, **settings)
+
+    def unchecked(self, **arrays: Array) -> Self:
+        """A copy with these fields replaced, for arrays derived from ones that were checked."""
+        derived = copy(self)
+        vars(derived).update(arrays)
+        return derived
 
     @property
     def states(self) -> int:

@@ -128,9 +128,10 @@ def recommend(
     top = int(values.argmax())
     around = betas[max(top - 1, 0)], betas[min(top + 1, len(betas) - 1)]
     refined = minimize_scalar(lambda beta: -colored(beta).coverage, bounds=around)
-    beta = round(float(refined.x), 3) if -refined.fun > values[top] else float(betas[top])
-    beta = min(max(beta, low), high)
+    beta = min(max(round(float(refined.x), 3), low), high)
     best = colored(beta)
+    if best.coverage <= values[top]:
+        beta, best = float(betas[top]), curve[top]
 
     dimensions = problem.states + (0 if of == "states" else problem.actions)
     benefit = best.coverage - values.min()

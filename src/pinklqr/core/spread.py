@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr.core import limits, multiplicative
 from pinklqr.core.arrays import Array, as_number
+from pinklqr.core.basis import safe_basis
 from pinklqr.core.cost import cost_or_estimate
 from pinklqr.core.loop import Loop, require_finite
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
@@ -35,7 +36,8 @@ def cost_std(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     is a mixture of such Gaussians, which the law of total variance combines.
     """
     check_spread(problem, noise)
-    gain = problem.state_gain(K)
+    basis = safe_basis(problem, K)
+    problem, gain = basis.problem, basis.gain
     if isinstance(noise, ParameterNoise):
         variance = multiplicative.cost_variance(problem, gain, noise)
     else:

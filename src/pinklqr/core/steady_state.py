@@ -1,27 +1,31 @@
 """The cost per step in the long run, and the gain that minimises it. Neither is discounted."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr.core import limits, multiplicative
 from pinklqr.core.arrays import Array, Indices, spectral_radius
+from pinklqr.core.basis import ACCEPTABLE, safe_basis
 from pinklqr.core.gain import (
+    CellGains,
     OptimalGain,
     check_optimisable,
     fresh,
-    is_stable,
+    in_safe_basis,
     search,
-    starting_gains,
 )
-from pinklqr.core.loop import Evaluation, Loop
-from pinklqr.core.lqr import lyapunov, stabilising_gain
+from pinklqr.core.loop import Evaluation, Loop, require_finite
+from pinklqr.core.lqr import is_stable, lyapunov, settling_steps, stabilising_gain
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
 from pinklqr.core.problem import Problem
 from pinklqr.core.stacks import matmul, recur_backward
+from pinklqr.core.starts import starting_gains
 
 LAG_NUMBERS = 2 * 10**7  # lags × n × m
+SEARCH_LAGS = 20_000
 
 
 def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
@@ -30,7 +34,14 @@ def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     X = Σ_k Cᵏ⁻¹ H r(k) and S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ. Parameter noise vanishes with
     the state, so its long-run cost is zero wherever it is finite.
     """
-    gain = problem.state_gain(K)
+    radius = float(spectral_radius(problem.G - problem.H @ problem.state_gain(K)))
+    if not is_stable(radius):
+        raise ValueError(
+            f"The loop has spectral radius {radius:.6g}, so there is no steady state. "
+            "Use a stabilising gain."
+        )
+    basis = safe_basis(replace(problem, discount=1.0), K, settling_steps(problem.states, radius))
+    problem, gain = basis.problem, basis.gain
     if isinstance(noise, ParameterNoise):
         with np.errstate(all="ignore"):
             growth = multiplicative.mean_square_growth(problem, gain, noise)
@@ -41,13 +52,6 @@ def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
             )
         return 0.0
     assert isinstance(noise, AdditiveNoise)
-    direct = _direct(problem, noise)
-    radius = float(spectral_radius(problem.G - problem.H @ gain))
-    if not is_stable(radius):
-        raise ValueError(
-            f"The loop has spectral radius {radius:.6g}, so there is no steady state. "
-            "Use a stabilising gain."
-        )
     lags = _lags(problem, noise, radius)
     limits.require(
         "(lags that matter) × states × actions",
@@ -55,45 +59,66 @@ def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
         LAG_NUMBERS,
         "Both the loop and the noise forget too slowly; shorten the noise's memory.",
     )
-    return direct + float(_evaluate(problem, gain, lags).cost[0])
+    cost = _direct(problem, noise) + float(_evaluate(problem, gain, lags).cost[0])
+    require_finite(cost)
+    return cost
 
 
 @np.errstate(all="ignore")
-def optimal_average_gain(problem: Problem, noise: Noise) -> OptimalGain:
-    """argmin_K `average_cost` over stable gains. For white noise it is the LQR gain."""
+def optimal_average_gain(
+    problem: Problem, noise: Noise, start: ArrayLike | None = None
+) -> OptimalGain:
+    """argmin_K `average_cost` over stable gains. For white noise it is the LQR gain.
+
+    `start` is one more gain to search from, which helps where stable gains are hard to find.
+    """
     if not isinstance(noise, AdditiveNoise):
         raise ValueError(
             "Under parameter noise every gain that is stable in mean square has long-run cost "
             "zero, so none is best. Use optimal_gain."
         )
     check_optimisable(problem, noise)
-    direct = _direct(problem, noise)
+    problem = replace(problem, discount=1.0, horizon=100)
+    starts = list(starting_gains(problem))
+    if start is not None:
+        problem.state_gain(start)
+        starts.append(np.reshape(start, problem.mask.shape))
+    if not problem.is_structured:
+        # Where Q ignores a marginal mode no LQR start is stable, though stable gains exist.
+        fallback = stabilising_gain(replace(problem, Q=np.eye(problem.states)))
+        starts += [] if fallback is None else [fallback]
+    radii = spectral_radius(problem.G - problem.H @ starts @ problem.outputs)
+    if not is_stable(radii).any():
+        raise ValueError("No stable gain of this structure was found to start from. Give one.")
+    radius = float(radii[is_stable(radii)][0])
+    # Noise with no power at some frequency draws a pole towards the unit circle, without end.
+    most_lags = max(SEARCH_LAGS, 2 * len(_lags(problem, noise, radius)))
+
+    solve = partial(_search, noise, min(most_lags, LAG_NUMBERS // problem.H.size))
+    stable = np.array(starts)[is_stable(radii)]
+    best = in_safe_basis(problem, stable, solve, settling_steps(problem.states, radius)).cell(0)
+    cost = average_cost(problem, best.gain, noise)
+    agrees = abs(best.cost + _direct(problem, noise) - cost) <= ACCEPTABLE * cost
+    return replace(best, cost=cost, converged=best.converged and agrees)
+
+
+def _search(noise: AdditiveNoise, most_lags: int, problem: Problem, starts: Array) -> CellGains:
     n, m = problem.H.shape
     refused = Evaluation(*(np.full((1, *s), np.inf) for s in [(), (), (m, n), (m, m), (n, n)]))
+    r = noise.steady_state(problem, most_lags + 1)
 
     def one(K: Array) -> Evaluation:
         C = problem.G - problem.H @ K
         radius = float(spectral_radius(C)) if np.isfinite(C).all() else np.inf
         if not is_stable(radius):
             return refused
-        lags = _lags(problem, noise, radius)
-        return _evaluate(problem, K, lags) if len(lags) * n * m <= LAG_NUMBERS else refused
+        lags = r[: settling_steps(n, radius)]
+        return _evaluate(problem, K, lags) if len(lags) <= most_lags else refused
 
     def objective(K: Array, _: Indices) -> Evaluation:
         return Evaluation(*map(np.concatenate, zip(*map(one, K), strict=True)))
 
-    starts = starting_gains(replace(problem, discount=1.0, horizon=100))
-    if not problem.is_structured:
-        # Where Q ignores a marginal mode no LQR start is stable, though stable gains exist.
-        fallback = stabilising_gain(problem.G, problem.H, np.eye(n), np.eye(m))
-        starts = starts if fallback is None else np.concatenate([starts, fallback[None]])
-    if all(one(K @ problem.outputs) is refused for K in starts):
-        raise ValueError(
-            "No stable gain was found to start from: the plant is not stabilisable with this "
-            "structure, or the loop and the noise both forget too slowly."
-        )
-    best = search(problem, objective, fresh(starts, 1)).cell(0)
-    return replace(best, cost=best.cost + direct)
+    return search(problem, objective, fresh(starts, 1))
 
 
 def _direct(problem: Problem, noise: AdditiveNoise) -> float:
@@ -101,8 +126,8 @@ def _direct(problem: Problem, noise: AdditiveNoise) -> float:
 
 
 def _lags(problem: Problem, noise: AdditiveNoise, radius: float) -> Array:
-    """r(k), (lags, m), until the noise or the loop (radiusᵏ < e⁻⁸⁰) has forgotten."""
-    forgotten = 10 * problem.states + int(80 / (1 - radius))
+    """r(k), (lags, m), until the noise or the loop has forgotten."""
+    forgotten = settling_steps(problem.states, radius)
     return noise.steady_state(problem, min(forgotten, LAG_NUMBERS // problem.H.size + 1))
 
 

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from pinklqr.core.arrays import Array, Indices
 from pinklqr.core.batches import Cells, as_axis, sweep
 from pinklqr.core.cost import cell_costs
-from pinklqr.core.gain import CellGains, cell_gains, is_stable, optimal_gain
+from pinklqr.core.gain import CellGains, cell_gains, optimal_gain
+from pinklqr.core.lqr import is_stable
 from pinklqr.core.noise import Noise, WhiteNoise
 from pinklqr.core.problem import Problem
 from pinklqr.experiments.case import Case

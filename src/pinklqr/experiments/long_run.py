@@ -15,7 +15,7 @@ def run(case: Case) -> xr.Dataset:
     problem, dims = case.problem, gain_dims(case.problem)
     horizons = np.array(case["horizons"])
     models = list(case.schemes.values())
-    limits = [optimal_average_gain(problem, noise) for noise in models]
+    limits = [optimal_average_gain(problem, noise, start=case.K) for noise in models]
     finite = [[optimal_gain(replace(problem, horizon=T), n) for T in horizons] for n in models]
 
     def over_horizons(field: str) -> np.ndarray:

@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from pinklqr.figures._style import BLUE, DIVERGING, SEQUENTIAL, log_axis
 
+MOST_TICKS = 6
 FINE_GRID = 8  # contours need this many points on each axis
 WIDE_RANGE = 1e3  # from this ratio of largest to smallest value, the scale is logarithmic
 
@@ -61,7 +62,8 @@ def draw_grid(
         axes.bar_label(axes.bar([0], [float(values)], color=BLUE), fmt="%.6g")
         axes.set(ylabel=label, xticks=[], xlim=(-1.5, 1.5), ymargin=0.15)
 
-    position = np.meshgrid(*across, indexing="ij") or [np.zeros(())]
+    placed = [_positions(axis.values) if values.ndim == 2 else axis.values for axis in across]
+    position = np.meshgrid(*placed, indexing="ij") or [np.zeros(())]
     x, y = (*position, values.values)[:2]
     size = np.clip(90 / max(values.shape, default=1), 1.5, 5)
     style = {"markersize": size, "mec": "black", "mfc": "white", "mew": size / 6}
@@ -77,15 +79,17 @@ def _colors(scale: Normalize) -> str:
 
 
 def _heat_map(axes: Axes, values: xr.DataArray, scale: Normalize, levels: Sequence[float]) -> None:
-    x, y = (values[name].values for name in values.dims)
+    points = [values[name].values for name in values.dims]
+    x, y = map(_positions, points)
     z = values.values.T
-    axes.pcolormesh(_edges(x), _edges(y), z, norm=scale, cmap=_colors(scale), rasterized=True)
+    axes.pcolormesh(x, y, z, norm=scale, cmap=_colors(scale), shading="nearest", rasterized=True)
     levels = [level for level in levels if z.min() < level < z.max()]
     if levels and has_contours(values):
         axes.contour(x, y, z, levels, colors="white", linewidths=0.5)
-    for axis, points in ((axes.xaxis, x), (axes.yaxis, y)):
-        if len(points) <= 5 and np.diff(points).min() > np.ptp(points) / 12:
-            axis.set_ticks(points, [f"{point:g}" for point in points])
+    for axis, where, labels in zip((axes.xaxis, axes.yaxis), (x, y), points, strict=True):
+        if len(labels) <= MOST_TICKS or where is not labels:
+            every = -(-len(labels) // MOST_TICKS)
+            axis.set_ticks(where[::every], [f"{label:.4g}" for label in labels[::every]])
 
 
 def _color_bar(axes: Axes, label: str, scale: Normalize) -> None:
@@ -97,7 +101,7 @@ def _color_bar(axes: Axes, label: str, scale: Normalize) -> None:
         bar.ax.yaxis.set_minor_formatter(NullFormatter())
 
 
-def _edges(points: np.ndarray) -> np.ndarray:
-    """Midway between points, so that an uneven axis keeps each value inside its cell."""
-    half = np.diff(points) / 2
-    return np.concatenate([[points[0] - half[0]], points[:-1] + half, [points[-1] + half[-1]]])
+def _positions(points: np.ndarray) -> np.ndarray:
+    """An uneven axis gets one equal cell per value, so that none is too thin to see."""
+    steps = np.diff(points)
+    return points if np.allclose(steps, steps[0], atol=0) else np.arange(len(points))

@@ -34,7 +34,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             cell = dataset.isel(dict(zip(swept(dataset), index, strict=True)))
             _panel(axes, cell)
             axes.set_title(
-                ", ".join(assignment(name, cell[name].item()) for name in swept(dataset))
+                "\n".join(assignment(name, cell[name].item()) for name in swept(dataset))
             )
             axes.label_outer()
         for axes in panels.flat[len(cells) :]:

@@ -8,19 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from pinklqr.core import limits, multiplicative
+from pinklqr.core.basis import safe_basis
 from pinklqr.core.batches import check_axes, sweep
+from pinklqr.core.exploration import coverage
 from pinklqr.core.gain import check_optimisable
 from pinklqr.core.loop import require_finite
-from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
+from pinklqr.core.noise import AdditiveNoise, ColoredNoise, Noise, ParameterNoise, WhiteNoise
 from pinklqr.core.recommend import check_beta_range, extra_cost
+from pinklqr.core.scaling import scale_to_cost
 from pinklqr.core.spread import check_spread
 from pinklqr.core.steady_state import average_cost
 from pinklqr.experiments.case import Case
 from pinklqr.study.reading import StudyError
-from pinklqr.study.resolve import experiment_case, spectra_case, system_case
+from pinklqr.study.resolve import RANDOM, experiment_case, spectra_case, system_case
 from pinklqr.study.schema import MOST_PANELS, Study
 
 MOST_SIMULATED_CELLS = 1000
+MOST_DECADES = 24
 CLAIMS_NEED: dict[str, list[str]] = {  # experiments, and the axes that they must sweep
     "trajectories": ["beta"],
     "cost_grid": ["beta", "sigma"],
@@ -54,6 +58,9 @@ def checked_cases(study: Study, source: Path) -> dict[tuple[str, str], Case]:
             limits.require(
                 "draws × length", case["draws"] * case["length"], limits.STORED_NUMBERS / 5
             )
+            decades = np.abs(case.axes["beta"]).max() * np.log10(case["length"] / 2)
+            remedy = "Rounding would hide the rest; lower beta or length."
+            limits.require("The spectrum's range in decades", decades, MOST_DECADES, remedy)
     for experiment, section in study.sections().items():
         for name in dict.fromkeys(section.systems or study.systems):
             with blame(source, f"{experiment} for systems.{name}"):
@@ -110,9 +117,12 @@ def _check(experiment: str, case: Case) -> None:
                 raise ValueError(f"{error} Or set `gain_grid: false`.") from None
         return
 
+    basis = safe_basis(problem, case.K)
     with np.errstate(all="ignore"):
-        C = problem.G - problem.H @ problem.state_gain(case.K)
-        require_finite(np.linalg.matrix_power(C, problem.horizon) ** 2)
+        C = basis.problem.G - basis.problem.H @ basis.gain
+        # A sampled cost's variance holds the fourth power of the state.
+        power = 4 if experiment in RANDOM else 2
+        require_finite(np.linalg.matrix_power(C, problem.horizon) ** power)
     if experiment == "trajectories":
         limits.require("The number of panels in the sweep", _cells(case), MOST_PANELS)
         for noise in models:
@@ -128,7 +138,10 @@ def _check(experiment: str, case: Case) -> None:
         limits.require("cells × episodes", _cells(case) * case["episodes"], 10 * limits.EPISODES)
     elif experiment == "recommendation":
         check_beta_range(case["beta_range"])
-        extra_cost(problem, case.K, case["budget"])
+        excess = extra_cost(problem, case.K, case["budget"])
+        for noise in (WhiteNoise(), ColoredNoise(case["beta_range"][1], length=case["length"])):
+            priced = scale_to_cost(problem, case.K, noise, excess)
+            coverage(problem, case.K, priced, case["of"], case["part"])  # refuses a singular one
     elif experiment == "spread":
         limits.require(
             "schemes × episodes", len(models) * case["episodes"], limits.STORED_NUMBERS / 5

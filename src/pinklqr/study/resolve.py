@@ -64,10 +64,14 @@ def experiment_case(study: Study, experiment: str, name: str) -> Case:
         settings["noise"] = {k: v for k, v in noise.items() if k not in sweep or np.ndim(v)}
     if isinstance(section, Schemes):
         if section.schemes is None:
-            schemes = _default_schemes(experiment, noise)
+            schemes = _default_schemes(
+                experiment, noise, bool(Case(settings).problem.s0_moment.any())
+            )
         else:
             schemes = {k: v.model_dump(exclude_none=True) for k, v in section.schemes.items()}
-        settings["schemes"] = [(label, _layered(noise, own)) for label, own in schemes.items()]
+        # Schemes of several kinds are compared like for like, so none of them inherits a σ.
+        base = {"kind": "colored"} if experiment in ("comparison", "coverage") else noise
+        settings["schemes"] = [(label, _layered(base, own)) for label, own in schemes.items()]
         del settings["noise"]
 
     if experiment == "gain_grid":
@@ -110,11 +114,11 @@ def _default_sweep(experiment: str, noise: Settings) -> Settings:
     }
 
 
-def _default_schemes(experiment: str, noise: Settings) -> dict[str, Settings]:
-    if experiment == "comparison":
-        return _ADDITIVE | _DEPLOYED | _EACH_STEP
-    if experiment == "coverage":
-        return _ADDITIVE | _EACH_STEP
+def _default_schemes(experiment: str, noise: Settings, moving: bool) -> dict[str, Settings]:
+    """Parameter noise needs a start other than zero to act on: `moving`."""
+    if experiment in ("comparison", "coverage"):
+        schemes = _ADDITIVE | (_DEPLOYED if experiment == "comparison" else {}) | _EACH_STEP
+        return {k: v for k, v in schemes.items() if moving or v["kind"] != "parameter"}
     own = {} if noise["kind"] == "colored" else {noise["kind"]: noise}
     if experiment == "spread":
         return own | _COLORS

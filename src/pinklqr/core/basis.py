@@ -1,0 +1,162 @@
+"""Coordinates in which rounding does no harm.
+
+Second moments square a loop's condition number. A companion form, or a large mode that Q does not
+see, can then lose every digit where a simulation loses few. Such a loop is moved to the coordinates
+in which its summed second moment is the identity. The move is made in decimal arithmetic, so it
+costs no digits itself, and no cost depends on coordinates.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import MAX_EMAX, MIN_EMIN, Decimal, localcontext
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr.core.arrays import Array
+from pinklqr.core.loop import Loop
+from pinklqr.core.problem import Problem
+from pinklqr.core.stacks import Action, arranged, matmul, trace
+
+HARMLESS = 1e-11  # a relative rounding error up to this is left alone
+ACCEPTABLE = 1e-9  # and one above this, if it cannot be cured, is refused
+MOST_STATES = 100  # decimal arithmetic takes minutes beyond this
+DIGITS = (90, 400)  # the second is tried if the first cancels too far
+
+Decimals = Any  # NumPy arrays of Decimal objects
+
+_exact: Callable[[Array], Decimals] = np.frompyfunc(Decimal, 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A problem and a gain on its state, in coordinates z with s = to_states · z."""
+
+    problem: Problem
+    gain: Array
+    to_states: Array
+    from_states: Array
+
+
+def safe_basis(problem: Problem, K: ArrayLike, steps: int | None = None) -> Basis:
+    """The user's own coordinates if they will do over `steps` (T+1), and better ones if not."""
+    gain, steps = problem.state_gain(K), steps or problem.steps
+    error = rounding_error(problem, gain[None], steps)[0]
+    identity = np.eye(problem.states)
+    own = Basis(problem, gain, identity, identity)
+    if error <= (HARMLESS if problem.states <= MOST_STATES else ACCEPTABLE):
+        return own
+    if problem.states <= MOST_STATES:
+        return _whitened(problem, np.asarray(K, dtype=float).tobytes(), steps) or own
+    if error == np.inf:  # callers report the overflow
+        return own
+    raise _ill_conditioned()
+
+
+@np.errstate(all="ignore")
+def rounding_error(problem: Problem, gains: Array, steps: int) -> Array:
+    """How far the costs of the start and of white noise move when the states change their units.
+
+    In exact arithmetic they would not. One value for each of `gains` (batch, m, n).
+    """
+    loop, n = Loop(problem, gains), problem.states
+    units = (1 + np.sqrt([2, 3, 7])[:, None] * np.arange(1, n + 1) % 1).repeat(2, axis=0)
+    outer = units[:, :, None] * units[:, None]
+    C = arranged(np.sqrt(problem.discount) * loop.C * (units[:, :, None] / units[:, None]))
+    sources = np.tile(_sources(problem.s0_mean, problem.s0_cov, problem.H), (3, 1, 1)) * outer
+    costs = trace(loop.W / outer, _summed(matmul, C, sources, steps)).reshape(-1, 3, 2)
+    spread = np.ptp(costs, axis=1)
+    error = np.where(spread == 0, 0.0, spread / np.abs(costs).min(axis=1)).max(axis=1)
+    return np.where(np.isnan(error), np.inf, error)
+
+
+def _sources(mean: Array, covariance: Array, H: Array) -> Array:
+    return np.array([covariance + np.outer(mean, mean), H @ H.T])
+
+
+def _summed(times: Action, C: Array, S: Array, steps: int) -> Array:
+    """Σ_{t<steps} Cᵗ S Cᵗᵀ, by doubling."""
+    total = None
+    while steps:
+        if steps % 2:
+            total = S if total is None else S + times(times(C, total), C.mT)
+        steps //= 2
+        if steps:
+            S, C = S + times(times(C, S), C.mT), times(C, C)
+    assert total is not None
+    return total
+
+
+@lru_cache(maxsize=8)
+def _whitened(problem: Problem, K: bytes, steps: int) -> Basis | None:
+    """None if the loop truly overflows."""
+    G, H, Q, R, E, mean, covariance = (
+        _exact(getattr(problem, name))
+        for name in ("G", "H", "Q", "R", "outputs", "s0_mean", "s0_cov")
+    )
+    root = np.sqrt(problem.discount)
+    with localcontext(Emax=MAX_EMAX, Emin=MIN_EMIN) as context:
+        for context.prec in DIGITS:
+            tiny = Decimal(10) ** (50 - context.prec)
+            gain = _exact(np.frombuffer(K).reshape(problem.mask.shape)) @ E
+            W = Q + gain.T @ R @ gain
+            moments = _summed(
+                np.matmul, Decimal(root) * (G - H @ gain), _sources(mean, covariance, H), steps
+            )
+            if np.abs(moments).max() > 1e300:
+                return None
+            costs, bounds = (terms.sum(axis=(1, 2)) for terms in (W * moments, abs(W * moments)))
+            resolved = abs(costs) >= tiny * bounds
+            if resolved.all():
+                break
+        # Each source counts by its own cost, so that both keep their digits whatever σ is.
+        sizes = np.where(resolved & (costs != 0), abs(costs), bounds + (bounds == 0))
+        T, inverse = _cholesky((moments / sizes[:, None, None]).sum(axis=0), tiny)
+        moved = {
+            "G": inverse @ G @ T,
+            "H": inverse @ H,
+            "Q": T.T @ Q @ T,
+            "outputs": E @ T,
+            "s0_mean": inverse @ mean,
+            "s0_cov": inverse @ covariance @ inverse.T,
+        }
+        new = problem.unchecked(**{name: array.astype(float) for name, array in moved.items()})
+        basis = Basis(new, (gain @ T).astype(float), T.astype(float), inverse.astype(float))
+
+    loop = Loop(new, basis.gain[None])
+    with np.errstate(all="ignore"):
+        sources = _sources(new.s0_mean, new.s0_cov, new.H)
+        found = trace(loop.W, _summed(matmul, root * loop.C, sources, steps))[0]
+    if not (np.abs(found - costs.astype(float)) <= ACCEPTABLE * sizes.astype(float)).all():
+        raise _ill_conditioned()
+    return basis
+
+
+def _cholesky(M: Decimals, tiny: Decimal) -> tuple[Decimals, Decimals]:
+    """T with T Tᵀ = M, and its inverse, by elimination with pivoting, in decimal arithmetic.
+
+    A direction that nothing excites keeps its own unit.
+    """
+    n, diagonal = len(M), np.diag(M).copy()
+    T, inverse, pending = _exact(np.zeros((n, n))), _exact(np.eye(n)), list(range(n))
+    while pending:
+        pivot = max(pending, key=lambda i: M[i, i] * (M[i, i] > tiny * diagonal[i]))
+        pending.remove(pivot)
+        if M[pivot, pivot] <= tiny * diagonal[pivot] or diagonal[pivot] <= 0:
+            T[pivot, pivot] = Decimal(1)
+            continue
+        T[pivot, pivot] = M[pivot, pivot].sqrt()
+        T[pending, pivot] = M[pending, pivot] / T[pivot, pivot]
+        inverse[pivot] /= T[pivot, pivot]
+        inverse[pending] -= np.outer(T[pending, pivot], inverse[pivot])
+        M = M - np.outer(T[:, pivot], T[:, pivot])
+    return T, inverse
+
+
+def _ill_conditioned() -> ValueError:
+    return ValueError(
+        "This loop is too ill-conditioned for its cost to be computed to nine digits. Use a "
+        "balanced or modal form of the plant, a stabilising gain, or a shorter horizon."
+    )
