@@ -96,6 +96,12 @@ def test_the_best_gains_cost_is_its_true_cost(name):
     assert not best.converged or best.cost <= many_digits(problem, K).sum() * (1 + 1e-9)
 
 
+def test_a_cost_that_the_last_bit_of_q_would_make_negative_is_refused():
+    problem = pl.Problem([[1, 0.3], [0.3, 1]], [1, 0], [[1, -1], [-1, 1 - 1e-16]], 1, 100)
+    with pytest.raises(ValueError, match="only to rounding"):
+        pl.expected_cost(problem, [0, 0], NOISE)
+
+
 def test_a_cost_that_no_gain_can_change_does_not_stop_the_search():
     with_runaway = pl.optimal_gain(pl.Problem(np.diag([2, 0.5]), [0, 1], 1, 1), pl.ColoredNoise())
     alone = pl.optimal_gain(pl.Problem(0.5, 1, 1, 1), pl.ColoredNoise())

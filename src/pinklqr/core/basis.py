@@ -125,6 +125,12 @@ def _whitened(problem: Problem, K: bytes, steps: int) -> Basis | None:
         new = problem.unchecked(**{name: array.astype(float) for name, array in moved.items()})
         basis = Basis(new, (gain @ T).astype(float), T.astype(float), inverse.astype(float))
 
+    if np.linalg.eigvalsh(new.Q)[0] < -ACCEPTABLE:  # each source now costs 1
+        raise ValueError(
+            "Q is semidefinite only to rounding, and the state grows so large in that direction "
+            "that the rounding decides the cost. Give that direction some weight in Q, or use a "
+            "stabilising gain or a shorter horizon."
+        )
     loop = Loop(new, basis.gain[None])
     with np.errstate(all="ignore"):
         sources = _sources(new.s0_mean, new.s0_cov, new.H)
