@@ -19,7 +19,7 @@ BETAS, SIGMAS = np.linspace(0, 2, 41), np.linspace(0, 1, 41)
 
 
 def _gain_grid():
-    return timed(lambda: pl.gain_grid(PLANT, PINK, beta=BETAS, sigma=SIGMAS))
+    return timed(lambda: pl.gain_grid(PLANT, PINK, beta=BETAS, sigma=SIGMAS), 20)
 
 
 def gains_against_scipy():

@@ -101,6 +101,12 @@ def test_under_lqr_color_matters_only_through_the_last_state(seed):
     assert pl.expected_cost(p, K, noise).total == pytest.approx(identity, rel=1e-9)
 
 
+def test_a_very_long_random_walk_solved_by_hand():
+    """s[t] is the sum of t unit normals, so step t costs t + 1."""
+    cost = pl.expected_cost(pl.Problem(1, 1, 1, 1, 100_000, s0_mean=0), 0, pl.WhiteNoise())
+    assert_array_equal(cost.per_step, np.arange(1, 100_002))
+
+
 def test_every_step_of_an_unstable_badly_scaled_loop_against_exact_fractions():
     problem = pl.Problem([[1.25, 2**20], [0, 0.5]], [1, 2**-20], [1, 2**40], 1, 300, [1, 0])
     K, noise = np.array([[-0.125, 2**10]]), pl.GaussianNoise(autocovariance=[1, 0.375])

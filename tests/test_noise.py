@@ -111,7 +111,7 @@ def test_cost_under_colorednoises_own_samples():
 def test_cost_under_pink_noise_rls_own_process(length):
     problem, K = cart(horizon=31), [0.3, 0.5]
     process = ColoredNoiseProcess(beta=2, size=length, rng=np.random.default_rng(0))
-    samples = np.array([process.sample(32) for _ in range(24_000)])
+    samples = np.array([process.sample(32) for _ in range(96_000)])
     costs = pl.simulate(problem, K, samples, keep=0).costs
     # Episodes that share a buffer are correlated, so the error comes from whole cycles of them.
     cycles = costs.reshape(-1, 480).mean(axis=1)
@@ -119,6 +119,13 @@ def test_cost_under_pink_noise_rls_own_process(length):
     assert standard_errors(pl.expected_cost(problem, K, running).total, cycles) < 4
     if length < 1024:  # which 32 divides, so that no episode straddles two buffers
         assert standard_errors(pl.expected_cost(problem, K, restarted).total, cycles) > 4
+
+
+@pytest.mark.parametrize("length", [10**5 + 1, 2 * 20_011, 200**2, 40_009])
+def test_long_draws_against_numpys_transform(length):
+    noise = pl.ColoredNoise([0.5, 2])
+    expected = np.fft.irfft(noise.spectrum(length), length, axis=0)
+    assert_allclose(noise.unit_covariance(length).values[0], expected, atol=1e-13)
 
 
 def test_extreme_colors_stay_finite_and_right():

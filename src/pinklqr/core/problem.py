@@ -139,6 +139,8 @@ class Problem:
     @property
     def step_weights(self) -> Array:
         """γᵗ, (T+1,)."""
+        if self.discount == 1:
+            return np.ones(self.steps)
         return self.discount ** np.arange(self.steps, dtype=float)
 
     @property

@@ -15,6 +15,7 @@ from pinklqr.core.arrays import Array
 TINY = 4  # up to this size einsum beats one BLAS call per matrix
 LARGE = 24  # from this size a Python loop over time is cheap next to the products
 SHORT = 40  # as it is for this many steps
+CHUNK = 2**15  # steps that stay in the processor's cache
 
 # Freeing one large block makes glibc keep freed memory from then on. Otherwise it hands every
 # temporary back to the system, and page faults take as long as the arithmetic.
@@ -75,7 +76,7 @@ def powers(act: Action, C: Array, first: Array, steps: int) -> Array:
     y = zeros(len(C), steps, *first.shape[-2:])
     y[:, :1] = first
     done = 1
-    while done < steps:
+    while done < steps and C.any():  # a stable loop's powers soon underflow to zero
         count = min(done, steps - done)
         y[:, done : done + count] = act(C, y[:, :count])
         done += count
@@ -95,6 +96,12 @@ def recur(act: Action, C: Array, y: Array) -> Array:
     if steps <= SHORT or C.shape[-1] >= LARGE:
         for t in range(1, steps):
             y[:, t] += act(C[:, 0], y[:, t - 1])
+        return y
+    if steps > CHUNK:
+        for first in range(
+            0, steps - 1, CHUNK - 1
+        ):  # each starts on the last step of the one before
+            recur(act, C, y[:, first : first + CHUNK])
         return y
     y[:, 1::2] += act(C, y[:, :-1:2])
     recur(act, matmul(C, C), y[:, 1::2])

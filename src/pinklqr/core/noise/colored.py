@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from math import gcd
+from math import gcd, isqrt
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from pinklqr.core.covariance import Buffered, Covariance, Dense
 from pinklqr.core.noise.base import AdditiveNoise, PerAction, as_flag, per_action
 from pinklqr.core.problem import Problem
 
+LONG_DRAW = 2**15  # from this length a transform no longer fits the processor's cache
 SHORT_DRAW = 128  # up to this length the inverse transform is faster as a matrix product
 
 
@@ -137,7 +138,7 @@ class ColoredNoise(AdditiveNoise):
 
     def _autocovariance(self, length: int, lags: int) -> Array:
         """E[z[t] z[t−k]] within one draw, and zero from k = length on, (lags, channels)."""
-        within = np.fft.irfft(self.spectrum(length), length, axis=0)[:lags]
+        within = _cosine_transform(self.spectrum(length), length)[:lags]
         return within if lags <= length else np.pad(within, ((0, lags - length), (0, 0)))
 
 
@@ -153,6 +154,24 @@ def _log_frequencies(length: int, fmin: float) -> Array:
         )
     frequencies[:below] = frequencies[below]
     return np.log(frequencies)
+
+
+def _cosine_transform(spectrum: Array, length: int) -> Array:
+    """r[k] = Σ_f S[f] cos(2πfk / length) / length, (length, channels): NumPy's irfft.
+
+    A round horizon often makes a length with a large prime factor, on which that is five times
+    slower than one Cooley–Tukey step taken here, with length = a·b.
+    """
+    divisors = range(1, isqrt(length) + 1) if length > LONG_DRAW else [1]
+    a = max(divisor for divisor in divisors if length % divisor == 0)
+    if a == 1:
+        return np.fft.irfft(spectrum, length, axis=0)
+    b = length // a
+    whole = np.concatenate([spectrum, spectrum[(length - 1) // 2 : 0 : -1]])
+    inner = np.fft.rfft(whole.reshape(b, a, -1).swapaxes(0, 1), axis=1)
+    inner *= np.exp(-2j * np.pi / length * np.outer(range(a), range(b // 2 + 1)))[..., None]
+    half = np.fft.fft(inner, axis=0).real / length
+    return np.concatenate([half, half[::-1, (b - 1) // 2 : 0 : -1]], axis=1).reshape(length, -1)
 
 
 def _synthesise(normals: Array, amplitude: Array) -> Array:
