@@ -76,7 +76,11 @@ def test_awkward_paths_and_names_and_a_report(tmp_path):
     report = (home / "o u t/report.html").read_text("utf-8")
     for words in ("fig4_expected_cost.png", "audit.html", "Riccati", "data:image/png", "episodes"):
         assert words in report
-    assert "Do not use" not in report
+    warning = "<strong>Do not use this report"
+    assert warning not in report
+    changed = ["--config", "horizon=31", "--report", "stale.html"]
+    pinklqr("run", "study.yaml", "--out", "o u t", *changed, cwd=home)
+    assert warning in (home / "o u t/stale.html").read_text("utf-8")
 
 
 def test_a_study_stands_alone_under_plain_snakemake(tmp_path):
