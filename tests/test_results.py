@@ -181,7 +181,10 @@ def test_estimates_are_marked_in_files_figures_and_the_audit(tmp_path):
         systems={"big": {"random": {"states": 5, "actions": 2}, "s0_mean": 1}},
         noise={"kind": "parameter", "sigma": 0.02},
         cost_grid={"sweep": {"sigma": [0, 0.02, 0.6]}},
-        comparison={"power": 1e-3, "schemes": {"white": {"kind": "white"}, "held": {"kind": "parameter"}}},
+        comparison={
+            "power": 1e-3,
+            "schemes": {"white": {"kind": "white"}, "held": {"kind": "parameter"}},
+        },
         **dict.fromkeys(["trajectories", "cost_split", "audit"], True),
     )
     with pytest.warns(UserWarning, match="estimates"):

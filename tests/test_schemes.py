@@ -100,6 +100,14 @@ def test_estimates_are_marked_and_right_when_trusted(monkeypatch, sigma, hold, t
     assert not trustworthy or abs(estimate.total - exact) < 4 * estimate.standard_error
 
 
+def test_tails_that_build_up_over_several_draws_are_detected(monkeypatch):
+    """The sample looks calm here, yet lies six standard errors below the exact cost."""
+    problem = pl.Problem(*pl.random_plant(2, 1, seed=18), 1, 1, horizon=15)
+    monkeypatch.setattr(multiplicative, "QUADRATURE_WORK", 0)
+    with pytest.warns(pl.EstimateWarning, match="UNTRUSTWORTHY"):
+        pl.expected_cost(problem, pl.lqr_gain(problem), pl.ParameterNoise(0.3, 5))
+
+
 def test_what_needs_the_exact_cost_is_refused_beyond_its_reach():
     problem, K = random_problem(0, 6, 3, horizon=30)
     noise = pl.ParameterNoise(0.01)

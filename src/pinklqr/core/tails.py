@@ -15,6 +15,7 @@ from pinklqr.core.problem import Problem
 RADII = 8
 SEARCHES = 4  # per radius
 ASCENT_STEPS = 8
+LARGEST_BIAS = 0.5  # standard errors that unseen draws may add
 LARGEST_SHARE = 0.25  # of a sample's variance that one episode may hold
 
 
@@ -35,7 +36,7 @@ def summary_is_trustworthy(
         return True
     if largest**2 > LARGEST_SHARE * variance * episodes:
         return False
-    return unseen_cost(problem, K, noise, episodes) <= sqrt(variance / episodes)
+    return unseen_cost(problem, K, noise, episodes) <= LARGEST_BIAS * sqrt(variance / episodes)
 
 
 @np.errstate(all="ignore")
