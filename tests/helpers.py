@@ -81,10 +81,10 @@ def run_jobs(where, study, threads=1):
     return Path(where, "results")
 
 
-def python(*arguments, check=True, env=None, **options):
+def python(*arguments, check=True, env=None, interpreter=sys.executable, **options):
     """With no environment activated."""
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        [interpreter, *map(str, arguments)],
         capture_output=True,
         text=True,
         env=os.environ | {"PATH": os.defpath} | (env or {}),

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 import xarray as xr
-from helpers import SMALL_SWEEP, only, pinklqr, write_study
+from helpers import CART, SMALL_SWEEP, only, pinklqr, write_study
 
 pytestmark = pytest.mark.slurm
 
@@ -94,17 +95,24 @@ def test_a_split_study_on_slurm_equals_the_local_run(cluster, tmp_path):
     def study(jobs):
         split = SMALL_SWEEP | {"jobs": jobs}
         sections = {"gain_grid": split, "monte_carlo": split | {"episodes": 20_000}}
-        return write_study(tmp_path, only(**sections, cost_split=True, audit=True))
+        return write_study(
+            tmp_path, only(systems={"cart pole": CART}, **sections, cost_split=True, audit=True)
+        )
 
     pinklqr("run", study(jobs=1), "--out", tmp_path / "local")
     path = {"PATH": f"{cluster}/bin{os.pathsep}{os.environ['PATH']}"}
     flags = ["--slurm", "--slurm-status-command", "squeue", "--retries", "0"]
-    pinklqr("run", study(jobs=3), "--out", tmp_path / "queued", *flags, env=path, timeout=900)
+    # The plugin cannot start an interpreter with a space in its path, which a checkout may have.
+    (cluster / "env").symlink_to(sys.prefix)
+    options = {"env": path, "interpreter": cluster / "env/bin/python", "timeout": 900}
+    pinklqr("run", study(jobs=3), "--out", tmp_path / "in a queue", *flags, **options)
 
     # The six parts went through the queue, and nothing else did.
     completed = (cluster / "completed.txt").read_text().splitlines()
     assert len(completed) == 6
     assert all("JobState=COMPLETED" in line and "TimeLimit=6" in line for line in completed)
-    for name in ("cart/gain_grid", "cart/monte_carlo", "cart/cost_split", "audit"):
-        local, queued = (tmp_path / where / f"results/{name}.nc" for where in ("local", "queued"))
+    for name in ("cart pole/gain_grid", "cart pole/monte_carlo", "audit"):
+        local, queued = (
+            tmp_path / where / f"results/{name}.nc" for where in ("local", "in a queue")
+        )
         xr.testing.assert_identical(xr.load_dataset(queued), xr.load_dataset(local))

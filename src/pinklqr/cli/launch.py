@@ -1,6 +1,7 @@
 """Starting the one Snakemake workflow, from a checkout or from an installed package."""
 
 import json
+import shlex
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -34,6 +35,11 @@ def snakemake_command(source: Path, out: Path, flags: Sequence[str], slurm: bool
     """Checks the study and freezes it with its matrices, so that edits cannot upset the run."""
     if slurm and not find_spec("snakemake_executor_plugin_slurm"):
         raise ValueError("--slurm needs a plugin: pip install snakemake-executor-plugin-slurm")
+    if slurm and shlex.quote(sys.executable) != sys.executable:
+        raise ValueError(
+            f"Snakemake's Slurm plugin cannot start {sys.executable}, because it does not quote "
+            "that path. Install pinklqr in an environment whose path has no spaces or symbols."
+        )
     overrides, flags = _split_overrides(flags)
     study = read_study([source], overrides)
     plan(study, source)
