@@ -90,7 +90,7 @@ def gain_lines(answer: Answer) -> Iterator[str]:
 
 
 def recommendation(case: Case) -> Answer:
-    options = {key: case[key] for key in ("budget", "beta_range", "of", "part", "length")}
+    options = case.recommend_options
     found = recommend(case.problem, case.K, **options)
     rivals = {
         name: {

@@ -1,4 +1,4 @@
-"""The commands. Each imports what it needs, so that quick answers start quickly."""
+"""The commands. Only `run` and `report` import the workflow, so quick answers start quickly."""
 
 import json
 import os

@@ -31,6 +31,9 @@ class Cells:
     def noise(self, cell: int) -> Noise:
         return self.shapes[self.shape_of[cell]].scaled(self.factor[cell])
 
+    def noises(self) -> list[Noise]:
+        return [self.noise(cell) for cell in range(len(self))]
+
     def take(self, cells: Indices) -> "Cells":
         used, shape_of = np.unique(self.shape_of[cells], return_inverse=True)
         return Cells([self.shapes[i] for i in used], shape_of, self.factor[cells])

@@ -164,7 +164,7 @@ def cell_costs(problem: Problem, K: ArrayLike, cells: Cells) -> CellCosts:
     noise_free = float(loop.noise_free_cost().sum())
     first = cells.shapes[0]
     if not isinstance(first, AdditiveNoise):
-        costs = [cost_or_estimate(problem, K, cells.noise(i)) for i in range(len(cells))]
+        costs = [cost_or_estimate(problem, K, noise) for noise in cells.noises()]
         names = ("excess", "exact", "standard_error", "trustworthy")
         return CellCosts(noise_free, *(np.array([getattr(c, k) for c in costs]) for k in names))
 

@@ -177,7 +177,7 @@ def _multiplicative_gains(problem: Problem, cells: Cells, starts: Array) -> Cell
             parts.append(multiplicative.evaluate(problem, gain, noise))
         return Evaluation(*map(np.concatenate, zip(*parts, strict=True)))
 
-    models = [cells.noise(i) for i in range(len(cells))]
+    models = cells.noises()
     for model in models:
         check_optimisable(problem, model)
     return search(problem, objective, fresh(starts, len(cells)))

@@ -34,9 +34,8 @@ def stabilising_gain(problem: Problem) -> Array | None:
     from scipy.linalg import solve_discrete_are
 
     root, n = np.sqrt(problem.discount), problem.states
-    size = np.abs(
-        problem.R
-    ).max()  # the gain ignores the unit of cost, but SciPy's accuracy does not
+    # The gain ignores the unit of cost, but SciPy's accuracy does not.
+    size = np.abs(problem.R).max()
     G, H, Q, R = root * problem.G, root * problem.H, problem.Q / size, problem.R / size
     try:
         with np.errstate(all="ignore"):

@@ -99,6 +99,10 @@ class Case:
             names["output"] = [f"{term}{suffix}" for term in ("Kp", "Kd") for suffix in suffixes]
         return names
 
+    @property
+    def recommend_options(self) -> dict[str, Any]:
+        return {key: self[key] for key in ("budget", "beta_range", "of", "part", "length")}
+
     def seed_for(self, noise: Noise, purpose: str) -> list[int]:
         return keyed_seed(self["seed"], purpose, self.settings.get("system", ""), noise)
 

@@ -44,7 +44,7 @@ def _summarise(case: Case, blocks: Indices) -> xr.Dataset:
 def merge(case: Case, parts: Sequence[xr.Dataset]) -> xr.Dataset:
     problem, episodes = case.problem, case["episodes"]
     rows = xr.concat(parts, "block").sortby("block")["summary"].values
-    models = [case.cells.noise(i) for i in range(len(case.cells))]
+    models = case.cells.noises()
     gain = problem.state_gain(case.K)
     means, variances, trusted = [], [], []
     for noise, blocks in zip(models, np.split(rows, _first_blocks(case)[1:-1]), strict=True):

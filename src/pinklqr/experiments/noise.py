@@ -11,7 +11,7 @@ def run(case: Case) -> xr.Dataset:
     problem = case.problem
     draws = [
         sample_noise(problem, noise, case["episodes"], case.seed_for(noise, "noise"))
-        for noise in map(case.cells.noise, range(len(case.cells)))
+        for noise in case.cells.noises()
     ]
     if draws[0].ndim == 3:
         stored = on_grid(case.axes, "episode t action", draws, "noise added to the action")

@@ -8,8 +8,7 @@ from pinklqr.experiments.datasets import AXES, described, for_case, scheme_axis,
 
 
 def run(case: Case) -> xr.Dataset:
-    options = {key: case[key] for key in ("budget", "beta_range", "of", "part", "length")}
-    found = recommend(case.problem, case.K, **options)
+    found = recommend(case.problem, case.K, **case.recommend_options)
     candidates = {"best": found.best, "sufficient": found.sufficient, **found.rivals}
     chosen = candidates.values()
     margins = [found.best.coverage - candidate.coverage for candidate in chosen]

@@ -15,7 +15,7 @@ def run(case: Case, stored_noise: xr.Dataset) -> xr.Dataset:
     draws = stored_noise["draws"].values
     draws = draws.reshape(len(cells), *draws.shape[len(case.axes) :])
     episodes = draws.shape[1]
-    models = [cells.noise(i) for i in range(len(cells))]
+    models = cells.noises()
     paths, means, errors, trusted, squares = [], [], [], [], []
     for noise, stored in zip(models, draws, strict=True):
         runs = replay(problem, K, noise, stored, seed=case.seed_for(noise, "start"))

@@ -26,9 +26,7 @@ class Task:
     def __init__(self, file: Path, threads: int) -> None:
         self._file, self._threads = file, threads
         self._job = job = json.loads(file.read_text(encoding="utf-8"))
-        if job["code"] != code_digest(
-            job["layer"], job["module"] if job["layer"] == "figure" else ""
-        ):
+        if job["code"] != code_digest(job["layer"], job["module"]):
             raise ValueError(f"The code changed after the run began. {RUN_AGAIN}")
         self._case = Case(job["settings"])
         self._outputs = [Path(output) for output in job["outputs"]]

@@ -50,7 +50,7 @@ class Job:
 
     @cached_property
     def code(self) -> str:
-        return code_digest(self.layer, self.module if self.layer == "figure" else "")
+        return code_digest(self.layer, self.module)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -42,8 +42,8 @@ def versions(layer: Layer) -> dict[str, str]:
 
 
 @cache
-def code_digest(layer: Layer, figure: str = "") -> str:
+def code_digest(layer: Layer, module: str = "") -> str:
     """A figure depends on its own module and on the shared ones, whose names start with _."""
-    patterns = _SOURCES[layer] + ([f"figures/{figure}.py"] if figure else [])
+    patterns = _SOURCES[layer] + ([f"figures/{module}.py"] if layer == "figure" else [])
     files = sorted({path for pattern in patterns for path in PACKAGE.glob(pattern)})
     return digest([file_digest(files), versions(layer)])
