@@ -3,24 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pinklqr.core.cost import Cost, EstimateWarning, expected_cost, expected_trajectory, is_exact
-from pinklqr.core.exploration import covariances, coverage, noise_power
+from pinklqr.core import cost, exploration, scaling, simulation, spread
+from pinklqr.core import recommend as advice
+from pinklqr.core.cost import Cost, EstimateWarning, is_exact
+from pinklqr.core.default_gain import default_gain
 from pinklqr.core.gain import OptimalGain, optimal_gain
 from pinklqr.core.lqr import lqr_gain
 from pinklqr.core.noise import ColoredNoise, GaussianNoise, OUNoise, ParameterNoise, WhiteNoise
 from pinklqr.core.plants import pd_problem, random_plant
 from pinklqr.core.problem import Problem
-from pinklqr.core.recommend import Recommendation, recommend
-from pinklqr.core.scaling import scale_to_cost, scale_to_power
-from pinklqr.core.simulation import Runs, sample_noise, simulate
-from pinklqr.core.spread import cost_std, episodes_to_distinguish
+from pinklqr.core.recommend import Recommendation
+from pinklqr.core.simulation import Runs, sample_noise
+from pinklqr.core.stability import StabilityWarning, warns_unless_stable
 from pinklqr.core.steady_state import average_cost, optimal_average_gain
 
 if TYPE_CHECKING:
     from pinklqr.experiments.cost_grid import cost_grid
     from pinklqr.experiments.gain_grid import gain_grid
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+cost_std = warns_unless_stable(spread.cost_std)
+covariances = warns_unless_stable(exploration.covariances)
+coverage = warns_unless_stable(exploration.coverage)
+episodes_to_distinguish = warns_unless_stable(spread.episodes_to_distinguish)
+expected_cost = warns_unless_stable(cost.expected_cost)
+expected_trajectory = warns_unless_stable(cost.expected_trajectory)
+noise_power = warns_unless_stable(exploration.noise_power)
+recommend = warns_unless_stable(advice.recommend)
+scale_to_cost = warns_unless_stable(scaling.scale_to_cost)
+scale_to_power = warns_unless_stable(scaling.scale_to_power)
+simulate = warns_unless_stable(simulation.simulate)
 
 __all__ = [
     "ColoredNoise",
@@ -33,12 +46,14 @@ __all__ = [
     "Problem",
     "Recommendation",
     "Runs",
+    "StabilityWarning",
     "WhiteNoise",
     "average_cost",
     "cost_grid",
     "cost_std",
     "covariances",
     "coverage",
+    "default_gain",
     "episodes_to_distinguish",
     "expected_cost",
     "expected_trajectory",

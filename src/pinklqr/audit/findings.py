@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 FALSE_ALARM = 1e-4  # the chance that a correct run fails, over all its sampled comparisons
 TOLERANCE = 1e-8  # relative, between two exact routes
@@ -62,15 +62,38 @@ def _ratio(difference: ArrayLike, scale: ArrayLike) -> np.ndarray:
         return np.where(np.equal(difference, 0), 0.0, np.divide(difference, scale))
 
 
+def _where_known(
+    check: str, stored: ArrayLike, evidence: ArrayLike, deviation: ArrayLike
+) -> Finding:
+    """Evidence is NaN where it would have taken too long."""
+    columns = np.broadcast_arrays(stored, evidence, deviation)
+    known = ~np.isnan(columns[1])
+    if not known.any():
+        return undecided(check, known.size, "too large to recompute")
+    return _worst(check, *(column[known] for column in columns))
+
+
 def agrees(check: str, stored: ArrayLike, evidence: ArrayLike, scale: ArrayLike = 0.0) -> Finding:
     """Two exact values, relative to the larger of `evidence` and `scale`."""
-    difference = np.abs(np.subtract(stored, evidence))
-    return _worst(check, stored, evidence, _ratio(difference, np.maximum(np.abs(evidence), scale)))
+    difference = np.where(np.equal(stored, evidence), 0, np.abs(np.subtract(stored, evidence)))
+    deviation = _ratio(difference, np.maximum(np.abs(evidence), scale))
+    return _where_known(check, stored, evidence, deviation)
 
 
 def is_lowest(check: str, stored: ArrayLike, rivals: ArrayLike) -> Finding:
     lead = np.maximum(np.subtract(stored, rivals), 0)
-    return _worst(check, stored, rivals, _ratio(lead, np.abs(stored)))
+    return _where_known(check, stored, rivals, _ratio(lead, np.abs(stored)))
+
+
+def matches_mean(
+    check: str,
+    stored: float,
+    samples: NDArray[np.floating],
+    trustworthy: bool,
+    scale: float | None = None,
+) -> Finding:
+    error = samples.std(ddof=1) / np.sqrt(len(samples))
+    return matches_sample(check, stored, samples.mean(), error, len(samples), trustworthy, scale)
 
 
 def matches_sample(
@@ -86,10 +109,11 @@ def matches_sample(
     scale = np.abs(mean) if scale is None else scale
     # A sample with no spread, as at σ = 0, is still only good to rounding.
     error = np.maximum(error, TOLERANCE / 10 * np.asarray(scale))
+    if not trustworthy:
+        return undecided(check, np.size(mean), HEAVY_TAILS)
     found = _worst(check, stored, mean, _ratio(np.abs(np.subtract(stored, mean)), error))
     coarseness = float(np.max(_ratio(error, scale)))
-    doubt = "" if trustworthy else HEAVY_TAILS
-    return replace(found, episodes=episodes, coarseness=coarseness, doubt=doubt)
+    return replace(found, episodes=episodes, coarseness=coarseness)
 
 
 def undecided(check: str, comparisons: int, doubt: str) -> Finding:

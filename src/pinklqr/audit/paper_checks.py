@@ -1,33 +1,37 @@
 """Checks of the results behind Figs. 1 to 6."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from pinklqr.audit.evidence import Evidence, optimality, spread_evenly
-from pinklqr.audit.findings import Finding, agrees, matches_sample, undecided
-from pinklqr.core import additive
-from pinklqr.core.arrays import Array, spectral_radius
-from pinklqr.core.basis import HARMLESS, rounding_error, safe_basis
-from pinklqr.core.batches import Cells, covariance_batches
-from pinklqr.core.cost import cost_or_estimate
-from pinklqr.core.gain import additive_objective
-from pinklqr.core.noise import AdditiveNoise, Noise
-from pinklqr.core.problem import Problem
-from pinklqr.experiments.datasets import stored_cells, stored_noise
-
-RECOMPUTED_WORK = 2 * 10**7  # (T+1)(n+m)², summed over the cells that are recomputed
-SLOW_CELLS = 5  # recomputed where cells cannot be batched
+from pinklqr.audit.evidence import (
+    Evidence,
+    amplitude,
+    is_minimum,
+    shifts,
+    stability,
+    with_neighbours,
+)
+from pinklqr.audit.findings import (
+    Finding,
+    agrees,
+    is_lowest,
+    matches_mean,
+    matches_sample,
+    undecided,
+)
+from pinklqr.audit.plain.episodes import run
+from pinklqr.audit.plain.scheme import Scheme
 
 
 def spectra(found: Evidence) -> Iterator[Finding]:
-    beta, frequency, draws = (
-        found["beta"][:, None],
-        found["frequency"],
-        found.dataset.attrs["draws"],
-    )
-    theory = found["exact_power"][:, :1] * (frequency / frequency[0]) ** -beta
-    yield agrees("exact spectrum against f^-beta", found["exact_power"], theory)
+    beta, frequency, draws = found["beta"], found["frequency"], found.attrs["draws"]
+    scheme = Scheme(json.loads(found.attrs["noise"]), found.dataset.sizes["t"])
+    theory = np.array([scheme.power_spectrum(value)[1:] for value in beta])
+    yield agrees("frequencies against k / length", frequency, np.fft.rfftfreq(scheme.steps)[1:])
+    yield agrees("exact spectrum against the generator's formula", found["exact_power"], theory)
     # The mean periodogram is χ², whose cube root is very nearly normal (Wilson and Hilferty).
     freedom = draws * np.where(frequency == 0.5, 1, 2)
     variance = 2 / (9 * freedom)
@@ -36,130 +40,143 @@ def spectra(found: Evidence) -> Iterator[Finding]:
         "sampled spectrum against theory", 1 - variance, ratio, variance**0.5, draws
     )
     centred = np.log(frequency) - np.log(frequency).mean()
+    slope = np.log(found["sampled_power"]) @ centred / np.sum(centred**2)
+    yield agrees("fitted slope against least squares", found["slope"], slope, 1)
     error = np.sqrt(np.sum(centred**2 * 2 / freedom)) / np.sum(centred**2)
-    yield matches_sample(
-        "fitted slope against -beta", -beta.T, found["slope"], error, draws, scale=1
-    )
+    yield matches_sample("fitted slope against -beta", -beta, slope, error, draws, scale=1)
+    paired = frequency < 0.5
+    whitened = (np.fft.rfft(found["sequences"])[..., 1:] / np.sqrt(theory[:, None]))[..., paired]
+    parts = np.stack([whitened.real, whitened.imag]).reshape(-1, 1)
+    yield amplitude("sequences against the spectrum", parts, np.array([[scheme.steps / 2]]))
+
+
+def noise(found: Evidence) -> Iterator[Finding]:
+    plant = found.plant
+    for cell, draws in enumerate(found.cells("draws")):
+        scheme = found.cell_noise(cell)
+        check = f"draws at {_name(found, cell)} against their covariance"
+        if not scheme.is_additive:
+            free = scheme.std(plant) > 0
+            unit = draws[:, : -(-plant.steps // scheme.hold), free] / scheme.std(plant)[free]
+            yield amplitude(check, unit.reshape(-1, 1), np.ones((1, 1)) * free.any())
+            continue
+        # The mean square of ε[t] − ε[t−1] tells the color, where that of ε[t] tells the scale.
+        t, variance = np.arange(plant.steps), scheme.std(plant) ** 2
+        own, next_door = scheme.covariance(t, t), scheme.covariance(t[1:], t[:-1])
+        change = own[1:] + own[:-1] - 2 * next_door
+        for what, samples, exact in (
+            ("", draws, own),
+            ("steps of ", np.diff(draws, axis=1), change),
+        ):
+            expected, squares = np.mean(exact * variance), np.mean(samples**2, axis=(1, 2))
+            scale = 2 * max(expected, 1e-6 * np.mean(own * variance))  # 2, for an amplitude
+            yield matches_mean(what + check, expected, squares, True, scale)
 
 
 def trajectories(found: Evidence) -> Iterator[Finding]:
-    check, episodes = "exact trajectory against the sample mean", found.dataset.attrs["episodes"]
-    if "expected" not in found.dataset:
-        yield undecided(check, 1, "there is no exact trajectory for this noise")
-        return
-    mean, error = found["mean"], found["standard_error"]
-    size = np.max(np.hypot(mean, error * np.sqrt(episodes)), axis=-2, keepdims=True)
-    trusted = bool(found["trustworthy"].all())
-    yield matches_sample(check, found["expected"], mean, error, episodes, trusted, size)
+    plant, K, episodes = found.plant, found["K"], found.attrs["episodes"]
+    stored_noise = replace(found, dataset=found.siblings["noise"]).cells("draws")
+    for cell, paths in enumerate(found.cells("paths")):
+        scheme, at = found.cell_noise(cell), f"at {_name(found, cell)}"
+        if cell < 3 or plant.steps < 10**4:
+            again = run(plant, K, scheme, paths[:, 0], stored_noise[cell, : len(paths)]).paths
+            # Rounding grows along an ill-conditioned loop, so this is held to fewer digits.
+            size = 100 * np.abs(paths).max(axis=(0, 1))
+            check = f"paths {at} against the stored noise"
+            yield agrees(check, paths, again[..., : len(plant.G)], size)
+        mean, error = found.cells("mean")[cell], found.cells("standard_error")[cell]
+        if "expected" not in found.dataset:
+            yield undecided(f"mean {at}", 1, "there is no exact trajectory for this noise")
+            continue
+        expected = found.cells("expected")[cell]
+        exact = found.exact(K, found.quiet if scheme.is_additive else scheme)["mean"]
+        size = 100 * np.abs(expected).max(axis=0) + 1e-4 * np.abs(expected).max()
+        yield agrees(f"exact trajectory {at} against the plain recursion", expected, exact, size)
+        size = np.max(np.hypot(mean, error * np.sqrt(episodes)), axis=0)
+        trusted = bool(found.cells("trustworthy")[cell])
+        check = f"exact trajectory {at} against the sample mean"
+        yield matches_sample(check, expected, mean, error, episodes, trusted, size)
 
 
 def cost_grid(found: Evidence) -> Iterator[Finding]:
-    problem, K, noise = found.problem, found["K"], stored_noise(found.dataset)
-    exact = np.broadcast_to(found.dataset.get("exact", True), found["cost"].shape).ravel()
-    if not exact.all():
-        yield undecided("cost", int(np.sum(~exact)), "it is an estimate; there is no exact value")
-    for name, model in (("cost", noise), ("cost_unit_variance", noise.at_unit_variance())):
-        if name not in found.dataset or not exact.any():
+    K, count = found["K"], found["cost"].size
+    exact = np.ravel(found.dataset.get("exact", np.ones(count, bool)))
+    error = np.ravel(found.dataset.get("standard_error", np.zeros(count)))
+    quiet = found.exact(K, found.quiet)["cost"]
+    yield agrees("noise-free cost against the plain recursion", found["noise_free"], quiet)
+    total = found["noise_free"] + found["excess"]
+    if not np.isnan(total).all():
+        yield agrees("cost against noise-free plus excess", found["cost"], total)
+    for name in ("cost", "cost_unit_variance"):
+        if name not in found.dataset:
             continue
-        cells = stored_cells(found.dataset, model).take(np.flatnonzero(exact))
-        stored = found[name].ravel()[exact]
-        yield _recomputed(f"{name} against the step-by-step recursion", problem, K, cells, stored)
-        for cell in _simulated_cells(cells):
-            label = f"{name} at {_name(cells.noise(cell))}"
-            yield found.cost_by_simulation(label, stored[cell], K, cells.noise(cell))
-
-
-def _recomputed(check: str, problem: Problem, K: Array, cells: Cells, stored: Array) -> Finding:
-    """A grid comes from the cost-to-go, backward in time; `expected_cost` runs forward."""
-    if not isinstance(cells.shapes[0], AdditiveNoise):
-        chosen = spread_evenly(len(cells), SLOW_CELLS)
-        again = [cost_or_estimate(problem, K, cells.noise(cell)).total for cell in chosen]
-        return agrees(check, stored[chosen], again)
-    recomputed = np.full(len(cells), np.nan)
-    for shape in spread_evenly(len(cells.shapes), min(_affordable(problem), 250)):
-        cost, members = cost_or_estimate(problem, K, cells.shapes[shape]), cells.shape_of == shape
-        recomputed[members] = cost.noise_free + cost.excess * cells.factor[members] ** 2
-    return agrees(check, stored[~np.isnan(recomputed)], recomputed[~np.isnan(recomputed)])
+        base = found.noise if name == "cost" else found.noise.but(unit_variance=True)
+        stored = found.cells(name)
+        if exact.any():
+            again = found.grid_costs(np.broadcast_to(K, (1, count, *K.shape)), base)[0]
+            yield agrees(f"{name} against the plain recursion", stored[exact], again[exact])
+        for cell in found.simulated_cells(count):
+            check, scheme = f"{name} at {_name(found, cell)}", found.cell_noise(cell, base)
+            yield found.cost_by_simulation(check, stored[cell], K, scheme, error[cell])
 
 
 def gain_grid(found: Evidence) -> Iterator[Finding]:
-    problem, cells = found.problem, stored_cells(found.dataset)
-    gains, cost = found["gain"].reshape(-1, *problem.mask.shape), found["cost"].ravel()
-    radius = spectral_radius(problem.G - problem.H @ gains @ problem.outputs)
-    chosen = spread_evenly(len(cells), _affordable(problem))
-    error = rounding_error(problem, gains[chosen] @ problem.outputs, problem.steps)
-    batched = isinstance(cells.shapes[0], AdditiveNoise) and error.max() <= HARMLESS
-    chosen = chosen if batched else spread_evenly(len(cells), SLOW_CELLS)
-    checked = cells.take(chosen)
-
-    def cost_of(K: Array) -> Array:
-        if not batched:
-            costs = [cost_or_estimate(problem, gain, checked.noise(i)) for i, gain in enumerate(K)]
-            return np.array([cost.total for cost in costs])
-        totals = np.empty(len(K))
-        for batch, unit in covariance_batches(problem, checked):
-            covariance = unit.scaled(checked.factor[batch, None])
-            objective = additive_objective(problem, covariance)
-            totals[batch] = objective(K[batch] @ problem.outputs, np.arange(len(batch))).cost
-            totals[batch] += additive.direct_cost(problem, covariance)
-        return totals
-
-    yield agrees("cost against that of the stored gain", cost[chosen], cost_of(gains[chosen]))
-    yield from optimality("gain", gains[chosen], found["converged"].ravel()[chosen], cost_of)
+    gains, cost = found.cells("gain"), found.cells("cost")
+    quiet = np.broadcast_to(found["noise_free_gain"], (1, *gains.shape))
+    again = found.grid_costs(np.concatenate([with_neighbours(gains), quiet]))
+    own, unadapted = again[0], again[-1]
+    yield agrees("cost against that of the stored gain", cost, own)
+    yield from is_minimum("gain", again[:-1], found.cells("converged"))
+    yield is_lowest("gain against K₀", own, unadapted)
     yield agrees(
-        "spectral radius against the stored gain", found["spectral_radius"].ravel(), radius
+        "cost of K₀ against the plain recursion", found.cells("noise_free_gain_cost"), unadapted
     )
-    for cell in _simulated_cells(cells):
-        noise = cells.noise(cell)
-        yield found.cost_by_simulation(f"cost at {_name(noise)}", cost[cell], gains[cell], noise)
+    saving = (unadapted - own) / np.where(unadapted == 0, 1, unadapted)
+    yield agrees("saving against the plain recursion", found.cells("saving"), saving, 1)
+    yield from shifts(found)
+    yield stability(found, "K*", found["gain"], found["stable"], found["spectral_radius"])
+    for cell in found.simulated_cells(len(cost)):
+        check = f"cost at {_name(found, cell)}"
+        yield found.cost_by_simulation(check, cost[cell], gains[cell], found.cell_noise(cell))
 
 
 def cost_split(found: Evidence) -> Iterator[Finding]:
-    problem, K = found.problem, found["K"]
-    size = np.abs(found["per_step"]).max()
-    parts = [name for name in ("direct", "propagated", "cross") if name in found.dataset] or [
-        "excess"
-    ]
-    summed = found["noise_free"] + sum(found[name] for name in parts)
-    yield agrees("cost per step against the sum of its terms", found["per_step"], summed, size)
-    yield agrees("cost against the sum over steps", found["cost"], summed.sum())
-
-    basis = safe_basis(problem, K)
-    problem, gain = basis.problem, basis.gain
-    C, W = problem.G - problem.H @ gain, problem.Q + gain.T @ problem.R @ gain
-    moment, plain = problem.s0_moment, []
-    for weight in problem.step_weights[:10_000]:
-        plain.append(weight * np.trace(W @ moment))
-        moment = C @ moment @ C.T
-    yield agrees("noise-free cost against a plain loop", found["noise_free"][:10_000], plain, size)
-    if found["exact"]:
-        yield found.cost_by_simulation("cost", float(found["cost"]), K, stored_noise(found.dataset))
-    else:
-        yield undecided("cost", 1, "it is an estimate; there is no exact value")
+    K, scheme, cost = found["K"], found.noise, float(found["cost"])
+    size = np.abs(found["per_step" if found["trustworthy"] else "noise_free"]).max()
+    again = found.exact(K, scheme if found["exact"] else found.quiet)
+    for term in ("noise_free", "excess", "direct", "propagated", "cross", "per_step"):
+        if term in found.dataset and (found["exact"] or term == "noise_free"):
+            yield agrees(f"{term} against the plain recursion", found[term], again[term], size)
+    yield found.cost_by_simulation("cost", cost, K, scheme, float(found["standard_error"]))
+    if not found["trustworthy"]:
+        return
+    quiet, steps = found["noise_free"].sum(), found["noise_free"] + found["excess"]
+    yield agrees("per_step against the sum of its terms", found["per_step"], steps, size)
+    yield agrees("cost against the sum over steps", cost, steps.sum())
+    without_direct = cost - np.sum(found.dataset.get("direct", 0))
+    for name, whole in (("", cost), ("_without_direct", without_direct)):
+        if f"noise_free_share{name}" in found.dataset:
+            share = found[f"noise_free_share{name}"]
+            yield agrees(f"noise_free_share{name} against the terms", share, quiet / float(whole))
 
 
 def monte_carlo(found: Evidence) -> Iterator[Finding]:
-    check, episodes = "cost against the stored simulation", found.dataset.attrs["episodes"]
+    check, episodes = "cost against the stored simulation", found.attrs["episodes"]
     if "cost" not in found.dataset:
         yield undecided(check, found["sample_mean"].size, "there is no exact value")
         return
-    columns = [found[name].ravel() for name in ("cost", "sample_mean", "standard_error")]
+    K, cost, mean, error = found["K"], *map(found.cells, ("cost", "sample_mean", "standard_error"))
+    again = found.grid_costs(np.broadcast_to(K, (1, len(cost), *K.shape)))[0]
+    yield agrees("cost against the plain recursion", cost, again)
+    if "cross" in found.dataset:
+        cross = found.exact(K, found.cell_noise(len(cost) - 1))["cross"].sum()
+        yield agrees("cross against the plain recursion", found.cells("cross")[-1], cross, cost[-1])
     for trusted in (True, False):
-        cost, mean, error = (column[found["trustworthy"].ravel() == trusted] for column in columns)
-        if len(cost):
-            yield matches_sample(check, cost, mean, error, episodes, trusted)
+        part = found.cells("trustworthy") == trusted
+        if part.any():
+            yield matches_sample(check, cost[part], mean[part], error[part], episodes, trusted)
 
 
-def _affordable(problem: Problem) -> int:
-    return RECOMPUTED_WORK // (problem.steps * sum(problem.H.shape) ** 2)
-
-
-def _simulated_cells(cells: Cells) -> list[int]:
-    """The loudest cell of the first and of the last shape, and the middle of the grid."""
-    ends = (np.flatnonzero(cells.shape_of == shape) for shape in (0, len(cells.shapes) - 1))
-    loudest = [int(members[cells.factor[members].argmax()]) for members in ends]
-    return sorted({*loudest, len(cells) // 2})
-
-
-def _name(noise: Noise) -> str:
-    return f"{noise.label()}, σ = {noise.scale.max():.4g}"
+def _name(found: Evidence, cell: int) -> str:
+    noise, symbols = found.cell_noise(cell), {"beta": "β", "sigma": "σ"}
+    return ", ".join(f"{symbols.get(k, k)} = {noise[k]:.4g}" for k in found.axes) or "its noise"

@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from pinklqr.audit import extension_checks, paper_checks
-from pinklqr.audit.evidence import Evidence
-from pinklqr.audit.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding
+from pinklqr.audit.evidence import Evidence, own_gain
+from pinklqr.audit.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
 from pinklqr.experiments.datasets import checksum, storable_seed, variable
 
 CHECKS: dict[str, Callable[[Evidence], Iterator[Finding]]] = {
     "spectra": paper_checks.spectra,
-    "noise": lambda _: iter(()),  # it is checked through the trajectories that it drives
+    "noise": paper_checks.noise,
     "trajectories": paper_checks.trajectories,
     "cost_grid": paper_checks.cost_grid,
     "gain_grid": paper_checks.gain_grid,
@@ -38,27 +38,35 @@ COLUMNS = {
 }
 
 
-def _findings(evidence: Evidence) -> Iterator[Finding]:
+def findings(evidence: Evidence) -> Iterator[Finding]:
     dataset = evidence.dataset
     changed = float(checksum(dataset) != dataset.attrs.get("checksum"))
     yield Finding("numbers against the checksum taken on writing", 1, changed, 0.0, changed)
     try:
         with np.errstate(all="ignore"):
+            yield from own_gain(evidence)
             yield from CHECKS[dataset.attrs["experiment"]](evidence)
+    except NotImplementedError as error:
+        yield undecided("the file can be recomputed", 1, str(error))
     except (ValueError, KeyError) as error:
         yield Finding(f"the file can be recomputed: {error}", 1, 0.0, 0.0, np.inf)
 
 
 def audit(results: Mapping[str, xr.Dataset], seed: int, episodes: int | None = None) -> xr.Dataset:
     """One row per check of the results, which are given by their paths."""
-    findings = [
+
+    def evidence(dataset: xr.Dataset) -> Evidence:
+        same = (d for d in results.values() if d.attrs.get("system") == dataset.attrs.get("system"))
+        return Evidence(dataset, seed, episodes, {d.attrs["experiment"]: d for d in same})
+
+    found = [
         (path, finding)
         for path, dataset in results.items()
-        for finding in _findings(Evidence(dataset, seed, episodes))
+        for finding in findings(evidence(dataset))
     ]
-    sampled = sum(finding.comparisons for _, finding in findings if finding.episodes)
+    sampled = sum(finding.comparisons for _, finding in found if finding.episodes)
     rows = []
-    for path, finding in findings:
+    for path, finding in found:
         verdict, threshold, reason = finding.judge(sampled)
         unit = "standard errors" if finding.episodes else "relative"
         judged = {"verdict": verdict, "threshold": threshold, "reason": reason, "unit": unit}
@@ -79,5 +87,5 @@ def audit(results: Mapping[str, xr.Dataset], seed: int, episodes: int | None = N
 
 
 def _summary(verdicts: list[str]) -> str:
-    passed, failed, undecided = (verdicts.count(verdict) for verdict in (PASS, FAIL, INCONCLUSIVE))
-    return f"Audit: {passed} checks passed, {failed} failed, {undecided} inconclusive."
+    passed, failed, unsure = (verdicts.count(verdict) for verdict in (PASS, FAIL, INCONCLUSIVE))
+    return f"Audit: {passed} checks passed, {failed} failed, {unsure} inconclusive."

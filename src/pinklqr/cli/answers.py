@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pinklqr.core.cost import cost_or_estimate
+from pinklqr.core.default_gain import why_not_stable
 from pinklqr.core.gain import optimal_gain
 from pinklqr.core.noise import noise_settings
 from pinklqr.core.recommend import CAVEAT, TIE, recommend
+from pinklqr.core.stability import loop_radius, stability, stability_note
 from pinklqr.experiments.case import Case, describe_setting
 
 Answer = dict[str, Any]
@@ -23,7 +25,21 @@ def _context(case: Case, uses_gain: bool = True) -> Answer:
     }
     if "noise" in case.settings:
         context["noise"] = noise_settings(case.noise)
-    return context | ({"K": case.K.tolist()} if uses_gain else {})
+    if uses_gain:
+        context |= {"K": case.K.tolist()} | _loop(loop_radius(problem, case.K))
+    return context
+
+
+def _loop(radius: float) -> Answer:
+    verdict = stability(radius)
+    return {"spectral_radius": radius, "stable": verdict == "stable", "stability": verdict}
+
+
+def _loop_lines(answer: Answer) -> Iterator[str]:
+    if not answer["stable"]:
+        yield stability_note(answer["spectral_radius"])
+        if "why_not_stable" in answer:
+            yield answer["why_not_stable"]
 
 
 def _noise_line(answer: Answer) -> str:
@@ -41,7 +57,7 @@ def _table(rows: Sequence[Sequence[Any]]) -> Iterator[str]:
 
 
 def cost(case: Case) -> Answer:
-    found = cost_or_estimate(case.problem, case.K, case.noise)
+    found = cost_or_estimate(case.problem, case.K, case.noise).vouched()
     answer: Answer = {"total": found.total} | {term: getattr(found, term) for term in found.terms}
     answer["exact"] = found.exact
     if not found.exact:
@@ -61,8 +77,7 @@ def cost_lines(answer: Answer) -> Iterator[str]:
         "standard_error": "standard error",
     }
     yield from _table([(label, answer[key]) for key, label in labels.items() if key in answer])
-    if not answer.get("trustworthy", True):
-        yield "UNTRUSTWORTHY: rare unstable draws defeat sampling; the cost may be far higher."
+    yield from _loop_lines(answer)
 
 
 def gain(case: Case) -> Answer:
@@ -71,8 +86,8 @@ def gain(case: Case) -> Answer:
         "gain": best.gain.tolist(),
         "cost": best.cost,
         "converged": best.converged,
-        "spectral_radius": best.spectral_radius,
-        "stable": best.stable,
+        **_loop(best.spectral_radius),
+        **({} if best.stable else {"why_not_stable": why_not_stable(case.problem)}),
         "rows": case.names["action"],
         "columns": case.names["output" if case.problem.is_structured else "state"],
     } | _context(case, uses_gain=False)
@@ -85,8 +100,7 @@ def gain_lines(answer: Answer) -> Iterator[str]:
     yield from _table([("best gain K*", *answer["rows"]), *entries])
     yield f"expected cost {answer['cost']:.8g}, spectral radius {answer['spectral_radius']:.6g}"
     yield "converged" if answer["converged"] else "NOT CONVERGED: this is only the best gain found."
-    if not answer["stable"]:
-        yield "UNSTABLE: this horizon is too short to punish that. Try a longer horizon."
+    yield from _loop_lines(answer)
 
 
 def recommendation(case: Case) -> Answer:
@@ -139,5 +153,7 @@ def recommendation_lines(answer: Answer) -> Iterator[str]:
     for name, rival in answer["rivals"].items():
         if rival["spread_ratio"] < 1 - TIE:
             yield f"{name} noise covers more than any color in the range."
-    yield f"for pink-noise-rl: {answer['pink_noise_rl']}"
+    yield from _loop_lines(answer)
+    yield "for Stable-Baselines3's action_noise, with your environment as env:"
+    yield answer["pink_noise_rl"]
     yield answer["caveat"]

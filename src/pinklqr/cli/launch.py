@@ -1,6 +1,7 @@
 """Starting the one Snakemake workflow, from a checkout or from an installed package."""
 
 import json
+import os
 import shlex
 import sys
 from argparse import ArgumentParser
@@ -8,6 +9,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pinklqr.pipeline.plan import STATE, plan
 from pinklqr.pipeline.provenance import PACKAGE, digest
@@ -17,6 +20,7 @@ from pinklqr.study.reading import read_study
 # A wheel carries the workflow inside the package; a checkout has it at its top level.
 WORKFLOW = PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.parents[1]
 PAPER = WORKFLOW / "config" / "config.yaml"
+INLINE_ENTRIES = 400
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[Path, list[str]]:
@@ -48,18 +52,34 @@ def snakemake_command(source: Path, out: Path, flags: Sequence[str], slurm: bool
         out.absolute() / STATE / "studies" / digest(frozen) / source.with_suffix(".json").name
     )
     if not snapshot.exists():
+        frozen = _with_large_matrices_in_files(frozen, snapshot.parent)
         with atomically(snapshot) as partial:
             partial.write_text(json.dumps(frozen), encoding="utf-8")
 
-    command = [sys.executable, "-P", "-m", "snakemake", *flags, "--configfile", str(snapshot)]
+    command = [sys.executable, "-P", "-m", "snakemake"]
+    if slurm:  # of several profiles the later wins, and a flag would hide the variable's
+        command += ["--profile", str(WORKFLOW / "workflow" / "profiles" / "slurm")]
+        if os.environ.get("SNAKEMAKE_PROFILE") and not _has(flags, "--profile"):
+            command += ["--profile", os.environ["SNAKEMAKE_PROFILE"]]
+    command += [*flags, "--configfile", str(snapshot)]
     command += ["--snakefile", str(WORKFLOW / "Snakefile"), "--directory", str(out.absolute())]
     if not _has(flags, "--workflow-profile"):
         command += ["--workflow-profile", str(WORKFLOW / "profiles" / "default")]
-    if slurm:
-        command += ["--profile", str(WORKFLOW / "workflow" / "profiles" / "slurm")]
-    elif not _has(flags, "--cores", "-c", "--jobs", "-j", "--profile"):
+    profiled = slurm or os.environ.get("SNAKEMAKE_PROFILE") or _has(flags, "--profile")
+    if not profiled and not _has(flags, "--cores", "-c", "--jobs", "-j"):
         command += ["--cores", "all"]
     return command
+
+
+def _with_large_matrices_in_files(value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_large_matrices_in_files(entry, folder) for key, entry in value.items()}
+    if np.size(value) <= INLINE_ENTRIES or np.asarray(value).dtype.kind != "f":
+        return value
+    name = f"{digest(value)}.npy"
+    with atomically(folder / name) as partial, partial.open("wb") as stream:
+        np.save(stream, value)
+    return {"file": name}
 
 
 def _split_overrides(flags: Sequence[str]) -> tuple[dict[str, Any], list[str]]:

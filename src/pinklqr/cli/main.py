@@ -24,6 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+REPORT_MARK = b"under exploration noise, computed by pinklqr"  # from workflow.rst
 PASS_ON = {"ignore_unknown_options": True}
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.")]
@@ -63,10 +64,13 @@ def run(out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False) -> None
 def report(out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False) -> None:
     """Run a study, then write report.html with its figures, audit, settings and job graph."""
     from pinklqr.cli.launch import snakemake_command, split_arguments
+    from pinklqr.pipeline.folder import set_aside
 
     study, flags = split_arguments(arguments or [])
     command, page = snakemake_command(study, out, flags, slurm), out.absolute() / "report.html"
     for extra in ([], ["--report", page.name]):
+        if extra and page.exists() and REPORT_MARK not in page.read_bytes():
+            print(set_aside(page), file=sys.stderr)
         if status := subprocess.run([*command, *extra], check=False).returncode:
             raise typer.Exit(status)
     print(f"The report is {page}", file=sys.stderr)

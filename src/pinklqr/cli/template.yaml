@@ -11,7 +11,7 @@ systems:
     # continuous: {A: [[0, 1], [0, 0]], B: [0, 1], dt: 0.1}
 
     # Each step costs s'Qs + a'Ra. Give a number, a diagonal or a matrix.
-    # Any matrix may come from a file beside this one: {file: plant.mat, name: Q}
+    # Any matrix may come from a file beside this one: {file: plant.mat, name: Q}, {file: Q.csv}
     Q: [1, 1]
     R: 1
 

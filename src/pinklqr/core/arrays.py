@@ -1,5 +1,6 @@
 """Users' numbers as checked, read-only float arrays. Errors name the input and the remedy."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,20 @@ from pinklqr.core import limits
 Array = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 
-ROUNDING = 1e-10  # asymmetry or negative eigenvalue forgiven in a matrix scaled to unit diagonal
+# Asymmetry and negative eigenvalues are put down to rounding up to these shares:
+STORAGE_ROUNDING = 1e-6  # of the entries concerned, as single precision leaves them
+ARITHMETIC_ROUNDING = 1e-14  # of the largest entry, as sums in double precision leave them
+TYPED_ROUNDING = 1e-2  # beyond both, a message names rounding as the likely cause up to this
 
 
-def as_array(name: str, value: ArrayLike) -> Array:
+def as_array(name: str, value: Any, booleans: bool = False) -> Array:
+    """Nested lists, NumPy arrays and SciPy's sparse matrices."""
+    if hasattr(value, "toarray"):
+        limits.require(f"The size of {name}", prod(value.shape), limits.MATRIX_ENTRIES)
+        value = value.toarray()
     try:
         array = np.array(value)
-        if array.dtype.kind not in "iufUO":
+        if array.dtype.kind not in "iufUO" + "b" * booleans:
             raise TypeError
         array = array.astype(float, order="C")
     except (TypeError, ValueError, OverflowError):
@@ -71,24 +79,49 @@ def as_matrix(name: str, value: ArrayLike, shape: tuple[int, int], axes: str) ->
 
 
 def as_semidefinite(name: str, value: ArrayLike, size: int, definite: bool = False) -> Array:
-    """A number (times the identity), a diagonal, or a symmetric positive semidefinite matrix."""
+    """A number (times the identity), a diagonal, or a symmetric positive semidefinite matrix.
+
+    What rounding made asymmetric or negative in a matrix is taken out.
+    """
     array = as_array(name, value)
-    if array.ndim == 0 or array.shape == (size,):
+    is_diagonal = array.ndim == 0 or array.shape == (size,)
+    if is_diagonal:
         array = np.eye(size) * array
     if array.shape != (size, size):
         raise ValueError(
             f"{name} must be one number, a diagonal of {size} or a matrix of shape "
             f"{(size, size)}; found shape {array.shape}."
         )
-    scaled = unit_diagonal(array)[0]
-    if np.abs(scaled - scaled.T).max() > ROUNDING:
-        raise ValueError(f"{name} must be symmetric. Check it, or use ({name} + {name}ᵀ)/2.")
-    if np.linalg.eigvalsh(scaled)[0] < (1e-15 if definite else -ROUNDING):
+    floor = 0.0 if is_diagonal else ARITHMETIC_ROUNDING / STORAGE_ROUNDING * np.abs(array).max()
+    root = unit_diagonal(np.diag(np.abs(np.diag(array)) + floor))[1]
+    asymmetry = np.abs((array - array.T) / root / root[:, None]).max()
+    if asymmetry > STORAGE_ROUNDING:
+        raise ValueError(
+            f"{name} must be symmetric. {_likely_cause(asymmetry, 'Check it')}, or use "
+            f"({name} + {name}ᵀ)/2."
+        )
+    array = (array + array.T) / 2
+    scaled, root = unit_diagonal(array) if definite else (array / root / root[:, None], root)
+    lowest = np.linalg.eigvalsh(scaled)[0]
+    if lowest < (1e-15 if definite else -STORAGE_ROUNDING * np.sqrt(size)):
+        values = np.linalg.eigvalsh(array)
+        fault = -values[0] / np.abs(values).max() if values[0] < 0 else np.inf
         raise ValueError(
             f"{name} must be positive {'definite' if definite else 'semidefinite'}; its smallest "
-            f"eigenvalue is {np.linalg.eigvalsh(array)[0]:.3g}. Check its signs."
+            f"eigenvalue is {values[0]:.3g}. {_likely_cause(fault, 'Check its signs')}."
         )
-    return (array + array.T) / 2
+    if lowest < -1e-15 * size:
+        values, vectors = np.linalg.eigh(scaled)
+        negative = root[:, None] * vectors * np.sqrt(np.maximum(-values, 0))
+        array = array + negative @ negative.T
+    np.fill_diagonal(array, np.maximum(np.diag(array), 0))
+    return array
+
+
+def _likely_cause(fault: float, otherwise: str) -> str:
+    if fault > TYPED_ROUNDING:
+        return otherwise
+    return "Rounding is the likely cause: give its entries with more digits"
 
 
 def unit_diagonal(matrix: Array) -> tuple[Array, Array]:

@@ -10,32 +10,49 @@ from pinklqr.core import additive, multiplicative
 from pinklqr.core.arrays import Array
 from pinklqr.core.basis import safe_basis
 from pinklqr.core.batches import Cells, single, stacked_shapes
+from pinklqr.core.estimate import estimate
 from pinklqr.core.loop import Loop, require_finite
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
 from pinklqr.core.problem import Problem
-from pinklqr.core.simulation import simulate
+from pinklqr.core.stability import HasLoop, loop_radius
 from pinklqr.core.stacks import matmul, powers, trace
-from pinklqr.core.tails import is_trustworthy
-
-ESTIMATE_EPISODES = 20_000
 
 
 class EstimateWarning(UserWarning):
     """The number returned was estimated by sampling, and is not the exact expected cost."""
 
 
+class Untrustworthy(ValueError):
+    """There is neither an exact value nor an estimate whose error can be vouched for."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Cost:
+class Cost(HasLoop):
     """total = noise_free + excess; under additive noise, excess = direct + propagated + cross.
 
     `terms` holds each term per step, (T+1,). If `exact` is false the excess was estimated, with
-    `standard_error`, and that error is itself meaningless unless `trustworthy`.
+    `standard_error`. With a `doubt` there is no estimate either, and both are NaN.
     """
 
     terms: dict[str, Array]
+    spectral_radius: float
     exact: bool = True
     standard_error: float = 0.0
-    trustworthy: bool = True
+    doubt: str = ""
+
+    @property
+    def trustworthy(self) -> bool:
+        return not self.doubt
+
+    def vouched(self, what: str = "cost") -> "Cost":
+        """This cost, or a refusal if it has no value."""
+        if self.doubt:
+            raise Untrustworthy(
+                f"The {what} under this parameter noise has no exact value at this size, and an "
+                f"estimate cannot be trusted: {self.doubt}. Lower sigma, redraw more often "
+                "(resample_every 1 is exact at any size), or perturb fewer entries."
+            )
+        return self
 
     @property
     def per_step(self) -> Array:
@@ -76,10 +93,11 @@ class Cost:
 
     def __repr__(self) -> str:
         terms = ", ".join(f"{term}={self._sum(term):.10g}" for term in self.terms)
+        if not self.stable:
+            terms += f", loop {self.stability} at spectral radius {self.spectral_radius:.6g}"
         if self.exact:
             return f"Cost(total={self.total:.10g}, {terms})"
-        error = f"± {self.standard_error:.2g}" if self.trustworthy else "UNTRUSTWORTHY"
-        return f"Cost(estimate={self.total:.6g} {error}, {terms})"
+        return f"Cost(estimate={self.total:.6g} ± {self.standard_error:.2g}, {terms})"
 
 
 def is_exact(problem: Problem, noise: Noise) -> bool:
@@ -88,67 +106,61 @@ def is_exact(problem: Problem, noise: Noise) -> bool:
 
 
 def expected_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
-    """E[J] under a = −K s + ε, for K of shape (m, n). An estimate comes with an EstimateWarning."""
-    cost = cost_or_estimate(problem, K, noise)
-    if not cost.exact:
+    """E[J] under a = −K s + ε, for K of shape (m, n).
+
+    An estimate comes with an EstimateWarning, and one that cannot be trusted is refused.
+    """
+    return announced(cost_or_estimate(problem, K, noise), "cost")
+
+
+def announced(cost: Cost, what: str) -> Cost:
+    """A number for the user: refused if in doubt, and with a warning if it is an estimate."""
+    if not cost.vouched(what).exact:
         warnings.warn(
-            f"The exact cost is out of reach for this parameter noise. Returning {cost}.",
+            f"The exact {what} is out of reach for this parameter noise. It is estimated, as "
+            f"{cost.total:.6g} ± {cost.standard_error:.2g}.",
             EstimateWarning,
-            stacklevel=2,
+            stacklevel=4,
         )
     return cost
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def cost_or_estimate(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
-    """`expected_cost`, for callers that report `exact` themselves."""
+    """`expected_cost`, for callers that report `exact` and `doubt` themselves."""
     single(noise)
     noise.check(problem)
-    basis = safe_basis(problem, K)
+    radius, basis = loop_radius(problem, K), safe_basis(problem, K)
     loop = Loop(basis.problem, basis.gain[None])
     noise_free = loop.noise_free_cost()[0]
+    require_finite(noise_free)
     if isinstance(noise, AdditiveNoise):
         x = additive.driven_moments(loop, noise.covariance_over(problem))
         weights = problem.step_weights
-        terms = {
+        terms: dict[str, Array] = {
             "direct": weights * trace(problem.R, x.noise),
             "propagated": weights * trace(loop.W[0], x.state),
             "cross": -2 * weights * trace(loop.RK[0].mT, x.state_noise),
         }
-        cost = Cost({"noise_free": noise_free, "excess": np.sum([*terms.values()], 0), **terms})
+        terms = {"excess": np.sum([*terms.values()], 0), **terms}
     elif is_exact(problem, noise):
         assert isinstance(noise, ParameterNoise)
         second = multiplicative.moments(basis.problem, basis.gain, noise)
         total = multiplicative.step_costs(basis.problem, basis.gain, second)
-        excess = total - noise_free if noise.scale.any() else np.zeros_like(total)
-        cost = Cost({"noise_free": noise_free, "excess": excess})
+        terms = {"excess": total - noise_free if noise.scale.any() else np.zeros_like(total)}
     else:
-        cost = _estimate(problem, K, noise, noise_free)
-    require_finite(cost.total)
-    return cost
-
-
-def _estimate(problem: Problem, K: ArrayLike, noise: Noise, noise_free: Array) -> Cost:
-    """Episodes are paired with noise-free ones from the same start, so only the excess varies."""
-    noisy, quiet = (
-        simulate(problem, K, model, ESTIMATE_EPISODES, seed=0, keep=0)
-        for model in (noise, noise.scaled(0))
-    )
-    excess = noisy.costs - quiet.costs
-    variance = excess.var(ddof=1)
-    require_finite(variance)
-    gain = problem.state_gain(K)
-    return Cost(
-        {"noise_free": noise_free, "excess": noisy.step_costs - quiet.step_costs},
-        exact=False,
-        standard_error=float(np.sqrt(variance / len(excess))),
-        trustworthy=is_trustworthy(problem, gain, noise, excess),
-    )
+        assert isinstance(noise, ParameterNoise)
+        found = estimate(basis.problem, basis.gain, noise)
+        missing = np.nan if found.doubt else 0.0
+        terms = {"noise_free": noise_free, "excess": found.per_step - noise_free + missing}
+        return Cost(terms, radius, False, found.standard_error + missing, found.doubt)
+    require_finite(terms["excess"].sum() + noise_free.sum())
+    return Cost({"noise_free": noise_free, **terms}, radius)
 
 
 @dataclass(frozen=True, eq=False)
 class CellCosts:
-    """The totals of `Cost` for each cell of a sweep, (cells,)."""
+    """The totals of `Cost` for each cell of a sweep, (cells,): NaN where not `trustworthy`."""
 
     noise_free: float
     excess: Array

@@ -6,7 +6,7 @@ cell of a grid, and `values` has a trailing axis of channels: one per action, or
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -142,19 +142,29 @@ class FromRest(Covariance):
 
 @dataclass(frozen=True, eq=False)
 class Dense(Covariance):
-    """Any covariance: `values` is Σ[t, u], (batch, T+1, T+1, channels). Costs O(T²)."""
+    """Any covariance: Σ[t, u] = values[t, u] · factor, which costs O(T²).
+
+    `values` is (batch, T+1, T+1, channels). The `factor` (batch, channels) stays apart from it, so
+    that actions which differ only in σ share one table.
+    """
+
+    factor: Array = field(default_factory=lambda: np.ones((1, 1)))
 
     def variance(self) -> Array:
-        return np.diagonal(self.values, axis1=1, axis2=2).mT
+        return np.diagonal(self.values, axis1=1, axis2=2).mT * self.factor[:, None]
 
     def past(self, h: Array) -> Array:
-        return _per_channel(self._by_lag(), h)
+        return _per_channel(self._by_lag(), h) * self.factor[:, None, None]
 
     def past_transposed(self, y: Array) -> Array:
-        return _per_channel(self._by_lag().mT, y)
+        return _per_channel(self._by_lag().mT, y) * self.factor[:, None, None]
 
     def matrix(self) -> Array:
-        return self.values
+        return self.values * self.factor[:, None, None]
+
+    def scaled(self, sigma: Array) -> Self:
+        factor = np.broadcast_to(sigma**2, (len(self.values), sigma.shape[1]))
+        return replace(self, factor=self.factor * factor)
 
     def _by_lag(self) -> Array:
         """Σ[t, t−k] at [t, k−1], (batch, channels, T+1, T+1)."""
@@ -175,5 +185,11 @@ def stack(covariances: Sequence[Covariance]) -> Covariance:
     return replace(first, **arrays)
 
 
-def require_dense(steps: int, what: str) -> None:
+def require_dense(steps: int, what: str, channels: int = 1) -> None:
     limits.require(f"horizon + 1 for {what}", steps, limits.DENSE_STEPS, "Shorten the horizon.")
+    limits.require(
+        f"(horizon + 1)² × (values of beta) for {what}",
+        steps**2 * channels,
+        limits.DENSE_ENTRIES,
+        "Shorten the horizon, or give all actions one beta.",
+    )

@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr.core import additive, multiplicative
+from pinklqr.core import additive, limits, multiplicative
 from pinklqr.core.arrays import Array, unit_diagonal
 from pinklqr.core.basis import safe_basis
-from pinklqr.core.cost import is_exact
+from pinklqr.core.cost import Cost, announced, cost_or_estimate
 from pinklqr.core.loop import Loop, Moments, require_finite
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
 from pinklqr.core.problem import Problem
-from pinklqr.core.simulation import blocks, run_block
+from pinklqr.core.stability import loop_radius, stability
 
 Space = Literal["states", "states_and_actions"]
 Part = Literal["noise", "whole"]
@@ -63,6 +63,12 @@ def _multiplicative_covariances(
 ) -> Moments:
     """From a plant with the state (d, s°): s° is the noise-free path and d = s − s°."""
     n, m = problem.H.shape
+    limits.require(
+        "(horizon + 1) × (2 states + actions)² for covariances under parameter noise",
+        problem.steps * (2 * n + m) ** 2,
+        limits.MOMENT_ENTRIES,
+        "Shorten the horizon.",
+    )
     C, zero, identity = problem.G - problem.H @ K, np.zeros((n, n)), np.eye(n)
     twin = problem.unchecked(
         G=np.block([[C, zero], [zero, C]]),
@@ -92,37 +98,49 @@ def coverage(
     """
     if of not in ("states", "states_and_actions"):
         raise ValueError(f'of must be "states" or "states_and_actions", not {of!r}.')
-    found = covariances(problem, K, noise, part)
-    return log_determinant((found.states if of == "states" else found.joint).mean(axis=0))
+    return log_volume(problem, K, covariances(problem, K, noise, part).joint.mean(axis=0), of)
 
 
-def log_determinant(covariance: Array) -> float:
-    correlation, spread = unit_diagonal(covariance)
+def covered(problem: Problem, of: Space) -> list[int]:
+    """Which entries of (s, a) count. A controller's memory is no part of the plant's state."""
+    actions = range(problem.states, problem.states + problem.actions)
+    return [*range(problem.plant_states), *(() if of == "states" else actions)]
+
+
+def log_volume(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> float:
+    """log det of the covered block of a covariance of (s, a)."""
+    entries = covered(problem, of)
+    correlation, spread = unit_diagonal(joint[np.ix_(entries, entries)])
     values = np.linalg.eigvalsh(correlation)
-    if values[0] <= SINGULAR:
+    if values[0] > SINGULAR:
+        return float(np.log(values).sum() + 2 * np.log(spread).sum())
+    radius = loop_radius(problem, K)
+    if stability(radius) == "unstable" and 2 * problem.horizon * np.log(radius) > 1:
         raise SingularCovariance(
-            f"The covariance is singular: only {np.sum(values > SINGULAR)} of {len(values)} "
-            "directions are explored, so coverage has no value. Check that sigma is above zero, "
-            "that the actions reach every state, and that the horizon is long enough."
+            f"The loop is unstable, with spectral radius {radius:.6g}. Its growing mode swamps "
+            "the others, so coverage has no value. Use a stabilising gain."
         )
-    return float(np.log(values).sum() + 2 * np.log(spread).sum())
+    raise SingularCovariance(
+        f"The covariance is singular: only {np.sum(values > SINGULAR)} of {len(values)} "
+        "directions are explored, so coverage has no value. Check that sigma is above zero, "
+        "that the actions reach every state, and that the horizon is long enough."
+    )
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def noise_power(problem: Problem, K: ArrayLike, noise: Noise) -> float:
-    """The mean of ε_j[t]² over steps and actions. It is estimated where the cost is."""
+    """The mean of ε_j[t]² over steps and actions. It is estimated, or refused, as the cost is."""
+    return announced(power_as_cost(problem, K, noise), "power").total
+
+
+def power_as_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
     noise.check(problem)
-    gain = problem.state_gain(K)
     if isinstance(noise, AdditiveNoise):
-        return float(noise.covariance_over(problem).variance().mean())
-    assert isinstance(noise, ParameterNoise)
-    if is_exact(problem, noise):
-        basis = safe_basis(problem, K)
-        D = multiplicative.moments(basis.problem, basis.gain, noise).noise
-        power = np.diagonal(D, axis1=1, axis2=2).mean()
-    else:
-        _, block = next(blocks(problem, noise, min(4096, 1 + 10**7 // problem.steps // gain.size)))
-        runs = run_block(problem, K, noise, 0, 0, block, keep=block.stop)
-        power = np.mean((runs.actions + runs.states @ gain.T) ** 2)
-    require_finite(power)
-    return float(power)
+        per_step = noise.covariance_over(problem).variance()[0].mean(axis=1) / problem.steps
+        return Cost({"noise_free": 0 * per_step, "excess": per_step}, loop_radius(problem, K))
+    return cost_or_estimate(power_problem(problem, K), 0 * problem.mask, noise)
+
+
+def power_problem(problem: Problem, K: ArrayLike) -> Problem:
+    """The closed loop as a plant whose action is ε, and whose cost is the mean of ε_j[t]²."""
+    C = problem.G - problem.H @ problem.state_gain(K)
+    return problem.but(G=C, Q=0, R=1 / (problem.steps * problem.actions), discount=1.0)

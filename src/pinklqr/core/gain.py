@@ -14,10 +14,10 @@ from pinklqr.core.batches import BATCH_NUMBERS, Cells, batch_size, covariance_ba
 from pinklqr.core.cost import cost_or_estimate
 from pinklqr.core.covariance import Covariance
 from pinklqr.core.loop import Evaluation, Loop, require_finite
-from pinklqr.core.lqr import is_stable
 from pinklqr.core.minimize import Objective, Searches, minimize
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
 from pinklqr.core.problem import Problem
+from pinklqr.core.stability import HasLoop
 from pinklqr.core.stacks import TINY
 from pinklqr.core.starts import starting_gains
 
@@ -28,7 +28,7 @@ StateObjective = Callable[[Array, Indices], Evaluation]
 
 
 @dataclass(frozen=True, eq=False)
-class OptimalGain:
+class OptimalGain(HasLoop):
     """The best gain found, (m, n), its expected cost, and the spectral radius of G − HK.
 
     The cost is not convex in K, so `converged` means a stationary point that beat every other
@@ -39,10 +39,6 @@ class OptimalGain:
     cost: float
     converged: bool
     spectral_radius: float
-
-    @property
-    def stable(self) -> bool:
-        return bool(is_stable(self.spectral_radius))
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,6 +177,18 @@ def _multiplicative_gains(problem: Problem, cells: Cells, starts: Array) -> Cell
     for model in models:
         check_optimisable(problem, model)
     return search(problem, objective, fresh(starts, len(cells)))
+
+
+def one_at_a_time(evaluate: Callable[[Array], Evaluation | None]) -> StateObjective:
+    """From a function of one gain (m, n), which gives None for a gain that is not allowed."""
+
+    def objective(K: Array, _: Indices) -> Evaluation:
+        m, n = K.shape[1:]
+        barred = Evaluation(*(np.full((1, *s), np.inf) for s in [(), (), (m, n), (m, m), (n, n)]))
+        parts = (evaluate(gain) or barred for gain in K)
+        return Evaluation(*map(np.concatenate, zip(*parts, strict=True)))
+
+    return objective
 
 
 def fresh(starts: Array, cells: int) -> Searches:

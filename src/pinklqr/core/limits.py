@@ -6,11 +6,14 @@ ACTIONS = 100
 MOMENT_ENTRIES = 2 * 10**8  # (T+1)(n+m)²
 NOISE_LENGTH = 2 * 10**7
 DENSE_STEPS = 4096  # noise that needs its whole (T+1, T+1) covariance
+DENSE_ENTRIES = 7 * 10**7  # in those covariances, where each action has its own
+MATRIX_ENTRIES = DENSE_STEPS**2  # in any one input
 GAIN_ENTRIES = 4096
 GRID_CELLS = 10**7
 EPISODES = 10**9
 STORED_NUMBERS = 5 * 10**8  # in one result
 SPREAD_VARIABLES = 13_000  # n + m(T+1)
+SPREAD_STEPS = 8192
 MIXTURE_ENTRIES = 2 * 10**9  # (buffer offsets that differ) × (T+1)², for the spread
 
 

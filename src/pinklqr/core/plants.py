@@ -27,17 +27,12 @@ def pd_problem(problem: Problem, position: ArrayLike, dt: float) -> Problem:
         raise ValueError("PD control sets the outputs itself. Drop outputs and mask.")
     E = as_outputs("position", position, problem.states)
     dt = as_positive("dt", dt)
-    p, n = E.shape
-    start = np.vstack([np.eye(n), E])
-    return Problem(
+    p = len(E)
+    return problem.but(
         G=np.pad(np.vstack([problem.G, E]), ((0, 0), (0, p))),
         H=np.pad(problem.H, ((0, p), (0, 0))),
         Q=np.pad(problem.Q, (0, p)),
-        R=problem.R,
-        horizon=problem.horizon,
-        s0_mean=start @ problem.s0_mean,
-        s0_cov=start @ problem.s0_cov @ start.T,
-        action_scale=problem.action_scale,
-        discount=problem.discount,
         outputs=np.block([[E, np.zeros((p, p))], [E / dt, -np.eye(p) / dt]]),
+        mask=None,
+        memory=p,
     )

@@ -1,7 +1,8 @@
 """The linear-quadratic problem."""
 
+from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,9 +20,23 @@ from pinklqr.core.arrays import (
     as_vector,
 )
 
+AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
 
-@dataclass(frozen=True, init=False, eq=False)
-class Problem:
+
+class _Checked:
+    """The full form of the arguments that may be abbreviated or left out."""
+
+    Q: Array
+    R: Array
+    s0_mean: Array
+    s0_cov: Array
+    action_scale: Array
+    outputs: Array
+    mask: Array
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Problem(_Checked):
     """s[t+1] = G s[t] + H a[t],  a[t] = −K y[t] + ε[t],  J = Σ_{t=0..T} γᵗ (sᵀQs + aᵀRa).
 
     With n states and m actions, G and Q are (n, n), H is (n, m) and R is (m, m). Q, R and `s0_cov`
@@ -30,33 +45,36 @@ class Problem:
 
     The policy sees y = s, unless `outputs` (p, n) says y = outputs · s. Gains are then (m, p).
     `mask` (m, p) is 1 for the entries of a gain that are free, and 0 for those fixed at zero.
+
+    The last `memory` states belong to the controller, as under `pd_problem`. They do not count
+    towards coverage, and a start given for the plant alone is extended to them.
     """
 
+    # These are the fields that dataclasses.replace passes on. The other arguments travel as they
+    # were given, so that a default is worked out afresh and never taken for the user's choice.
     G: Array
     H: Array
-    Q: Array
-    R: Array
     horizon: int
-    s0_mean: Array
-    s0_cov: Array
-    action_scale: Array
     discount: float
-    outputs: Array
-    mask: Array
+    memory: int
+    _given: Mapping[str, Array]
 
     def __init__(
         self,
         G: ArrayLike,
         H: ArrayLike,
-        Q: ArrayLike,
-        R: ArrayLike,
+        Q: ArrayLike = AS_BEFORE,
+        R: ArrayLike = AS_BEFORE,
         horizon: int = 30,
-        s0_mean: ArrayLike | None = None,
-        s0_cov: ArrayLike | None = None,
-        action_scale: ArrayLike = 1.0,
+        s0_mean: ArrayLike | None = AS_BEFORE,
+        s0_cov: ArrayLike | None = AS_BEFORE,
+        action_scale: ArrayLike = AS_BEFORE,
         discount: float = 1.0,
-        outputs: ArrayLike | None = None,
-        mask: ArrayLike | None = None,
+        outputs: ArrayLike | None = AS_BEFORE,
+        mask: ArrayLike | None = AS_BEFORE,
+        *,
+        memory: int = 0,
+        _given: Mapping[str, Array] | None = None,
     ) -> None:
         G, H = as_plant(G, H)
         n, m = H.shape
@@ -67,23 +85,35 @@ class Problem:
             limits.MOMENT_ENTRIES,
             "Shorten the horizon.",
         )
-        if s0_cov is None:
-            s0_cov = 1.0 if s0_mean is None else 0.0
-        outputs = np.eye(n) if outputs is None else as_outputs("outputs", outputs, n)
+        new = {"Q": Q, "R": R, "s0_mean": s0_mean, "s0_cov": s0_cov}
+        new |= {"action_scale": action_scale, "outputs": outputs, "mask": mask}
+        merged = {**(_given or {}), **{k: v for k, v in new.items() if v is not AS_BEFORE}}
+        given = {
+            k: as_array(k, v, booleans=k == "mask") for k, v in merged.items() if v is not None
+        }
+        if "Q" not in given or "R" not in given:
+            raise ValueError("A problem needs both cost matrices, Q and R.")
+
+        memory = as_count("memory", memory, 0, n - 1)
+        mean, covariance = _start(given, G[n - memory :, : n - memory])
+        outputs = as_outputs("outputs", given.get("outputs", np.eye(n)), n)
         shape = (m, len(outputs))
-        mask = np.ones(shape) if mask is None else np.where(np.asarray(mask), mask, 0.0)
         values = {
             "G": G,
             "H": H,
-            "Q": as_semidefinite("Q", Q, n),
-            "R": as_semidefinite("R", R, m, definite=True),
+            "Q": as_semidefinite("Q", given["Q"], n),
+            "R": as_semidefinite("R", given["R"], m, definite=True),
             "horizon": horizon,
-            "s0_mean": as_vector("s0_mean", 0.0 if s0_mean is None else s0_mean, n, "state"),
-            "s0_cov": as_semidefinite("s0_cov", s0_cov, n),
-            "action_scale": as_vector("action_scale", action_scale, m, "action"),
+            "s0_mean": mean,
+            "s0_cov": covariance,
+            "action_scale": as_vector("action_scale", given.get("action_scale", 1), m, "action"),
             "discount": as_number("discount", as_positive("discount", discount), 0, 1),
             "outputs": outputs,
-            "mask": as_matrix("mask", mask, shape, "actions × outputs"),
+            "mask": as_matrix(
+                "mask", given.get("mask", np.ones(shape)), shape, "actions × outputs"
+            ),
+            "memory": memory,
+            "_given": given,
         }
         for name, value in values.items():
             if isinstance(value, np.ndarray):
@@ -94,6 +124,9 @@ class Problem:
         if not self.mask.any() or (self.mask * (1 - self.mask)).any():
             raise ValueError("mask must hold 1 for each free entry of the gain and 0 elsewhere.")
 
+    def __repr__(self) -> str:
+        return f"Problem({self.states} states, {self.actions} actions, horizon={self.horizon})"
+
     @classmethod
     def from_state_space(
         cls, system: Any, Q: ArrayLike, R: ArrayLike, dt: float | None = None, **settings: Any
@@ -102,8 +135,16 @@ class Problem:
 
         Only its A and B are used. `settings` are the further arguments of `Problem`.
         """
+        from scipy.signal import lti
+
         if not all(hasattr(system, name) for name in ("A", "B", "dt")):
             raise ValueError("system must be a state-space object. Convert it with its to_ss().")
+        # SciPy says None for a continuous system, where python-control says 0.
+        if system.dt is None and not isinstance(system, lti):
+            raise ValueError(
+                "system has dt=None, which leaves open whether it is continuous or discrete. "
+                "Make it with dt=0 if continuous, or with its step if discrete."
+            )
         if system.dt:
             if dt is not None and system.dt is not True and dt != system.dt:
                 raise ValueError(f"system is already discrete with step {system.dt}. Drop dt.")
@@ -112,11 +153,19 @@ class Problem:
             raise ValueError("system is not discrete. Give dt, the time that an action is held.")
         return cls(*discretise(system.A, system.B, dt), Q, R, **settings)
 
+    def but(self, **changes: Any) -> Self:
+        """The problem as if built with these arguments changed."""
+        return replace(self, **changes)
+
     def unchecked(self, **arrays: Array) -> Self:
-        """A copy with these fields replaced, for arrays derived from ones that were checked."""
+        """A copy with these arrays replaced, by ones derived from arrays that were checked."""
         derived = copy(self)
         vars(derived).update(arrays)
         return derived
+
+    @property
+    def plant_states(self) -> int:
+        return self.states - self.memory
 
     @property
     def states(self) -> int:
@@ -154,6 +203,22 @@ class Problem:
         if K[self.mask == 0].any():
             raise ValueError("K must be zero where mask is zero.")
         return K @ self.outputs
+
+
+def _start(given: Mapping[str, Array], remembered: Array) -> tuple[Array, Array]:
+    """The start's mean and covariance. The controller's memory starts as `remembered` · s[0]."""
+    memory, own = remembered.shape
+    mean = given.get("s0_mean", np.zeros(()))
+    covariance = given.get("s0_cov", np.array(0.0 if "s0_mean" in given else 1.0))
+
+    def extension(size: int) -> Array:
+        return np.eye(size) if size == own + memory else np.vstack([np.eye(own), remembered])
+
+    left, right = extension(mean.size), extension(len(covariance) if covariance.ndim else own)
+    return (
+        left @ as_vector("s0_mean", mean, left.shape[1], "state"),
+        right @ as_semidefinite("s0_cov", covariance, right.shape[1]) @ right.T,
+    )
 
 
 def as_plant(G: ArrayLike, H: ArrayLike, names: str = "GH") -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_DOWN, Decimal, localcontext
 from typing import Literal
 
 import numpy as np
@@ -9,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from pinklqr.core.arrays import Array, as_number, as_positive
 from pinklqr.core.cost import cost_or_estimate
-from pinklqr.core.exploration import Part, Space, coverage
+from pinklqr.core.exploration import Part, Space, coverage, covered
 from pinklqr.core.noise import ColoredNoise, Noise, OUNoise, WhiteNoise
 from pinklqr.core.problem import Problem
 from pinklqr.core.scaling import scale_to_cost
+from pinklqr.core.stability import HasLoop, loop_radius
 
 CAVEAT = "This is a result about the linear model, not a promise about learning."
 SEARCH_POINTS = 101
@@ -33,12 +35,13 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
-class Recommendation:
+class Recommendation(HasLoop):
     """The result of `recommend`. It is about the linear model, and promises nothing of learning.
 
     `outcome` says whether the best β lies inside the range, on its edge, or is tied with all.
     `sufficient` is the smallest β searched that gets 90% of the benefit. `curve` has one
-    candidate for each of `betas`.
+    candidate for each of `betas`. σ is a factor on `action_scale`. `pink_noise_rl` is a line of
+    Python that makes this `action_noise` for Stable-Baselines3, given the environment as `env`.
     """
 
     beta: float
@@ -53,6 +56,7 @@ class Recommendation:
     betas: Array
     curve: list[Candidate]
     pink_noise_rl: str
+    spectral_radius: float
 
     @property
     def sigma(self) -> float:
@@ -133,7 +137,7 @@ def recommend(
     if best.coverage <= values[top]:
         beta, best = float(betas[top]), curve[top]
 
-    dimensions = problem.states + (0 if of == "states" else problem.actions)
+    dimensions = len(covered(problem, of))
     benefit = best.coverage - values.min()
     tied = benefit < 2 * dimensions * np.log1p(TIE)
     enough = 0 if tied else int(np.argmax(values >= values.min() + MOST * np.ptp(values)))
@@ -149,13 +153,21 @@ def recommend(
         dimensions=dimensions,
         betas=betas,
         curve=curve,
-        pink_noise_rl=_arguments(problem, beta, best.sigma, length or problem.steps),
+        pink_noise_rl=_training_line(problem, beta, best.sigma, length or problem.steps),
+        spectral_radius=loop_radius(problem, K),
     )
 
 
-def _arguments(problem: Problem, beta: float, sigma: float, length: int) -> str:
-    """β is a list because, given a single β, the library applies the first σ to every action."""
-    unit = 10.0 ** (np.floor(np.log10(sigma)) - 4)
-    rounded_down = float(f"{np.floor(sigma / unit) * unit:.5g}")  # so as to stay within the budget
-    m = problem.actions
-    return f"ColoredActionNoise(beta={[beta] * m}, sigma={[rounded_down] * m}, seq_len={length})"
+def _training_line(problem: Problem, beta: float, sigma: float, length: int) -> str:
+    """Stable-Baselines3 adds noise to actions normalised to [−1, 1], so the line converts σ.
+
+    β is a list because, given a single β, the library applies the first σ to every action.
+    """
+    with localcontext(prec=5, rounding=ROUND_DOWN):  # so as to stay within the budget
+        in_action_units = [float(+Decimal(value)) for value in sigma * problem.action_scale]
+    return (
+        "from pink import ColoredActionNoise; "
+        f"action_noise = ColoredActionNoise(beta={[beta] * problem.actions}, "
+        f"sigma={in_action_units} / ((env.action_space.high - env.action_space.low) / 2), "
+        f"seq_len={length})"
+    )

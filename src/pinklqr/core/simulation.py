@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from numpy.random import SFC64, Generator, SeedSequence
@@ -89,14 +90,12 @@ def sample_noise(problem: Problem, noise: Noise, episodes: int, seed: Seed = 0) 
     """The draws that `simulate` makes for this seed: ε (episodes, T+1, m) if the noise is additive,
     Δ (episodes, draws per episode, m, p) for parameter noise."""
     episodes = as_count("episodes", episodes, 1)
-    size = episodes * noise.draw(problem, _generator(seed, 0, 0), 1).size
-    limits.require("The number of noise samples", size, limits.STORED_NUMBERS)
-    return np.concatenate(
-        [
-            np.ascontiguousarray(noise.draw(problem, _generator(seed, index, 0), b.stop - b.start))
-            for index, b in blocks(problem, noise, episodes)
-        ]
-    )
+    shape = episodes, *noise.draw(problem, _generator(seed, 0, 0), 1).shape[1:]
+    limits.require("The number of noise samples", prod(shape), limits.STORED_NUMBERS)
+    samples = np.empty(shape)
+    for index, block in blocks(problem, noise, episodes):
+        samples[block] = noise.draw(problem, _generator(seed, index, 0), block.stop - block.start)
+    return samples
 
 
 def block_size(problem: Problem, noise: Noise) -> int:

@@ -26,6 +26,9 @@ def check_spread(problem: Problem, noise: Noise) -> None:
         limits.SPREAD_VARIABLES,
         "Shorten the horizon.",
     )
+    limits.require(
+        "horizon + 1 for the spread", problem.steps, limits.SPREAD_STEPS, "Shorten the horizon."
+    )
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -4,7 +4,7 @@ import numpy as np
 
 from pinklqr.core.arrays import Array
 from pinklqr.core.loop import Loop
-from pinklqr.core.lqr import riccati_gain, stabilising_gain
+from pinklqr.core.lqr import riccati_gain, riccati_limit
 from pinklqr.core.minimize import regularised_inverse
 from pinklqr.core.problem import Problem
 
@@ -28,7 +28,7 @@ def _riccati_start(problem: Problem, state_weight: float) -> Array:
     """The LQR gain for a scaled Q or, where none exists, the first gain of a finite horizon."""
     root = np.sqrt(problem.discount)
     G, H, Q, R = root * problem.G, root * problem.H, state_weight * problem.Q, problem.R
-    K = stabilising_gain(problem.unchecked(Q=Q))
+    K = riccati_limit(problem.unchecked(Q=Q))
     if K is not None:
         return K
     P = Q

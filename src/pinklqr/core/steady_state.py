@@ -7,20 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr.core import limits, multiplicative
-from pinklqr.core.arrays import Array, Indices, spectral_radius
+from pinklqr.core.arrays import Array, spectral_radius
 from pinklqr.core.basis import ACCEPTABLE, safe_basis
+from pinklqr.core.default_gain import default_gain
 from pinklqr.core.gain import (
     CellGains,
     OptimalGain,
     check_optimisable,
     fresh,
     in_safe_basis,
+    one_at_a_time,
     search,
 )
 from pinklqr.core.loop import Evaluation, Loop, require_finite
-from pinklqr.core.lqr import is_stable, lyapunov, settling_steps, stabilising_gain
+from pinklqr.core.lqr import lyapunov, riccati_limit, settling_steps
 from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise
 from pinklqr.core.problem import Problem
+from pinklqr.core.stability import is_stable, loop_radius
 from pinklqr.core.stacks import matmul, recur_backward
 from pinklqr.core.starts import starting_gains
 
@@ -34,7 +37,7 @@ def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     X = Σ_k Cᵏ⁻¹ H r(k) and S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ. Parameter noise vanishes with
     the state, so its long-run cost is zero wherever it is finite.
     """
-    radius = float(spectral_radius(problem.G - problem.H @ problem.state_gain(K)))
+    radius = loop_radius(problem, K)
     if not is_stable(radius):
         raise ValueError(
             f"The loop has spectral radius {radius:.6g}, so there is no steady state. "
@@ -85,8 +88,10 @@ def optimal_average_gain(
         starts.append(np.reshape(start, problem.mask.shape))
     if not problem.is_structured:
         # Where Q ignores a marginal mode no LQR start is stable, though stable gains exist.
-        fallback = stabilising_gain(replace(problem, Q=np.eye(problem.states)))
+        fallback = riccati_limit(problem.but(Q=1))
         starts += [] if fallback is None else [fallback]
+    elif not is_stable([loop_radius(problem, K) for K in starts]).any():
+        starts.append(default_gain(problem))
     radii = spectral_radius(problem.G - problem.H @ starts @ problem.outputs)
     if not is_stable(radii).any():
         raise ValueError("No stable gain of this structure was found to start from. Give one.")
@@ -103,22 +108,17 @@ def optimal_average_gain(
 
 
 def _search(noise: AdditiveNoise, most_lags: int, problem: Problem, starts: Array) -> CellGains:
-    n, m = problem.H.shape
-    refused = Evaluation(*(np.full((1, *s), np.inf) for s in [(), (), (m, n), (m, m), (n, n)]))
     r = noise.steady_state(problem, most_lags + 1)
 
-    def one(K: Array) -> Evaluation:
+    def one(K: Array) -> Evaluation | None:
         C = problem.G - problem.H @ K
         radius = float(spectral_radius(C)) if np.isfinite(C).all() else np.inf
         if not is_stable(radius):
-            return refused
-        lags = r[: settling_steps(n, radius)]
-        return _evaluate(problem, K, lags) if len(lags) <= most_lags else refused
+            return None
+        lags = r[: settling_steps(problem.states, radius)]
+        return _evaluate(problem, K, lags) if len(lags) <= most_lags else None
 
-    def objective(K: Array, _: Indices) -> Evaluation:
-        return Evaluation(*map(np.concatenate, zip(*map(one, K), strict=True)))
-
-    return search(problem, objective, fresh(starts, 1))
+    return search(problem, one_at_a_time(one), fresh(starts, 1))
 
 
 def _direct(problem: Problem, noise: AdditiveNoise) -> float:

@@ -11,9 +11,8 @@ import numpy as np
 
 from pinklqr.core.arrays import Array, as_matrix
 from pinklqr.core.batches import Cells, as_axis, sweep
-from pinklqr.core.gain import optimal_gain
-from pinklqr.core.lqr import lqr_gain
-from pinklqr.core.noise import Noise, WhiteNoise, noise_from_settings, noise_settings
+from pinklqr.core.default_gain import default_gain
+from pinklqr.core.noise import Noise, noise_from_settings, noise_settings
 from pinklqr.core.plants import pd_problem, random_plant
 from pinklqr.core.problem import Problem, discretise
 
@@ -51,21 +50,15 @@ class Case:
     def gain_source(self) -> str:
         if "K" in self.settings:
             return "given gain"
-        return "best noise-free gain" if self.problem.is_structured else "LQR gain"
+        return "default gain" if self.problem.is_structured else "LQR gain"
 
     @cached_property
     def K(self) -> Array:
-        """The user's gain, or else LQR or, for a fixed structure, the best gain without noise."""
         problem = self.problem
         if "K" in self.settings:
             problem.state_gain(self["K"])
             return as_matrix("K", self["K"], (problem.actions, len(problem.outputs)), "")
-        if not problem.is_structured:
-            return lqr_gain(problem)
-        best = optimal_gain(problem, WhiteNoise(0.0))
-        if not best.converged:
-            raise ValueError("The search for a default gain did not converge. Give K.")
-        return best.gain
+        return default_gain(problem)
 
     @cached_property
     def noise(self) -> Noise:
@@ -129,7 +122,8 @@ def _expand(name: str, axis: list[float] | dict[str, Any]) -> Array:
 
 def describe_setting(problem: Problem, gain_source: str | None) -> str:
     """The gain, start and horizon in a line, as every output states them."""
-    mean, covariance = problem.s0_mean, problem.s0_cov
+    n = problem.plant_states
+    mean, covariance = problem.s0_mean[:n], problem.s0_cov[:n, :n]
     if not mean.any():
         centre = "0"
     elif len(mean) <= 6:

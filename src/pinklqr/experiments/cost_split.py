@@ -24,7 +24,7 @@ def run(case: Case) -> xr.Dataset:
         "cost": variable("", cost.total, "expected cost, an ESTIMATE unless exact"),
         "exact": variable("", cost.exact, "false if the excess was estimated by sampling"),
         "standard_error": variable("", cost.standard_error, "error of the estimate"),
-        "trustworthy": variable("", cost.trustworthy, "false if rare draws defeat sampling"),
+        "trustworthy": variable("", cost.trustworthy, "false if the excess is missing"),
     }
     if cost.total > 0:
         share = cost.noise_free / cost.total

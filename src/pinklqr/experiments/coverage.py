@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from pinklqr.core.cost import cost_or_estimate
-from pinklqr.core.exploration import Part, SingularCovariance, covariances, log_determinant
+from pinklqr.core.exploration import Part, SingularCovariance, Space, covariances, log_volume
 from pinklqr.core.noise import WhiteNoise
 from pinklqr.core.scaling import scale_to_cost
 from pinklqr.experiments.case import Case
@@ -12,10 +12,11 @@ from pinklqr.experiments.datasets import described, for_case, scheme_axis, varia
 
 SHARES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0])  # of the noise-free cost
 PARTS: tuple[Part, ...] = ("noise", "whole")
+SPACES: tuple[Space, ...] = ("states", "states_and_actions")
 
 
 def run(case: Case) -> xr.Dataset:
-    problem, K, n = case.problem, case.K, case.problem.states
+    problem, K = case.problem, case.K
     noise_free = cost_or_estimate(problem, K, WhiteNoise(0.0)).noise_free
     excess = SHARES * (noise_free or 1.0)
     values = np.full((len(case.schemes), len(excess), 2, 2), np.nan)
@@ -27,9 +28,9 @@ def run(case: Case) -> xr.Dataset:
             factors[i, j] = scaled.scale.max() / noise.scale.max()
             for k, part in enumerate(PARTS):
                 joint = covariances(problem, K, scaled, part).joint.mean(axis=0)
-                for space, covariance in enumerate((joint[:n, :n], joint)):
+                for space, of in enumerate(SPACES):
                     try:
-                        values[i, j, k, space] = log_determinant(covariance)
+                        values[i, j, k, space] = log_volume(problem, K, joint, of)
                     except SingularCovariance as error:
                         messages.add(str(error))
 
@@ -37,7 +38,7 @@ def run(case: Case) -> xr.Dataset:
     variables = scheme_axis(case.schemes) | {
         "excess": variable("excess", excess, "extra expected cost"),
         "part": variable("part", PARTS, "the part that the noise drives, or the whole"),
-        "space": variable("space", ["states", "states_and_actions"], "what is covered"),
+        "space": variable("space", SPACES, "what is covered"),
         "noise_free": variable("", noise_free, "expected cost without noise"),
         "sigma_factor": variable("scheme excess", factors, "factor on sigma that costs this much"),
         "coverage": variable(dims, values, "log det of the time-averaged covariance"),

@@ -10,9 +10,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pinklqr.core.arrays import Array
-from pinklqr.core.batches import Cells, sweep
+from pinklqr.core.default_gain import why_not_stable
 from pinklqr.core.noise import Noise, noise_from_settings, noise_settings
 from pinklqr.core.problem import Problem
+from pinklqr.core.stability import loop_radius, stability
 from pinklqr.experiments.case import Case, default_names, describe_setting
 
 Variable = tuple[tuple[str, ...], Any, dict[str, str]]
@@ -85,6 +86,11 @@ def described(
         "discount": problem.discount,
         "setting": describe_setting(problem, None if K is None else "given gain"),
     }
+    if problem.memory:
+        attrs["memory"] = problem.memory
+    if K is not None:
+        radius = loop_radius(problem, K)
+        attrs |= {"spectral_radius": radius, "stability": stability(radius)}
     if noise is not None:
         fixed = {k: v for k, v in noise_settings(noise).items() if k not in axes}
         attrs |= {"noise": json.dumps(fixed), "sweep": " ".join(axes)}
@@ -97,11 +103,18 @@ def for_case(dataset: xr.Dataset, case: Case) -> xr.Dataset:
     source = case.gain_source if "K" in dataset else None
     dataset = dataset.assign_coords(_labels(case.problem, case.names))
     dataset.attrs |= {"system": case["system"], "setting": describe_setting(case.problem, source)}
+    if source:
+        dataset.attrs["gain_source"] = source
     if "random" in case.settings:
         dataset.attrs["random_plant"] = json.dumps(case["random"])
     # A result that the seed cannot change is not redone when it changes, so it must not name it.
     dataset.attrs["seed"] = storable_seed(case["seed"]) if "seed" in case.settings else "not used"
     return dataset
+
+
+def unstable_advice(problem: Problem, *stable: ArrayLike) -> dict[str, str]:
+    """An attribute that says why, if some best gain's loop is not stable."""
+    return {} if all(map(np.all, stable)) else {"why_not_stable": why_not_stable(problem)}
 
 
 def storable_seed(seed: int) -> int | str:
@@ -123,21 +136,13 @@ def _labels(problem: Problem, names: Mapping[str, list[str]]) -> dict[str, Varia
 
 def stored_problem(dataset: xr.Dataset) -> Problem:
     names = ("G", "H", "Q", "R", "s0_mean", "s0_cov", "action_scale", "outputs", "mask")
-    arrays = {name: dataset[name].values for name in names if name in dataset}
-    return Problem(**arrays, horizon=dataset.attrs["horizon"], discount=dataset.attrs["discount"])
-
-
-def stored_cells(dataset: xr.Dataset, noise: Noise | None = None) -> Cells:
-    axes = {name: dataset[name].values for name in dataset.attrs["sweep"].split()}
-    return sweep(noise or stored_noise(dataset), axes)
+    arrays: dict[str, Any] = {name: dataset[name].values for name in names if name in dataset}
+    numbers = {k: dataset.attrs[k] for k in ("horizon", "discount", "memory") if k in dataset.attrs}
+    return Problem(**arrays, **numbers)
 
 
 def stored_noise(dataset: xr.Dataset) -> Noise:
     return noise_from_settings(json.loads(dataset.attrs["noise"]))
-
-
-def stored_schemes(dataset: xr.Dataset) -> list[Noise]:
-    return [noise_from_settings(json.loads(text)) for text in dataset["scheme_noise"].values]
 
 
 def checksum(dataset: xr.Dataset) -> str:

@@ -11,11 +11,18 @@ from pinklqr.core.arrays import Array, Indices
 from pinklqr.core.batches import Cells, as_axis, sweep
 from pinklqr.core.cost import cell_costs
 from pinklqr.core.gain import CellGains, cell_gains, optimal_gain
-from pinklqr.core.lqr import is_stable
 from pinklqr.core.noise import Noise, WhiteNoise
 from pinklqr.core.problem import Problem
+from pinklqr.core.stability import is_stable
 from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import described, for_case, gain_dims, on_grid, variable
+from pinklqr.experiments.datasets import (
+    described,
+    for_case,
+    gain_dims,
+    on_grid,
+    unstable_advice,
+    variable,
+)
 from pinklqr.experiments.parts import Part
 
 
@@ -61,11 +68,12 @@ def _dataset(
         "stable": grid("", is_stable(found.spectral_radius), "whether that is below 1"),
         "noise_free_gain": variable(dims, quiet.gain, "best constant gain without noise, K0"),
         "noise_free_converged": variable("", quiet.converged, "whether its search converged"),
+        "noise_free_stable": variable("", quiet.stable, "whether its loop is stable"),
         "gain_shift": grid(dims, shift, "K* - K0"),
         "shift_norm": grid("", np.linalg.norm(shift, axis=(1, 2)), "Frobenius norm of K* - K0"),
         "noise_free_gain_cost": grid("", unadapted, "expected cost of K0 under the noise"),
         "saving": grid("", saving, "share of that cost which K* saves"),
     }
-    return described(
-        "Best constant gain over a grid of noise", variables, problem, None, noise, axes
-    )
+    title = "Best constant gain over a grid of noise"
+    advice = unstable_advice(problem, is_stable(found.spectral_radius), quiet.stable)
+    return described(title, variables, problem, None, noise, axes).assign_attrs(advice)

@@ -8,7 +8,14 @@ import xarray as xr
 from pinklqr.core.gain import optimal_gain
 from pinklqr.core.steady_state import average_cost, optimal_average_gain
 from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import described, for_case, gain_dims, scheme_axis, variable
+from pinklqr.experiments.datasets import (
+    described,
+    for_case,
+    gain_dims,
+    scheme_axis,
+    unstable_advice,
+    variable,
+)
 
 
 def run(case: Case) -> xr.Dataset:
@@ -42,4 +49,7 @@ def run(case: Case) -> xr.Dataset:
         "long_run_converged": variable("scheme", [b.converged for b in limits], "its convergence"),
         "average_cost": variable("scheme", under_K, "cost per step of K in the steady state"),
     }
-    return for_case(described("The long run", variables, problem, case.K), case)
+    advice = unstable_advice(problem, over_horizons("stable"))
+    return for_case(
+        described("The long run", variables, problem, case.K).assign_attrs(advice), case
+    )

@@ -8,9 +8,9 @@ import xarray as xr
 
 from pinklqr.core.arrays import Indices
 from pinklqr.core.cost import cost_or_estimate, is_exact
+from pinklqr.core.estimate import summary_is_trustworthy
 from pinklqr.core.loop import require_finite
 from pinklqr.core.simulation import block_size, run_block
-from pinklqr.core.tails import summary_is_trustworthy
 from pinklqr.experiments.case import Case
 from pinklqr.experiments.datasets import described, for_case, on_grid
 from pinklqr.experiments.parts import Part
@@ -45,7 +45,6 @@ def merge(case: Case, parts: Sequence[xr.Dataset]) -> xr.Dataset:
     problem, episodes = case.problem, case["episodes"]
     rows = xr.concat(parts, "block").sortby("block")["summary"].values
     models = case.cells.noises()
-    gain = problem.state_gain(case.K)
     means, variances, trusted = [], [], []
     for noise, blocks in zip(models, np.split(rows, _first_blocks(case)[1:-1]), strict=True):
         count, block_mean, block_variance, lowest, highest = blocks.T
@@ -53,16 +52,17 @@ def merge(case: Case, parts: Sequence[xr.Dataset]) -> xr.Dataset:
         variance = np.sum(count * (block_variance + (block_mean - mean) ** 2)) / (episodes - 1)
         require_finite(variance)
         largest = max(highest.max() - mean, mean - lowest.min())
-        means.append(mean)
-        variances.append(variance)
-        trusted.append(summary_is_trustworthy(problem, gain, noise, episodes, variance, largest))
+        summary = episodes, mean, variance, largest
+        trusted.append(summary_is_trustworthy(problem, case.K, noise, *summary))
+        means.append(mean if trusted[-1] else np.nan)
+        variances.append(variance if trusted[-1] else np.nan)
 
     grid = partial(on_grid, case.axes, "")
     variables = {
         "sample_mean": grid(means, "sample mean of the cost"),
         "sample_std": grid(np.sqrt(variances), "sample standard deviation of the cost"),
         "standard_error": grid(np.sqrt(np.divide(variances, episodes)), "error of the sample mean"),
-        "trustworthy": grid(trusted, "false if rare unstable draws defeat sampling"),
+        "trustworthy": grid(trusted, "false where those are missing: sampling fails"),
     }
     if all(is_exact(problem, noise) for noise in models):
         costs = [cost_or_estimate(problem, case.K, noise) for noise in models]

@@ -28,6 +28,7 @@ def run(case: Case) -> xr.Dataset:
     }
     dataset = described("Recommended noise", variables, case.problem, case.K).assign_attrs(
         outcome=found.outcome,
+        budget=str(case["budget"]),
         of=case["of"],
         part=case["part"],
         pink_noise_rl=found.pink_noise_rl,

@@ -4,9 +4,9 @@ import numpy as np
 import xarray as xr
 
 from pinklqr.core.cost import cost_or_estimate
+from pinklqr.core.estimate import sample_is_trustworthy
 from pinklqr.core.simulation import simulate
 from pinklqr.core.spread import cost_std, sample_size
-from pinklqr.core.tails import is_trustworthy
 from pinklqr.experiments.case import Case
 from pinklqr.experiments.datasets import described, for_case, scheme_axis, variable
 
@@ -32,9 +32,10 @@ def run(case: Case) -> xr.Dataset:
         [sample_size([a, b], [s, t], case["confidence"], case["power"]) for b, t in pairs]
         for a, s in pairs
     ]
-    gain = problem.state_gain(K)
-    trusted = [is_trustworthy(problem, gain, *run) for run in zip(models, samples, strict=True)]
+    trusted = [sample_is_trustworthy(problem, K, *run) for run in zip(models, samples, strict=True)]
     root = np.sqrt(episodes)
+    # The histogram holds whatever the tail is, but these moments do not.
+    samples[~np.array(trusted)] = squares[~np.array(trusted)] = np.nan
     variables = scheme_axis(case.schemes) | {
         "cost": variable("scheme", means, "exact expected cost"),
         "cost_std": variable("scheme", spreads, "exact standard deviation of the cost"),
@@ -52,7 +53,7 @@ def run(case: Case) -> xr.Dataset:
             "scheme", samples.var(axis=1, ddof=1), "variance of the sample"
         ),
         "variance_error": variable("scheme", squares.std(axis=1, ddof=1) / root, "its error"),
-        "trustworthy": variable("scheme", trusted, "false if rare unstable draws defeat sampling"),
+        "trustworthy": variable("scheme", trusted, "false where those are missing: sampling fails"),
     }
     dataset = described("The spread of the cost", variables, problem, K)
     test = {key: case[key] for key in ("episodes", "confidence", "power")}

@@ -1,7 +1,7 @@
 """One quantity over a sweep: a heat map over two axes, a line over one, a number over none."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -23,7 +23,8 @@ class Mark(NamedTuple):
 
 
 def shared_scale(*values: xr.DataArray) -> Normalize:
-    low, high = min(float(v.min()) for v in values), max(float(v.max()) for v in values)
+    known = np.concatenate([v.values[~np.isnan(v.values)] for v in values])
+    low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
     return LogNorm(low, high) if 0 < WIDE_RANGE * low < high else Normalize(low, high)
 
 
@@ -59,18 +60,24 @@ def draw_grid(
         if isinstance(scale, LogNorm):
             log_axis(axes, "y")
     else:
-        axes.bar_label(axes.bar([0], [float(values)], color=BLUE), fmt="%.6g")
+        text = "no value" if values.isnull() else f"{float(values):.6g}"
+        axes.bar_label(axes.bar([0], [float(values.fillna(0))], color=BLUE), [text])
         axes.set(ylabel=label, xticks=[], xlim=(-1.5, 1.5), ymargin=0.15)
 
     placed = [_positions(axis.values) if values.ndim == 2 else axis.values for axis in across]
     position = np.meshgrid(*placed, indexing="ij") or [np.zeros(())]
     x, y = (*position, values.values)[:2]
     size = np.clip(90 / max(values.shape, default=1), 1.5, 5)
-    style = {"markersize": size, "mec": "black", "mfc": "white", "mew": size / 6}
+    style: dict[str, Any] = {"markersize": size, "mec": "black", "mfc": "white", "mew": size / 6}
     for where, marker in marks:
         chosen = where.squeeze().values
+        missing = np.isnan(y)
         if chosen.any():
             axes.plot(x[chosen], y[chosen], marker, **style, rasterized=True)
+        if (chosen & missing).any():  # a point without a height goes along the top
+            top = axes.get_xaxis_transform()
+            where_missing = x[chosen & missing]
+            axes.plot(where_missing, 0 * where_missing + 0.97, marker, **style, transform=top)
 
 
 def _colors(scale: Normalize) -> str:
@@ -83,7 +90,7 @@ def _heat_map(axes: Axes, values: xr.DataArray, scale: Normalize, levels: Sequen
     x, y = map(_positions, points)
     z = values.values.T
     axes.pcolormesh(x, y, z, norm=scale, cmap=_colors(scale), shading="nearest", rasterized=True)
-    levels = [level for level in levels if z.min() < level < z.max()]
+    levels = [level for level in levels if (z < level).any() and (z > level).any()]
     if levels and has_contours(values):
         axes.contour(x, y, z, levels, colors="white", linewidths=0.5)
     for axis, where, labels in zip((axes.xaxis, axes.yaxis), (x, y), points, strict=True):

@@ -6,8 +6,7 @@ from typing import Any
 import xarray as xr
 
 SYMBOLS = {"beta": "β", "sigma": "σ", "theta": "θ"}
-UNTRUSTWORTHY = "rare unstable draws defeat sampling, and the true cost may be far higher."
-UNSTABLE = "The horizon is too short to punish that; try a longer one."
+UNTRUSTWORTHY = "rare unstable draws defeat sampling."
 
 
 def swept(dataset: xr.Dataset) -> list[str]:
@@ -37,6 +36,12 @@ def noise_text(dataset: xr.Dataset) -> str:
         elif value is not False and (name, value) != ("fmin", 0):
             words.append(assignment(name, value))
     return f"{', '.join(words)}."
+
+
+def unstable_optima(dataset: xr.Dataset, marker: str, stable: xr.DataArray) -> str:
+    notes = [] if stable.all() else [f"{marker}: the optimum's loop is not stable."]
+    notes += [] if dataset.get("noise_free_stable", True) else ["K₀'s loop is not stable."]
+    return " ".join([*notes, dataset.attrs.get("why_not_stable", "")]) if notes else ""
 
 
 def entry_names(dataset: xr.Dataset) -> list[str]:

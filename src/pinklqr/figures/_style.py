@@ -26,6 +26,10 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
 COLORS = [BLUE, ORANGE, GREEN, RED, PURPLE, SKY, "#000000", "#999999"]
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 WIDTH = 7.2  # inches: a full page's text
+LOOPS = {
+    "marginal": "marginal, and not stable",
+    "unstable": "UNSTABLE, with spectral radius {spectral_radius:.6g}",
+}
 
 STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -67,6 +71,9 @@ def system_rows(
     rows = figure.subfigures(len(datasets), squeeze=False, height_ratios=sizes)[:, 0]
     for row, dataset in zip(rows, datasets, strict=True):
         title = f"{dataset.attrs['system']}: {dataset.attrs['setting']}"
+        loop = dataset.attrs.get("stability", "stable")
+        if loop != "stable":
+            title += f". The loop is {LOOPS[loop].format(**dataset.attrs)}"
         row.suptitle(textwrap.fill(title, int(14 * width)))
     return figure, zip(rows, datasets, strict=True)
 

@@ -47,7 +47,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             f"Mean of {dataset.attrs['episodes']:,} episodes.",
             "Shown: the two states that cost most." if dataset.sizes["state"] > 2 else "",
             "There is no exact mean for this noise." if "expected" not in dataset else "",
-            "Rare unstable draws make the sample mean unreliable."
+            "A sample mean is left out where rare unstable draws defeat sampling."
             if not dataset["trustworthy"].all()
             else "",
         )

@@ -30,10 +30,11 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
         levels = scale.inverse(np.linspace(0.1, 0.9, 5)).tolist()
         label, marks, notes = "expected cost E[J]", [], []
         if "exact" in dataset:
+            trusted = dataset["trustworthy"]
             label = "cost (estimate where not exact)"
-            marks = [Mark(~dataset["exact"], "o"), Mark(~dataset["trustworthy"], "X")]
+            marks = [Mark(~dataset["exact"] & trusted, "o"), Mark(~trusted, "X")]
             notes = ["Circles: estimated by sampling."]
-            notes += [] if dataset["trustworthy"].all() else [f"Crosses: {UNTRUSTWORTHY}"]
+            notes += [] if trusted.all() else [f"Crosses: no value, since {UNTRUSTWORTHY}"]
         across = row.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (title, cost) in zip(across, panels.items(), strict=True):
             draw_grid(axes, cost, label, scale, marks, axes is across[-1], levels)

@@ -6,7 +6,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from pinklqr.figures._grids import Mark, centred_scale, draw_grid
-from pinklqr.figures._labels import UNSTABLE, entry_names, noise_text
+from pinklqr.figures._labels import entry_names, noise_text, unstable_optima
 from pinklqr.figures._style import footnote, short, system_rows
 
 MOST_ENTRIES = 4  # a larger gain gets summaries
@@ -52,7 +52,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             "From a start at zero every gain is best without noise, so K₀ is arbitrary."
             if at_rest
             else "",
-            f"Circles: an unstable optimum. {UNSTABLE}" if not stable.all() else "",
+            unstable_optima(dataset, "Circles", stable),
             f"Crosses: {int((~converged).sum())} of {converged.size} cells did not converge."
             if not converged.all()
             else "",

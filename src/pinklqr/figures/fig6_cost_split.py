@@ -44,7 +44,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
 
 def _shares(split: xr.Dataset) -> list[str]:
     if not split["trustworthy"]:
-        return [f"This estimate is untrustworthy: {UNTRUSTWORTHY}"]
+        return [f"What the noise adds has no value, since {UNTRUSTWORTHY}"]
     notes = []
     if not split["exact"]:
         notes.append(

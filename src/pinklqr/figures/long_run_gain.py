@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import xarray as xr
 from matplotlib.figure import Figure
 
-from pinklqr.figures._labels import UNSTABLE, entry_names, variance_text
+from pinklqr.figures._labels import entry_names, unstable_optima, variance_text
 from pinklqr.figures._style import footnote, line_style, log_axis, short, system_rows
 
 MOST_ENTRIES = 4  # a larger gain gets its distance from the limit
@@ -49,7 +49,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             row,
             "Dotted: the gain with the least long-run cost per step." if each_entry else "",
             variance_text(dataset),
-            f"Circles: an unstable optimum. {UNSTABLE}" if not dataset["stable"].all() else "",
+            unstable_optima(dataset, "Circles", dataset["stable"]),
             "Crosses: did not converge." if not dataset["converged"].all() else "",
             "A long-run gain did not converge." if not dataset["long_run_converged"].all() else "",
         )

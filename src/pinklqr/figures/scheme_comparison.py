@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
-from pinklqr.figures._labels import UNSTABLE
+from pinklqr.figures._labels import UNTRUSTWORTHY, unstable_optima
 from pinklqr.figures._style import footnote, line_style, short, system_rows
 
 PER_ROW = 4
@@ -25,7 +25,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
         _sample_paths(above, dataset)
         cost, gain, path = below.subplots(1, 3, sharey=True)
         exact, trusted = dataset["exact"].values, dataset["trustworthy"].values
-        unsure = np.where(exact, "", np.where(trusted, " (estimate)", " (untrustworthy)"))
+        unsure = np.where(exact, "", " (estimate)")
         doubt = np.where(dataset["converged"], np.where(dataset["stable"], "", " ○"), " ✕")
         _bars(cost, dataset["excess"].values, unsure, "extra cost")
         _bars(gain, dataset["shift_norm"].values, doubt, "‖K* − K₀‖")
@@ -40,7 +40,8 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             f"Each scheme adds a mean square of {dataset.attrs['power']:g} to the action",
             "under this gain. K* is the best constant gain with σ then held fixed, and K₀ the best",
             "without noise.",
-            f"○: an unstable optimum. {UNSTABLE}" if np.any(doubt[exact] == " ○") else "",
+            unstable_optima(dataset, "○", dataset["stable"][exact]),
+            "" if trusted.all() else f"A scheme without values cannot be scaled: {UNTRUSTWORTHY}",
             "✕: did not converge." if np.any(doubt[exact] == " ✕") else "",
         )
     return figure
@@ -56,7 +57,9 @@ def _sample_paths(part: SubFigure, dataset: xr.Dataset) -> None:
         axes.plot(dataset["t"], added[1:].T, color="0.8", linewidth=0.5)
         axes.plot(dataset["t"], added[0], color=line_style(i)["color"])
         name, sigma = short(dataset["scheme"].values[i], 28), dataset["sigma"].values[i]
-        axes.set_title(f"{name}\nσ = {sigma:.3g}", fontsize=7)
+        axes.set_title(
+            f"{name}\n{'no value' if np.isnan(sigma) else f'σ = {sigma:.3g}'}", fontsize=7
+        )
         axes.set(xlabel="step t", ylabel=f"ε on {short(dataset['action'].values[0], 12)}")
         axes.label_outer()
     for axes in panels.flat[count:]:
@@ -66,7 +69,7 @@ def _sample_paths(part: SubFigure, dataset: xr.Dataset) -> None:
 def _bars(axes: Axes, values: np.ndarray, suffixes: np.ndarray, label: str) -> None:
     colors = [line_style(i)["color"] for i in range(len(values))]
     texts = [
-        "no exact value" if np.isnan(value) else f"{value:.3g}{suffix}"
+        "no value" if np.isnan(value) else f"{value:.3g}{suffix}"
         for value, suffix in zip(values, suffixes, strict=True)
     ]
     bars = axes.barh(range(len(values)), np.nan_to_num(values), color=colors)

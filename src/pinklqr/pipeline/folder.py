@@ -69,9 +69,13 @@ def set_aside_foreign_files(jobs: Sequence[Job]) -> Iterator[str]:
     """Snakemake deletes whatever sits at an output's path, so files without our stamp are moved."""
     for path in (Path(output) for job in jobs for output in job.outputs):
         if path.exists() and read_stamp(path) is None:
-            names = (path.with_name(f"{path.stem}.kept{i}{path.suffix}") for i in count(1))
-            kept = path.rename(next(name for name in names if not name.exists()))
-            yield f"{path} is damaged or was not written by pinklqr. It is kept as {kept}."
+            yield set_aside(path)
+
+
+def set_aside(path: Path) -> str:
+    names = (path.with_name(f"{path.stem}.kept{i}{path.suffix}") for i in count(1))
+    kept = path.rename(next(name for name in names if not name.exists()))
+    return f"{path} is damaged or was not written by pinklqr. It is kept as {kept}."
 
 
 def orphans(jobs: Sequence[Job]) -> list[str]:

@@ -52,9 +52,17 @@ class Task:
         self._store(module.merge(self._case, parts))
 
     def figure(self) -> None:
+        from pinklqr.figures._fonts import fonts_for
         from pinklqr.figures._style import STYLE, rc_context
 
-        with rc_context(STYLE):
+        families, illegible = fonts_for(self._inputs.values())
+        if illegible:
+            print(
+                f"No installed font can show {', '.join(illegible)} in {self._outputs[0]}. Use "
+                "other names, or install a font such as Noto Sans CJK, delete Matplotlib's "
+                "fontlist cache and the figure, and run again."
+            )
+        with rc_context(STYLE | {"font.family": families}):
             figure = self._module("figures").draw(list(self._inputs.values()))
             for output in self._outputs:
                 kind = output.suffix[1:]

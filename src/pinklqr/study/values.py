@@ -4,7 +4,6 @@ import re
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
-from zipfile import BadZipFile
 
 import numpy as np
 from pydantic import (
@@ -20,8 +19,8 @@ from pydantic import (
 
 from pinklqr.core import limits
 from pinklqr.core.arrays import as_array, as_count
+from pinklqr.study.matrix_files import read_matrix
 
-MATRIX_ENTRIES = limits.DENSE_STEPS**2
 NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")
 
 
@@ -38,7 +37,7 @@ def _number(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return int(value) if value.strip().isdigit() else float(value)
+        return int(value) if value.strip().isdigit() else float(value.replace("−", "-"))
     except ValueError:
         raise ValueError(f"must be a number such as 0.5 or 1e-3, not {value!r}.") from None
 
@@ -54,38 +53,11 @@ Number = Annotated[float, BeforeValidator(_number)]
 
 
 class MatrixFile(Model):
-    """An array in a .npz or .mat file, found relative to the study file."""
+    """An array in a .npz, .npy, .mat or .csv file, found relative to the study file."""
 
     file: str
     name: str | None = None
-    """The array's name in the file; by default the key that it is given for."""
-
-
-def _read_array(path: Path, name: str) -> Any:
-    from scipy.io import loadmat
-    from scipy.io.matlab import MatReadError
-    from scipy.sparse import issparse
-
-    kind = path.suffix.lower()
-    if kind not in (".npz", ".mat"):
-        raise ValueError(f"{path} must be a .npz or .mat file.")
-    try:
-        with path.open("rb") as stream:
-            arrays = np.load(stream) if kind == ".npz" else loadmat(stream, squeeze_me=True)
-            names = [key for key in arrays.keys() if not key.startswith("__")]  # noqa: SIM118
-            array = arrays[name] if name in names else None
-    except FileNotFoundError:
-        raise ValueError(f"{path} does not exist. Give its path from the study file.") from None
-    except NotImplementedError:
-        raise ValueError(f"{path} is a MATLAB 7.3 file. Save it with the option -v7.") from None
-    except (OSError, ValueError, EOFError, AttributeError, IndexError, BadZipFile, MatReadError):
-        raise ValueError(
-            f"{path} is not a readable {kind} file of numbers. Save it again."
-        ) from None
-    if array is None:
-        raise ValueError(f"{path} has no array {name!r}. It has {', '.join(names) or 'none'}.")
-    limits.require(f"The size of {name} in {path}", np.prod(np.shape(array)), MATRIX_ENTRIES)
-    return array.toarray() if issparse(array) else array
+    """Its name in a .npz or .mat file, such as A or sys.A; by default the key it is given for."""
 
 
 def _matrix(value: Any, info: ValidationInfo) -> Any:
@@ -93,22 +65,34 @@ def _matrix(value: Any, info: ValidationInfo) -> Any:
     key = info.field_name or "It"
     if isinstance(value, dict):
         source = MatrixFile.model_validate(value)
-        value = _read_array(Path(source.file), source.name or key)
-    array = as_array(key, _numbers(value))
+        value = read_matrix(Path(source.file), key, source.name)
+    else:
+        value = _numbers(value, booleans=key == "mask")
+    array = as_array(key, value, booleans=key == "mask")
     if array.ndim > 2:
         raise ValueError(f"must be a number, a list or a list of rows; found shape {array.shape}.")
     return array.tolist()
 
 
-def _numbers(value: Any) -> Any:
-    return [_numbers(entry) for entry in value] if isinstance(value, list) else _number(value)
+def _numbers(value: Any, booleans: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_numbers(entry, booleans) for entry in value]
+    if booleans and str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    if isinstance(value, str) and re.search(r"\d[\s;]+[-−.\d]", value):
+        raise ValueError(
+            f"{value!r} needs commas between numbers, and brackets around each row, as in "
+            "[[1, 0.1], [0, 1]]."
+        )
+    return _number(value)
 
 
+Entry = float | bool
 _AS_IT_IS = PlainSerializer(lambda value: value)
 Matrix = Annotated[
     Any,
     PlainValidator(
-        _matrix, json_schema_input_type=float | list[float] | list[list[float]] | MatrixFile
+        _matrix, json_schema_input_type=float | list[Entry] | list[list[Entry]] | MatrixFile
     ),
     _AS_IT_IS,
 ]
@@ -123,6 +107,8 @@ class Range(Model):
 
 
 def _axis(value: Any) -> list[float] | dict[str, Any]:
+    if isinstance(value, dict) and "file" in value:
+        value = read_matrix(Path(value["file"]), "axis", value.get("name")).tolist()
     if isinstance(value, dict):
         return Range.model_validate(value).model_dump()
     values = np.atleast_1d(as_array("An axis", _numbers(value)))

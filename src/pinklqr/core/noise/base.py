@@ -124,7 +124,9 @@ class AdditiveNoise(Noise):
             if isinstance(value, tuple) and name != "schedule":
                 as_vector(name, value, problem.actions, "action")
         if self.schedule is not None:
-            require_dense(problem.steps, "noise with a schedule")
+            own = [v for k, v in vars(self).items() if k not in ("sigma", "schedule")]
+            channels = problem.actions if any(isinstance(v, tuple) for v in own) else 1
+            require_dense(problem.steps, "noise with a schedule", channels)
 
     def draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
         """ε, (episodes, T+1, m)."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import cycle, islice
 from math import gcd, isqrt
 from typing import ClassVar, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pinklqr.core import limits
-from pinklqr.core.arrays import Array, as_count, as_number
+from pinklqr.core.arrays import Array, Indices, as_count, as_number
 from pinklqr.core.covariance import Buffered, Covariance, Dense
 from pinklqr.core.noise.base import AdditiveNoise, PerAction, as_flag, per_action
 from pinklqr.core.problem import Problem
@@ -106,9 +107,17 @@ class ColoredNoise(AdditiveNoise):
 
     def unit_draw(self, rng: Generator, episodes: int, steps: int, actions: int) -> Array:
         length, grain = self.length or steps, self._grain(steps)
-        draws = self._draws_per_episode(steps)
         (offset_rng,) = rng.spawn(1)
-        normals = rng.standard_normal((episodes, actions, draws, length))
+        offsets = grain * offset_rng.integers(length // grain, size=(episodes, 1, 1))
+        if episodes > 1 or length <= LONG_DRAW:
+            return self._draw_from(rng, offsets, steps, actions)
+        # One long transform in memory at a time.
+        channels = islice(cycle(self._channels()), actions)
+        return np.dstack([one._draw_from(rng, offsets, steps, 1) for one in channels])
+
+    def _draw_from(self, rng: Generator, offsets: Indices, steps: int, actions: int) -> Array:
+        episodes, length = len(offsets), self.length or steps
+        normals = rng.standard_normal((episodes, actions, self._draws_per_episode(steps), length))
         amplitude = np.sqrt(self.spectrum(length)).T[:, None]
         if length <= SHORT_DRAW:
             maps = np.broadcast_to(
@@ -118,10 +127,10 @@ class ColoredNoise(AdditiveNoise):
             z = z.reshape(actions, episodes, -1).swapaxes(0, 1)
         else:
             z = _synthesise(normals, amplitude).reshape(episodes, actions, -1)
-        if grain < length:
-            offsets = grain * offset_rng.integers(length // grain, size=(episodes, 1, 1))
+        if offsets.any():
             z = np.take_along_axis(z, offsets + np.arange(steps), axis=-1)
-        return z[..., :steps].mT
+        # A view of a much longer draw would keep all of it in memory.
+        return (z if z.shape[-1] == steps else z[..., :steps].copy()).mT
 
     def draw_size(self, problem: Problem) -> int:
         length = self.length or problem.steps
@@ -138,8 +147,17 @@ class ColoredNoise(AdditiveNoise):
 
     def _autocovariance(self, length: int, lags: int) -> Array:
         """E[z[t] z[t−k]] within one draw, and zero from k = length on, (lags, channels)."""
-        within = _cosine_transform(self.spectrum(length), length)[:lags]
-        return within if lags <= length else np.pad(within, ((0, lags - length), (0, 0)))
+        r = np.zeros((lags, np.size(self.beta)))
+        for channel, one in enumerate(self._channels()):  # one long transform in memory at a time
+            r[:length, channel] = _cosine_transform(one.spectrum(length), length)[:lags, 0]
+        return r
+
+    def _channels(self) -> list[Self]:
+        return (
+            [self.with_fields(beta=b) for b in np.ravel(self.beta)]
+            if np.ndim(self.beta)
+            else [self]
+        )
 
 
 @lru_cache(maxsize=4)

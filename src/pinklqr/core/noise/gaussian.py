@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from pinklqr.core.arrays import ROUNDING, Array, as_array, as_semidefinite, square_root
+from pinklqr.core.arrays import Array, as_array, as_semidefinite, square_root
 from pinklqr.core.covariance import Covariance, Dense, require_dense
 from pinklqr.core.noise.base import AdditiveNoise, PerAction
 from pinklqr.core.problem import Problem
@@ -108,7 +108,7 @@ class GaussianNoise(AdditiveNoise):
             return True
         r = np.asarray(self.autocovariance)
         density = 2 * np.fft.rfft(r, max(64 * len(r), 2**16)).real - r[0]
-        return bool(density.min() >= -ROUNDING * np.abs(density).max())
+        return bool(density.min() >= -1e-10 * np.abs(density).max())
 
 
 @lru_cache(maxsize=2)

@@ -1,0 +1,53 @@
+"""The problem as a result file states it."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+Array = NDArray[Any]  # of floats, or of Decimals where floats lose too many digits
+
+
+@dataclass(frozen=True)
+class Plant:
+    G: Array
+    H: Array
+    Q: Array
+    R: Array
+    s0_mean: Array
+    s0_cov: Array
+    action_scale: Array
+    outputs: Array
+    mask: Array
+    horizon: int
+    discount: float = 1.0
+    memory: int = 0
+
+    @classmethod
+    def of(cls, dataset: xr.Dataset) -> Self:
+        n, m = dataset["H"].shape
+        found: dict[str, Any] = {"outputs": np.eye(n), "mask": np.ones((m, n))}
+        for name in (field.name for field in fields(cls)):
+            if name in dataset:
+                found[name] = dataset[name].values
+            elif name in dataset.attrs:
+                found[name] = np.asarray(dataset.attrs[name]).item()
+        return cls(**found)
+
+    @property
+    def steps(self) -> int:
+        return self.horizon + 1
+
+    @property
+    def s0_moment(self) -> Array:
+        return self.s0_cov + np.outer(self.s0_mean, self.s0_mean)
+
+    def loop(self, gains: Array) -> tuple[Array, Array, Array]:
+        """K on the state, C = G − HK and W = Q + KᵀRK, for gains (…, m, p)."""
+        K = gains @ self.outputs
+        return K, self.G - self.H @ K, self.Q + K.mT @ self.R @ K
+
+    def radius(self, gains: Array) -> Array:
+        return np.abs(np.linalg.eigvals(self.loop(gains)[1])).max(axis=-1)

@@ -1,0 +1,69 @@
+"""Checks of coverage: the log-determinant of a covariance, and the cost paid for it."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from pinklqr.audit.evidence import Evidence
+from pinklqr.audit.findings import Finding, agrees, matches_mean, matches_sample, undecided
+from pinklqr.audit.plain.moments import moments
+from pinklqr.audit.plain.plant import Array, Plant
+from pinklqr.audit.plain.scheme import Scheme
+
+Measure = tuple[str, str]  # the part, and the space
+
+
+def _entries(plant: Plant, space: str) -> Array:
+    n, m = plant.H.shape
+    return np.r_[: n - plant.memory, n : n + m * (space != "states")]
+
+
+def exact_coverage(
+    found: Evidence,
+    label: str,
+    scheme: Scheme,
+    factors: Array,
+    excess: Array,
+    stored: Mapping[Measure, Array],
+) -> Iterator[Finding]:
+    """At each of the `factors` on σ."""
+    again = moments(found.plant, np.array([found["K"]] * len(factors)), scheme, factors)
+    check = f"{label}: extra cost against the plain recursion"
+    yield agrees(check, excess, again["excess"].sum(axis=1), 1e-4 * again["cost"])
+    for (part, space), values in stored.items() if scheme.is_additive else ():
+        known, entries = ~np.isnan(np.ravel(values)), _entries(found.plant, space)
+        check = f"{label}: coverage of {space} ({part}) against the plain recursion"
+        covariance = again[part][known][:, entries[:, None], entries]
+        if not known.any() or np.isnan(covariance).any():
+            yield undecided(check, 1, "it is singular, or too large to recompute")
+            continue
+        spread = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        # A thin direction has fewer digits.
+        thinness = np.linalg.cond(covariance / spread[:, None] / spread[..., None])
+        log_det = np.linalg.slogdet(covariance).logabsdet
+        yield agrees(check, np.ravel(values)[known], log_det, 1 + 1e-4 * thinness)
+
+
+def simulated_coverage(
+    found: Evidence, label: str, scheme: Scheme, excess: float, stored: Mapping[Measure, float]
+) -> Iterator[Finding]:
+    runs, trusted = found.simulate(found["K"], scheme, keep=True)
+    quiet, _ = found.simulate(found["K"], found.quiet, keep=True, like=scheme)
+    cost = float(found["noise_free"]) + excess
+    yield matches_mean(f"{label}: cost against simulation", cost, runs.costs, trusted)
+    for (part, space), value in stored.items():
+        check = f"{label}: coverage of {space} ({part}) against simulation"
+        paths = runs.paths - quiet.paths if part == "noise" else runs.paths
+        paths = paths[..., _entries(found.plant, space)]
+        episodes, steps, size = paths.shape
+        if np.isnan(value) or episodes < 10 * size**2:
+            reason = "the covariance is singular" if np.isnan(value) else "too few episodes"
+            yield undecided(check, 1, reason)
+            continue
+        # A QR factor keeps the small directions that forming the covariance would lose.
+        whitened, root = np.linalg.qr((paths - paths.mean(axis=0)).reshape(-1, size))
+        log_det = np.log(np.diag(root) ** 2 / (steps * (episodes - 1))).sum()
+        # To first order, log det moves by tr(S⁻¹ ΔS): one number per episode.
+        influence = episodes * np.sum(whitened.reshape(episodes, -1) ** 2, axis=1)
+        error = influence.std(ddof=1) / np.sqrt(episodes)
+        yield matches_sample(check, value, log_det, error, episodes, trusted, scale=size)
