@@ -3,7 +3,7 @@ CORES ?= all
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: paper beyond report test test-install test-slurm lint bench lock
+.PHONY: paper beyond report test test-install test-lowest test-mutations test-slurm lint bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
@@ -11,14 +11,26 @@ paper: .venv/runtime
 beyond: .venv/runtime
 	$(BIN)/python -m pinklqr run config/examples/beyond.yaml --out runs/beyond --cores $(CORES)
 
-report: paper
-	$(BIN)/python -m snakemake --report report.html
+report: .venv/runtime
+	$(BIN)/python -m pinklqr report --out . --cores $(CORES)
 
 test: .venv/dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 test-install: .venv/dev
 	$(BIN)/python -m pytest -m install
+
+test-mutations: .venv/dev
+	$(BIN)/python -m pytest -m mutation --numprocesses auto --maxprocesses 8
+
+# The tests that lean on other packages, with each of those at the oldest version that we allow.
+test-lowest: .venv/dev
+	$(PYTHON) -m venv .venv/lowest
+	sed -n 's/^ *"\([a-z0-9.-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv/lowest/pins.txt
+	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint .venv/lowest/pins.txt --editable '.[test]'
+	.venv/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
+		$(addprefix tests/test_,cli.py docs.py lqr.py matrix_files.py released.py study.py)
 
 test-slurm: .venv/dev .venv/slurm
 	$(BIN)/python -m pytest -m slurm

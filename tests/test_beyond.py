@@ -1,8 +1,8 @@
 """The long run, the spread, coverage and the recommendation."""
 
-import ast
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -143,20 +143,25 @@ def test_a_singular_covariance_gets_a_message():
 
 
 @pytest.mark.parametrize("length", [None, 14])
-def test_a_recommendation_holds_under_pink_noise_rls_own_generator(length):
+def test_the_printed_line_spends_the_budget_under_pink_noise_rls_own_generator(length, monkeypatch):
     problem, K = random_problem(2, 3, 2, horizon=20, discount=1)
     found = pl.recommend(problem, K, "10%", length=length)
-    call = ast.parse(found.pink_noise_rl, mode="eval").body
-    pasted = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     rng = np.random.default_rng(0)
-    # As ColoredActionNoise does with a list of β; that class itself needs PyTorch.
-    channels = [
-        ColoredNoiseProcess(beta=beta, scale=sigma, size=pasted["seq_len"], rng=rng)
-        for beta, sigma in zip(pasted["beta"], pasted["sigma"], strict=True)
-    ]
-    noise = np.stack([channel.sample(21 * 10_000).reshape(-1, 21) for channel in channels], -1)
+
+    def colored_action_noise(beta, sigma, seq_len):
+        """As the class does with a list of β; it needs PyTorch itself."""
+        return [
+            ColoredNoiseProcess(beta=b, scale=s, size=seq_len, rng=rng)
+            for b, s in zip(beta, sigma, strict=True)
+        ]
+
+    monkeypatch.setattr("pink.ColoredActionNoise", colored_action_noise, raising=False)
+    box = SimpleNamespace(low=np.array([-3.0, 0]), high=np.array([3, 0.5]))
+    script = {"env": SimpleNamespace(action_space=box)}
+    exec(found.pink_noise_rl, script)
+    noise = np.stack([c.sample(21 * 10_000).reshape(-1, 21) for c in script["action_noise"]], -1)
     at_rest = replace(problem, s0_mean=0, s0_cov=0)
-    runs = pl.simulate(at_rest, K, noise * problem.action_scale)
+    runs = pl.simulate(at_rest, K, noise * [3, 0.25])  # Stable-Baselines3 maps [−1, 1] to the box
     assert found.budget == pytest.approx(0.1 * pl.expected_cost(problem, K, PINK_32).noise_free)
     assert standard_errors(found.budget, runs.costs.reshape(-1, 10).mean(axis=1)) < 4
     states = runs.states.reshape(10, -1, 3)
@@ -188,3 +193,38 @@ def test_edges_interior_optima_and_ties_are_told_apart():
 def test_budgets_that_buy_nothing_are_refused(start, budget):
     with pytest.raises(ValueError, match="noise-free cost"):
         pl.recommend(pl.Problem(**CART, s0_mean=start), LQR, budget)
+
+
+def test_a_controllers_memory_is_no_dimension_of_coverage():
+    problem = pl.pd_problem(cart(), [1, 0], 0.1)
+    K = pl.optimal_gain(problem, pl.ColoredNoise()).gain
+    found = pl.recommend(problem, K)
+    assert found.spread_ratio(found.margins["white"]) == pytest.approx(2.79, abs=0.005)
+    joint = pl.covariances(problem, K, PINK_32, "noise").joint.mean(axis=0)
+    for of, entries in (("states", [0, 1]), ("states_and_actions", [0, 1, 3])):
+        expected = np.linalg.slogdet(joint[np.ix_(entries, entries)])[1]
+        assert pl.coverage(problem, K, PINK_32, of) == pytest.approx(expected)
+
+
+def test_coverage_of_an_unstable_loop_names_the_instability():
+    with pytest.raises(ValueError, match="loop is unstable"):
+        pl.coverage(cart(horizon=200), -LQR, PINK_32)
+    with pytest.raises(ValueError, match="loop is unstable"):
+        pl.recommend(cart(horizon=200), -LQR)
+
+
+@pytest.mark.parametrize(
+    ("actions", "horizon", "noise", "arrays"),
+    [
+        (17, 1023, pl.ColoredNoise(schedule=[1, 0]), 8 * 1024**2),
+        (10, 30, pl.ColoredNoise(np.linspace(0, 2, 10), length=2**20), 8 * 2**20),
+    ],
+)
+def test_memory_does_not_grow_with_the_number_of_actions(actions, horizon, noise, arrays):
+    problem, K = random_problem(0, 3, actions, horizon=horizon)
+    tracemalloc.start()
+    pl.expected_cost(problem, K, noise)
+    pl.simulate(problem, K, noise, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * arrays

@@ -1,8 +1,14 @@
 import json
+import sys
 
+import numpy as np
 import pytest
+import xarray as xr
 from helpers import CART, ROOT, SMALL_SWEEP, jobs_of, only, pinklqr, python, write_study
+from snakemake.cli import get_argument_parser
 
+import pinklqr as pl
+from pinklqr.cli import launch
 from pinklqr.cli.launch import PAPER, split_arguments
 
 STUDY = {"systems": {"cart": CART | {"s0_mean": [0.5, 0.5], "horizon": 5, "noise": {"beta": 0}}}}
@@ -21,7 +27,7 @@ def test_cost_with_flags_that_beat_the_study(tmp_path):
 
 def test_gain_marks_an_unstable_optimum(tmp_path):
     path = write_study(tmp_path, {"systems": {"cart": CART | {"s0_mean": 0}}})
-    assert "UNSTABLE: this horizon is too short" in pinklqr("gain", path).stdout
+    assert "The horizon is too short" in pinklqr("gain", path).stdout
     found = json.loads(pinklqr("gain", path, "--json").stdout)["cart"]
     assert found["gain"][0] == pytest.approx([-1.629, 6.267], abs=1e-3)
     assert (found["converged"], found["stable"]) == (True, False)
@@ -29,9 +35,62 @@ def test_gain_marks_an_unstable_optimum(tmp_path):
 
 def test_an_estimate_is_never_printed_as_the_expected_cost(tmp_path):
     study = {"systems": {"big": {"random": {"states": 9}}}, "noise": {"kind": "parameter"}}
-    table = pinklqr("cost", write_study(tmp_path, study)).stdout
-    assert "UNTRUSTWORTHY" in table
+    table = pinklqr("cost", write_study(tmp_path, study), "--sigma", 0.01).stdout
+    assert "ESTIMATE" in table
     assert "expected cost" not in table
+    refused = pinklqr("cost", tmp_path / "study.yaml", check=False)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "cannot be trusted" in refused.stderr
+
+
+def test_every_answer_says_when_its_loop_is_not_stable(tmp_path):
+    systems = {
+        "wrong sign": CART | {"K": [-0.917, -1.636]},
+        "discounted": {"G": 1.2, "H": 1, "R": 100, "discount": 0.5, "noise": {"sigma": 0.01}},
+        "floating": CART | {"Q": [0, 1]},
+    }
+    path = write_study(tmp_path, {"systems": systems})
+    for command in ("cost", "recommend"):
+        said = pinklqr(command, path)
+        assert (said.stdout.count("UNSTABLE"), said.stdout.count("marginal"), said.stderr) == (
+            2,
+            1,
+            "",
+        )
+        found = json.loads(pinklqr(command, path, "--json").stdout).values()
+        assert [answer["stability"] for answer in found] == ["unstable", "unstable", "marginal"]
+    said = pinklqr("gain", path, "--system", "discounted").stdout
+    assert "The discount" in said
+    assert "horizon" not in said
+
+
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_the_users_profile_beats_ours(tmp_path, monkeypatch, by_variable):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/config.yaml").write_text("jobs: 7\nretries: 5\n")
+    monkeypatch.setattr(launch, "find_spec", lambda name: True)
+    monkeypatch.setattr(sys, "executable", "python")
+    flags = [] if by_variable else ["--profile", str(tmp_path / "mine")]
+    if by_variable:
+        monkeypatch.setenv("SNAKEMAKE_PROFILE", str(tmp_path / "mine"))
+    command = launch.snakemake_command(write_study(tmp_path, STUDY), tmp_path, flags, slurm=True)
+    profiles = get_argument_parser().parse_args(command[4:]).profile
+    parsed, _ = get_argument_parser(profiles).parse_known_args(["--executor", "local"])
+    assert (int(parsed.jobs), parsed.retries, parsed.latency_wait) == (7, 5, 60)
+
+
+def test_a_missing_argument_and_the_schema():
+    assert "Missing argument" in pinklqr("cost", check=False).stderr
+    assert "systems" in json.loads(pinklqr("schema").stdout)["properties"]
+
+
+def test_a_large_plant_in_a_file_runs(tmp_path):
+    G, H = pl.random_plant(500, 2)
+    np.savez(tmp_path / "plant.npz", G=0.9 * G, H=H)
+    plant = {key: {"file": "plant.npz"} for key in "GH"} | {"K": np.zeros((2, 500)).tolist()}
+    study = only(systems={"large": plant}, horizon=2, cost_split=True)
+    pinklqr("run", write_study(tmp_path, study), "--out", tmp_path, "results/large/cost_split.nc")
+    assert (xr.load_dataset(tmp_path / "results/large/cost_split.nc")["G"] == 0.9 * G).all()
 
 
 def test_init_then_recommend(tmp_path):
@@ -70,7 +129,11 @@ def test_awkward_paths_and_names_and_a_report(tmp_path):
     home.mkdir()
     study = only(systems={"Büro cart": CART}, cost_grid=SMALL_SWEEP, audit={"episodes": 2000})
     write_study(home, study)
-    said = pinklqr("report", "study.yaml", "--out", "o u t", cwd=home).stderr
+    (home / "o u t").mkdir()
+    (home / "o u t/report.html").write_text("mine")
+    for _ in range(2):
+        said = pinklqr("report", "study.yaml", "--out", "o u t", cwd=home).stderr
+    assert [path.read_text() for path in home.glob("o u t/report.kept*")] == ["mine"]
     assert f"Figures are in {home}/o u t/figures" in said
     assert (home / "o u t/results/Büro cart/cost_grid.nc").exists()
     report = (home / "o u t/report.html").read_text("utf-8")

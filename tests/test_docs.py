@@ -4,12 +4,17 @@ import doctest
 import re
 import shlex
 
+import colorednoise
+import numpy as np
+import pink
 import pytest
-from helpers import CART, ROOT, jobs_of, only, pinklqr, run_jobs, write_study
+from helpers import CART, LQR, ROOT, cart, jobs_of, only, pinklqr, run_jobs, write_study
 from scipy.io import savemat
 
 import pinklqr as pl
 from pinklqr.study import schema
+from pinklqr.study.reading import read_study
+from pinklqr.study.resolve import system_case
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -73,3 +78,37 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def table_rows(page, header):
+    lines = (ROOT / page).read_text("utf-8").split(header)[1].split("\n\n")[0].splitlines()[2:]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+
+def test_the_calls_in_the_table_of_libraries_run():
+    names = vars(pl) | vars(pink) | vars(colorednoise) | {"np": np}
+    names |= {"m": 2, "s": 0.1, "b": 1, "L": 16, "v": -1, "k": 4, "P": 8, "f": 0.1}
+    rows = table_rows("docs/schemes.md", "| where | theirs |")
+    assert len(rows) == 10
+    for _, theirs, ours, _ in rows:
+        assert pl.noise_power(cart(), LQR, eval(ours.strip("`"), names)) > 0
+        if "Process" in theirs or "powerlaw" in theirs:  # the others need PyTorch
+            eval(theirs.strip("`"), names)
+
+
+def test_the_best_colors_are_as_stated():
+    study = read_study([ROOT / "config/examples/beyond.yaml"])
+    rows = table_rows("docs/beyond.md", "| system | covering |")
+    assert len(rows) == 8
+    for system, of, *stated in rows:
+        case = system_case(study, system)
+        own, long = (
+            pl.recommend(p, case.K, of=of) for p in (case.problem, case.problem.but(horizon=999))
+        )
+        found = [
+            case.problem.horizon,
+            own.beta,
+            long.beta,
+            *map(long.spread_ratio, long.margins.values()),
+        ]
+        assert found == pytest.approx(list(map(float, stated)), abs=0.0051)

@@ -1,6 +1,7 @@
 """Each layer imports only from those below it."""
 
 import ast
+import re
 
 import pytest
 from helpers import ROOT, python
@@ -31,3 +32,9 @@ def test_imports_go_one_way(layer):
 def test_importing_the_package_loads_no_heavy_library():
     loaded = python("-c", "import sys, pinklqr; print(*sys.modules)").stdout.split()
     assert not {"scipy", "xarray", "matplotlib", "pydantic", "snakemake"} & set(loaded)
+
+
+def test_the_audits_mathematics_shares_no_code_with_the_library():
+    for path in (ROOT / "src/pinklqr/audit/plain").glob("*.py"):
+        imported = re.findall(r"(?:from|import) (pinklqr\S*)", path.read_text("utf-8"))
+        assert all(name.startswith("pinklqr.audit.plain") for name in imported)

@@ -1,11 +1,12 @@
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 
 import control
 import numpy as np
 import pytest
-from helpers import CART, LQR, G, H, cart, random_problem
+from helpers import CART, LQR, G, H, cart
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
+from scipy.sparse import coo_matrix, csr_array, eye
 
 import pinklqr as pl
 
@@ -44,6 +45,8 @@ def test_the_start_defaults():
         ({"R": 0}, "R must be positive definite"),
         ({"Q": [[1, 2], [2, 1]]}, "Q must be positive semidefinite"),
         ({"Q": [1e12, -1e-6]}, "Q must be positive semidefinite"),
+        ({"Q": [[1e8, 0], [0, -1]]}, "Q must be positive semidefinite"),
+        ({"Q": [[1, 0.6667], [0.6667, 0.4444]]}, "Rounding is the likely cause"),
         ({"Q": [[1, 0.5], [0, 1]]}, "Q must be symmetric"),
         ({"G": [[1, np.nan], [0, 1]]}, "G must hold finite numbers"),
         ({"G": [[1, 0.1], [0]]}, "rows of equal length"),
@@ -92,24 +95,58 @@ def test_state_space_objects(library):
         pl.Problem.from_state_space(discrete, 1, 1, dt=0.2)
 
 
-def test_lqr_reference_value():
-    assert_allclose(LQR, [[0.9170745631, 1.6355961850]], rtol=1e-9)
+def test_a_system_that_leaves_its_time_open_is_refused():
+    with pytest.raises(ValueError, match="dt=None"):
+        pl.Problem.from_state_space(control.ss(G, H, np.eye(2), 0, dt=None), 1, 1, dt=0.1)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_lqr_is_the_limit_of_the_discounted_riccati_recursion(seed):
-    p, _ = random_problem(seed)
-    P = p.Q
-    for _ in range(3000):
-        K = np.linalg.solve(p.R + p.discount * p.H.T @ P @ p.H, p.discount * p.H.T @ P @ p.G)
-        P = p.Q + K.T @ p.R @ K + p.discount * (p.G - p.H @ K).T @ P @ (p.G - p.H @ K)
-    assert_allclose(pl.lqr_gain(p), K, rtol=1e-9, atol=1e-12)
+@pytest.mark.parametrize(
+    ("first", "change"),
+    [
+        ({}, {"s0_mean": [0.5, 0.5]}),
+        ({}, {"s0_mean": [0.5, 0.5], "s0_cov": np.eye(2)}),
+        ({"s0_cov": 1}, {"s0_mean": [0.5, 0.5]}),
+        ({"s0_mean": 1}, {"s0_mean": None}),
+        ({}, {"outputs": [1, 0]}),
+        ({"outputs": [1, 0]}, {"outputs": None, "horizon": 5}),
+        ({"mask": [1, 0]}, {"outputs": [[1, 1], [0, 1]]}),
+        ({"action_scale": 2}, {"G": np.eye(3), "H": np.ones((3, 2))}),
+    ],
+)
+def test_replace_gives_what_building_directly_does(first, change):
+    replaced = replace(replace(pl.Problem(**CART | first), discount=1), **change)
+    direct = pl.Problem(**CART | first | change)
+    for name in ("Q", "R", "s0_mean", "s0_cov", "action_scale", "outputs", "mask", "horizon"):
+        assert_array_equal(getattr(replaced, name), getattr(direct, name))
 
 
-def test_no_gain_is_called_stabilising_unless_it_is():
-    stuck = pl.Problem(np.diag([2, 0.5]), [0, 1], 1, 1, horizon=3, s0_mean=[1, 0])
-    for problem in (stuck, pl.Problem(1, 1, 0, 1)):
-        with pytest.raises(ValueError, match="not stabilisable"):
-            pl.lqr_gain(problem)
-        assert not pl.optimal_gain(problem, pl.WhiteNoise(0)).stable
-    assert pl.expected_cost(stuck, [0, 0], pl.WhiteNoise(0)).total == 1 + 4 + 16 + 64
+def test_replace_reaches_the_start_of_a_pd_problem():
+    replaced = replace(pl.pd_problem(pl.Problem(**CART), [1, 0], 0.1), s0_mean=[0.5, 0.5])
+    assert pl.expected_cost(replaced, LQR, pl.ColoredNoise()).total == pytest.approx(55.06042170)
+
+
+@pytest.mark.parametrize("Q", [[[1, 0], [0, -1e-17]], [[1, 1e-17], [2e-17, 1e-18]]])
+def test_q_with_rounding_in_it(Q):
+    assert_allclose(pl.lqr_gain(cart(Q=Q)), [[0.93174514, 1.36509717]], rtol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_singular_q_that_was_rotated(seed, dtype):
+    plant = pl.random_plant(12, 3, seed)
+    turn = np.linalg.qr(np.random.default_rng(seed).standard_normal((12, 12))).Q
+    Q = turn @ np.diag([100, 1, 1] + [0] * 9) @ turn.T
+    problem = pl.Problem(*plant, Q.astype(dtype), 1)
+    assert_allclose(problem.Q, Q, atol=1e-5)
+    assert np.linalg.eigvalsh(problem.Q)[0] > -1e-12
+
+
+def test_sparse_matrices_and_boolean_masks():
+    problem = pl.Problem(csr_array(G), coo_matrix(H), eye(2), 1, mask=[[True, False]])
+    assert_array_equal(np.hstack([problem.G, problem.H, problem.Q]), np.hstack([G, H, np.eye(2)]))
+    assert_array_equal(problem.mask, [[1.0, 0.0]])
+    assert pl.expected_cost(cart(), csr_array(LQR), pl.ColoredNoise()).total == pytest.approx(
+        51.18654
+    )
+    with pytest.raises(ValueError, match="limit"):
+        pl.Problem(eye(10**6), H, 1, 1)

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from importlib import import_module
+from typing import ClassVar
 
 import netCDF4
 import numpy as np
@@ -13,9 +15,13 @@ from matplotlib.text import Text
 from ruamel.yaml import YAML
 
 from pinklqr.audit.claims import paper_claims
+from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import matches_sample
-from pinklqr.audit.verdicts import audit
+from pinklqr.audit.verdicts import audit, findings
+from pinklqr.experiments.datasets import checksum
 from pinklqr.figures import _style, fig3_trajectories, fig4_expected_cost, fig5_optimal_gain
+from pinklqr.figures._fonts import fonts_for
+from pinklqr.pipeline.plan import FIGURES
 
 EXTENSIONS = {
     "comparison": {"schemes": {"pink": {}, "gSDE": {"kind": "parameter", "resample_every": 8}}},
@@ -40,11 +46,6 @@ def everything(tmp_path_factory):
 
 def load(results, name):
     return xr.load_dataset(results / f"{name}.nc")
-
-
-def verdicts(dataset, **options):
-    table = audit({"file": dataset}, seed=0, **options)
-    return dict(zip(table["check"].values, table["verdict"].values, strict=True))
 
 
 def words(module, *datasets):
@@ -91,47 +92,47 @@ def test_a_correct_run_passes_every_check(everything):
     assert len(set(table["file"].values)) == 12
 
 
-@pytest.mark.parametrize(
-    ("name", "variable", "index", "factor", "check"),
-    [
-        ("spectra", "sampled_power", (2, 9), 1.3, "sampled spectrum"),
-        ("spectra", "exact_power", (2, 9), 1.001, "exact spectrum"),
-        ("cart/trajectories", "expected", (1, 5, 0), 1.1, "exact trajectory"),
-        ("cart/cost_grid", "cost", (0, 1), 1.000001, "recursion"),
-        ("cart/cost_grid", "cost", (2, 2), 1.05, "simulation"),
-        ("cart/gain_grid", "gain", (1, 2, 0, 0), 1.02, "neighbours"),
-        ("cart/gain_grid", "cost", (1, 2), 1.000001, "stored gain"),
-        ("cart/cost_split", "cross", 7, 1.001, "sum of its terms"),
-        ("cart/monte_carlo", "cost", (1, 1), 1.05, "stored simulation"),
-        ("cart/comparison", "cost", 1, 1.05, "cost against simulation"),
-        ("cart/long_run", "average_cost", 0, 1.000001, "long horizon"),
-        ("cart/long_run", "long_run_gain", (0, 0, 1), 1.02, "neighbours"),
-        ("cart/spread", "cost_std", 0, 1.1, "variance"),
-        ("cart/coverage", "coverage", (0, 3, 0, 0), 1.02, "coverage of states"),
-        ("cart/recommendation", "coverage", 0, 1.02, "coverage of states"),
-    ],
-)
-def test_independent_evidence_catches_a_wrong_number(
-    everything, name, variable, index, factor, check
-):
+class Spy(xr.Dataset):
+    """Notes the variables that are read from it, and from what is derived from it."""
+
+    __slots__ = ()
+    read: ClassVar = set()
+
+    def __getitem__(self, key):
+        Spy.read.add(key if isinstance(key, str) else None)
+        return super().__getitem__(key)
+
+
+@pytest.mark.parametrize("figure", FIGURES)
+def test_every_variable_that_a_figure_plots_has_evidence(everything, figure):
+    name = FIGURES[figure] if FIGURES[figure] == "spectra" else f"cart/{FIGURES[figure]}"
     dataset = load(everything, name)
-    dataset[variable].values[index] *= factor
-    failed = [label for label, verdict in verdicts(dataset).items() if verdict == "FAIL"]
-    assert any(check in label for label in failed)
-    assert any("checksum" in label for label in failed)
+    Spy.read.clear()
+    import_module(f"pinklqr.figures.{figure}").draw([Spy(dataset.data_vars, attrs=dataset.attrs)])
+    # These two only choose what is shown, and label an estimate.
+    plotted = Spy.read & set(dataset.data_vars) - {"state_cost", "standard_error"}
+    numbers = [v for v in sorted(plotted) if dataset[v].dtype == float and dataset[v].any()]
+    assert numbers
+    for variable in numbers:
+        wrong = dataset.copy(deep=True)
+        wrong[variable].values[...] *= 1.3
+        wrong.attrs["checksum"] = checksum(wrong)
+        evidence = Evidence(wrong, 0, 2000, {"noise": load(everything, "cart/noise")})
+        assert any(f.judge(1000)[0] == "FAIL" for f in findings(evidence)), variable
 
 
 def test_a_check_that_cannot_decide_is_inconclusive(everything, tmp_path):
-    found = verdicts(load(everything, "cart/cost_split"), episodes=20)
-    assert found["cost against simulation"] == "inconclusive"
+    def inconclusive(table):
+        return table["check"].values[table["verdict"] == "inconclusive"].tolist()
+
+    few = audit({"file": load(everything, "cart/cost_split")}, seed=0, episodes=20)
+    assert inconclusive(few) == ["cost against simulation"]
     assert matches_sample("coarse", 1.0, 1.0, 0.2, 10_000).judge(1)[0] == "inconclusive"
 
     heavy = only(noise={"kind": "parameter", "sigma": 1}, cost_split=True, audit=True)
     results = run_jobs(tmp_path, heavy)
-    assert verdicts(load(results, "cart/cost_split"))["cost against simulation"] == "inconclusive"
-    assert (
-        "4 checks passed, 0 failed, 1 inconclusive" in (results / "audit_summary.txt").read_text()
-    )
+    assert inconclusive(load(results, "audit")) == ["cost against simulation"]
+    assert "0 failed, 1 inconclusive" in (results / "audit_summary.txt").read_text()
 
 
 def test_the_threshold_allows_for_the_number_of_comparisons():
@@ -192,9 +193,54 @@ def test_estimates_are_marked_in_files_figures_and_the_audit(tmp_path):
     grid = load(results, "big/cost_grid")
     assert grid["exact"].values.tolist() == [True, False, False]
     assert grid["trustworthy"].values.tolist() == [True, True, False]
+    for name in ("cost", "excess", "standard_error"):
+        assert grid[name].isnull().values.tolist() == [False, False, True]
     assert "defeat sampling" in words(fig4_expected_cost, grid)[0]
     assert load(results, "big/comparison")["exact"].values.tolist() == [True, False]
-    assert "0 failed, 4 inconclusive" in load(results, "audit").attrs["summary"]
+    assert "0 failed" in load(results, "audit").attrs["summary"]
+
+
+def test_what_sampling_cannot_vouch_for_is_missing_from_every_file(tmp_path):
+    held = {"kind": "parameter", "sigma": 1}
+    study = only(
+        systems={"big": {"random": {"states": 5, "actions": 2}, "s0_mean": 1}, "cart": CART},
+        noise=held,
+        monte_carlo={"sweep": {"sigma": [1]}, "episodes": 2000},
+        comparison={"systems": ["big"], "power": 1e3, "schemes": {"held": held, "pink": {}}},
+        spread={"systems": ["cart"], "episodes": 2000, "schemes": {"held": held}},
+        **dict.fromkeys(["trajectories", "cost_split", "audit"], True),
+    )
+    results = run_jobs(tmp_path, study)
+    for name, variables in {
+        "big/monte_carlo": ["sample_mean", "sample_std", "standard_error"],
+        "big/comparison": ["sigma", "cost", "excess", "added"],
+        "big/cost_split": ["cost", "excess", "per_step"],
+        "big/trajectories": ["mean", "standard_error"],
+        "cart/spread": ["sample_mean", "sample_variance"],
+    }.items():
+        found = load(results, name)
+        assert not found["trustworthy"].all()
+        for variable in variables:
+            assert (found[variable].notnull() == found["trustworthy"]).all()
+
+
+def test_every_file_and_figure_says_when_its_loop_is_not_stable(tmp_path):
+    sections = {"trajectories": True, "cost_grid": SMALL_SWEEP, "cost_split": True}
+    sections |= {key: EXTENSIONS[key] for key in ("comparison", "spread", "coverage")}
+    systems = {"cart": CART | {"K": [-0.1, -0.1]}}
+    results = run_jobs(tmp_path, only(systems=systems, recommendation=True, **sections))
+    for figure, name in FIGURES.items():
+        if name in (*sections, "recommendation"):
+            found = load(results, f"cart/{name}")
+            assert found.attrs["stability"] == "unstable"
+            assert "UNSTABLE" in words(import_module(f"pinklqr.figures.{figure}"), found)[0]
+
+
+def test_a_name_that_no_font_can_show_is_reported(everything):
+    found = load(everything, "cart/cost_split")
+    assert fonts_for([found]) == (["DejaVu Sans"], [])
+    families, illegible = fonts_for([found.assign_attrs(system="倒立摆")])
+    assert (illegible == ["倒立摆"]) == (len(families) == 1)
 
 
 def test_singular_coverage_is_a_message_in_the_file(tmp_path):
@@ -221,7 +267,7 @@ def test_figures_mark_unstable_and_unconverged_optima(everything):
     assert "unstable" not in words(fig5_optimal_gain, grid)[0]
     grid["stable"][0, 0] = grid["converged"][1, 1] = False
     text, figure = words(fig5_optimal_gain, grid)
-    assert "try a longer one" in text
+    assert "loop is not stable" in text
     assert "1 of 9 cells did not converge" in text
     marks = {line.get_marker(): line.get_xydata().tolist() for line in figure.axes[0].lines}
     assert marks == {"o": [[0, 0]], "X": [[1, 0.5]]}

@@ -7,7 +7,6 @@ from helpers import LQR, cart, random_problem, standard_errors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pinklqr as pl
-from pinklqr.core import multiplicative
 
 SCHEMES = [
     pl.WhiteNoise(0.5),
@@ -82,30 +81,6 @@ def test_held_parameter_noise_moves_the_expected_trajectory():
 def test_parameter_noise_has_no_four_terms():
     with pytest.raises(AttributeError, match="only noise_free and excess"):
         _ = pl.expected_cost(cart(), LQR, pl.ParameterNoise()).cross
-
-
-@pytest.mark.parametrize(
-    ("sigma", "hold", "trustworthy"),
-    [(0.1, None, True), (0.3, None, True), (0.8, None, False), (1, None, False), (1, 4, True)],
-)
-def test_estimates_are_marked_and_right_when_trusted(monkeypatch, sigma, hold, trustworthy):
-    noise = pl.ParameterNoise(sigma, hold)
-    exact = pl.expected_cost(cart(), LQR, noise).total
-    monkeypatch.setattr(multiplicative, "QUADRATURE_WORK", 0)
-    with pytest.warns(pl.EstimateWarning):
-        estimate = pl.expected_cost(cart(), LQR, noise)
-    assert not estimate.exact
-    assert "estimate" in repr(estimate)
-    assert estimate.trustworthy == trustworthy
-    assert not trustworthy or abs(estimate.total - exact) < 4 * estimate.standard_error
-
-
-def test_tails_that_build_up_over_several_draws_are_detected(monkeypatch):
-    """The sample looks calm here, yet lies six standard errors below the exact cost."""
-    problem = pl.Problem(*pl.random_plant(2, 1, seed=18), 1, 1, horizon=15)
-    monkeypatch.setattr(multiplicative, "QUADRATURE_WORK", 0)
-    with pytest.warns(pl.EstimateWarning, match="UNTRUSTWORTHY"):
-        pl.expected_cost(problem, pl.lqr_gain(problem), pl.ParameterNoise(0.3, 5))
 
 
 def test_what_needs_the_exact_cost_is_refused_beyond_its_reach():

@@ -69,6 +69,11 @@ def test_numbers_that_yaml_1_1_takes_for_text(tmp_path):
     assert (found.noise.sigma, found.noise.length) == (0.001, 1000)
 
 
+def test_a_unicode_minus_and_a_mask_of_booleans(tmp_path):
+    found = case(tmp_path, f"{CLEAN}    s0_mean: [−1, −2e−1]\n    mask: [[true, false]]")
+    assert (found.problem.s0_mean.tolist(), found.problem.mask.tolist()) == ([-1, -0.2], [[1, 0]])
+
+
 def test_precedence(tmp_path):
     study = {"systems": {"cart": dict(CART)}, "cost_split": {}}
     horizons = [case(tmp_path, study).problem.horizon]
@@ -165,6 +170,9 @@ def test_names_that_work_as_text(tmp_path, name):
         (f"{CLEAN}recommendation: {{budget: lots}}", "recommendation.budget"),
         (CLEAN.replace("[[1]]", "-0.1"), "systems.cart: R must be positive definite"),
         (CLEAN.replace("[[1, 0], [0, 1]]", "[[1, 2], [2, 1]]"), "Q must be positive semidefinite"),
+        (CLEAN.replace("[[1, 0.1], [0, 1]]", "[1 0.1; 0 1]"), r"cart.G.*as in \[\[1, 0.1\], "),
+        (CLEAN.replace("[[1, 0.1], [0, 1]]", "[[1 0.1], [0 1]]"), "needs commas"),
+        (CLEAN.replace("[[1]]", "true"), "must be a number"),
         (CLEAN.replace("0.005", ".nan"), "systems.cart.H: H must hold finite numbers"),
         (CLEAN.replace("[1, 0.1]", "[1]"), "systems.cart.G.*rows of equal length"),
         (CLEAN.replace("[[1]]", "{file: gone.npz}"), "systems.cart.R.*gone.npz does not exist"),
@@ -189,14 +197,6 @@ def test_refusals_name_the_file_the_key_and_the_remedy(tmp_path, text, message):
         jobs_of(path)
     assert str(refusal.value).startswith(str(path))
     assert "\n" not in str(refusal.value)
-
-
-@pytest.mark.parametrize("name", ["plant.npz", "plant.mat"])
-@pytest.mark.parametrize("content", [b"", b"not what its name says" * 20])
-def test_damaged_matrix_files_are_refused(tmp_path, name, content):
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(StudyError, match="not a readable"):
-        jobs_of(write_study(tmp_path, CLEAN.replace("[[1]]", f"{{file: {name}}}")))
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)

@@ -1,0 +1,53 @@
+"""Studies and results stored with each released format. The files in released/ never change."""
+
+import shutil
+from importlib import import_module
+
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import ROOT, run_jobs
+from matplotlib import rc_context
+
+from pinklqr.audit.verdicts import audit
+from pinklqr.figures._style import STYLE
+from pinklqr.pipeline.plan import FIGURES
+from pinklqr.pipeline.storage import read_dataset
+
+pytestmark = pytest.mark.parametrize(
+    "release", sorted(ROOT.glob("tests/released/*")), ids=lambda path: path.name
+)
+
+
+def results_of(folder):
+    paths = [path for path in sorted(folder.glob("results/**/*.nc")) if path.stem != "audit"]
+    return {path.relative_to(folder).as_posix(): read_dataset(path) for path in paths}
+
+
+def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
+    results = results_of(release)
+    assert len(results) == 13
+    for path, dataset in results.items():
+        plain = xr.load_dataset(release / path)
+        xr.testing.assert_equal(dataset[list(plain)], plain)
+    table = audit(results, seed=0, episodes=4000)
+    assert "FAIL" not in table["verdict"]
+    assert (table["verdict"] == "pass").mean() > 0.95
+    for figure, experiment in FIGURES.items():
+        datasets = [d for d in results.values() if d.attrs["experiment"] == experiment]
+        with rc_context(STYLE):
+            import_module(f"pinklqr.figures.{figure}").draw(datasets).draw_without_rendering()
+
+
+def test_a_stored_study_gives_the_same_numbers_in_its_own_folder(release, tmp_path):
+    folder = shutil.copytree(release, tmp_path / "copy")
+    run_jobs(folder, folder / "study.yaml")
+    assert not list(folder.rglob("*.kept*"))
+    new = results_of(folder)
+    for path, old in results_of(release).items():
+        assert new[path].attrs["stamp"] != old.attrs["stamp"]
+        for name, values in old.variables.items():
+            assert new[path][name].dims == values.dims
+            # The draws of `comparison` are keyed by the last bits of a σ that is computed.
+            if values.dtype == float and not ("comparison" in path and name in ("added", "paths")):
+                np.testing.assert_allclose(new[path][name], values, 1e-6, 1e-7, err_msg=name)
