@@ -1,33 +1,30 @@
-# Runs a study: config/config.yaml (the paper), or the one given with --configfile.
-from pathlib import Path
-
-from pinklqr.pipeline.wiring import Wiring
+# Runs a study: config/config.yaml (the paper), the one given with --configfile, or a module's config.
+#
+#   problem ──> one result per experiment and system ──> figures
+#                                                   └──> audit ──> audit_gate
+#
+# Each rule calls its `function` with its `settings` and input files, and stores what that returns.
+from pinklqr.pipeline.internals import load_study
 
 # No `configfile:` directive: Snakemake would merge the paper's systems into a user's study.
-wiring = Wiring(
-    workflow.config_settings.configfiles
-    or [Path(workflow.basedir, "config", "config.yaml")],
-    flags=workflow.config_settings.config,
-    is_main=workflow.is_main_process,
-)
-config.update(wiring.report_context())
+study = load_study(workflow, config)
 
 
 report: "workflow/report/workflow.rst"
 
 
-include: "workflow/rules/common.smk"
-include: "workflow/rules/results.smk"
-include: "workflow/rules/figures.smk"
+wildcard_constraints:
+    system=study.system_names,
+
+
+include: "workflow/rules/paper.smk"
+include: "workflow/rules/beyond.smk"
 include: "workflow/rules/audit.smk"
 
 
-onstart:
-    wiring.on_start()
-
-
 rule all:
+    """Everything that the study asks for."""
     default_target: True
     input:
-        wiring.targets(),
+        study.targets(),
     localrule: True

@@ -15,14 +15,17 @@ ROOT = Path(__file__).parents[1]
 
 # Stands in for pipeline.job: it imports what the job would, and touches the outputs.
 IMPORT_ONLY = """
-import json, pathlib, sys
-job = json.loads(pathlib.Path(sys.argv[1]).read_text())
+import pathlib, sys
+function, words = sys.argv[1], sys.argv
+outputs = words[words.index("--output") + 1 : words.index("--threads")]
 import netCDF4, numpy, xarray
-if job["action"] == "figure":
+if ".figures." in function:
     import matplotlib.backends.backend_agg, matplotlib.backends.backend_pdf, matplotlib.figure
-elif job["action"] != "gate" and job["module"] not in ("spectra", "noise"):
-    import scipy.linalg
-for output in job["outputs"]:
+else:
+    import pydantic.main
+    if function.split(".")[3] not in ("Gate", "Spectra", "Draws", "Build"):
+        import scipy.linalg
+for output in outputs:
     pathlib.Path(output).touch()
 """
 PEAK_OF_CHILD = (
@@ -48,10 +51,11 @@ def paper():
         stub = Path(name)
         for part in ("workflow", "config", "profiles"):
             shutil.copytree(ROOT / part, stub / part)
-        shutil.copy(ROOT / "Snakefile", stub)
         (stub / "job.py").write_text(IMPORT_ONLY)
-        rules = stub / "workflow/rules/common.smk"
-        rules.write_text(rules.read_text().replace("-m pinklqr.pipeline.job", f"{stub}/job.py"))
+        wired = "study = load_study(workflow, config)"
+        swap = f'study.command = study.command.replace("-m pinklqr.pipeline.job", "{stub}/job.py")'
+        snakefile = (ROOT / "Snakefile").read_text().replace(wired, f"{wired}\n{swap}")
+        (stub / "Snakefile").write_text(snakefile)
         imports, _ = timed(lambda: _paper(stub, 2), 3)
     two, on_two = timed(lambda: _paper(ROOT, 2), 3)
     one, on_one = timed(lambda: _paper(ROOT, 1), 3)
@@ -66,27 +70,21 @@ def paper():
 
 
 def _monte_carlo_megabytes(episodes):
-    study = {
-        "systems": {"cart": {"G": [[1, 0.1], [0, 1]], "H": [0.005, 0.1]}},
-        "monte_carlo": {"episodes": episodes, "jobs": 1, "sweep": {"beta": [1]}},
-    }
-    study |= dict.fromkeys(["spectra", "trajectories", "cost_grid", "gain_grid"], False)
-    study |= dict.fromkeys(["cost_split", "audit"], False)
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "study.json").write_text(json.dumps(study))
-        _snakemake(ROOT, folder, "--dry-run", "--configfile", folder / "study.json")
-        (job,) = folder.glob(".pinklqr/jobs/*.json")
-        command = [
-            sys.executable,
-            "-c",
-            PEAK_OF_CHILD,
-            sys.executable,
-            "-m",
-            "pinklqr.pipeline.job",
-        ]
-        peak = int(subprocess.check_output([*command, job, "1"], cwd=folder))
-        found = xr.load_dataset(folder / "results/cart/monte_carlo.nc")
+    plant = {"system": "cart", "G": [[1, 0.1], [0, 1]], "H": [0.005, 0.1]}
+    settings = {"seed": 0, "horizon": 30, "noise": {"kind": "colored"}, "sweep": {"beta": [1]}}
+
+    def job(function, given, *files):
+        command = [sys.executable, "-m", "pinklqr.pipeline.job", f"pinklqr.experiments.{function}"]
+        return [*command, "--settings", json.dumps(given), *files]
+
+    with TemporaryDirectory() as folder:
+        subprocess.run(job("problem.Build.run", plant, "--output", "p.nc"), cwd=folder, check=True)
+        files = "--input", "p.nc", "--output", "costs.nc"
+        command = job("monte_carlo.MonteCarlo.run", settings | {"episodes": episodes}, *files)
+        peak = int(
+            subprocess.check_output([sys.executable, "-c", PEAK_OF_CHILD, *command], cwd=folder)
+        )
+        found = xr.load_dataset(Path(folder, "costs.nc"))
     assert (abs(found["sample_mean"] - found["cost"]) < 4 * found["standard_error"]).all()
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 

@@ -2,24 +2,31 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+from snakemake.api import SnakemakeApi
+from snakemake.settings.enums import Quietness, RerunTrigger
+from snakemake.settings.types import ConfigSettings, DAGSettings, OutputSettings, ResourceSettings
 
 import pinklqr as pl
-from pinklqr.pipeline import folder
-from pinklqr.pipeline.job import Task
-from pinklqr.pipeline.plan import plan
+from pinklqr.experiments._base import OnSystem, declared
+from pinklqr.pipeline import job
+from pinklqr.pipeline.provenance import fingerprint
+from pinklqr.pipeline.wiring import Wiring
 from pinklqr.study.reading import read_study
+from pinklqr.study.steps import Steps
 
 ROOT = Path(__file__).parents[1]
 G, H = [[1, 0.1], [0, 1]], [[0.005], [0.1]]
 CART = {"G": G, "H": H, "Q": 1, "R": 1}
 LQR = pl.lqr_gain(pl.Problem(G, H, 1, 1))
 DEFAULT_SECTIONS = ("spectra", "trajectories", "cost_grid", "gain_grid", "cost_split", "audit")
+FIGURES = {figure: name for name, model in declared().items() for figure in model.figures}
 SMALL_SWEEP = {"sweep": {"beta": [0, 1, 2], "sigma": [0, 0.5, 1]}}
 
 
@@ -64,20 +71,46 @@ def write_study(where, study):
     return path
 
 
-def jobs_of(path, flags=None):
-    return plan(read_study([path], flags), path)
+def steps_of(path, flags=None):
+    """The study's steps, with everything refused that a run would refuse before it starts."""
+    steps = Steps(read_study([path], flags), path)
+    steps.check(steps.work)
+    return steps
+
+
+def settings_of(path, flags=None):
+    """The params of each job, by rule and system."""
+    wiring = Wiring(steps_of(path, flags), Path("state"))
+    return {
+        (work.rule, work.system): wiring.settings(work.rule)({"system": work.system})
+        for work in wiring.steps.work
+        if not work.part
+    }
+
+
+def case_of(path, system="cart", experiment="", flags=None):
+    steps = Steps(read_study([path], flags), path)
+    section = getattr(steps.study, experiment, OnSystem())
+    return steps.on(section, system).using(steps.plant(system))
 
 
 def run_jobs(where, study, threads=1):
-    """The workflow's jobs that are not current, in this process: what Snakemake would run."""
+    """The commands that Snakemake finds due, run in this process to save starting Python."""
     Path(where).mkdir(exist_ok=True)
-    jobs = jobs_of(study if isinstance(study, Path) else write_study(where, study))
-    with chdir(where):
-        current = folder.current_jobs(jobs)
-        folder.write_job_files(jobs)
-        for job in jobs:
-            if job not in current:
-                Task(Path(job.file), threads).run()
+    source = study if isinstance(study, Path) else write_study(where, study)
+    with SnakemakeApi(OutputSettings(quiet={Quietness.ALL})) as api, chdir(where):
+        given = ConfigSettings(config={"study_file": str(source)})
+        loaded = api.workflow(ResourceSettings(cores=1), given, snakefile=ROOT / "Snakefile")
+        loaded.dag(DAGSettings(rerun_triggers={RerunTrigger.MTIME, RerunTrigger.PARAMS}))
+        workflow = loaded._workflow
+        workflow._prepare_dag(forceall=False, ignore_incomplete=True, lock_warn_only=True)
+        workflow._build_dag()
+        dag, wiring = workflow.dag, workflow.globals["study"]
+        due = [j for level in dag.toposorted() for j in level if dag.needrun(j) and j.shellcmd]
+        wiring.freeze(fingerprint(j.params.function, j.params.settings) for j in due)
+        for words in (shlex.split(j.shellcmd.replace("\\\n", "")) for j in due):
+            arguments = words[words.index("pinklqr.pipeline.job") + 1 : -2]
+            job.main([*arguments, "--threads", str(threads)])
     return Path(where, "results")
 
 

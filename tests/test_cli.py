@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import CART, ROOT, SMALL_SWEEP, jobs_of, only, pinklqr, python, write_study
+from helpers import CART, ROOT, SMALL_SWEEP, case_of, only, pinklqr, python, steps_of, write_study
 from snakemake.cli import get_argument_parser
 
 import pinklqr as pl
@@ -73,7 +73,7 @@ def test_the_users_profile_beats_ours(tmp_path, monkeypatch, by_variable):
     flags = [] if by_variable else ["--profile", str(tmp_path / "mine")]
     if by_variable:
         monkeypatch.setenv("SNAKEMAKE_PROFILE", str(tmp_path / "mine"))
-    command = launch.snakemake_command(write_study(tmp_path, STUDY), tmp_path, flags, slurm=True)
+    command = launch.snakemake_command(write_study(tmp_path, STUDY), tmp_path, flags, True, True)
     profiles = get_argument_parser().parse_args(command[4:]).profile
     parsed, _ = get_argument_parser(profiles).parse_known_args(["--executor", "local"])
     assert (int(parsed.jobs), parsed.retries, parsed.latency_wait) == (7, 5, 60)
@@ -158,12 +158,23 @@ def test_a_study_stands_alone_under_plain_snakemake(tmp_path):
 
 
 def test_jobs_and_resources_follow_the_size_of_the_work(tmp_path):
-    small = jobs_of(write_study(tmp_path, STUDY))
-    assert len(small) == 14
-    assert all(job.size.is_trivial for job in small)
+    small = steps_of(write_study(tmp_path, STUDY)).work
+    assert len(small) == 15
+    assert all(work.size.is_trivial for work in small)
     sweep = {"sweep": {name: {"start": 0, "stop": 2, "num": 601} for name in ("beta", "sigma")}}
     robot = {"robot": {"random": {"states": 26, "actions": 6}}}
-    large = jobs_of(write_study(tmp_path, only(systems=robot, gain_grid=sweep)))
-    parts = [job for job in large if job.action == "part"]
+    large = steps_of(write_study(tmp_path, only(systems=robot, gain_grid=sweep))).work
+    parts = [work for work in large if work.part]
     assert len(parts) == 200
-    assert all(job.size.threads > 1 and not job.size.is_trivial for job in parts)
+    assert all(work.size.threads > 1 and not work.size.is_trivial for work in parts)
+
+
+def test_a_running_buffers_offsets_count_towards_the_run_time(tmp_path):
+    def seconds(run_on):
+        noise = {"length": 1024, "run_on": run_on}
+        spread = {"episodes": 2, "horizon": 1000, "schemes": {"pink": noise}}
+        robot = {"robot": {"random": {"states": 12, "actions": 4}}}
+        study = write_study(tmp_path, only(systems=robot, spread=spread))
+        return case_of(study, "robot", "spread").size().seconds
+
+    assert seconds(True) > 100 * seconds(False)

@@ -3,18 +3,17 @@
 import doctest
 import re
 import shlex
+import shutil
 
 import colorednoise
 import numpy as np
 import pink
 import pytest
-from helpers import CART, LQR, ROOT, cart, jobs_of, only, pinklqr, run_jobs, write_study
+from helpers import CART, LQR, ROOT, cart, case_of, only, pinklqr, run_jobs, steps_of, write_study
 from scipy.io import savemat
 
 import pinklqr as pl
-from pinklqr.study import schema
-from pinklqr.study.reading import read_study
-from pinklqr.study.resolve import system_case
+from pinklqr.study.reading import known_keys
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -41,7 +40,7 @@ def test_python_sessions(page):
 def test_studies(page, tmp_path):
     savemat(tmp_path / "plant.mat", {"R": 1.0})
     for study in blocks(page, "yaml"):
-        assert jobs_of(write_study(tmp_path, study))
+        assert steps_of(write_study(tmp_path, study))
 
 
 def test_the_walk_through_prints_what_it_shows(tmp_path):
@@ -65,8 +64,7 @@ def test_the_script_that_recomputes_a_cell(tmp_path, monkeypatch):
 
 def test_every_key_and_function_is_documented():
     text = "".join(page.read_text("utf-8") for page in PAGES)
-    keys = {key for model in vars(schema).values() for key in getattr(model, "model_fields", ())}
-    names = keys | {name for name in pl.__all__ if name.islower() or name.endswith("Noise")}
+    names = known_keys() | {name for name in pl.__all__ if name.islower() or name.endswith("Noise")}
     assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
 
 
@@ -78,6 +76,22 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_experiment_in_the_developers_guide_runs(tmp_path):
+    for name in ("src", "workflow", "profiles"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(ROOT / "Snakefile", tmp_path)
+    page = ROOT / "docs/development.md"
+    paths = re.findall(r"`(src/pinklqr/\w+/\w+.py)`", page.read_text("utf-8"))
+    for path, code in zip(paths, blocks(page, "python"), strict=True):
+        (tmp_path / path).write_text(code, "utf-8")
+    with (tmp_path / "workflow/rules/beyond.smk").open("a", encoding="utf-8") as rules:
+        rules.write(f"\n\n{blocks(page, 'snakemake')[0]}")
+    study = write_study(tmp_path, only(state_spread={"part": "noise"}, audit=True))
+    said = pinklqr("run", study, "--out", tmp_path, env={"PYTHONPATH": str(tmp_path / "src")})
+    assert "5 checks passed, 0 failed" in said.stderr
+    assert (tmp_path / "figures/spread_over_time.png").exists()
 
 
 def table_rows(page, header):
@@ -97,13 +111,12 @@ def test_the_calls_in_the_table_of_libraries_run():
 
 
 def test_the_best_colors_are_as_stated():
-    study = read_study([ROOT / "config/examples/beyond.yaml"])
     rows = table_rows("docs/beyond.md", "| system | covering |")
     assert len(rows) == 8
     for system, of, *stated in rows:
-        case = system_case(study, system)
+        case = case_of(ROOT / "config/examples/beyond.yaml", system)
         own, long = (
-            pl.recommend(p, case.K, of=of) for p in (case.problem, case.problem.but(horizon=999))
+            pl.recommend(p, case.gain, of=of) for p in (case.problem, case.problem.but(horizon=999))
         )
         found = [
             case.problem.horizon,

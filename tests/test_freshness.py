@@ -1,5 +1,6 @@
 """What reruns, and what survives a fault. These start Snakemake itself."""
 
+import errno
 import os
 import resource
 import shutil
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import netCDF4
 import pytest
@@ -15,15 +17,16 @@ from helpers import (
     CART,
     ROOT,
     SMALL_SWEEP,
-    jobs_of,
     only,
     pinklqr,
     python,
     rewritten,
+    settings_of,
     write_study,
     written,
 )
 
+from pinklqr.pipeline import folder, job
 from pinklqr.pipeline.storage import atomically
 
 STUDY = only(cost_grid=SMALL_SWEEP, cost_split=True)
@@ -32,10 +35,17 @@ FIG4, FIG6 = (
     {f"figures/{name}.{kind}" for kind in ("png", "pdf")}
     for name in ("fig4_expected_cost", "fig6_cost_split")
 )
+EVERYTHING = {"results/cart/problem.nc", GRID, SPLIT} | FIG4 | FIG6
 
 
 def run(out, study=STUDY, *flags, **options):
     return pinklqr("run", write_study(out.parent, study), "--out", out, *flags, **options)
+
+
+def snapshot(out):
+    """Every file but Snakemake's own."""
+    files = (p for p in out.rglob("*") if p.is_file() and ".snakemake" not in p.parts)
+    return {path: path.stat().st_mtime_ns for path in files}
 
 
 @pytest.fixture(scope="module")
@@ -74,14 +84,13 @@ def copied(finished, tmp_path):
 )
 def test_a_setting_reaches_exactly_the_results_that_depend_on_it(tmp_path, change, expected):
     base = {"systems": {"cart": CART}}
-    before, after = (jobs_of(write_study(tmp_path, study)) for study in (base, base | change))
-    kept = {job.fingerprint for job in after}
-    assert {j.rule for j in before if j.layer == "result" and j.fingerprint not in kept} == expected
+    before, after = (settings_of(write_study(tmp_path, study)) for study in (base, base | change))
+    assert {key[0] for key in before if before[key] != after[key]} - {"audit"} == expected
 
 
-@pytest.mark.parametrize("folder", ["out", "copied"])
-def test_only_what_depends_on_a_changed_setting_reruns(request, folder):
-    out = request.getfixturevalue(folder)
+@pytest.mark.parametrize("where", ["out", "copied"])
+def test_only_what_depends_on_a_changed_setting_reruns(request, where):
+    out = request.getfixturevalue(where)
     before = written(out)
     assert "Nothing to be done" in run(out).stderr
     run(out, STUDY, "--config", "cost_split={horizon: 50}")
@@ -94,7 +103,7 @@ def test_a_stale_file_put_back_is_noticed_though_snakemake_remembers_otherwise(o
     run(out, longer)
     shutil.copy(finished / SPLIT, out / SPLIT)
     os.utime(out / SPLIT, (time.time() + 3600,) * 2)  # as from a machine whose clock is ahead
-    assert f"do not use:\n  {SPLIT}" in run(out, longer, "--dry-run").stderr
+    assert SPLIT in run(out, longer, "--dry-run").stderr.split("do not use:")[1]
     run(out, longer)
     assert xr.load_dataset(out / SPLIT).attrs["horizon"] == 50
 
@@ -103,10 +112,11 @@ def test_a_stale_file_put_back_is_noticed_though_snakemake_remembers_otherwise(o
     ("file", "old", "new", "expected"),
     [
         ("figures/fig6_cost_split.py", "the whole cost", "all of it", FIG6),
-        ("core/cost.py", '"cross": -2', '"cross": +1', {GRID, SPLIT} | FIG4 | FIG6),
-        ("__init__.py", '__version__ = "', '__version__ = "9', {GRID, SPLIT} | FIG4 | FIG6),
+        ("experiments/cost_split.py", "Cost per step", "Cost of a step", {SPLIT} | FIG6),
+        ("core/cost.py", '"cross": -2', '"cross": +1', EVERYTHING),
+        ("__init__.py", '__version__ = "', '__version__ = "9', EVERYTHING),
     ],
-    ids=["plot", "mathematics", "upgrade"],
+    ids=["plot", "experiment", "mathematics", "upgrade"],
 )
 def test_edited_code_reruns_what_it_made(copied, tmp_path, file, old, new, expected):
     package = shutil.copytree(ROOT / "src/pinklqr", tmp_path / "src/pinklqr")
@@ -160,19 +170,23 @@ def test_a_killed_run_is_finished_by_the_same_command_and_a_second_run_waits(tmp
     out = tmp_path / "out"
     command = [sys.executable, "-m", "pinklqr", "run", write_study(tmp_path, study), "--out", out]
     with subprocess.Popen(
-        [*command, "-c1"], stderr=subprocess.PIPE, start_new_session=True
+        [*command, "-c1", "--verbose"], stderr=subprocess.PIPE, start_new_session=True
     ) as first:
         try:
             for line in first.stderr:
-                if line.startswith(b"1 of 5 steps"):
+                if line.startswith(b"2 of 6 steps"):
                     break
             os.killpg(first.pid, signal.SIGSTOP)
             assert "Another run is using" in run(out, study, check=False).stderr
+            before = snapshot(out)
+            for flag in ("-n", "--list-rules", "--summary", "--dag"):
+                assert "monte_carlo" in run(out, study, flag).stdout
+            assert snapshot(out) == before
         finally:
             os.killpg(first.pid, signal.SIGKILL)
     assert len(list(out.glob(".pinklqr/parts/cart/*.nc"))) == 1
-    assert not written(out)
-    assert "4 of 4 steps" in run(out, study, "-c1").stderr
+    assert list(written(out)) == ["results/cart/problem.nc"]
+    assert "Running 3 jobs" in run(out, study, "-c1").stderr
     found = xr.load_dataset(out / "results/cart/monte_carlo.nc")
     assert abs(found["sample_mean"] - found["cost"]) < 4 * found["standard_error"]
 
@@ -186,7 +200,10 @@ def test_a_full_disk_leaves_no_half_written_file(tmp_path):
     assert failed.returncode == 1
     assert "Is the disk full?" in failed.stderr
     before = written(out)
-    assert [path for path in before if path.startswith("results")] == [SPLIT]
+    assert {path for path in before if path.startswith("results")} == {
+        SPLIT,
+        "results/cart/problem.nc",
+    }
     run(out, study)
     assert SPLIT not in rewritten(out, before)
     assert xr.load_dataset(out / "results/cart/noise.nc").sizes["episode"] == 1000
@@ -211,3 +228,72 @@ def test_one_core_and_two_give_the_same_bytes(tmp_path):
     for name in ("monte_carlo", "cost_split"):
         one, two = (tmp_path / cores / f"results/big/{name}.nc" for cores in "12")
         assert one.read_bytes() == two.read_bytes()
+
+
+def test_a_changed_setting_is_snakemakes_own_reason(out):
+    said = run(out, STUDY | {"cost_split": {"horizon": 50}}, "-n", "-p").stdout
+    for words in ("Params have changed", "cost_split.CostSplit.run", '"horizon": 50', "problem.nc"):
+        assert words in said
+    assert "rule cost_grid" not in said
+
+
+def test_splitting_finished_work_differently_reruns_nothing(tmp_path):
+    run(tmp_path / "out", only(monte_carlo={"episodes": 100, "jobs": 2}))
+    for jobs in (2, 1, 3):
+        study = only(monte_carlo={"episodes": 100, "jobs": jobs})
+        assert "Nothing to be done" in run(tmp_path / "out", study, "-n").stdout
+
+
+def test_damaged_outputs_are_named_and_made_again(copied, finished):
+    with (copied / GRID).open("r+b") as stream:
+        stream.seek(2048)
+        stream.write(bytes(512))
+    cut = copied / "figures/fig6_cost_split.png"
+    cut.write_bytes(cut.read_bytes()[:20_000])
+    assert (
+        f"Damaged, or not written by pinklqr:\n  figures/{cut.name}\n  {GRID}"
+        in run(copied, STUDY, "-n").stderr
+    )
+    assert f"{GRID} is damaged" in run(copied).stderr
+    for path in (GRID, cut.relative_to(copied)):
+        assert (copied / path).read_bytes() == (finished / path).read_bytes()
+
+
+def test_a_figure_of_altered_numbers_says_so_without_an_audit(copied):
+    with netCDF4.Dataset(copied / SPLIT, "r+") as stored:
+        stored["excess"][2] = 0
+    assert f"DO NOT USE: the numbers in {SPLIT}" in run(copied).stdout
+
+
+def test_deleting_all_output_leaves_foreign_files_alone(out):
+    (out / "figures/fig6_cost_split.png").write_text("mine")
+    run(out, STUDY, "--delete-all-output")
+    assert list(written(out)) == ["figures/fig6_cost_split.png"]
+
+
+def test_a_job_left_over_from_another_run_publishes_nothing(out):
+    other = [
+        "--settings",
+        '{"seed": 5}',
+        "--output",
+        out / SPLIT,
+        "--wanted",
+        out / ".pinklqr/wanted",
+    ]
+    before = written(out)
+    with pytest.raises(ValueError, match="changed during the run"):
+        job.main(["pinklqr.experiments.spectra.Spectra.run", *map(str, other)])
+    assert written(out) == before
+
+
+def test_a_lock_that_cannot_be_taken_says_why(tmp_path, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.lockf", no_locks)
+    with pytest.raises(ValueError, match=r"No locks available.*POSIX locks"):
+        folder.lock(tmp_path / "state/lock")
+    assert not folder.lock_caveat(tmp_path)
+    mount = SimpleNamespace(mountpoint=str(tmp_path.resolve()), opts="rw,localflock")
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: [mount])
+    assert "only runs on this node" in folder.lock_caveat(tmp_path)

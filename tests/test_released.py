@@ -6,12 +6,11 @@ from importlib import import_module
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import ROOT, run_jobs
+from helpers import FIGURES, ROOT, run_jobs
 from matplotlib import rc_context
 
 from pinklqr.audit.verdicts import audit
 from pinklqr.figures._style import STYLE
-from pinklqr.pipeline.plan import FIGURES
 from pinklqr.pipeline.storage import read_dataset
 
 pytestmark = pytest.mark.parametrize(

@@ -9,19 +9,18 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import CART, ROOT, SMALL_SWEEP, only, run_jobs
+from helpers import CART, FIGURES, ROOT, SMALL_SWEEP, only, run_jobs
 from matplotlib import rc_context
 from matplotlib.text import Text
 from ruamel.yaml import YAML
 
 from pinklqr.audit.claims import paper_claims
-from pinklqr.audit.evidence import Evidence
-from pinklqr.audit.findings import matches_sample
 from pinklqr.audit.verdicts import audit, findings
-from pinklqr.experiments.datasets import checksum
+from pinklqr.datasets import checksum
+from pinklqr.evidence.findings import matches_sample
+from pinklqr.evidence.result import Evidence
 from pinklqr.figures import _style, fig3_trajectories, fig4_expected_cost, fig5_optimal_gain
 from pinklqr.figures._fonts import fonts_for
-from pinklqr.pipeline.plan import FIGURES
 
 EXTENSIONS = {
     "comparison": {"schemes": {"pink": {}, "gSDE": {"kind": "parameter", "resample_every": 8}}},
@@ -56,7 +55,7 @@ def words(module, *datasets):
 
 
 def test_every_file_describes_itself(everything):
-    paths = list(everything.glob("cart/*.nc"))
+    paths = set(everything.glob("cart/*.nc")) - {everything / "cart/problem.nc"}
     assert len(paths) == 11
     for dataset in map(xr.load_dataset, paths):
         assert {"G", "H", "Q", "R", "s0_mean", "s0_cov"} <= set(dataset)
@@ -89,7 +88,7 @@ def test_the_stored_noise_drives_the_trajectories(everything):
 def test_a_correct_run_passes_every_check(everything):
     table = load(everything, "audit")
     assert set(table["verdict"].values) == {"pass"}
-    assert len(set(table["file"].values)) == 12
+    assert len(set(table["file"].values)) == 13
 
 
 class Spy(xr.Dataset):

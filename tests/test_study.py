@@ -1,11 +1,12 @@
 """Study files as people really write them, and what is refused."""
 
 import json
+from dataclasses import fields
 
 import jsonschema
 import numpy as np
 import pytest
-from helpers import CART, ROOT, G, H, jobs_of, only, write_study
+from helpers import CART, ROOT, G, H, case_of, only, settings_of, steps_of, write_study
 from numpy.testing import assert_allclose
 from ruamel.yaml import YAML
 from scipy.io import savemat
@@ -13,8 +14,7 @@ from scipy.sparse import csc_matrix
 
 from pinklqr.core.noise import KINDS
 from pinklqr.study.reading import StudyError, read_study
-from pinklqr.study.resolve import experiment_case
-from pinklqr.study.schema import NoiseSettings, Study
+from pinklqr.study.schema import Study
 
 CLEAN = """\
 systems:
@@ -31,20 +31,16 @@ MERGES = "a0: &a0 {x: 1}\n" + "".join(
 )
 
 
-def case(tmp_path, study, experiment="cost_split", flags=None, system="cart"):
-    return experiment_case(read_study([write_study(tmp_path, study)], flags), experiment, system)
-
-
-def fingerprints(path, flags=None):
-    return {job.outputs[0]: job.fingerprint for job in jobs_of(path, flags)}
+def case(tmp_path, study, experiment="cost_split", flags=None):
+    return case_of(write_study(tmp_path, study), "cart", experiment, flags)
 
 
 def test_six_lines_are_a_whole_study(tmp_path):
-    outputs = list(fingerprints(write_study(tmp_path, CLEAN)))
-    assert [path[8:12] for path in outputs if "figures" in path] == [f"fig{i}" for i in range(1, 7)]
+    rules = [rule for rule, _ in settings_of(write_study(tmp_path, CLEAN))]
+    assert sorted(rule[:4] for rule in rules if "fig" in rule) == [f"fig{i}" for i in range(1, 7)]
     grid = case(tmp_path, CLEAN, "cost_grid")
-    assert {name: len(axis) for name, axis in grid.axes.items()} == {"beta": 41, "sigma": 41}
-    assert 0.3 in grid.axes["beta"]
+    assert {name: len(axis) for name, axis in grid.grid.items()} == {"beta": 41, "sigma": 41}
+    assert 0.3 in grid.grid["beta"]
     assert (grid.problem.horizon, grid.gain_source) == (30, "LQR gain")
 
 
@@ -61,12 +57,12 @@ def test_six_lines_are_a_whole_study(tmp_path):
 )
 def test_untidy_files_are_the_clean_one(tmp_path, content):
     (tmp_path / "untidy.yaml").write_bytes(content)
-    assert fingerprints(tmp_path / "untidy.yaml") == fingerprints(write_study(tmp_path, CLEAN))
+    assert settings_of(tmp_path / "untidy.yaml") == settings_of(write_study(tmp_path, CLEAN))
 
 
 def test_numbers_that_yaml_1_1_takes_for_text(tmp_path):
     found = case(tmp_path, f"{CLEAN}noise: {{kind: Colored, sigma: 1e-3, length: 1.0e3}}")
-    assert (found.noise.sigma, found.noise.length) == (0.001, 1000)
+    assert (found.model.sigma, found.model.length) == (0.001, 1000)
 
 
 def test_a_unicode_minus_and_a_mask_of_booleans(tmp_path):
@@ -86,15 +82,15 @@ def test_precedence(tmp_path):
 
 def test_noise_is_inherited_key_by_key_unless_its_kind_changes(tmp_path):
     study = only(noise={"sigma": 0.5}, cost_split={"noise": {"beta": 2}})
-    assert (case(tmp_path, study).noise.beta, case(tmp_path, study).noise.sigma) == (2, 0.5)
-    assert case(tmp_path, study, flags={"noise": {"beta": "0"}}).noise.beta == 0
+    assert (case(tmp_path, study).model.beta, case(tmp_path, study).model.sigma) == (2, 0.5)
+    assert case(tmp_path, study, flags={"noise": {"beta": "0"}}).model.beta == 0
     study["cost_split"] = {"noise": {"kind": "ou"}}
-    assert case(tmp_path, study).noise.sigma == 1
+    assert case(tmp_path, study).model.sigma == 1
 
 
 def test_compared_schemes_are_like_for_like(tmp_path):
     study = only(noise={"sigma": 0.1, "schedule": [1, 0]}, s0_mean=0, coverage=True)
-    schemes = case(tmp_path, study, "coverage").schemes
+    schemes = case(tmp_path, study, "coverage").named_models
     assert list(schemes) == ["white", "pink", "red", "Ornstein–Uhlenbeck"]
     assert {(noise.sigma, noise.schedule) for noise in schemes.values()} == {(1, None)}
 
@@ -105,15 +101,15 @@ def test_flags_arrive_from_snakemake_as_strings(tmp_path):
         "gain_grid": "false",
     }
     found = case(tmp_path, CLEAN, "cost_grid", flags)
-    assert (found.problem.horizon, found.axes["beta"].tolist()) == (50, [1, 2])
-    assert not any("gain_grid" in path for path in fingerprints(tmp_path / "study.yaml", flags))
+    assert (found.problem.horizon, found.grid["beta"].tolist()) == (50, [1, 2])
+    assert ("gain_grid", "cart") not in settings_of(tmp_path / "study.yaml", flags)
 
 
 def test_a_continuous_system_is_held_over_each_step(tmp_path):
     cart = {"continuous": {"A": [[0, 1], [0, 0]], "B": [0, 1], "dt": 0.1}, "K": [1, 3]}
     found = case(tmp_path, {"systems": {"cart": cart}})
     assert_allclose(np.hstack([found.problem.G, found.problem.H]), np.hstack([G, H]), atol=1e-15)
-    assert (found.K.tolist(), found.gain_source) == ([[1, 3]], "given gain")
+    assert (found.gain.tolist(), found.gain_source) == ([[1, 3]], "given gain")
 
 
 def test_matrix_files_are_found_beside_the_study_and_tracked(tmp_path):
@@ -124,17 +120,17 @@ def test_matrix_files_are_found_beside_the_study_and_tracked(tmp_path):
     problem = case(tmp_path, study).problem
     assert_allclose(np.hstack([problem.G, problem.H]), np.hstack([G, H]))
     assert (problem.Q.tolist(), problem.R.tolist()) == ([[10, 0], [0, 1]], [[2]])
-    before = fingerprints(tmp_path / "study.yaml")
+    before = settings_of(tmp_path / "study.yaml")
     np.savez(tmp_path / "plant.npz", H=[0, 0.1])
-    after = fingerprints(tmp_path / "study.yaml")
-    assert before["results/cart/cost_grid.nc"] != after["results/cart/cost_grid.nc"]
-    assert before["results/spectra.nc"] == after["results/spectra.nc"]
+    after = settings_of(tmp_path / "study.yaml")
+    assert before["problem", "cart"] != after["problem", "cart"]
+    assert before["spectra", ""] == after["spectra", ""]
 
 
 @pytest.mark.parametrize("name", ["cart pole", "Büro", "747", "no", "v1.2"])
 def test_names_that_work_as_text(tmp_path, name):
     path = write_study(tmp_path, CLEAN.replace("cart", name))
-    assert f"results/{name}/cost_grid.nc" in fingerprints(path)
+    assert ("cost_grid", name) in settings_of(path)
 
 
 @pytest.mark.parametrize(
@@ -146,8 +142,13 @@ def test_names_that_work_as_text(tmp_path, name):
         (f"{CLEAN}    R: 2", 'line 7: found duplicate key "R"'),
         (f"{CLEAN}noise: {{sigma: '0,5'}}", "noise.sigma: must be a number"),
         (f"{CLEAN}noise: {{kind: ou, beta: 1}}", "ou noise has no beta"),
-        (f"{CLEAN}noise: {{length: 1}}", "noise.length"),
+        (f"{CLEAN}noise: {{length: 1}}", "length must be a whole number of at least 2"),
         (f"{CLEAN}noise: {{length: 5, fmin: 0.5}}", "highest frequency"),
+        (f"{CLEAN}noise: {{kind: blue}}", "noise: kind must be one of colored, white"),
+        (f"{CLEAN}noise: {{theta: 1}}", "colored noise has no theta"),
+        (f"{CLEAN}noise: {{kind: ou, thta: 1}}", "noise.thta: unknown key. Did you mean theta"),
+        (f"{CLEAN}cost_grid: {{K: [1, 2]}}", "cost_grid.K: this key belongs elsewhere"),
+        (f"{CLEAN}spectra: {{seed: 1}}", "spectra.seed: this key belongs elsewhere"),
         (f"{CLEAN}noise: pink", "noise: must be a mapping"),
         (f"{CLEAN}horizon: yes", "horizon: must be a number"),
         (f"{CLEAN}horizon: 1e12", "horizon.*limit of 10,000,000"),
@@ -194,7 +195,7 @@ def test_names_that_work_as_text(tmp_path, name):
 def test_refusals_name_the_file_the_key_and_the_remedy(tmp_path, text, message):
     path = write_study(tmp_path, text)
     with pytest.raises(StudyError, match=message) as refusal:
-        jobs_of(path)
+        steps_of(path)
     assert str(refusal.value).startswith(str(path))
     assert "\n" not in str(refusal.value)
 
@@ -203,15 +204,16 @@ def test_refusals_name_the_file_the_key_and_the_remedy(tmp_path, text, message):
 def test_shipped_studies_fit_the_schema_and_survive_being_frozen(tmp_path, path):
     jsonschema.validate(YAML(typ="safe").load(path), Study.model_json_schema())
     frozen = json.dumps(read_study([path]).model_dump(mode="json", exclude_unset=True))
-    assert fingerprints(write_study(tmp_path, frozen)) == fingerprints(path)
+    assert settings_of(write_study(tmp_path, frozen)) == settings_of(path)
 
 
 def test_the_schema_knows_every_noise_model():
-    fields = {name for model in KINDS.values() for name in model.__dataclass_fields__}
-    assert fields - {"shape_range"} | {"kind"} == set(NoiseSettings.model_fields)
-    assert NoiseSettings.model_json_schema()["properties"]["kind"]["anyOf"][0]["enum"] == list(
-        KINDS
-    )
+    known = Study.model_json_schema()["$defs"]
+    for model in KINDS.values():
+        assert set(known[model.__name__]["properties"]) == {
+            "kind",
+            *(f.name for f in fields(model)),
+        }
 
 
 def test_every_setting_of_the_paper_says_whose_choice_it_is():

@@ -1,1 +1,1 @@
-"""Stored results held against independent evidence. It works from the result files alone."""
+"""The tables over all of a study's results: the verdicts, and the paper's claims."""

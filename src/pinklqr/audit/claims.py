@@ -1,19 +1,50 @@
 """The paper's claims, each with our number and a verdict computed from the stored results."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import xarray as xr
-from scipy.special import ndtri
 
-from pinklqr.audit.findings import FALSE_ALARM
 from pinklqr.core.noise import ColoredNoise
-from pinklqr.experiments.datasets import stored_noise, stored_problem, variable
+from pinklqr.datasets import as_dataset, stored_noise, stored_problem, variable
+from pinklqr.evidence.findings import FALSE_ALARM
+from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._step import Step
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 HOLDS, QUALIFIED, FAILS = "holds", "holds with a qualification", "does not hold"
 NOTICEABLE = 0.01  # a relative change below this is called none
 SMALL = 0.05  # and one below this, small
+NEEDED: dict[str, list[str]] = {  # experiments, and the axes that they must sweep
+    "trajectories": ["beta"],
+    "cost_grid": ["beta", "sigma"],
+    "gain_grid": ["beta", "sigma"],
+    "monte_carlo": ["beta", "sigma"],
+    "cost_split": [],
+}
+
+
+class Claims(Step):
+    system: str = "double_integrator"
+
+    def can_judge(self, steps: Iterable[Step]) -> bool:
+        """Whether the study still has the paper's experiments on the paper's system and noise."""
+        own = {s.name(): s for s in steps if isinstance(s, OnSystem) and s.system == self.system}
+        return all(
+            (step := own.get(name))
+            and isinstance(step.model, ColoredNoise)
+            and step.gain_source == "LQR gain"
+            and list(step.grid) == axes
+            and (not axes or len(step.grid["beta"]) > 1)
+            for name, axes in NEEDED.items()
+        )
+
+    def run(self) -> xr.Dataset:
+        return paper_claims(self._inputs, self.system)
 
 
 class Claim(NamedTuple):
@@ -28,6 +59,8 @@ def _verdict(holds: bool, without_qualification: bool = True) -> str:
 
 def _deviation(exact: xr.DataArray, mean: xr.DataArray, error: xr.DataArray) -> tuple[float, float]:
     """The largest deviation in standard errors, and the most that chance explains."""
+    from scipy.special import ndtri
+
     floor = 1e-9 * abs(exact).max()
     return float((abs(exact - mean) / (error + floor)).max()), -ndtri(FALSE_ALARM / 2 / exact.size)
 
@@ -137,7 +170,7 @@ def paper_claims(results: Mapping[str, xr.Dataset], system: str) -> xr.Dataset:
         _variance(own["cost_grid"]),
     ]
     names = {"claim": "what the paper says", "ours": "what we find", "verdict": "computed verdict"}
-    return xr.Dataset(
+    return as_dataset(
         {k: variable("row", [getattr(c, k) for c in claims], text) for k, text in names.items()},
-        attrs={"title": "The claims of Pink Noise LQR", "summary": f"Judged on {system}."},
+        {"title": "The claims of Pink Noise LQR", "summary": f"Judged on {system}."},
     )

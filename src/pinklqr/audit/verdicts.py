@@ -1,29 +1,17 @@
 """The table of verdicts over all of a study's results."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
-import xarray as xr
+from pydantic import Field
 
-from pinklqr.audit import extension_checks, paper_checks
-from pinklqr.audit.evidence import Evidence, own_gain
-from pinklqr.audit.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
-from pinklqr.experiments.datasets import checksum, storable_seed, variable
+from pinklqr.datasets import Dataset, as_dataset, checksum, storable_seed, variable
+from pinklqr.evidence.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
+from pinklqr.evidence.result import Evidence, own_gain
+from pinklqr.experiments._base import declared
+from pinklqr.experiments._step import Step, Switch
+from pinklqr.settings.values import Episodes
 
-CHECKS: dict[str, Callable[[Evidence], Iterator[Finding]]] = {
-    "spectra": paper_checks.spectra,
-    "noise": paper_checks.noise,
-    "trajectories": paper_checks.trajectories,
-    "cost_grid": paper_checks.cost_grid,
-    "gain_grid": paper_checks.gain_grid,
-    "cost_split": paper_checks.cost_split,
-    "monte_carlo": paper_checks.monte_carlo,
-    "comparison": extension_checks.comparison,
-    "long_run": extension_checks.long_run,
-    "spread": extension_checks.spread,
-    "coverage": extension_checks.coverage,
-    "recommendation": extension_checks.recommendation,
-}
 COLUMNS = {
     "file": "result file",
     "check": "what was compared",
@@ -38,6 +26,38 @@ COLUMNS = {
 }
 
 
+class Audit(Switch):
+    on_by_default = True
+
+    episodes: Episodes | None = Field(
+        default=None,
+        description="Per simulated check: 20,000 by default, fewer for large problems.",
+    )
+    paper_claims: bool = Field(
+        default=False,
+        description="Also judge the paper's claims; needs the paper's systems and experiments.",
+    )
+
+    def run(self) -> Dataset:
+        return audit(self._inputs, self.seed or 0, self.episodes)
+
+
+class Gate(Step):
+    """Apart from the audit, because Snakemake deletes the outputs of a job that fails."""
+
+    def run(self) -> Dataset:
+        (table,) = self.stored("audit")
+        failed = table.isel(row=table["verdict"] == FAIL)
+        if failed.sizes["row"]:
+            rows = zip(failed["file"].values, failed["check"].values, strict=True)
+            raise ValueError(
+                f"{table.attrs['summary']}\n"
+                + "".join(f"  {path}: {check}\n" for path, check in rows)
+                + "See results/audit.md. To recompute a file, delete it and run again."
+            )
+        return table.assign_attrs(summary=f"{table.attrs['summary']} See results/audit.md.")
+
+
 def findings(evidence: Evidence) -> Iterator[Finding]:
     dataset = evidence.dataset
     changed = float(checksum(dataset) != dataset.attrs.get("checksum"))
@@ -45,17 +65,17 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     try:
         with np.errstate(all="ignore"):
             yield from own_gain(evidence)
-            yield from CHECKS[dataset.attrs["experiment"]](evidence)
+            yield from declared()[dataset.attrs["experiment"]].audit(evidence)
     except NotImplementedError as error:
         yield undecided("the file can be recomputed", 1, str(error))
     except (ValueError, KeyError) as error:
         yield Finding(f"the file can be recomputed: {error}", 1, 0.0, 0.0, np.inf)
 
 
-def audit(results: Mapping[str, xr.Dataset], seed: int, episodes: int | None = None) -> xr.Dataset:
+def audit(results: Mapping[str, Dataset], seed: int, episodes: int | None = None) -> Dataset:
     """One row per check of the results, which are given by their paths."""
 
-    def evidence(dataset: xr.Dataset) -> Evidence:
+    def evidence(dataset: Dataset) -> Evidence:
         same = (d for d in results.values() if d.attrs.get("system") == dataset.attrs.get("system"))
         return Evidence(dataset, seed, episodes, {d.attrs["experiment"]: d for d in same})
 
@@ -71,12 +91,13 @@ def audit(results: Mapping[str, xr.Dataset], seed: int, episodes: int | None = N
         unit = "standard errors" if finding.episodes else "relative"
         judged = {"verdict": verdict, "threshold": threshold, "reason": reason, "unit": unit}
         rows.append({"file": path, **vars(finding), **judged})
-    return xr.Dataset(
+    return as_dataset(
         {
             name: variable("row", [row[name] for row in rows], text)
             for name, text in COLUMNS.items()
         },
-        attrs={
+        {
+            "experiment": "audit",
             "title": "Audit of the stored results",
             "seed": storable_seed(seed),
             "sampled_comparisons": sampled,

@@ -7,26 +7,28 @@ from pinklqr.core.cost import cost_or_estimate
 from pinklqr.core.default_gain import why_not_stable
 from pinklqr.core.gain import optimal_gain
 from pinklqr.core.noise import noise_settings
-from pinklqr.core.recommend import CAVEAT, TIE, recommend
+from pinklqr.core.recommend import CAVEAT, TIE
 from pinklqr.core.stability import loop_radius, stability, stability_note
-from pinklqr.experiments.case import Case, describe_setting
+from pinklqr.datasets import setting_attrs
+from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments.recommendation import Recommend
 
 Answer = dict[str, Any]
 
 
-def _context(case: Case, uses_gain: bool = True) -> Answer:
+def _context(case: OnSystem, uses_gain: bool = True) -> Answer:
     problem = case.problem
     context = {
-        "setting": describe_setting(problem, case.gain_source if uses_gain else None),
+        "setting": setting_attrs(problem, case.gain_source if uses_gain else None)["setting"],
         "horizon": problem.horizon,
         "s0_mean": problem.s0_mean.tolist(),
         "s0_cov": problem.s0_cov.tolist(),
         "discount": problem.discount,
     }
-    if "noise" in case.settings:
-        context["noise"] = noise_settings(case.noise)
+    if case.noise:
+        context["noise"] = noise_settings(case.model)
     if uses_gain:
-        context |= {"K": case.K.tolist()} | _loop(loop_radius(problem, case.K))
+        context |= {"K": case.gain.tolist()} | _loop(loop_radius(problem, case.gain))
     return context
 
 
@@ -56,8 +58,8 @@ def _table(rows: Sequence[Sequence[Any]]) -> Iterator[str]:
         yield "  ".join([label.ljust(first), *map(str.rjust, values, widths)])
 
 
-def cost(case: Case) -> Answer:
-    found = cost_or_estimate(case.problem, case.K, case.noise).vouched()
+def cost(case: OnSystem) -> Answer:
+    found = cost_or_estimate(case.problem, case.gain, case.model).vouched()
     answer: Answer = {"total": found.total} | {term: getattr(found, term) for term in found.terms}
     answer["exact"] = found.exact
     if not found.exact:
@@ -80,16 +82,16 @@ def cost_lines(answer: Answer) -> Iterator[str]:
     yield from _loop_lines(answer)
 
 
-def gain(case: Case) -> Answer:
-    best = optimal_gain(case.problem, case.noise)
+def gain(case: OnSystem) -> Answer:
+    best = optimal_gain(case.problem, case.model)
     return {
         "gain": best.gain.tolist(),
         "cost": best.cost,
         "converged": best.converged,
         **_loop(best.spectral_radius),
         **({} if best.stable else {"why_not_stable": why_not_stable(case.problem)}),
-        "rows": case.names["action"],
-        "columns": case.names["output" if case.problem.is_structured else "state"],
+        "rows": case.plant.names["action"],
+        "columns": case.plant.names["output" if case.problem.is_structured else "state"],
     } | _context(case, uses_gain=False)
 
 
@@ -103,9 +105,9 @@ def gain_lines(answer: Answer) -> Iterator[str]:
     yield from _loop_lines(answer)
 
 
-def recommendation(case: Case) -> Answer:
-    options = case.recommend_options
-    found = recommend(case.problem, case.K, **options)
+def recommendation(case: Recommend) -> Answer:
+    options = {key: getattr(case, key) for key in ("budget", "beta_range", "of", "part", "length")}
+    found = case.recommendation()
     rivals = {
         name: {
             "sigma": rival.sigma,

@@ -12,9 +12,9 @@ import typer
 
 import pinklqr
 from pinklqr.cli import answers
-from pinklqr.study.checks import blame
+from pinklqr.experiments._base import OnSystem, blame
+from pinklqr.experiments.problem import Build
 from pinklqr.study.reading import read_study
-from pinklqr.study.resolve import experiment_case, system_case
 from pinklqr.study.schema import Study
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file."
 StudyAndFlags = Annotated[list[str] | None, typer.Argument(metavar="[STUDY] [SNAKEMAKE FLAGS]")]
 Out = Annotated[Path, typer.Option(help="The folder that gets results/ and figures/.")]
 Slurm = Annotated[bool, typer.Option("--slurm", help="Submit large jobs to Slurm.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show Snakemake's own log.")]
 Beta = Annotated[float | None, typer.Option(help="The noise's color.")]
 Sigma = Annotated[float | None, typer.Option(help="The noise's scale.")]
 Horizon = Annotated[float | None, typer.Option(metavar="INTEGER", help="T, the last step.")]
@@ -52,22 +53,29 @@ def _options(
 
 
 @app.command(context_settings=PASS_ON)
-def run(out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False) -> None:
+def run(
+    out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False, verbose: Verbose = False
+) -> None:
     """Run a study, or without one the paper. Further flags go to Snakemake."""
     from pinklqr.cli.launch import snakemake_command, split_arguments
 
     study, flags = split_arguments(arguments or [])
-    os.execv(sys.executable, snakemake_command(study, out, flags, slurm))
+    os.execv(sys.executable, snakemake_command(study, out, flags, slurm, verbose))
 
 
 @app.command(context_settings=PASS_ON)
-def report(out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False) -> None:
+def report(
+    out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False, verbose: Verbose = False
+) -> None:
     """Run a study, then write report.html with its figures, audit, settings and job graph."""
     from pinklqr.cli.launch import snakemake_command, split_arguments
     from pinklqr.pipeline.folder import set_aside
 
     study, flags = split_arguments(arguments or [])
-    command, page = snakemake_command(study, out, flags, slurm), out.absolute() / "report.html"
+    command, page = (
+        snakemake_command(study, out, flags, slurm, verbose),
+        out.absolute() / "report.html",
+    )
     for extra in ([], ["--report", page.name]):
         if extra and page.exists() and REPORT_MARK not in page.read_bytes():
             print(set_aside(page), file=sys.stderr)
@@ -87,7 +95,7 @@ def cost(
 ) -> None:
     """The expected cost under each system's gain."""
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    found = _each_system(study, flags, system, lambda s, name: answers.cost(system_case(s, name)))
+    found = _each_system(study, flags, system, answers.cost)
     _show(found, answers.cost_lines, as_json)
 
 
@@ -102,7 +110,7 @@ def gain(
 ) -> None:
     """The best constant gain under the noise."""
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    found = _each_system(study, flags, system, lambda s, name: answers.gain(system_case(s, name)))
+    found = _each_system(study, flags, system, answers.gain)
     _show(found, answers.gain_lines, as_json)
 
 
@@ -122,12 +130,9 @@ def recommend(
     as_json: AsJson = False,
 ) -> None:
     """The colored noise that covers most within a budget on the cost."""
-
-    def answer(settings: Study, name: str) -> answers.Answer:
-        return answers.recommendation(experiment_case(settings, "recommendation", name))
-
     section = _given(budget=budget, beta_range=beta_range, of=of, part=part)
-    found = _each_system(study, _given(horizon=horizon, recommendation=section), system, answer)
+    flags = _given(horizon=horizon, recommendation=section)
+    found = _each_system(study, flags, system, answers.recommendation, "recommendation")
     _show(found, answers.recommendation_lines, as_json)
 
 
@@ -157,14 +162,17 @@ def _each_system(
     source: Path,
     flags: dict[str, Any],
     names: list[str] | None,
-    answer: Callable[[Study, str], answers.Answer],
+    answer: Callable[[Any], answers.Answer],
+    section: str = "",
 ) -> dict[str, answers.Answer]:
     study, found = read_study([source], flags), {}
     for name in names or study.systems:
-        with blame(source, f"systems.{name}"):
+        with blame(f"{source}: systems.{name}"):
             if name not in study.systems:
                 raise ValueError(f"there is no such system. Use {', '.join(study.systems)}.")
-            found[name] = answer(study, name)
+            system = study.systems[name]
+            settings = getattr(study, section, OnSystem()).on(study, study.seed, name, system)
+            found[name] = answer(settings.using(Build.of(name, system, study.seed).plant()))
     return found
 
 

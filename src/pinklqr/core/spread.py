@@ -20,6 +20,13 @@ def check_spread(problem: Problem, noise: Noise) -> None:
     noise.check(problem)
     if isinstance(noise, ParameterNoise):
         multiplicative.require_affordable_spread(problem, noise)
+    if isinstance(noise, AdditiveNoise):
+        limits.require(
+            "(buffer offsets) × (horizon + 1)²",
+            noise.mixture_size(problem.steps) * problem.steps**2,
+            limits.MIXTURE_ENTRIES,
+            "Shorten the horizon, or choose a length that shares a larger factor with horizon + 1.",
+        )
     limits.require(
         "states + actions × (horizon + 1) for the spread",
         problem.states + problem.actions * problem.steps,

@@ -1,1 +1,1 @@
-"""Experiments: one module each, whose `run` turns a `Case` into a labelled dataset."""
+"""Experiments, one module each. `_base.py` says what one declares."""

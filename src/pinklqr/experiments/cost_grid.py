@@ -1,8 +1,9 @@
 """The expected cost of one gain over a grid of noise settings (Fig. 4)."""
 
 import warnings
+from collections.abc import Iterator
 
-import xarray as xr
+import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr.core.batches import as_axis, sweep
@@ -10,11 +11,13 @@ from pinklqr.core.cost import EstimateWarning, cell_costs
 from pinklqr.core.noise import Noise
 from pinklqr.core.problem import Problem
 from pinklqr.core.stability import StabilityWarning, loop_radius, stability_note
-from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import described, for_case, on_grid, variable
+from pinklqr.datasets import Dataset, described, on_grid, variable
+from pinklqr.evidence.findings import Finding, agrees
+from pinklqr.evidence.result import Evidence, cell_name
+from pinklqr.experiments._sweeps import Swept
 
 
-def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -> xr.Dataset:
+def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -> Dataset:
     """`cost`, `excess` and `noise_free` for each combination of the named fields of the noise.
 
     If any cell had to be estimated there are also `exact`, `standard_error` and `trustworthy`.
@@ -43,11 +46,38 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
     return described("Expected cost over a grid of noise", variables, problem, K, noise, grid)
 
 
-def run(case: Case) -> xr.Dataset:
-    dataset = cost_grid(case.problem, case.K, case.noise, **case.axes)
-    rescaled = case.noise.at_unit_variance()
-    if rescaled is not None:
-        cost = cost_grid(case.problem, case.K, rescaled, **case.axes)["cost"]
-        meaning = "expected cost with the noise rescaled to variance sigma^2"
-        dataset["cost_unit_variance"] = cost.assign_attrs(long_name=meaning)
-    return for_case(dataset, case)
+class CostGrid(Swept):
+    on_by_default = True
+    default_points = 41
+    figures = ("fig4_expected_cost",)
+
+    def run(self) -> Dataset:
+        dataset = cost_grid(self.problem, self.gain, self.model, **self.grid)
+        rescaled = self.model.at_unit_variance()
+        if rescaled is not None:
+            cost = cost_grid(self.problem, self.gain, rescaled, **self.grid)["cost"]
+            meaning = "expected cost with the noise rescaled to variance sigma^2"
+            dataset["cost_unit_variance"] = cost.assign_attrs(long_name=meaning)
+        return self.labelled(dataset)
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        K, count = found["K"], found["cost"].size
+        exact = np.ravel(found.dataset.get("exact", np.ones(count, bool)))
+        error = np.ravel(found.dataset.get("standard_error", np.zeros(count)))
+        quiet = found.exact(K, found.quiet)["cost"]
+        yield agrees("noise-free cost against the plain recursion", found["noise_free"], quiet)
+        total = found["noise_free"] + found["excess"]
+        if not np.isnan(total).all():
+            yield agrees("cost against noise-free plus excess", found["cost"], total)
+        for name in ("cost", "cost_unit_variance"):
+            if name not in found.dataset:
+                continue
+            base = found.noise if name == "cost" else found.noise.but(unit_variance=True)
+            stored = found.cells(name)
+            if exact.any():
+                again = found.grid_costs(np.broadcast_to(K, (1, count, *K.shape)), base)[0]
+                yield agrees(f"{name} against the plain recursion", stored[exact], again[exact])
+            for cell in found.simulated_cells(count):
+                check, scheme = f"{name} at {cell_name(found, cell)}", found.cell_noise(cell, base)
+                yield found.cost_by_simulation(check, stored[cell], K, scheme, error[cell])

@@ -1,10 +1,14 @@
 """The expected cost per step, split into its terms (Fig. 6)."""
 
-import xarray as xr
+from collections.abc import Iterator
+
+import numpy as np
 
 from pinklqr.core.cost import cost_or_estimate
-from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import described, for_case, time_axis, variable
+from pinklqr.datasets import Dataset, time_axis, variable
+from pinklqr.evidence.findings import Finding, agrees
+from pinklqr.evidence.result import Evidence
+from pinklqr.experiments._base import OnSystem
 
 TERMS = {
     "noise_free": "cost per step without noise, the paper's J_s0",
@@ -15,26 +19,55 @@ TERMS = {
 }
 
 
-def run(case: Case) -> xr.Dataset:
-    cost = cost_or_estimate(case.problem, case.K, case.noise)
-    variables = {name: variable("t", values, TERMS[name]) for name, values in cost.terms.items()}
-    variables |= {
-        "t": time_axis(case.problem),
-        "per_step": variable("t", cost.per_step, "expected cost per step"),
-        "cost": variable("", cost.total, "expected cost, an ESTIMATE unless exact"),
-        "exact": variable("", cost.exact, "false if the excess was estimated by sampling"),
-        "standard_error": variable("", cost.standard_error, "error of the estimate"),
-        "trustworthy": variable("", cost.trustworthy, "false if the excess is missing"),
-    }
-    if cost.total > 0:
-        share = cost.noise_free / cost.total
-        variables["noise_free_share"] = variable("", share, "noise-free share of the whole cost")
-    # The paper's J_ε can be negative, and then its ratio is no share.
-    if "direct" in cost.terms and cost.total - cost.direct >= cost.noise_free > 0:
-        variables["noise_free_share_without_direct"] = variable(
-            "",
-            cost.noise_free / (cost.total - cost.direct),
-            "J_s0 / (J_s0 + J_eps), as in the paper",
-        )
-    dataset = described("Cost per step by term", variables, case.problem, case.K, case.noise)
-    return for_case(dataset, case)
+class CostSplit(OnSystem):
+    on_by_default = True
+    figures = ("fig6_cost_split",)
+
+    def run(self) -> Dataset:
+        cost = cost_or_estimate(self.problem, self.gain, self.model)
+        variables = {
+            name: variable("t", values, TERMS[name]) for name, values in cost.terms.items()
+        }
+        variables |= {
+            "t": time_axis(self.problem),
+            "per_step": variable("t", cost.per_step, "expected cost per step"),
+            "cost": variable("", cost.total, "expected cost, an ESTIMATE unless exact"),
+            "exact": variable("", cost.exact, "false if the excess was estimated by sampling"),
+            "standard_error": variable("", cost.standard_error, "error of the estimate"),
+            "trustworthy": variable("", cost.trustworthy, "false if the excess is missing"),
+        }
+        if cost.total > 0:
+            share = cost.noise_free / cost.total
+            variables["noise_free_share"] = variable(
+                "", share, "noise-free share of the whole cost"
+            )
+        # The paper's J_ε can be negative, and then its ratio is no share.
+        if "direct" in cost.terms and cost.total - cost.direct >= cost.noise_free > 0:
+            variables["noise_free_share_without_direct"] = variable(
+                "",
+                cost.noise_free / (cost.total - cost.direct),
+                "J_s0 / (J_s0 + J_eps), as in the paper",
+            )
+        return self.dataset("Cost per step by term", variables)
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        K, scheme, cost = found["K"], found.noise, float(found["cost"])
+        size = np.abs(found["per_step" if found["trustworthy"] else "noise_free"]).max()
+        again = found.exact(K, scheme if found["exact"] else found.quiet)
+        for term in ("noise_free", "excess", "direct", "propagated", "cross", "per_step"):
+            if term in found.dataset and (found["exact"] or term == "noise_free"):
+                yield agrees(f"{term} against the plain recursion", found[term], again[term], size)
+        yield found.cost_by_simulation("cost", cost, K, scheme, float(found["standard_error"]))
+        if not found["trustworthy"]:
+            return
+        quiet, steps = found["noise_free"].sum(), found["noise_free"] + found["excess"]
+        yield agrees("per_step against the sum of its terms", found["per_step"], steps, size)
+        yield agrees("cost against the sum over steps", cost, steps.sum())
+        without_direct = cost - np.sum(found.dataset.get("direct", 0))
+        for name, whole in (("", cost), ("_without_direct", without_direct)):
+            if f"noise_free_share{name}" in found.dataset:
+                share = found[f"noise_free_share{name}"]
+                yield agrees(
+                    f"noise_free_share{name} against the terms", share, quiet / float(whole)
+                )

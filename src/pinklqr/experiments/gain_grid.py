@@ -1,32 +1,35 @@
 """The best constant gain over a grid of noise settings (Fig. 5)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 
+from pinklqr.core import limits
 from pinklqr.core.arrays import Array, Indices
 from pinklqr.core.batches import Cells, as_axis, sweep
 from pinklqr.core.cost import cell_costs
-from pinklqr.core.gain import CellGains, cell_gains, optimal_gain
+from pinklqr.core.gain import CellGains, cell_gains, check_optimisable, optimal_gain
 from pinklqr.core.noise import Noise, WhiteNoise
 from pinklqr.core.problem import Problem
 from pinklqr.core.stability import is_stable
-from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import (
-    described,
-    for_case,
-    gain_dims,
-    on_grid,
-    unstable_advice,
-    variable,
+from pinklqr.datasets import Dataset, described, gain_dims, on_grid, unstable_advice, variable
+from pinklqr.evidence.findings import Finding, agrees, is_lowest
+from pinklqr.evidence.result import (
+    Evidence,
+    cell_name,
+    is_minimum,
+    shifts,
+    stability,
+    with_neighbours,
 )
-from pinklqr.experiments.parts import Part
+from pinklqr.experiments._sweeps import Split
+from pinklqr.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
 
 
-def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> xr.Dataset:
+def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> Dataset:
     """`optimal_gain` for each combination of the named fields of the noise: `gain`, `cost`,
     `converged` and `spectral_radius`, and how far each lies from the best noise-free gain."""
     grid = {name: as_axis(name, values) for name, values in axes.items()}
@@ -34,25 +37,9 @@ def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> xr.Dataset:
     return _dataset(problem, noise, grid, cells, cell_gains(problem, cells))
 
 
-def run_part(case: Case, part: Part) -> xr.Dataset:
-    return xr.concat(part.map(partial(_solve, case), len(case.cells)), "cell")
-
-
-def merge(case: Case, parts: Sequence[xr.Dataset]) -> xr.Dataset:
-    solved = xr.concat(parts, "cell").sortby("cell")
-    found = CellGains(**{str(name): values.values for name, values in solved.data_vars.items()})
-    return for_case(_dataset(case.problem, case.noise, case.axes, case.cells, found), case)
-
-
-def _solve(case: Case, which: Indices) -> xr.Dataset:
-    found = vars(cell_gains(case.problem, case.cells.take(which)))
-    dims = ("cell", "row", "column")
-    return xr.Dataset({k: (dims[: v.ndim], v) for k, v in found.items()}, {"cell": which})
-
-
 def _dataset(
     problem: Problem, noise: Noise, axes: Mapping[str, Array], cells: Cells, found: CellGains
-) -> xr.Dataset:
+) -> Dataset:
     silent = np.flatnonzero(cells.factor == 0)
     quiet = found.cell(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
     ignoring = cell_costs(problem, quiet.gain, cells)
@@ -77,3 +64,62 @@ def _dataset(
     title = "Best constant gain over a grid of noise"
     advice = unstable_advice(problem, is_stable(found.spectral_radius), quiet.stable)
     return described(title, variables, problem, None, noise, axes).assign_attrs(advice)
+
+
+class GainGrid(Split):
+    on_by_default = True
+    default_points = 41
+    ignores = ("K",)
+    figures = ("fig5_optimal_gain",)
+
+    def check(self) -> None:
+        super().check()
+        entries = self.cell_count * self.problem.mask.size
+        limits.require("cells × entries of K", entries, limits.STORED_NUMBERS / 5)
+        for noise in self.models():
+            try:
+                check_optimisable(self.problem, noise)
+            except ValueError as error:
+                raise ValueError(f"{error} Or set `gain_grid: false`.") from None
+
+    def size(self) -> Size:
+        cells, entries = self.cell_count, self.problem.mask.size
+        share = (min(self.sharing, 7) / self.sharing + 0.2) / 3
+        hessians = 30 * DOUBLE_MB * min(max(entries**2, 2**22), cells * entries**2)
+        return Size(
+            cells * share * gain_seconds(self.problem, self.last_noise),
+            working_mb(self.problem, [self.last_noise]) + hessians,
+            8 * DOUBLE_MB * cells * (entries + 4),
+            pieces=cells,
+        )
+
+    def item_count(self) -> int:
+        return self.cell_count
+
+    def solve(self, items: Indices) -> dict[str, Array]:
+        return vars(cell_gains(self.problem, self.cells.take(items)))
+
+    def run(self) -> Dataset:
+        solved: dict[str, Any] = self.solved()
+        found = _dataset(self.problem, self.model, self.grid, self.cells, CellGains(**solved))
+        return self.labelled(found)
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        gains, cost = found.cells("gain"), found.cells("cost")
+        quiet = np.broadcast_to(found["noise_free_gain"], (1, *gains.shape))
+        again = found.grid_costs(np.concatenate([with_neighbours(gains), quiet]))
+        own, unadapted = again[0], again[-1]
+        yield agrees("cost against that of the stored gain", cost, own)
+        yield from is_minimum("gain", again[:-1], found.cells("converged"))
+        yield is_lowest("gain against K₀", own, unadapted)
+        yield agrees(
+            "cost of K₀ against the plain recursion", found.cells("noise_free_gain_cost"), unadapted
+        )
+        saving = (unadapted - own) / np.where(unadapted == 0, 1, unadapted)
+        yield agrees("saving against the plain recursion", found.cells("saving"), saving, 1)
+        yield from shifts(found)
+        yield stability(found, "K*", found["gain"], found["stable"], found["spectral_radius"])
+        for cell in found.simulated_cells(len(cost)):
+            check = f"cost at {cell_name(found, cell)}"
+            yield found.cost_by_simulation(check, cost[cell], gains[cell], found.cell_noise(cell))

@@ -1,73 +1,118 @@
 """Simulated costs beside the exact ones, in constant memory however many episodes are run."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
+from math import ceil
 
 import numpy as np
-import xarray as xr
 
-from pinklqr.core.arrays import Indices
+from pinklqr.core import limits
+from pinklqr.core.arrays import Array, Indices
 from pinklqr.core.cost import cost_or_estimate, is_exact
 from pinklqr.core.estimate import summary_is_trustworthy
 from pinklqr.core.loop import require_finite
 from pinklqr.core.simulation import block_size, run_block
-from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import described, for_case, on_grid
-from pinklqr.experiments.parts import Part
+from pinklqr.datasets import Dataset, on_grid
+from pinklqr.evidence.findings import Finding, agrees, matches_sample, undecided
+from pinklqr.evidence.result import Evidence
+from pinklqr.experiments._sweeps import Split
+from pinklqr.settings.values import Episodes
+from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+
+MOST_CELLS = 1000
 
 
-def _first_blocks(case: Case) -> Indices:
-    """Blocks are numbered through all cells: where each cell's begin, and where the last ends."""
-    sizes = [block_size(case.problem, shape) for shape in case.cells.shapes]
-    return np.cumsum([0, *(-(-case["episodes"] // sizes[i]) for i in case.cells.shape_of)])
+class MonteCarlo(Split):
+    draws_at_random = True
 
+    episodes: Episodes = 100_000
 
-def run_part(case: Case, part: Part) -> xr.Dataset:
-    return xr.concat(part.map(partial(_summarise, case), int(_first_blocks(case)[-1])), "block")
+    def check(self) -> None:
+        limits.require("The number of cells", self.cell_count, MOST_CELLS)
+        limits.require("cells × episodes", self.cell_count * self.episodes, 10 * limits.EPISODES)
+        super().check()
 
+    def size(self) -> Size:
+        seconds = self.cell_count * simulation_seconds(self.problem, self.last_noise, self.episodes)
+        largest = max(block_size(self.problem, noise) for noise in self.models())
+        blocks = self.cell_count * ceil(self.episodes / largest)
+        return Size(
+            seconds, working_mb(self.problem, [self.last_noise]), 30 * DOUBLE_MB * blocks, blocks
+        )
 
-def _summarise(case: Case, blocks: Indices) -> xr.Dataset:
-    first = _first_blocks(case)
-    cell_of = np.searchsorted(first, blocks, side="right") - 1
-    rows = np.empty((len(blocks), 5))
-    for cell in np.unique(cell_of):
-        noise = case.cells.noise(cell)
-        size, seed = block_size(case.problem, noise), case.seed_for(noise, "monte_carlo")
-        for row in np.flatnonzero(cell_of == cell):
-            index = int(blocks[row] - first[cell])
-            episodes = slice(index * size, min((index + 1) * size, case["episodes"]))
-            costs = run_block(case.problem, case.K, noise, seed, index, episodes).costs
-            rows[row] = len(costs), costs.mean(), costs.var(), costs.min(), costs.max()
-    return xr.Dataset({"summary": (("block", "statistic"), rows)}, {"block": blocks})
+    @cached_property
+    def first_blocks(self) -> Indices:
+        """Blocks are numbered through all cells: each cell's first, and then their number."""
+        sizes = [block_size(self.problem, shape) for shape in self.cells.shapes]
+        return np.cumsum([0, *(-(-self.episodes // sizes[i]) for i in self.cells.shape_of)])
 
+    def item_count(self) -> int:
+        return int(self.first_blocks[-1])
 
-def merge(case: Case, parts: Sequence[xr.Dataset]) -> xr.Dataset:
-    problem, episodes = case.problem, case["episodes"]
-    rows = xr.concat(parts, "block").sortby("block")["summary"].values
-    models = case.cells.noises()
-    means, variances, trusted = [], [], []
-    for noise, blocks in zip(models, np.split(rows, _first_blocks(case)[1:-1]), strict=True):
-        count, block_mean, block_variance, lowest, highest = blocks.T
-        mean = np.sum(count * block_mean) / episodes
-        variance = np.sum(count * (block_variance + (block_mean - mean) ** 2)) / (episodes - 1)
-        require_finite(variance)
-        largest = max(highest.max() - mean, mean - lowest.min())
-        summary = episodes, mean, variance, largest
-        trusted.append(summary_is_trustworthy(problem, case.K, noise, *summary))
-        means.append(mean if trusted[-1] else np.nan)
-        variances.append(variance if trusted[-1] else np.nan)
+    def solve(self, items: Indices) -> dict[str, Array]:
+        first = self.first_blocks
+        cell_of = np.searchsorted(first, items, side="right") - 1
+        rows = np.empty((len(items), 5))
+        for cell in np.unique(cell_of):
+            noise = self.cells.noise(cell)
+            size, seed = block_size(self.problem, noise), self.seed_for(noise)
+            for row in np.flatnonzero(cell_of == cell):
+                index = int(items[row] - first[cell])
+                episodes = slice(index * size, min((index + 1) * size, self.episodes))
+                costs = run_block(self.problem, self.gain, noise, seed, index, episodes).costs
+                rows[row] = len(costs), costs.mean(), costs.var(), costs.min(), costs.max()
+        return {"summary": rows}
 
-    grid = partial(on_grid, case.axes, "")
-    variables = {
-        "sample_mean": grid(means, "sample mean of the cost"),
-        "sample_std": grid(np.sqrt(variances), "sample standard deviation of the cost"),
-        "standard_error": grid(np.sqrt(np.divide(variances, episodes)), "error of the sample mean"),
-        "trustworthy": grid(trusted, "false where those are missing: sampling fails"),
-    }
-    if all(is_exact(problem, noise) for noise in models):
-        costs = [cost_or_estimate(problem, case.K, noise) for noise in models]
-        variables["cost"] = grid([cost.total for cost in costs], "exact expected cost")
-        if "cross" in costs[0].terms:
-            variables["cross"] = grid([cost.cross for cost in costs], "its cross term")
-    dataset = described("Simulated costs", variables, problem, case.K, case.noise, case.axes)
-    return for_case(dataset.assign_attrs(episodes=episodes), case)
+    def run(self) -> Dataset:
+        problem, episodes = self.problem, self.episodes
+        rows = self.solved()["summary"]
+        models = self.cells.noises()
+        means, variances, trusted = [], [], []
+        for noise, blocks in zip(models, np.split(rows, self.first_blocks[1:-1]), strict=True):
+            count, block_mean, block_variance, lowest, highest = blocks.T
+            mean = np.sum(count * block_mean) / episodes
+            variance = np.sum(count * (block_variance + (block_mean - mean) ** 2)) / (episodes - 1)
+            require_finite(variance)
+            largest = max(highest.max() - mean, mean - lowest.min())
+            summary = episodes, mean, variance, largest
+            trusted.append(summary_is_trustworthy(problem, self.gain, noise, *summary))
+            means.append(mean if trusted[-1] else np.nan)
+            variances.append(variance if trusted[-1] else np.nan)
+
+        grid = partial(on_grid, self.grid, "")
+        variables = {
+            "sample_mean": grid(means, "sample mean of the cost"),
+            "sample_std": grid(np.sqrt(variances), "sample standard deviation of the cost"),
+            "standard_error": grid(
+                np.sqrt(np.divide(variances, episodes)), "error of the sample mean"
+            ),
+            "trustworthy": grid(trusted, "false where those are missing: sampling fails"),
+        }
+        if all(is_exact(problem, noise) for noise in models):
+            costs = [cost_or_estimate(problem, self.gain, noise) for noise in models]
+            variables["cost"] = grid([cost.total for cost in costs], "exact expected cost")
+            if "cross" in costs[0].terms:
+                variables["cross"] = grid([cost.cross for cost in costs], "its cross term")
+        return self.dataset("Simulated costs", variables, episodes=episodes)
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        check, episodes = "cost against the stored simulation", found.attrs["episodes"]
+        if "cost" not in found.dataset:
+            yield undecided(check, found["sample_mean"].size, "there is no exact value")
+            return
+        K, cost, mean, error = (
+            found["K"],
+            *map(found.cells, ("cost", "sample_mean", "standard_error")),
+        )
+        again = found.grid_costs(np.broadcast_to(K, (1, len(cost), *K.shape)))[0]
+        yield agrees("cost against the plain recursion", cost, again)
+        if "cross" in found.dataset:
+            cross = found.exact(K, found.cell_noise(len(cost) - 1))["cross"].sum()
+            yield agrees(
+                "cross against the plain recursion", found.cells("cross")[-1], cross, cost[-1]
+            )
+        for trusted in (True, False):
+            part = found.cells("trustworthy") == trusted
+            if part.any():
+                yield matches_sample(check, cost[part], mean[part], error[part], episodes, trusted)

@@ -1,25 +1,89 @@
 """The stored noise that drives the trajectories of Fig. 3."""
 
-import xarray as xr
+from collections.abc import Iterator
+from typing import ClassVar
 
+import numpy as np
+from pydantic import Field
+
+from pinklqr.core import limits
 from pinklqr.core.simulation import sample_noise
-from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import described, for_case, gain_dims, on_grid
+from pinklqr.datasets import Dataset, gain_dims, on_grid
+from pinklqr.evidence.findings import Finding, matches_mean
+from pinklqr.evidence.result import Evidence, amplitude, cell_name
+from pinklqr.experiments._sweeps import MOST_PANELS, Swept
+from pinklqr.settings.values import Episodes
+from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 
 
-def run(case: Case) -> xr.Dataset:
-    problem = case.problem
-    draws = [
-        sample_noise(problem, noise, case["episodes"], case.seed_for(noise, "noise"))
-        for noise in case.cells.noises()
-    ]
-    if draws[0].ndim == 3:
-        stored = on_grid(case.axes, "episode t action", draws, "noise added to the action")
-    else:
-        # A sweep may vary the number of draws, so each is repeated up to the largest number.
-        most = max(cell.shape[1] for cell in draws)
-        draws = [cell.take(range(most), axis=1, mode="clip") for cell in draws]
-        dims = f"episode draw {gain_dims(problem)}"
-        stored = on_grid(case.axes, dims, draws, "noise added to the gain")
-    dataset = described("Noise samples", {"draws": stored}, problem, None, case.noise, case.axes)
-    return for_case(dataset, case)
+class Draws(Swept):
+    draws_at_random = True
+    is_section = False  # `trajectories` asks for it
+    ignores: ClassVar[tuple[str, ...]] = ("K",)
+
+    episodes: Episodes | None = Field(
+        default=None, description="1,000 by default; fewer for very long episodes."
+    )
+
+    @property
+    def episode_count(self) -> int:
+        numbers = self.problem.steps * self.problem.H.size
+        return self.episodes or int(np.clip(2 * 10**7 // numbers, 2, 1000))
+
+    @property
+    def stored_numbers(self) -> int:
+        return self.cell_count * self.episode_count * self.problem.steps * self.problem.H.size
+
+    def check(self) -> None:
+        limits.require("The number of panels in the sweep", self.cell_count, MOST_PANELS)
+        super().check()
+        for noise in self.models():
+            noise.draw_size(self.problem)  # refuses noise that cannot be drawn over this horizon
+        what = "panels × episodes × (horizon + 1) × states × actions"
+        limits.require(what, self.stored_numbers, limits.STORED_NUMBERS, "Use fewer episodes.")
+
+    def size(self) -> Size:
+        seconds = self.cell_count * simulation_seconds(
+            self.problem, self.last_noise, self.episode_count
+        )
+        working = working_mb(self.problem, [self.last_noise])
+        return Size(seconds, working, 6 * DOUBLE_MB * self.stored_numbers)
+
+    def run(self) -> Dataset:
+        problem = self.problem
+        draws = [
+            sample_noise(problem, noise, self.episode_count, self.seed_for(noise))
+            for noise in self.cells.noises()
+        ]
+        if draws[0].ndim == 3:
+            stored = on_grid(self.grid, "episode t action", draws, "noise added to the action")
+        else:
+            # A sweep may vary the number of draws, so each is repeated up to the largest number.
+            most = max(cell.shape[1] for cell in draws)
+            draws = [cell.take(range(most), axis=1, mode="clip") for cell in draws]
+            dims = f"episode draw {gain_dims(problem)}"
+            stored = on_grid(self.grid, dims, draws, "noise added to the gain")
+        return self.dataset("Noise samples", {"draws": stored})
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        plant = found.plant
+        for cell, draws in enumerate(found.cells("draws")):
+            scheme = found.cell_noise(cell)
+            check = f"draws at {cell_name(found, cell)} against their covariance"
+            if not scheme.is_additive:
+                free = scheme.std(plant) > 0
+                unit = draws[:, : -(-plant.steps // scheme.hold), free] / scheme.std(plant)[free]
+                yield amplitude(check, unit.reshape(-1, 1), np.ones((1, 1)) * free.any())
+                continue
+            # The mean square of ε[t] − ε[t−1] tells the color, where that of ε[t] tells the scale.
+            t, variance = np.arange(plant.steps), scheme.std(plant) ** 2
+            own, next_door = scheme.covariance(t, t), scheme.covariance(t[1:], t[:-1])
+            change = own[1:] + own[:-1] - 2 * next_door
+            for what, samples, exact in (
+                ("", draws, own),
+                ("steps of ", np.diff(draws, axis=1), change),
+            ):
+                expected, squares = np.mean(exact * variance), np.mean(samples**2, axis=(1, 2))
+                scale = 2 * max(expected, 1e-6 * np.mean(own * variance))  # 2, for an amplitude
+                yield matches_mean(what + check, expected, squares, True, scale)

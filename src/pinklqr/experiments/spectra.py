@@ -1,47 +1,118 @@
 """Sequences of colored noise and their power spectra (Figs. 1 and 2)."""
 
 import json
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
 import numpy as np
-import xarray as xr
+from pydantic import Field
 
+from pinklqr.core import limits
+from pinklqr.core.arrays import Array
 from pinklqr.core.noise import ColoredNoise, noise_settings
 from pinklqr.core.problem import Problem
 from pinklqr.core.simulation import sample_noise
-from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import AXES, storable_seed, variable
+from pinklqr.datasets import AXES, Dataset, as_dataset, keyed_seed, storable_seed, variable
+from pinklqr.evidence.findings import Finding, agrees, matches_sample
+from pinklqr.evidence.plain.scheme import Scheme
+from pinklqr.evidence.result import Evidence, amplitude
+from pinklqr.experiments._base import Experiment
+from pinklqr.experiments._sweeps import MOST_PANELS, axis_values
+from pinklqr.settings.values import Axis, Episodes, count
+from pinklqr.sizes import DOUBLE_MB, Size
 
 SEQUENCES_SHOWN = 3
+MOST_DECADES = 24
 
 
-def run(case: Case) -> xr.Dataset:
-    length, draws, betas = case["length"], case["draws"], case.axes["beta"]
-    one_channel = Problem(0, 1, 1, 1, horizon=length - 1)
-    frequency = np.fft.rfftfreq(length)[1:]
-    sequences, sampled, exact = [], [], []
-    for beta in betas:
-        noise = ColoredNoise(beta)
-        samples = sample_noise(one_channel, noise, draws, case.seed_for(noise, "spectra"))[..., 0]
-        sequences.append(samples[:SEQUENCES_SHOWN].copy())
-        sampled.append(np.mean(np.abs(np.fft.rfft(samples)[:, 1:]) ** 2, axis=0) / length)
-        exact.append(noise.spectrum(length)[1:, 0])
-    slope, intercept = np.transpose([np.polyfit(np.log(frequency), np.log(p), 1) for p in sampled])
-    fixed = {k: v for k, v in noise_settings(ColoredNoise(length=length)).items() if k != "beta"}
-    return xr.Dataset(
-        {
-            "beta": variable("beta", betas, AXES["beta"]),
-            "t": variable("t", np.arange(length), "time step"),
-            "frequency": variable("frequency", frequency, "frequency in cycles per step"),
-            "sequences": variable("beta draw t", sequences, "first draws of the noise"),
-            "sampled_power": variable("beta frequency", sampled, "mean of |DFT|^2 / length"),
-            "exact_power": variable("beta frequency", exact, "expectation of |DFT|^2 / length"),
-            "slope": variable("beta", slope, "least-squares slope of log power on log frequency"),
-            "intercept": variable("beta", intercept, "intercept of that line"),
-        },
-        attrs={
-            "title": "Colored noise sequences and their power spectra",
-            "noise": json.dumps(fixed),
-            "draws": draws,
-            "seed": storable_seed(case["seed"]),
-        },
+class Spectra(Experiment):
+    on_by_default = draws_at_random = True
+    figures = ("fig1_noise_sequences", "fig2_power_spectra")
+
+    sweep: dict[Literal["beta"], Axis] = Field(
+        default={"beta": [0.0, 0.5, 1.0, 1.5, 2.0]}, min_length=1
     )
+    length: Annotated[int, count(8, 10**6)] = 256
+    draws: Episodes = 2000
+
+    @property
+    def betas(self) -> Array:
+        return axis_values("beta", self.sweep["beta"])
+
+    def check(self) -> None:
+        limits.require("The number of values of beta", len(self.betas), MOST_PANELS)
+        limits.require("draws × length", self.draws * self.length, limits.STORED_NUMBERS / 5)
+        decades = np.abs(self.betas).max() * np.log10(self.length / 2)
+        remedy = "Rounding would hide the rest; lower beta or length."
+        limits.require("The spectrum's range in decades", decades, MOST_DECADES, remedy)
+
+    def size(self) -> Size:
+        numbers = self.draws * self.length
+        return Size(1e-7 * numbers * len(self.betas), result_mb=6 * DOUBLE_MB * numbers)
+
+    def run(self) -> Dataset:
+        length, draws, betas = self.length, self.draws, self.betas
+        assert self.seed is not None
+        one_channel = Problem(0, 1, 1, 1, horizon=length - 1)
+        frequency = np.fft.rfftfreq(length)[1:]
+        sequences, sampled, exact = [], [], []
+        for beta in betas:
+            noise = ColoredNoise(beta)
+            samples = sample_noise(
+                one_channel, noise, draws, keyed_seed(self.seed, "spectra", "", noise)
+            )[..., 0]
+            sequences.append(samples[:SEQUENCES_SHOWN].copy())
+            sampled.append(np.mean(np.abs(np.fft.rfft(samples)[:, 1:]) ** 2, axis=0) / length)
+            exact.append(noise.spectrum(length)[1:, 0])
+        slope, intercept = np.transpose(
+            [np.polyfit(np.log(frequency), np.log(p), 1) for p in sampled]
+        )
+        fixed = {
+            k: v for k, v in noise_settings(ColoredNoise(length=length)).items() if k != "beta"
+        }
+        return as_dataset(
+            {
+                "beta": variable("beta", betas, AXES["beta"]),
+                "t": variable("t", np.arange(length), "time step"),
+                "frequency": variable("frequency", frequency, "frequency in cycles per step"),
+                "sequences": variable("beta draw t", sequences, "first draws of the noise"),
+                "sampled_power": variable("beta frequency", sampled, "mean of |DFT|^2 / length"),
+                "exact_power": variable("beta frequency", exact, "expectation of |DFT|^2 / length"),
+                "slope": variable(
+                    "beta", slope, "least-squares slope of log power on log frequency"
+                ),
+                "intercept": variable("beta", intercept, "intercept of that line"),
+            },
+            {
+                "title": "Colored noise sequences and their power spectra",
+                "noise": json.dumps(fixed),
+                "draws": draws,
+                "seed": storable_seed(self.seed),
+            },
+        )
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        beta, frequency, draws = found["beta"], found["frequency"], found.attrs["draws"]
+        scheme = Scheme(json.loads(found.attrs["noise"]), found.dataset.sizes["t"])
+        theory = np.array([scheme.power_spectrum(value)[1:] for value in beta])
+        yield agrees("frequencies against k / length", frequency, np.fft.rfftfreq(scheme.steps)[1:])
+        yield agrees("exact spectrum against the generator's formula", found["exact_power"], theory)
+        # The mean periodogram is χ², whose cube root is very nearly normal (Wilson and Hilferty).
+        freedom = draws * np.where(frequency == 0.5, 1, 2)
+        variance = 2 / (9 * freedom)
+        ratio = np.cbrt(found["sampled_power"] / theory)
+        yield matches_sample(
+            "sampled spectrum against theory", 1 - variance, ratio, variance**0.5, draws
+        )
+        centred = np.log(frequency) - np.log(frequency).mean()
+        slope = np.log(found["sampled_power"]) @ centred / np.sum(centred**2)
+        yield agrees("fitted slope against least squares", found["slope"], slope, 1)
+        error = np.sqrt(np.sum(centred**2 * 2 / freedom)) / np.sum(centred**2)
+        yield matches_sample("fitted slope against -beta", -beta, slope, error, draws, scale=1)
+        paired = frequency < 0.5
+        whitened = (np.fft.rfft(found["sequences"])[..., 1:] / np.sqrt(theory[:, None]))[
+            ..., paired
+        ]
+        parts = np.stack([whitened.real, whitened.imag]).reshape(-1, 1)
+        yield amplitude("sequences against the spectrum", parts, np.array([[scheme.steps / 2]]))

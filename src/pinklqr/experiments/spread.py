@@ -1,60 +1,148 @@
 """The distribution of one episode's cost, with its exact mean and standard deviation."""
 
-import numpy as np
-import xarray as xr
+from collections.abc import Iterator
+from typing import Annotated
 
+import numpy as np
+from pydantic import Field
+
+from pinklqr.core import limits
 from pinklqr.core.cost import cost_or_estimate
 from pinklqr.core.estimate import sample_is_trustworthy
+from pinklqr.core.noise import Noise
 from pinklqr.core.simulation import simulate
-from pinklqr.core.spread import cost_std, sample_size
-from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import described, for_case, scheme_axis, variable
+from pinklqr.core.spread import check_spread, cost_std, sample_size
+from pinklqr.datasets import Dataset, scheme_axis, variable
+from pinklqr.evidence.findings import Finding, agrees, matches_mean, matches_sample
+from pinklqr.evidence.result import Evidence
+from pinklqr.experiments._schemes import Compared
+from pinklqr.settings.values import Episodes, Number
+from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, spread_seconds, working_mb
 
 BINS = 80
 
 
-def run(case: Case) -> xr.Dataset:
-    problem, K, episodes = case.problem, case.K, case["episodes"]
-    models = list(case.schemes.values())
-    means = [cost_or_estimate(problem, K, noise).total for noise in models]
-    spreads = [cost_std(problem, K, noise) for noise in models]
-    samples = np.array(
-        [
-            simulate(problem, K, n, episodes, case.seed_for(n, "spread"), keep=0).costs
+Probability = Annotated[Number, Field(ge=0.5, le=0.999999)]
+
+
+class Spread(Compared):
+    draws_at_random = True
+    figures = ("cost_spread",)
+
+    episodes: Episodes = 50_000
+    confidence: Probability = 0.95
+    power: Probability = Field(default=0.8, description="Of the test that tells two schemes apart.")
+
+    def check(self) -> None:
+        episodes = len(self.models()) * self.episodes
+        limits.require("schemes × episodes", episodes, limits.STORED_NUMBERS / 5)
+        super().check()
+
+    def check_scheme(self, noise: Noise) -> None:
+        check_spread(self.problem, noise)
+
+    def size(self) -> Size:
+        problem, models = self.problem, self.models()
+        seconds = sum(
+            simulation_seconds(problem, n, self.episodes) + spread_seconds(problem, n)
             for n in models
+        )
+        working = working_mb(problem, models) + 4 * DOUBLE_MB * problem.steps**2 * (
+            problem.actions + 3
+        )
+        return Size(seconds, working, 4 * DOUBLE_MB * len(models) * self.episodes)
+
+    def run(self) -> Dataset:
+        problem, K, episodes = self.problem, self.gain, self.episodes
+        models = list(self.named_models.values())
+        means = [cost_or_estimate(problem, K, noise).total for noise in models]
+        spreads = [cost_std(problem, K, noise) for noise in models]
+        samples = np.array(
+            [simulate(problem, K, n, episodes, self.seed_for(n), keep=0).costs for n in models]
+        )
+        edges = np.histogram_bin_edges(
+            [samples.min(), np.quantile(samples, 0.995, axis=1).max()], BINS
+        )
+        density = [np.histogram(costs, edges)[0] / episodes / np.diff(edges) for costs in samples]
+        squares = (samples - samples.mean(axis=1, keepdims=True)) ** 2
+        pairs = list(zip(means, spreads, strict=True))
+        needed = [
+            [sample_size([a, b], [s, t], self.confidence, self.power) for b, t in pairs]
+            for a, s in pairs
         ]
-    )
-    edges = np.histogram_bin_edges([samples.min(), np.quantile(samples, 0.995, axis=1).max()], BINS)
-    density = [np.histogram(costs, edges)[0] / episodes / np.diff(edges) for costs in samples]
-    squares = (samples - samples.mean(axis=1, keepdims=True)) ** 2
-    pairs = list(zip(means, spreads, strict=True))
-    needed = [
-        [sample_size([a, b], [s, t], case["confidence"], case["power"]) for b, t in pairs]
-        for a, s in pairs
-    ]
-    trusted = [sample_is_trustworthy(problem, K, *run) for run in zip(models, samples, strict=True)]
-    root = np.sqrt(episodes)
-    # The histogram holds whatever the tail is, but these moments do not.
-    samples[~np.array(trusted)] = squares[~np.array(trusted)] = np.nan
-    variables = scheme_axis(case.schemes) | {
-        "cost": variable("scheme", means, "exact expected cost"),
-        "cost_std": variable("scheme", spreads, "exact standard deviation of the cost"),
-        "episodes_needed": variable(
-            "scheme other_scheme",
-            np.array(needed, dtype=float),
-            "episodes of each to tell two schemes apart; infinite for equal costs",
-        ),
-        "other_scheme": variable("other_scheme", list(case.schemes), "scheme compared with"),
-        "edges": variable("edge", edges, "edges of the histogram's bins"),
-        "density": variable("scheme bin", density, "sampled probability density of the cost"),
-        "sample_mean": variable("scheme", samples.mean(axis=1), "sample mean of the cost"),
-        "standard_error": variable("scheme", samples.std(axis=1, ddof=1) / root, "its error"),
-        "sample_variance": variable(
-            "scheme", samples.var(axis=1, ddof=1), "variance of the sample"
-        ),
-        "variance_error": variable("scheme", squares.std(axis=1, ddof=1) / root, "its error"),
-        "trustworthy": variable("scheme", trusted, "false where those are missing: sampling fails"),
-    }
-    dataset = described("The spread of the cost", variables, problem, K)
-    test = {key: case[key] for key in ("episodes", "confidence", "power")}
-    return for_case(dataset.assign_attrs(test), case)
+        trusted = [
+            sample_is_trustworthy(problem, K, *run) for run in zip(models, samples, strict=True)
+        ]
+        root = np.sqrt(episodes)
+        # The histogram holds whatever the tail is, but these moments do not.
+        samples[~np.array(trusted)] = squares[~np.array(trusted)] = np.nan
+        variables = scheme_axis(self.named_models) | {
+            "cost": variable("scheme", means, "exact expected cost"),
+            "cost_std": variable("scheme", spreads, "exact standard deviation of the cost"),
+            "episodes_needed": variable(
+                "scheme other_scheme",
+                np.array(needed, dtype=float),
+                "episodes of each to tell two schemes apart; infinite for equal costs",
+            ),
+            "other_scheme": variable(
+                "other_scheme", list(self.named_models), "scheme compared with"
+            ),
+            "edges": variable("edge", edges, "edges of the histogram's bins"),
+            "density": variable("scheme bin", density, "sampled probability density of the cost"),
+            "sample_mean": variable("scheme", samples.mean(axis=1), "sample mean of the cost"),
+            "standard_error": variable("scheme", samples.std(axis=1, ddof=1) / root, "its error"),
+            "sample_variance": variable(
+                "scheme", samples.var(axis=1, ddof=1), "variance of the sample"
+            ),
+            "variance_error": variable("scheme", squares.std(axis=1, ddof=1) / root, "its error"),
+            "trustworthy": variable(
+                "scheme", trusted, "false where those are missing: sampling fails"
+            ),
+        }
+        test = {"episodes": episodes, "confidence": self.confidence, "power": self.power}
+        return self.dataset("The spread of the cost", variables, **test)
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        from scipy.special import ndtri
+
+        K, episodes, cost, std = (
+            found["K"],
+            found.attrs["episodes"],
+            found["cost"],
+            found["cost_std"],
+        )
+        for i, name, scheme in found.schemes():
+            yield agrees(
+                f"{name}: cost against the plain recursion", cost[i], found.exact(K, scheme)["cost"]
+            )
+            trusted, floor = bool(found["trustworthy"][i]), 1e-12 * cost[i] ** 2
+            for what, exact, mean, error, scale in (
+                ("cost", cost[i], "sample_mean", "standard_error", cost[i]),
+                ("variance", std[i] ** 2, "sample_variance", "variance_error", std[i] ** 2 + floor),
+            ):
+                check = f"{name}: {what} against the stored simulation"
+                sample = found[mean][i], found[error][i], episodes
+                yield matches_sample(check, exact, *sample, trusted, scale)
+
+            (costs, _), trusted = found.simulate(K, scheme)
+            squares = (costs - costs.mean()) ** 2
+            trusted &= scheme.is_additive or squares.max() < 0.02 * squares.sum()
+            check = f"{name}: variance against simulation"
+            yield matches_mean(check, std[i] ** 2, squares, trusted, std[i] ** 2 + floor)
+            # The arcsine of its root gives a share the same error at every level.
+            edges, count = found["edges"], len(costs)
+            below = np.cumsum(found["density"][i] * np.diff(edges))[:-1]
+            sampled = np.mean(costs < edges[1:-1, None], axis=1)
+            angles = np.arcsin(np.sqrt(np.clip([below, sampled], 0, 1)))
+            error = np.sqrt(1 / episodes + 1 / count) / 2
+            check = f"{name}: histogram against simulation"
+            yield matches_sample(check, angles[0], angles[1], error, min(count, episodes), scale=1)
+
+        z = ndtri((1 + found.attrs["confidence"]) / 2) + ndtri(found.attrs["power"])
+        gap = np.abs(cost[:, None] - cost)
+        needed = np.maximum(2, z**2 * (std[:, None] ** 2 + std**2) / gap**2)
+        needed[gap <= 1e-12 * np.maximum.outer(cost, cost)] = np.inf
+        yield agrees(
+            "episodes_needed against its formula", found["episodes_needed"], np.ceil(needed)
+        )

@@ -1,49 +1,103 @@
 """Simulated trajectories, their mean, and the exact expected trajectory (Fig. 3)."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated
+
 import numpy as np
-import xarray as xr
+from pydantic import Field
 
 from pinklqr.core.cost import expected_trajectory, is_exact
 from pinklqr.core.estimate import sample_is_trustworthy
 from pinklqr.core.exploration import power_problem
 from pinklqr.core.simulation import replay
-from pinklqr.experiments.case import Case
-from pinklqr.experiments.datasets import described, for_case, on_grid, time_axis, variable
+from pinklqr.datasets import Dataset, on_grid, time_axis, variable
+from pinklqr.evidence.findings import Finding, agrees, matches_sample, undecided
+from pinklqr.evidence.plain import episodes as plain_episodes
+from pinklqr.evidence.result import Evidence, cell_name
+from pinklqr.experiments._base import Result
+from pinklqr.experiments.noise import Draws
+from pinklqr.settings.values import count
 
 
-def run(case: Case, stored_noise: xr.Dataset) -> xr.Dataset:
-    problem, K, cells = case.problem, case.K, case.cells
-    draws = stored_noise["draws"].values
-    draws = draws.reshape(len(cells), *draws.shape[len(case.axes) :])
-    episodes = draws.shape[1]
-    models = cells.noises()
-    # What matters here is the tail of the states, whatever Q and the discount make of them.
-    watched = power_problem(problem, K).unchecked(Q=np.eye(problem.states), R=0 * problem.R)
-    paths, means, errors, trusted, squares = [], [], [], [], []
-    for noise, stored in zip(models, draws, strict=True):
-        runs = replay(problem, K, noise, stored, seed=case.seed_for(noise, "start"))
-        paths.append(runs.states[: case["paths"]].copy())
-        sizes = np.sum(runs.states**2, axis=(1, 2))
-        trusted.append(sample_is_trustworthy(watched, 0 * K, noise, sizes))
-        missing = 0.0 if trusted[-1] else np.nan
-        means.append(runs.states.mean(axis=0) + missing)
-        errors.append(runs.states.std(axis=0, ddof=1) / np.sqrt(episodes) + missing)
-        squares.append(np.mean(runs.states**2, axis=(0, 1)))
+class Trajectories(Draws):
+    on_by_default = is_section = True
+    sweeps_sigma = False
+    ignores = ()
+    figures = ("fig3_trajectories",)
 
-    axes = case.axes
-    weight = np.mean(squares, axis=0) * np.diag(problem.Q)
-    variables = {
-        "t": time_axis(problem),
-        "paths": on_grid(axes, "path t state", paths, "states of the first episodes"),
-        "mean": on_grid(axes, "t state", means, "sample mean of the state"),
-        "standard_error": on_grid(axes, "t state", errors, "standard error of that mean"),
-        "trustworthy": on_grid(
-            axes, "", trusted, "false where the mean is missing: sampling fails"
-        ),
-        "state_cost": variable("state", weight, "Q[i,i] times the sample mean square of state i"),
-    }
-    if all(is_exact(problem, noise) for noise in models):
-        exact = [expected_trajectory(problem, K, noise) for noise in models]
-        variables["expected"] = on_grid(axes, "t state", exact, "exact expected state")
-    dataset = described("Trajectories under noise", variables, problem, K, case.noise, axes)
-    return for_case(dataset.assign_attrs(episodes=episodes), case)
+    paths: Annotated[int, count(1, 1000)] = Field(
+        default=30, description="How many episodes are stored and drawn."
+    )
+
+    def with_needs(self) -> Iterator[Result]:
+        shared = {key: getattr(self, key) for key in Draws.model_fields}
+        yield Draws.model_construct(**shared).but(K=None)
+        yield self
+
+    def run(self) -> Dataset:
+        problem, K, cells = self.problem, self.gain, self.cells
+        draws = self.stored("noise")[0]["draws"].values
+        draws = draws.reshape(len(cells), *draws.shape[len(self.grid) :])
+        episodes = draws.shape[1]
+        models = cells.noises()
+        # What matters here is the tail of the states, whatever Q and the discount make of them.
+        watched = power_problem(problem, K).unchecked(Q=np.eye(problem.states), R=0 * problem.R)
+        paths, means, errors, trusted, squares = [], [], [], [], []
+        for noise, stored in zip(models, draws, strict=True):
+            runs = replay(problem, K, noise, stored, seed=self.seed_for(noise, "start"))
+            paths.append(runs.states[: self.paths].copy())
+            sizes = np.sum(runs.states**2, axis=(1, 2))
+            trusted.append(sample_is_trustworthy(watched, 0 * K, noise, sizes))
+            missing = 0.0 if trusted[-1] else np.nan
+            means.append(runs.states.mean(axis=0) + missing)
+            errors.append(runs.states.std(axis=0, ddof=1) / np.sqrt(episodes) + missing)
+            squares.append(np.mean(runs.states**2, axis=(0, 1)))
+
+        axes = self.grid
+        weight = np.mean(squares, axis=0) * np.diag(problem.Q)
+        variables = {
+            "t": time_axis(problem),
+            "paths": on_grid(axes, "path t state", paths, "states of the first episodes"),
+            "mean": on_grid(axes, "t state", means, "sample mean of the state"),
+            "standard_error": on_grid(axes, "t state", errors, "standard error of that mean"),
+            "trustworthy": on_grid(
+                axes, "", trusted, "false where the mean is missing: sampling fails"
+            ),
+            "state_cost": variable(
+                "state", weight, "Q[i,i] times the sample mean square of state i"
+            ),
+        }
+        if all(is_exact(problem, noise) for noise in models):
+            exact = [expected_trajectory(problem, K, noise) for noise in models]
+            variables["expected"] = on_grid(axes, "t state", exact, "exact expected state")
+        return self.dataset("Trajectories under noise", variables, episodes=episodes)
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        plant, K, episodes = found.plant, found["K"], found.attrs["episodes"]
+        stored_noise = replace(found, dataset=found.siblings["noise"]).cells("draws")
+        for cell, paths in enumerate(found.cells("paths")):
+            scheme, at = found.cell_noise(cell), f"at {cell_name(found, cell)}"
+            if cell < 3 or plant.steps < 10**4:
+                again = plain_episodes.run(
+                    plant, K, scheme, paths[:, 0], stored_noise[cell, : len(paths)]
+                ).paths
+                # Rounding grows along an ill-conditioned loop, so this is held to fewer digits.
+                size = 100 * np.abs(paths).max(axis=(0, 1))
+                check = f"paths {at} against the stored noise"
+                yield agrees(check, paths, again[..., : len(plant.G)], size)
+            mean, error = found.cells("mean")[cell], found.cells("standard_error")[cell]
+            if "expected" not in found.dataset:
+                yield undecided(f"mean {at}", 1, "there is no exact trajectory for this noise")
+                continue
+            expected = found.cells("expected")[cell]
+            exact = found.exact(K, found.quiet if scheme.is_additive else scheme)["mean"]
+            size = 100 * np.abs(expected).max(axis=0) + 1e-4 * np.abs(expected).max()
+            yield agrees(
+                f"exact trajectory {at} against the plain recursion", expected, exact, size
+            )
+            size = np.max(np.hypot(mean, error * np.sqrt(episodes)), axis=0)
+            trusted = bool(found.cells("trustworthy")[cell])
+            check = f"exact trajectory {at} against the sample mean"
+            yield matches_sample(check, expected, mean, error, episodes, trusted, size)

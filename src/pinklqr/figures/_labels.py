@@ -22,13 +22,13 @@ def assignment(name: str, value: Any) -> str:
     return f"{SYMBOLS.get(name, name)} = {text}"
 
 
-def noise_text(dataset: xr.Dataset) -> str:
+def noise_text(dataset: xr.Dataset, with_variance: bool = True) -> str:
     """The kind of noise, and those of its settings that do not vary within the figure."""
     settings = json.loads(dataset.attrs["noise"])
     kind = settings.pop("kind")
     settings |= {name: dataset[name].item() for name in swept(dataset) if dataset[name].size == 1}
     words = [f"{'OU' if kind == 'ou' else kind.capitalize()} noise"]
-    if kind == "colored" and not settings.get("unit_variance"):
+    if with_variance and kind == "colored" and not settings.get("unit_variance"):
         words[0] += " at the generator's own variance"
     for name, value in settings.items():
         if value is True:

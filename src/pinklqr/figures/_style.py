@@ -6,13 +6,10 @@ from typing import Any
 
 import xarray as xr
 from cycler import cycler
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, NullFormatter
-
-__all__ = ["rc_context"]
 
 # Okabe and Ito's palette, which readers with any common color blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (

@@ -21,7 +21,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
     for row, dataset in rows:
         noise, panels = noise_text(dataset), {"": dataset["cost"]}
         if "cost_unit_variance" in dataset:
-            noise = noise.replace(" at the generator's own variance", "")
+            noise = noise_text(dataset, with_variance=False)
             panels = {
                 "generator's own variance": dataset["cost"],
                 "unit variance": dataset["cost_unit_variance"],
@@ -49,5 +49,5 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
 
 
 def _identity_applies(dataset: xr.Dataset) -> bool:
-    is_lqr = dataset.attrs["setting"].startswith("LQR") and dataset.attrs["discount"] == 1
+    is_lqr = dataset.attrs["gain_source"] == "LQR gain" and dataset.attrs["discount"] == 1
     return bool(is_lqr and "cost_unit_variance" in dataset)

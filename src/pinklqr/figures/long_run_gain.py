@@ -13,8 +13,7 @@ MOST_ENTRIES = 4  # a larger gain gets its distance from the limit
 
 def draw(datasets: Sequence[xr.Dataset]) -> Figure:
     # The gain and the horizon are on the axes, so the title keeps only the start.
-    starts = [d.attrs["setting"].split(", ", 1)[1].rsplit(", T =", 1)[0] for d in datasets]
-    datasets = [d.assign_attrs(setting=start) for d, start in zip(datasets, starts, strict=True)]
+    datasets = [dataset.assign_attrs(setting=dataset.attrs["start"]) for dataset in datasets]
     figure, rows = system_rows(datasets, 2.9)
     for row, dataset in rows:
         names, T = entry_names(dataset), dataset["horizons"].values

@@ -1,1 +1,1 @@
-"""What the Snakemake rules call: the plan of jobs, freshness, files, and running one job."""
+"""What the Snakemake rules stand on: running a job, stamps, and the output folder."""

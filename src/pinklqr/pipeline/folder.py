@@ -1,86 +1,100 @@
-"""The output folder: which outputs are current, and keeping others' files and runs safe in it.
+"""The output folder: which outputs are current, and keeping others' files and runs safe in it."""
 
-Snakemake's own triggers see neither modules nor versions, and nothing once .snakemake/ is gone.
-So each output's stamp decides. Paths are relative to the working directory.
-"""
-
-import fcntl
-import json
-import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import IO
+from threading import ThreadError
 
-from pinklqr.pipeline.plan import STATE, Job
-from pinklqr.pipeline.provenance import file_digest
-from pinklqr.pipeline.storage import atomically, read_stamp
+from fasteners import InterProcessLock
+
+from pinklqr.pipeline.provenance import is_result, stamp
+from pinklqr.pipeline.stamps import read_stamps
+
+ONE_NODE_LOCKS = {"localflock", "nolock", "local_lock=all", "local_lock=posix"}
 
 
-def lock() -> IO[str]:
-    """Held until the process ends, however it ends, so a killed run leaves no stale lock."""
-    Path(STATE).mkdir(exist_ok=True)
-    stream = Path(STATE, "lock").open("a")  # noqa: SIM115
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What a rule says of one of its jobs."""
+
+    function: str
+    settings: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+
+
+def current(jobs: Sequence[Job], stamps: Mapping[str, str | None]) -> set[Job]:
+    """The jobs whose outputs, and all before them, were made from what the study now calls for."""
+    makers = {output: job for job in jobs for output in job.outputs}
+    verdicts: dict[Job | None, bool] = {None: False}
+
+    def is_current(job: Job | None) -> bool:
+        if job and job not in verdicts:
+            found = {stamps.get(path) for path in job.outputs}
+            verdicts[job] = (
+                None not in found
+                and all(is_current(makers.get(path)) for path in job.inputs if is_result(path))
+                and found == {stamp(job.function, job.settings, job.inputs)}
+            )
+        return verdicts[job]
+
+    return set(filter(is_current, jobs))
+
+
+def lock(path: Path) -> InterProcessLock:
+    """A POSIX lock, held until the process ends however it ends, so none is ever left behind."""
+    held, folder = InterProcessLock(path), path.absolute().parents[1]
     try:
-        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        if not held.acquire(blocking=False):
+            raise ValueError(
+                f"Another run is using {folder}. Wait for it, or choose another folder."
+            )
+    except ThreadError as error:
         raise ValueError(
-            f"Another run is using {Path.cwd()}. Wait for it, or choose another folder."
+            f"{error}. Without a lock two runs could mix their results, so choose a folder on a "
+            "file system with POSIX locks."
         ) from None
-    return stream
+    return held
 
 
-def current_jobs(jobs: Sequence[Job]) -> set[Job]:
-    """Those whose outputs were made by these settings, this code and the inputs now on disk."""
-    current: set[Job] = set()
-    for job in jobs:
-        if job.action != "part" and current.issuperset(job.inputs):
-            stamp = f"{job.fingerprint}-{file_digest(needed.outputs[0] for needed in job.inputs)}"
-            if all(read_stamp(Path(output)) == stamp for output in job.outputs):
-                current.add(job)
-    return current
+def lock_caveat(folder: Path) -> str:
+    from psutil import disk_partitions
 
-
-def write_job_files(jobs: Sequence[Job]) -> None:
-    """A job's file is its input, so writing it anew is what makes Snakemake redo a stale output."""
-    for job in jobs:
-        instructions = {
-            name: getattr(job, name)
-            for name in ("action", "module", "layer", "code", "fingerprint", "settings", "outputs")
-        }
-        for name in ("inputs", "parts"):
-            instructions[name] = [
-                (other.outputs[0], other.fingerprint) for other in getattr(job, name)
-            ]
-        instructions["written"] = time.time_ns()  # Snakemake overlooks a newer but identical input
-        with atomically(Path(job.file)) as partial:
-            partial.write_text(json.dumps(instructions), encoding="utf-8")
-        written = Path(job.file).stat().st_mtime
-        for output in map(Path, job.outputs):
-            if output.exists() and output.stat().st_mtime >= written:  # from a clock that ran ahead
-                os.utime(output, (written - 2, written - 2))
-    # A job left over from a killed run publishes nothing once its file is gone.
-    for path in set(Path(STATE, "jobs").glob("*.json")) - {Path(job.file) for job in jobs}:
-        path.unlink()
-
-
-def set_aside_foreign_files(jobs: Sequence[Job]) -> Iterator[str]:
-    """Snakemake deletes whatever sits at an output's path, so files without our stamp are moved."""
-    for path in (Path(output) for job in jobs for output in job.outputs):
-        if path.exists() and read_stamp(path) is None:
-            yield set_aside(path)
+    mounts = [m for m in disk_partitions(all=True) if folder.resolve().is_relative_to(m.mountpoint)]
+    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    for option in ONE_NODE_LOCKS & set(nearest.opts.split(",") if nearest else ()):
+        return f"This folder is mounted with {option}: its lock stops only runs on this node."
+    return ""
 
 
 def set_aside(path: Path) -> str:
+    """Snakemake deletes whatever sits at an output's path, so files without our stamp are moved."""
     names = (path.with_name(f"{path.stem}.kept{i}{path.suffix}") for i in count(1))
     kept = path.rename(next(name for name in names if not name.exists()))
     return f"{path} is damaged or was not written by pinklqr. It is kept as {kept}."
 
 
-def orphans(jobs: Sequence[Job]) -> list[str]:
-    """Files that we wrote and that the study no longer asks for."""
-    patterns = ["results/*/*.nc", "results/*.*", "figures/*.*"]
-    found = {path.as_posix() for pattern in patterns for path in Path().glob(pattern)}
-    found -= {output for job in jobs for output in job.outputs}
-    return sorted(path for path in found if read_stamp(Path(path)))
+def standing(jobs: Sequence[Job], results: Path, figures: Path) -> list[str]:
+    """Where things stand, in lines for the user."""
+    outputs = [path for job in jobs for path in job.outputs]
+    there = [*results.glob("*/*.nc"), *results.glob("*.*"), *figures.glob("*.*")]
+    stamps = read_stamps({*outputs, *(str(path) for path in there if ".kept" not in path.name)})
+    good = {path for job in current(jobs, stamps) for path in job.outputs}
+    lists = {
+        "No longer part of this study, and left as they are:": [
+            p for p in stamps if stamps[p] and p not in outputs
+        ],
+        "Damaged, or not written by pinklqr:": [p for p in outputs if stamps.get(p, "") is None],
+        "Out of date; do not use:": [p for p in outputs if stamps.get(p) and p not in good],
+    }
+    lines = ["\n  ".join([heading, *sorted(paths)]) for heading, paths in lists.items() if paths]
+    if due := len(outputs) - len(good):
+        return [
+            *lines,
+            f"{due} of {len(outputs)} outputs are still due in {results.absolute().parent}",
+        ]
+    lines += [
+        Path(path).read_text("utf-8").splitlines()[0] for path in good if path.endswith(".txt")
+    ]
+    return [*lines, f"Results are in {results.absolute()}", f"Figures are in {figures.absolute()}"]

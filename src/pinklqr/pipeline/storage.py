@@ -1,18 +1,14 @@
-"""Files that appear whole or not at all, each stamped with what it was made from."""
+"""Files that appear whole or not at all."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 from uuid import uuid4
 
-if TYPE_CHECKING:
-    import xarray as xr
+from pinklqr.datasets import Dataset, upgraded
 
 FORMAT_VERSION = 1
-STAMP = "pinklqr-stamp:"
 
 # HDF5's locks fail on some cluster file systems, and files here are never written in place.
 os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
@@ -35,7 +31,7 @@ def atomically(path: Path, before_rename: Callable[[], None] = lambda: None) -> 
         partial.unlink(missing_ok=True)
 
 
-def write_dataset(dataset: "xr.Dataset", path: Path) -> None:
+def write_dataset(dataset: Dataset, path: Path) -> None:
     # Only variables with missing values get a fill value, so that the header tells which those are.
     encoding = {
         name: {"_FillValue": None}
@@ -48,23 +44,7 @@ def write_dataset(dataset: "xr.Dataset", path: Path) -> None:
         raise OSError(f"Writing failed ({error}). Is the disk full?") from None
 
 
-def read_dataset(path: Path) -> "xr.Dataset":
-    import xarray as xr
+def read_dataset(path: Path) -> Dataset:
+    import xarray
 
-    return xr.load_dataset(path, engine="netcdf4")
-
-
-def read_stamp(path: Path) -> str | None:
-    """None for a file that is missing, damaged, or not ours."""
-    try:
-        if path.suffix == ".nc":
-            from netCDF4 import Dataset
-
-            with Dataset(path) as dataset:
-                text = str(getattr(dataset, "stamp", "")).encode()
-        else:
-            text = path.read_bytes()
-    except OSError:
-        return None
-    found = re.search(STAMP.encode() + rb"([0-9a-f]{24}-[0-9a-f]{24})", text)
-    return found[1].decode() if found else None
+    return upgraded(xarray.load_dataset(path, engine="netcdf4"))

@@ -3,7 +3,9 @@
 import re
 from html import escape
 
-import xarray as xr
+from tabulate import tabulate
+
+from pinklqr.datasets import Dataset
 
 CSS = (
     "body{font:14px sans-serif;margin:2em}table{border-collapse:collapse}"
@@ -11,35 +13,23 @@ CSS = (
 )
 
 
-def _rows(table: xr.Dataset) -> list[list[str]]:
-    """The header, then the rows."""
-    columns = [
-        [
-            str(name),
-            *(f"{v:.6g}" if isinstance(v, float) else str(v) for v in column.values.tolist()),
-        ]
+def as_text(table: Dataset, kind: str) -> str:
+    """As `txt`, which is the summary alone, `md` or `html`. The stamp comes last."""
+    title, summary, stamp = (table.attrs[key] for key in ("title", "summary", "stamp"))
+    if kind == "txt":
+        return f"{summary}\n{stamp}\n"
+    columns = {
+        name: [f"{v:.6g}" if isinstance(v, float) else str(v) for v in column.values.tolist()]
         for name, column in table.data_vars.items()
-    ]
-    return [list(row) for row in zip(*columns, strict=True)]
+    }
+    if kind == "html":
+        head = f'<!doctype html>\n<meta charset="utf-8"><title>{title}</title><style>{CSS}</style>'
+        body = tabulate(columns, "keys", "html", disable_numparse=True)
+        return f"{head}\n<h1>{title}</h1>\n<p>{escape(summary)}</p>\n{body}\n<!-- {stamp} -->\n"
+    plain = {name: list(map(_markdown_text, cells)) for name, cells in columns.items()}
+    body = tabulate(plain, "keys", "github", disable_numparse=True, stralign=None)
+    return f"# {title}\n\n{summary}\n\n{body}\n\n<!-- {stamp} -->\n"
 
 
-def markdown(table: xr.Dataset) -> str:
-    rows = [
-        [re.sub(r"([\\|<>`$*\[\]])", r"\\\1", " ".join(cell.split())) for cell in row]
-        for row in _rows(table)
-    ]
-    rows.insert(1, ["---"] * len(rows[0]))
-    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"# {table.attrs['title']}\n\n{table.attrs['summary']}\n\n{body}\n"
-
-
-def html(table: xr.Dataset) -> str:
-    header, *rows = _rows(table)
-    lines = ["".join(f"<th>{escape(cell)}</th>" for cell in header)]
-    lines += ["".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows]
-    title, summary = escape(table.attrs["title"]), escape(table.attrs["summary"])
-    body = "\n".join(f"<tr>{line}</tr>" for line in lines)
-    return (
-        f'<!doctype html>\n<meta charset="utf-8"><title>{title}</title><style>{CSS}</style>\n'
-        f"<h1>{title}</h1>\n<p>{summary}</p>\n<table>\n{body}\n</table>"
-    )
+def _markdown_text(cell: str) -> str:
+    return re.sub(r"([\\|<>`$*\[\]])", r"\\\1", " ".join(cell.split()))

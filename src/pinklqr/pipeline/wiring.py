@@ -1,124 +1,141 @@
-"""A study's jobs in the terms that Snakemake's rules ask for."""
+"""A study in the terms that the rules ask for: paths, params and resources."""
 
-import atexit
+import hashlib
+import json
+import re
+import shlex
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import chdir
-from io import StringIO
+from collections.abc import Callable, Iterable, Mapping
 from math import ceil
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
+import numpy as np
 
-from pinklqr.pipeline import folder
-from pinklqr.pipeline.plan import Job, plan
-from pinklqr.study.reading import read_study
+from pinklqr.pipeline.provenance import source_file
+from pinklqr.pipeline.storage import atomically
+from pinklqr.study.steps import Steps, Work
 
+STATE = ".pinklqr"  # parts, logs and the lock; none of it is needed to judge a result
+THREAD_VARIABLES = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
 SAFETY = 4  # on the estimated run time
+INLINE_ENTRIES = 100  # a larger matrix does not go on the command line
+
+Wildcards = Mapping[str, str]
 
 
 class Wiring:
-    """Built once at the top of the Snakefile. A refused study ends the process with its message."""
+    """`state` is where the folder .pinklqr lies, which a module's prefix may have moved."""
 
-    def __init__(
-        self, study_files: Sequence[Path], flags: Mapping[str, Any], is_main: bool
-    ) -> None:
-        self.current: set[Job] = set()
-        try:
-            self.study = read_study(study_files, flags)
-            self.jobs = plan(self.study, study_files[-1])
-            if is_main:  # a cluster job parses the Snakefile again, and must leave the folder alone
-                self._lock = folder.lock()
-                self.current = folder.current_jobs(self.jobs)
-                folder.write_job_files(self.jobs)
-                atexit.register(self._say_where_things_stand, Path.cwd())
-        except (ValueError, OSError) as error:
-            sys.exit(f"Error: {error}")
-        self._by_key = {(job.rule, frozenset(job.wildcards.items())): job for job in self.jobs}
+    def __init__(self, steps: Steps, state: Path) -> None:
+        self.steps, self.state = steps, state
+        self._work = {(work.rule, work.system, work.part): work for work in steps.work}
+        self._matrices: dict[Path, Any] = {}
+        self.system_names = "|".join(map(re.escape, steps.study.systems))
+        # BLAS stays on one thread, so that no number depends on the cores. Threads are processes.
+        python, wanted = (
+            shlex.quote(str(path)).replace("{", "{{").replace("}", "}}")
+            for path in (sys.executable, state / "wanted")
+        )
+        self.command = " \\\n    ".join(
+            [
+                " ".join(f"{name}_THREADS=1" for name in THREAD_VARIABLES),
+                f"{python} -P -m pinklqr.pipeline.job {{params.function}}",
+                "--settings {params.settings:q}",
+                "--input {input:q}",
+                f"--output {{output:q}} --threads {{threads}} --wanted {wanted} 2> {{log:q}}",
+            ]
+        )
 
-    def rules(self, *actions: str) -> list[str]:
-        return list(dict.fromkeys(job.rule for job in self.jobs if job.action in actions))
+    def work(self, rule: str, wildcards: Wildcards) -> Work:
+        key = rule, wildcards.get("system", ""), wildcards.get("part", "")
+        if key not in self._work:
+            raise ValueError(f"The study does not ask for {' '.join(key).strip()}. Switch it on.")
+        return self._work[key]
+
+    def asks_for(self, rule: str) -> bool:
+        return any(work.rule == rule for work in self.steps.work)
+
+    def results(self, *experiments: str) -> list[str]:
+        """The result files of these experiments, or of all, on every system that runs them."""
+        chosen = (w for w in self.steps.results if w.rule in experiments or not experiments)
+        return [Path("results", work.system, f"{work.rule}.nc").as_posix() for work in chosen]
+
+    def parts(self, rule: str) -> Callable[[Wildcards], list[str]]:
+        """The files of the rule `<rule>_part`. Small work has none."""
+        return lambda wildcards: [
+            f"{STATE}/parts/{work.system}/{rule}-{work.part}.part.nc"
+            for work in self.steps.work
+            if (work.rule, work.system) == (f"{rule}_part", wildcards["system"])
+        ]
 
     def targets(self) -> list[str]:
-        return [output for job in self.jobs if job.action != "part" for output in job.outputs]
+        figures = dict.fromkeys(
+            f for w in self.steps.results for f in getattr(w.step, "figures", ())
+        )
+        tables = {
+            "audit_gate": "results/audit_summary.txt",
+            "audit": "results/audit.nc",
+            "claims": "results/claims.nc",
+        }
+        drawn = [f"figures/{figure}.{kind}" for figure in figures for kind in ("png", "pdf")]
+        return [*self.results(), *drawn, *(p for rule, p in tables.items() if self.asks_for(rule))]
 
-    def is_trivial(self, rule: str) -> bool:
-        return all(job.size.is_trivial for job in self.jobs if job.rule == rule)
+    @staticmethod
+    def code(module: str) -> str:
+        return str(source_file(f"pinklqr.{module}"))
 
-    def job(self, rule: str, wildcards: Mapping[str, str]) -> Job:
-        return self._by_key[rule, frozenset(wildcards.items())]
+    def settings(self, rule: str) -> Callable[[Wildcards], str]:
+        """The job's settings as JSON, which Snakemake compares with those of the last run."""
 
-    def inputs(self, rule: str) -> Callable[[Any], list[str]]:
-        """The job's file first. Times on disk do not count against an output that is current."""
-        from snakemake.io import ancient
+        def as_json(wildcards: Wildcards) -> str:
+            step = self.work(rule, wildcards).step
+            keys = step.model_dump(
+                exclude_none=True, exclude={"enabled", "jobs"}, context=self._inline
+            )
+            return json.dumps(keys, ensure_ascii=False)
 
-        def paths(wildcards: Any) -> list[str]:
-            job = self.job(rule, wildcards)
-            needed = [job.file, *(other.outputs[0] for other in (*job.inputs, *job.parts))]
-            # A part's path holds its fingerprint, so one that exists is current.
-            return list(ancient(needed)) if job in self.current or job.action == "part" else needed
+        as_json.rule = rule  # type: ignore[attr-defined]
+        return as_json
 
-        return paths
+    def is_small(self, rule: str) -> bool:
+        return all(work.size.is_trivial for work in self.steps.work if work.rule == rule)
 
-    def settings(self, rule: str) -> Callable[[Any], str]:
-        return lambda wildcards: self.job(rule, wildcards).fingerprint
+    def threads(self, rule: str) -> Callable[[Wildcards], int]:
+        return lambda wildcards: self.work(rule, wildcards).size.threads
 
-    def threads(self, rule: str) -> Callable[[Any], int]:
-        return lambda wildcards: self.job(rule, wildcards).size.threads
+    def resources(self, rule: str) -> dict[str, Callable[[Wildcards, int, int], int]]:
+        def mem_mb(wildcards: Wildcards, threads: int, attempt: int) -> int:
+            return ceil(1.5 * self.work(rule, wildcards).size.megabytes(threads) * attempt)
 
-    def mem_mb(self, rule: str) -> Callable[[Any, int, int], int]:
-        def megabytes(wildcards: Any, threads: int, attempt: int) -> int:
-            return ceil(1.5 * self.job(rule, wildcards).size.megabytes(threads) * attempt)
-
-        return megabytes
-
-    def runtime(self, rule: str) -> Callable[[Any, int, int], int]:
-        def minutes(wildcards: Any, threads: int, attempt: int) -> int:
-            seconds = SAFETY * self.job(rule, wildcards).size.seconds / threads
+        def runtime(wildcards: Wildcards, threads: int, attempt: int) -> int:
+            seconds = SAFETY * self.work(rule, wildcards).size.seconds / threads
             return (5 + ceil(seconds / 60)) * attempt**2
 
-        return minutes
+        return {"mem_mb": mem_mb, "runtime": runtime}
 
-    def report_context(self) -> dict[str, Any]:
-        settings = StringIO()
-        YAML(typ="safe").dump(self.study.model_dump(mode="json", exclude_unset=True), settings)
-        return {"study": settings.getvalue(), "out_of_date": bool(self._due(self.current))}
+    def as_given(self) -> dict[str, Any]:
+        return self.steps.study.model_dump(mode="json", exclude_unset=True, context=self._inline)
 
-    def _due(self, current: set[Job]) -> list[Job]:
-        return [job for job in self.jobs if job not in current and job.action != "part"]
+    def freeze(self, fingerprints: Iterable[str]) -> None:
+        """Write what the jobs will read, so that editing the study cannot upset the run."""
+        for name, text in (
+            ("study.json", json.dumps(self.as_given())),
+            ("wanted", "\n".join(fingerprints)),
+        ):
+            with atomically(self.state / name) as partial:
+                partial.write_text(text, encoding="utf-8")
+        for path, array in self._matrices.items():
+            with atomically(path) as partial, partial.open("wb") as stream:
+                np.save(stream, array)
+        for path in set(self.state.glob("matrices/*.npy")) - self._matrices.keys():
+            path.unlink()
 
-    def on_start(self) -> None:
-        for message in folder.set_aside_foreign_files(self.jobs):
-            print(message, file=sys.stderr)
-        due = self._due(self.current)
-        minutes = sum(part.size.seconds for job in due for part in (job, *job.parts)) / 60
-        if minutes > 2:
-            print(f"This is roughly {minutes:,.0f} minutes of work for one core.", file=sys.stderr)
-
-    def _say_where_things_stand(self, where: Path) -> None:
-        with chdir(where):
-            due = self._due(folder.current_jobs(self.jobs))
-            behind = [output for job in due for output in job.outputs]
-            stale = [output for output in behind if Path(output).exists()]
-            lines = _listed(
-                "No longer part of this study, and left as they are:", folder.orphans(self.jobs)
-            )
-            lines += _listed("Out of date; do not use:", stale)
-            if behind:
-                lines.append(
-                    f"{len(behind)} of {len(self.targets())} outputs are still due in {where}"
-                )
-            else:
-                if self.study.audit.enabled:
-                    lines.append(
-                        Path("results/audit_summary.txt").read_text("utf-8").splitlines()[0]
-                    )
-                lines.append(
-                    f"Results are in {where / 'results'}\nFigures are in {where / 'figures'}"
-                )
-        print("\n".join(lines), file=sys.stderr)
-
-
-def _listed(heading: str, paths: Sequence[str]) -> list[str]:
-    return [heading, *(f"  {path}" for path in paths)] if paths else []
+    def _inline(self, values: list[Any]) -> Any:
+        """A large matrix goes by a file that is named after its contents."""
+        array = np.array(values, dtype="<f8")
+        if array.size <= INLINE_ENTRIES:
+            return values
+        name = hashlib.sha256(repr(array.shape).encode() + array.tobytes()).hexdigest()[:24]
+        self._matrices[path := self.state / "matrices" / f"{name}.npy"] = array
+        return {"file": path.as_posix()}

@@ -1,1 +1,1 @@
-"""Study files: their schema, reading them, and what each experiment takes from them."""
+"""A whole study: its schema, how it is read, and the steps that it asks for."""

@@ -12,8 +12,8 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from pinklqr.study import schema, values
-from pinklqr.study.schema import Shared, Study
+from pinklqr.settings.system import Shared
+from pinklqr.study.schema import Study
 
 MOST_BYTES = 5 * 10**6
 MOST_VALUES = 10**6  # with aliases expanded
@@ -33,7 +33,7 @@ def read_study(paths: Sequence[Path], flags: Mapping[str, Any] | None = None) ->
     try:
         return Study.model_validate(_merged(data, flags))
     except ValidationError as error:
-        where = f"{paths[-1]}{' with the flags given' if flags else ''}"
+        where = f"{paths[-1]}{' with the flags given' if flags else ''}" if paths else "config"
         raise StudyError(f"{where}: {_explain(error)}") from None
 
 
@@ -116,13 +116,17 @@ def _override_levels(data: dict[str, Any], flags: Mapping[str, Any]) -> None:
                 level[key] = _merged(level[key], flags[key])
 
 
+def known_keys() -> set[str]:
+    schema = Study.model_json_schema()
+    return {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}
+
+
 def _explain(error: ValidationError) -> str:
     # A misspelt key also makes the right one missing, and the misspelling is the cause.
     first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    key = ".".join(str(part) for part in first["loc"] if part != "[key]")
+    key = ".".join(str(part) for part in first["loc"] if not str(part).startswith("["))
     if first["type"] == "extra_forbidden":
-        models = [*vars(schema).values(), *vars(values).values()]
-        known = {name for model in models for name in getattr(model, "model_fields", ())}
+        known = known_keys()
         word = str(first["loc"][-1])
         close = get_close_matches(word, known, 1) or get_close_matches(word.upper(), known, 1)
         if word in known:

@@ -97,6 +97,9 @@ class AdditiveNoise(Noise):
         """z as a mixture of Gaussians: each one's probability and covariance."""
         yield 1.0, self.unit_covariance(steps)
 
+    def mixture_size(self, steps: int) -> int:
+        return 1
+
     def amplitude(self, problem: Problem) -> Array:
         """action_scale · σ, (m,)."""
         return problem.action_scale * as_vector("sigma", self.scale, problem.actions, "action")

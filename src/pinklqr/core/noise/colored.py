@@ -86,17 +86,14 @@ class ColoredNoise(AdditiveNoise):
         length = self.length or steps
         offsets = range(0, length, self._grain(steps))
         first_cuts = Counter(min(length - offset, steps) for offset in offsets)
-        limits.require(
-            "(buffer offsets) × (horizon + 1)²",
-            len(first_cuts) * steps**2,
-            limits.MIXTURE_ENTRIES,
-            "Choose a length that shares a larger factor with horizon + 1.",
-        )
         within = Covariance(self._autocovariance(length, steps)[None]).matrix()
         for cut, count in first_cuts.items():
             draw = (np.arange(steps) - cut) // length
             same_draw = (draw[:, None] == draw)[..., None]
             yield count / len(offsets), Dense(within * same_draw)
+
+    def mixture_size(self, steps: int) -> int:
+        return min(self.length or steps, steps + self._grain(steps) - 1) // self._grain(steps)
 
     def unit_steady_state(self, lags: int) -> Array:
         if self.length is None:

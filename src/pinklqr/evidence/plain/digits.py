@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.audit.plain.plant import Array, Plant
+from pinklqr.evidence.plain.plant import Array, Plant
 
 Values = dict[str, Array]  # with an entry "cost"
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
-from pinklqr.audit.plain.plant import Array, Plant
+from pinklqr.evidence.plain.plant import Array, Plant
 
 
 @dataclass(frozen=True)

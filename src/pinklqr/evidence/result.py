@@ -7,18 +7,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from pinklqr.audit.findings import Finding, agrees, is_lowest, matches_sample, undecided
-from pinklqr.audit.plain import moments as plain
-from pinklqr.audit.plain.digits import Values
-from pinklqr.audit.plain.episodes import Episodes, simulate
-from pinklqr.audit.plain.plant import Array, Plant
-from pinklqr.audit.plain.scheme import Scheme
 from pinklqr.core.estimate import sample_is_trustworthy
 from pinklqr.core.noise import noise_from_settings
-from pinklqr.experiments.case import keyed_seed
-from pinklqr.experiments.datasets import stored_problem
+from pinklqr.datasets import Dataset, keyed_seed, stored_problem
+from pinklqr.evidence.findings import Finding, agrees, is_lowest, matches_sample, undecided
+from pinklqr.evidence.plain import moments as plain
+from pinklqr.evidence.plain.digits import Values
+from pinklqr.evidence.plain.episodes import Episodes, simulate
+from pinklqr.evidence.plain.plant import Array, Plant
+from pinklqr.evidence.plain.scheme import Scheme
 
 EPISODES = 20_000
 SIMULATION_NUMBERS = 10**8  # in one simulated check
@@ -34,10 +32,10 @@ class Evidence:
     """A stored result, with the audit's seed, its episodes per check (None: by size), and the
     same system's other results by name."""
 
-    dataset: xr.Dataset
+    dataset: Dataset
     seed: int
     episodes: int | None
-    siblings: Mapping[str, xr.Dataset]
+    siblings: Mapping[str, Dataset]
 
     def __getitem__(self, name: str) -> Array:
         return self.dataset[name].values
@@ -136,6 +134,11 @@ class Evidence:
         (costs, _), trusted = self.simulate(K, scheme)
         error = np.hypot(costs.std(ddof=1) / np.sqrt(len(costs)), own_error)
         return matches_sample(check, cost, costs.mean(), error, len(costs), trusted)
+
+
+def cell_name(found: Evidence, cell: int) -> str:
+    noise, symbols = found.cell_noise(cell), {"beta": "β", "sigma": "σ"}
+    return ", ".join(f"{symbols.get(k, k)} = {noise[k]:.4g}" for k in found.axes) or "its noise"
 
 
 def spread_evenly(count: int, most: int) -> Array:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from pinklqr.audit.evidence import Evidence
-from pinklqr.audit.findings import Finding, agrees, matches_mean, matches_sample, undecided
-from pinklqr.audit.plain.moments import moments
-from pinklqr.audit.plain.plant import Array, Plant
-from pinklqr.audit.plain.scheme import Scheme
+from pinklqr.evidence.findings import Finding, agrees, matches_mean, matches_sample, undecided
+from pinklqr.evidence.plain.moments import moments
+from pinklqr.evidence.plain.plant import Array, Plant
+from pinklqr.evidence.plain.scheme import Scheme
+from pinklqr.evidence.result import Evidence
 
 Measure = tuple[str, str]  # the part, and the space
 

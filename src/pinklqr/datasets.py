@@ -1,12 +1,13 @@
 """What makes a dataset describe itself, and how to get the problem back from one."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from pinklqr.core.arrays import Array
@@ -14,7 +15,11 @@ from pinklqr.core.default_gain import why_not_stable
 from pinklqr.core.noise import Noise, noise_from_settings, noise_settings
 from pinklqr.core.problem import Problem
 from pinklqr.core.stability import loop_radius, stability
-from pinklqr.experiments.case import Case, default_names, describe_setting
+
+if TYPE_CHECKING:
+    from xarray import Dataset as Dataset
+else:
+    Dataset = Any  # xarray is slow to import, and reading a study must not wait for it
 
 Variable = tuple[tuple[str, ...], Any, dict[str, str]]
 
@@ -60,7 +65,7 @@ def described(
     K: ArrayLike | None = None,
     noise: Noise | None = None,
     axes: Mapping[str, Array] | None = None,
-) -> xr.Dataset:
+) -> Dataset:
     """The variables, with all that is needed to recompute them."""
     axes, dims = axes or {}, gain_dims(problem)
     context = {
@@ -84,32 +89,74 @@ def described(
         "model": MODEL,
         "horizon": problem.horizon,
         "discount": problem.discount,
-        "setting": describe_setting(problem, None if K is None else "given gain"),
+        **setting_attrs(problem, None if K is None else "given gain"),
     }
     if problem.memory:
         attrs["memory"] = problem.memory
     if K is not None:
-        radius = loop_radius(problem, K)
-        attrs |= {"spectral_radius": radius, "stability": stability(radius)}
+        attrs |= _loop_attrs(problem, K)
     if noise is not None:
         fixed = {k: v for k, v in noise_settings(noise).items() if k not in axes}
         attrs |= {"noise": json.dumps(fixed), "sweep": " ".join(axes)}
-    labels = _labels(problem, default_names(problem))
-    return xr.Dataset({**variables, **context, **labels}, attrs=attrs)
+    labels = axis_labels(problem, default_names(problem))
+    return as_dataset({**variables, **context, **labels}, attrs)
 
 
-def for_case(dataset: xr.Dataset, case: Case) -> xr.Dataset:
-    """The dataset with the study's names for the system, its states and its actions."""
-    source = case.gain_source if "K" in dataset else None
-    dataset = dataset.assign_coords(_labels(case.problem, case.names))
-    dataset.attrs |= {"system": case["system"], "setting": describe_setting(case.problem, source)}
-    if source:
-        dataset.attrs["gain_source"] = source
-    if "random" in case.settings:
-        dataset.attrs["random_plant"] = json.dumps(case["random"])
-    # A result that the seed cannot change is not redone when it changes, so it must not name it.
-    dataset.attrs["seed"] = storable_seed(case["seed"]) if "seed" in case.settings else "not used"
-    return dataset
+def as_dataset(variables: Mapping[str, Variable], attrs: Mapping[str, Any]) -> Dataset:
+    import xarray
+
+    return xarray.Dataset(variables, attrs=attrs)
+
+
+def setting_attrs(problem: Problem, gain_source: str | None) -> dict[str, str]:
+    """The gain, start and horizon in a line, as every output states them, and two of its parts."""
+    start = _describe_start(problem)
+    discount = f"γ = {problem.discount:g}" if problem.discount < 1 else None
+    line = ", ".join(filter(None, [gain_source, start, f"T = {problem.horizon}", discount]))
+    return {"setting": line, "start": start} | ({"gain_source": gain_source} if gain_source else {})
+
+
+def _describe_start(problem: Problem) -> str:
+    n = problem.plant_states
+    mean, covariance = problem.s0_mean[:n], problem.s0_cov[:n, :n]
+    if not mean.any():
+        centre = "0"
+    elif n <= 6:
+        centre = f"({', '.join(f'{value:g}' for value in mean)})"
+    else:
+        centre = f"μ with |μ| = {np.linalg.norm(mean):.3g}"
+    if not covariance.any():
+        return f"s₀ = {centre}"
+    if np.array_equal(covariance, covariance[0, 0] * np.eye(n)):
+        return f"s₀ ~ N({centre}, {'' if covariance[0, 0] == 1 else f'{covariance[0, 0]:g} '}I)"
+    return f"s₀ ~ N({centre}, Σ₀ with trace {np.trace(covariance):.3g})"
+
+
+def upgraded(dataset: Dataset) -> Dataset:
+    """A stored result with the attributes that release 0.1.0 did not write."""
+    if "setting" not in dataset.attrs or "start" in dataset.attrs:
+        return dataset
+    problem, line = stored_problem(dataset), dataset.attrs["setting"]
+    attrs: dict[str, Any] = setting_attrs(problem, line.split(",")[0] if "K" in dataset else None)
+    attrs |= _loop_attrs(problem, dataset["K"].values) if "K" in dataset else {}
+    return dataset.assign_attrs(attrs | dataset.attrs)
+
+
+def _loop_attrs(problem: Problem, K: ArrayLike) -> dict[str, Any]:
+    radius = loop_radius(problem, K)
+    return {"spectral_radius": radius, "stability": stability(radius)}
+
+
+def default_names(problem: Problem) -> dict[str, list[str]]:
+    sizes = {"state": problem.states, "action": problem.actions, "output": len(problem.outputs)}
+    letters = {"state": "s", "action": "a", "output": "y"}
+    return {axis: [f"{letters[axis]}{i + 1}" for i in range(size)] for axis, size in sizes.items()}
+
+
+def keyed_seed(seed: int, purpose: str, system: str, noise: Noise) -> list[int]:
+    """A seed that no other system or noise affects, so adding one leaves the other draws alone."""
+    key = json.dumps([str(seed), purpose, system, noise_settings(noise)], sort_keys=True)
+    return np.frombuffer(hashlib.sha256(key.encode()).digest(), dtype="<u4").tolist()
 
 
 def unstable_advice(problem: Problem, *stable: ArrayLike) -> dict[str, str]:
@@ -129,23 +176,23 @@ def scheme_axis(schemes: Mapping[str, Noise]) -> dict[str, Variable]:
     }
 
 
-def _labels(problem: Problem, names: Mapping[str, list[str]]) -> dict[str, Variable]:
+def axis_labels(problem: Problem, names: Mapping[str, list[str]]) -> dict[str, Variable]:
     axes = ["state", "action", "output"] if problem.is_structured else ["state", "action"]
     return {axis: variable(axis, names[axis], f"name of the {axis}") for axis in axes}
 
 
-def stored_problem(dataset: xr.Dataset) -> Problem:
+def stored_problem(dataset: Dataset) -> Problem:
     names = ("G", "H", "Q", "R", "s0_mean", "s0_cov", "action_scale", "outputs", "mask")
     arrays: dict[str, Any] = {name: dataset[name].values for name in names if name in dataset}
     numbers = {k: dataset.attrs[k] for k in ("horizon", "discount", "memory") if k in dataset.attrs}
     return Problem(**arrays, **numbers)
 
 
-def stored_noise(dataset: xr.Dataset) -> Noise:
+def stored_noise(dataset: Dataset) -> Noise:
     return noise_from_settings(json.loads(dataset.attrs["noise"]))
 
 
-def checksum(dataset: xr.Dataset) -> str:
+def checksum(dataset: Dataset) -> str:
     """SHA-256 over each numeric variable's name and little-endian doubles, in order of name."""
     digest = hashlib.sha256()
     for name in sorted(map(str, dataset.variables)):

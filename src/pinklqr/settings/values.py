@@ -14,19 +14,23 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    SerializationInfo,
     ValidationInfo,
 )
 
 from pinklqr.core import limits
 from pinklqr.core.arrays import as_array, as_count
-from pinklqr.study.matrix_files import read_matrix
+from pinklqr.settings.matrix_files import read_matrix
 
 NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")
 
 
 class Model(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,  # a job needs only one of them
     )
 
 
@@ -50,14 +54,19 @@ def count(low: int, limit: float = np.inf) -> BeforeValidator:
 
 
 Number = Annotated[float, BeforeValidator(_number)]
+Horizon = Annotated[int, count(1, limits.HORIZON)]
+Episodes = Annotated[int, count(2, limits.EPISODES)]
+Seed = Annotated[int, count(0)]
 
 
 class MatrixFile(Model):
     """An array in a .npz, .npy, .mat or .csv file, found relative to the study file."""
 
     file: str
-    name: str | None = None
-    """Its name in a .npz or .mat file, such as A or sys.A; by default the key it is given for."""
+    name: str | None = Field(
+        default=None,
+        description="Its name in a .npz or .mat file, such as sys.A; by default the key.",
+    )
 
 
 def _matrix(value: Any, info: ValidationInfo) -> Any:
@@ -87,14 +96,18 @@ def _numbers(value: Any, booleans: bool = False) -> Any:
     return _number(value)
 
 
+def _written(value: Any, info: SerializationInfo) -> Any:
+    """A `context` is a function that may put a reference to a file in place of an array."""
+    return info.context(value) if info.context and isinstance(value, list) else value
+
+
 Entry = float | bool
-_AS_IT_IS = PlainSerializer(lambda value: value)
 Matrix = Annotated[
     Any,
     PlainValidator(
         _matrix, json_schema_input_type=float | list[Entry] | list[list[Entry]] | MatrixFile
     ),
-    _AS_IT_IS,
+    PlainSerializer(_written),
 ]
 
 
@@ -118,7 +131,9 @@ def _axis(value: Any) -> list[float] | dict[str, Any]:
 
 
 Axis = Annotated[
-    Any, PlainValidator(_axis, json_schema_input_type=float | list[float] | Range), _AS_IT_IS
+    Any,
+    PlainValidator(_axis, json_schema_input_type=float | list[float] | Range),
+    PlainSerializer(_written),
 ]
 
 

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from pinklqr.audit.plain.digits import Values, carefully, like
-from pinklqr.audit.plain.plant import Array, Plant
-from pinklqr.audit.plain.scheme import Scheme
+from pinklqr.evidence.plain.digits import Values, carefully, like
+from pinklqr.evidence.plain.plant import Array, Plant
+from pinklqr.evidence.plain.scheme import Scheme
 
 MOST_SECONDS = 20  # by the estimate of `seconds`, for one call
 CHUNK_NUMBERS = 2**20

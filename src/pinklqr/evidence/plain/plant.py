@@ -1,11 +1,13 @@
 """The problem as a result file states it."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 Array = NDArray[Any]  # of floats, or of Decimals where floats lose too many digits
 
@@ -26,7 +28,7 @@ class Plant:
     memory: int = 0
 
     @classmethod
-    def of(cls, dataset: xr.Dataset) -> Self:
+    def of(cls, dataset: "Dataset") -> Self:
         n, m = dataset["H"].shape
         found: dict[str, Any] = {"outputs": np.eye(n), "mask": np.ones((m, n))}
         for name in (field.name for field in fields(cls)):

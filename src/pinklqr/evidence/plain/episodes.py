@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinklqr.audit.plain.plant import Array, Plant
-from pinklqr.audit.plain.scheme import Scheme
+from pinklqr.evidence.plain.plant import Array, Plant
+from pinklqr.evidence.plain.scheme import Scheme
 
 BATCH_NUMBERS = 2**21
 

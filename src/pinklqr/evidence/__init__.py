@@ -1,0 +1,1 @@
+"""What the audit holds results against. Each experiment names its own checks."""

@@ -1,0 +1,195 @@
+"""What an experiment declares: its settings as fields, `run`, `size`, `audit` and `figures`.
+
+A section of a study is an instance with only what the user wrote. `on` gives the one that a job
+gets, with every level merged in and nothing that it does not depend on.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, PrivateAttr
+from pydantic.json_schema import SkipJsonSchema
+
+from pinklqr import experiments
+from pinklqr.core.arrays import Array
+from pinklqr.core.basis import safe_basis
+from pinklqr.core.default_gain import default_gain
+from pinklqr.core.loop import require_finite
+from pinklqr.core.noise import Noise
+from pinklqr.core.problem import Problem
+from pinklqr.datasets import (
+    Dataset,
+    Variable,
+    axis_labels,
+    described,
+    keyed_seed,
+    setting_attrs,
+    storable_seed,
+)
+from pinklqr.evidence.findings import Finding
+from pinklqr.evidence.result import Evidence
+from pinklqr.experiments._plant import Plant
+from pinklqr.experiments._step import FromAbove, Step, Switch
+from pinklqr.settings.noise import noise_keys
+from pinklqr.settings.system import Shared, System
+from pinklqr.settings.values import Matrix, SystemName
+from pinklqr.sizes import Size, cost_seconds, working_mb
+
+
+class Result(Step):
+    """A step that stores a dataset. It takes its name from its module."""
+
+    figures: ClassVar[tuple[str, ...]] = ()  # the modules in pinklqr.figures that draw it
+
+    @classmethod
+    def name(cls) -> str:
+        return cls.__module__.rpartition(".")[2]
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        """Checks of the stored result, against evidence that shares no code with `run`."""
+        raise NotImplementedError("it declares no checks")
+
+
+class Experiment(Result, Switch):
+    is_section: ClassVar[bool] = True
+
+    def steps(self, top: Shared, seed: int, systems: Mapping[str, System]) -> Iterator[Result]:
+        """What this section of a study asks to be run."""
+        yield self.but(seed=seed if self.draws_at_random else None)
+
+
+class OnSystem(Experiment, Shared):
+    """An experiment that runs on each system."""
+
+    ignores: ClassVar[tuple[str, ...]] = ()  # settings from above on which it does not depend
+
+    systems: list[SystemName] | None = Field(
+        default=None, min_length=1, description="All of them by default."
+    )
+    system: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
+    K: SkipJsonSchema[Annotated[Matrix | None, FromAbove]] = None
+
+    _plant: Plant | None = PrivateAttr(default=None)
+
+    def steps(self, top: Shared, seed: int, systems: Mapping[str, System]) -> Iterator[Result]:
+        for name in dict.fromkeys(self.systems or systems):
+            yield from self.on(top, seed, name, systems[name]).with_needs()
+
+    def on(self, top: Shared, seed: int, name: str, system: System) -> Self:
+        """The section over the system over the top level over the default."""
+        found: dict[str, Any] = {"horizon": 30, "noise": noise_keys(), "K": system.K}
+        for level in (top, system, self):
+            for key in Shared.model_fields:
+                if (value := getattr(level, key)) is not None:
+                    found[key] = value.over(found[key]) if key == "noise" else value
+        found |= {"system": name, "systems": None, "seed": seed if self.draws_at_random else None}
+        return self.but(**found | dict.fromkeys(self.ignores)).with_defaults()
+
+    def with_defaults(self) -> Self:
+        """The place for defaults that depend on the other settings."""
+        return self
+
+    def with_needs(self) -> Iterator[Result]:
+        """The step, after any that exist only to feed it."""
+        yield self
+
+    def using(self, plant: Plant) -> Self:
+        bound = self.but()
+        bound._plant = plant
+        return bound
+
+    @cached_property
+    def plant(self) -> Plant:
+        return self._plant or Plant.stored(self.stored("problem")[0])
+
+    @cached_property
+    def problem(self) -> Problem:
+        keys = Shared.model_fields.keys() - {"noise"}
+        return self.plant.problem.but(**{k: v for k, v in self if k in keys and v is not None})
+
+    @property
+    def gain_source(self) -> str:
+        if self.K is not None:
+            return "given gain"
+        return "default gain" if self.problem.is_structured else "LQR gain"
+
+    @cached_property
+    def gain(self) -> Array:
+        if self.K is None:
+            return default_gain(self.problem)
+        self.problem.state_gain(self.K)
+        return np.reshape(self.K, self.problem.mask.shape)
+
+    @cached_property
+    def model(self) -> Noise:
+        assert self.noise
+        return self.noise.build()
+
+    def models(self) -> list[Noise]:
+        """The noises that it uses, or enough of them to check and size it."""
+        return [self.model] if self.noise else []
+
+    def seed_for(self, noise: Noise, purpose: str | None = None) -> list[int]:
+        assert self.seed is not None, "set draws_at_random"
+        return keyed_seed(self.seed, purpose or self.name(), self.plant.name, noise)
+
+    def check(self) -> None:
+        for noise in self.models():
+            noise.check(self.problem)
+        if "K" not in self.ignores:
+            basis = safe_basis(self.problem, self.gain)
+            C = basis.problem.G - basis.problem.H @ basis.gain
+            with np.errstate(all="ignore"):
+                # A sampled cost's variance holds the fourth power of the state.
+                power = 4 if self.draws_at_random else 2
+                require_finite(np.linalg.matrix_power(C, self.problem.horizon) ** power)
+
+    def size(self) -> Size:
+        seconds = sum(cost_seconds(self.problem, noise) for noise in self.models())
+        return Size(seconds, working_mb(self.problem, self.models()))
+
+    def dataset(self, title: str, variables: Mapping[str, Variable], **attrs: Any) -> Dataset:
+        """The variables, with all that is needed to recompute them."""
+        K = None if "K" in self.ignores else self.gain
+        noise = self.model if self.noise else None
+        found = described(title, variables, self.problem, K, noise, self.grid)
+        return self.labelled(found.assign_attrs(attrs))
+
+    @property
+    def grid(self) -> Mapping[str, Array]:
+        return {}
+
+    def labelled(self, dataset: Dataset) -> Dataset:
+        """The dataset with the study's names for the system, its states and its actions."""
+        source = self.gain_source if "K" in dataset else None
+        seed = "not used" if self.seed is None else storable_seed(self.seed)
+        dataset = dataset.assign_coords(axis_labels(self.problem, self.plant.names))
+        return dataset.assign_attrs(
+            self.plant.attrs | setting_attrs(self.problem, source), seed=seed
+        )
+
+
+def declared() -> dict[str, type[Result]]:
+    """Each module of this package declares one, by a class with a `run` of its own."""
+    names = [found.name for found in iter_modules(experiments.__path__) if found.name[0] != "_"]
+    return {
+        name: value
+        for name in names
+        for value in vars(import_module(f"{experiments.__name__}.{name}")).values()
+        if isinstance(value, type) and issubclass(value, Result) and value.name() == name
+    }
+
+
+@contextmanager
+def blame(where: str) -> Iterator[None]:
+    """Says where an error from the library comes from."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from None

@@ -1,0 +1,87 @@
+"""Experiments that set several exploration schemes side by side."""
+
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from pinklqr.core.noise import Noise, ParameterNoise
+from pinklqr.experiments._base import OnSystem, blame
+from pinklqr.experiments._sweeps import MOST_PANELS
+from pinklqr.settings.noise import NoiseKeys, NoiseSettings, noise_keys
+from pinklqr.settings.values import Label
+from pinklqr.sizes import Size, gain_seconds, working_mb
+
+COLORS = {f"β = {beta}": noise_keys(beta=float(beta)) for beta in (0, 1, 2)}
+ADDITIVE = {
+    "white": noise_keys("white"),
+    "pink": COLORS["β = 1"],
+    "red": COLORS["β = 2"],
+    "Ornstein–Uhlenbeck": noise_keys("ou"),
+}
+EACH_STEP = {"parameter, every step": noise_keys("parameter", resample_every=1)}
+
+
+class Compared(OnSystem):
+    """Each scheme is laid over the section's noise."""
+
+    schemes: dict[Label, NoiseSettings] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=MOST_PANELS,
+        description="The noises to compare, by name.",
+    )
+
+    def default_schemes(self) -> dict[str, NoiseKeys]:
+        """The study's own noise if it is not colored, and three colors."""
+        assert self.noise
+        kind = self.noise.given()["kind"]
+        return ({} if kind == "colored" else {kind: self.noise}) | COLORS
+
+    def with_defaults(self) -> Self:
+        base, schemes = self.noise or noise_keys(), self.schemes or self.default_schemes()
+        return self.but(schemes={name: own.over(base) for name, own in schemes.items()}, noise=None)
+
+    @cached_property
+    def named_models(self) -> dict[str, Noise]:
+        return {name: keys.build() for name, keys in (self.schemes or {}).items()}
+
+    def models(self) -> list[Noise]:
+        return list(self.named_models.values())
+
+    def check(self) -> None:
+        super().check()
+        for name, noise in self.named_models.items():
+            with blame(f"schemes.{name}"):
+                self.check_scheme(noise)
+
+    def check_scheme(self, noise: Noise) -> None:
+        pass
+
+    def size(self) -> Size:
+        seconds = 2 * sum(gain_seconds(self.problem, noise) for noise in self.models())
+        return Size(seconds, working_mb(self.problem, self.models()))
+
+
+class Scaled(Compared):
+    """Schemes that are scaled to be like for like, so that none inherits a σ."""
+
+    ignores: ClassVar[tuple[str, ...]] = ("noise",)
+    usual_schemes: ClassVar[dict[str, NoiseKeys]] = ADDITIVE | EACH_STEP
+
+    def default_schemes(self) -> dict[str, NoiseKeys]:
+        """Parameter noise needs a start other than zero to act on."""
+        start = [part for part in (self.s0_mean, self.s0_cov) if part is not None]
+        moving = not start or any(map(np.any, start))
+        return {
+            k: v
+            for k, v in self.usual_schemes.items()
+            if moving or v.given()["kind"] != "parameter"
+        }
+
+    def check_scheme(self, noise: Noise) -> None:
+        if isinstance(noise, ParameterNoise) and not self.problem.s0_moment.any():
+            raise ValueError("parameter noise does nothing from a start at zero. Leave it out.")
+        if not noise.scale.any():
+            raise ValueError("sigma must be above zero, since it is scaled.")

@@ -1,0 +1,85 @@
+"""Building a system: discretising it, drawing it at random, or putting it under PD control."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pinklqr.core.plants import pd_problem, random_plant
+from pinklqr.core.problem import Problem, as_plant, discretise
+from pinklqr.datasets import Dataset, default_names, variable
+from pinklqr.evidence.findings import Finding, agrees
+from pinklqr.evidence.result import Evidence
+from pinklqr.experiments._base import Result
+from pinklqr.experiments._plant import Plant
+from pinklqr.settings.system import PlantKeys, System
+
+
+class Build(Result, PlantKeys):
+    system: str
+
+    @classmethod
+    def of(cls, name: str, system: System, seed: int) -> "Build":
+        keys = {key: getattr(system, key) for key in PlantKeys.model_fields}
+        if system.random and system.random.seed is None:
+            keys["random"] = system.random.model_copy(update={"seed": seed})
+        return cls.model_construct(system=name, **keys)
+
+    def outline(self) -> Plant:
+        """A plant of zeros with the right shapes, from which work is sized without building it."""
+        if self.random:
+            n, m = self.random.states, self.random.actions
+        elif self.continuous:
+            n, m = as_plant(self.continuous.A, self.continuous.B, "AB")[1].shape
+        else:
+            n, m = as_plant(*self._discrete)[1].shape
+        return self._around(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
+
+    def plant(self) -> Plant:
+        if self.random:
+            G, H = random_plant(**dict(self.random))
+        else:
+            G, H = discretise(**dict(self.continuous)) if self.continuous else self._discrete
+        return self._around(Problem(G, H, self.Q, self.R, 1))
+
+    @property
+    def _discrete(self) -> tuple[Any, Any]:
+        return self.G, self.H
+
+    def _around(self, bare: Problem) -> Plant:
+        problem = bare.but(outputs=self.outputs, mask=self.mask)
+        problem = pd_problem(problem, **dict(self.pd)) if self.pd else problem
+        names = default_names(problem)
+        for axis, size in (("state", bare.states), ("action", bare.actions)):
+            given = getattr(self, f"{axis}_names") or names[axis][:size]
+            if len(given) != size or len(set(given)) != size:
+                raise ValueError(f"{axis}_names must be {size} different names; found {given}.")
+            names[axis] = list(given)
+        if problem.memory:
+            suffixes = [""] if problem.memory == 1 else [f" {i + 1}" for i in range(problem.memory)]
+            names["state"] += [f"previous PD position{suffix}" for suffix in suffixes]
+            names["output"] = [f"{term}{suffix}" for term in ("Kp", "Kd") for suffix in suffixes]
+        origin = {"random_plant": json.dumps(dict(self.random))} if self.random else {}
+        return Plant(problem, names, {"system": self.system} | origin)
+
+    def run(self) -> Dataset:
+        dataset = self.plant().dataset()
+        if self.continuous:
+            A, B = as_plant(self.continuous.A, self.continuous.B)
+            dataset["rates"] = variable("row column", np.hstack([A, B]), "[A B] in continuous time")
+            dataset.attrs["dt"] = self.continuous.dt
+        return dataset
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        if "rates" not in found.dataset:
+            return
+        n, size = found["rates"].shape
+        # exp(M) − I, from a tiny step that is doubled: (I + E)² = I + 2E + E².
+        change = np.pad(found["rates"], ((0, size - n), (0, 0))) * found.attrs["dt"] / 2**80
+        for _ in range(80):
+            change = 2 * change + change @ change
+        held = (np.eye(size) + change)[:n]
+        stored = np.hstack([found["G"][:n, :n], found["H"][:n]])
+        yield agrees("G and H against many tiny steps", stored, held, np.abs(held).max())

@@ -1,0 +1,1 @@
+"""The typed values that studies are made of: numbers, matrices, noises and systems."""

@@ -1,0 +1,221 @@
+# What the paper leaves open. A study switches these on by name.
+
+
+rule comparison:
+    """Exploration schemes at equal power: their cost, and how far each moves K*."""
+    input:
+        problem="results/{system}/problem.nc",
+        code=study.code("experiments.comparison"),
+    output:
+        "results/{system}/comparison.nc",
+    log:
+        ".pinklqr/logs/{system}/comparison.log",
+    localrule: study.is_small("comparison")
+    resources:
+        **study.resources("comparison"),
+    params:
+        function="pinklqr.experiments.comparison.Comparison.run",
+        settings=study.settings("comparison"),
+    shell:
+        study.command
+
+
+rule scheme_comparison:
+    """Sample paths, cost and shifts of each scheme."""
+    input:
+        results=study.results("comparison"),
+        code=study.code("figures.scheme_comparison"),
+    output:
+        report(
+            "figures/scheme_comparison.png",
+            caption="../report/scheme_comparison.rst",
+            category="Figures",
+            labels={"figure": "scheme_comparison"},
+        ),
+        "figures/scheme_comparison.pdf",
+    log:
+        ".pinklqr/logs/scheme_comparison.log",
+    localrule: study.is_small("scheme_comparison")
+    resources:
+        **study.resources("scheme_comparison"),
+    params:
+        function="pinklqr.figures.scheme_comparison.draw",
+        settings=study.settings("scheme_comparison"),
+    shell:
+        study.command
+
+
+rule long_run:
+    """K* as the horizon grows, and the gain with the least cost per step."""
+    input:
+        problem="results/{system}/problem.nc",
+        code=study.code("experiments.long_run"),
+    output:
+        "results/{system}/long_run.nc",
+    log:
+        ".pinklqr/logs/{system}/long_run.log",
+    localrule: study.is_small("long_run")
+    resources:
+        **study.resources("long_run"),
+    params:
+        function="pinklqr.experiments.long_run.LongRun.run",
+        settings=study.settings("long_run"),
+    shell:
+        study.command
+
+
+rule long_run_gain:
+    """K* over the horizon, with its limit."""
+    input:
+        results=study.results("long_run"),
+        code=study.code("figures.long_run_gain"),
+    output:
+        report(
+            "figures/long_run_gain.png",
+            caption="../report/long_run_gain.rst",
+            category="Figures",
+            labels={"figure": "long_run_gain"},
+        ),
+        "figures/long_run_gain.pdf",
+    log:
+        ".pinklqr/logs/long_run_gain.log",
+    localrule: study.is_small("long_run_gain")
+    resources:
+        **study.resources("long_run_gain"),
+    params:
+        function="pinklqr.figures.long_run_gain.draw",
+        settings=study.settings("long_run_gain"),
+    shell:
+        study.command
+
+
+rule spread:
+    """The distribution of one episode's cost, with its exact mean and standard deviation."""
+    input:
+        problem="results/{system}/problem.nc",
+        code=study.code("experiments.spread"),
+    output:
+        "results/{system}/spread.nc",
+    log:
+        ".pinklqr/logs/{system}/spread.log",
+    localrule: study.is_small("spread")
+    resources:
+        **study.resources("spread"),
+    params:
+        function="pinklqr.experiments.spread.Spread.run",
+        settings=study.settings("spread"),
+    shell:
+        study.command
+
+
+rule cost_spread:
+    """Histograms of the cost, and the episodes needed to tell schemes apart."""
+    input:
+        results=study.results("spread"),
+        code=study.code("figures.cost_spread"),
+    output:
+        report(
+            "figures/cost_spread.png",
+            caption="../report/cost_spread.rst",
+            category="Figures",
+            labels={"figure": "cost_spread"},
+        ),
+        "figures/cost_spread.pdf",
+    log:
+        ".pinklqr/logs/cost_spread.log",
+    localrule: study.is_small("cost_spread")
+    resources:
+        **study.resources("cost_spread"),
+    params:
+        function="pinklqr.figures.cost_spread.draw",
+        settings=study.settings("cost_spread"),
+    shell:
+        study.command
+
+
+rule coverage:
+    """How much of the state space each scheme covers for an extra cost."""
+    input:
+        problem="results/{system}/problem.nc",
+        code=study.code("experiments.coverage"),
+    output:
+        "results/{system}/coverage.nc",
+    log:
+        ".pinklqr/logs/{system}/coverage.log",
+    localrule: study.is_small("coverage")
+    resources:
+        **study.resources("coverage"),
+    params:
+        function="pinklqr.experiments.coverage.Coverage.run",
+        settings=study.settings("coverage"),
+    shell:
+        study.command
+
+
+rule coverage_per_cost:
+    """Coverage against extra cost."""
+    input:
+        results=study.results("coverage"),
+        code=study.code("figures.coverage_per_cost"),
+    output:
+        report(
+            "figures/coverage_per_cost.png",
+            caption="../report/coverage_per_cost.rst",
+            category="Figures",
+            labels={"figure": "coverage_per_cost"},
+        ),
+        "figures/coverage_per_cost.pdf",
+    log:
+        ".pinklqr/logs/coverage_per_cost.log",
+    localrule: study.is_small("coverage_per_cost")
+    resources:
+        **study.resources("coverage_per_cost"),
+    params:
+        function="pinklqr.figures.coverage_per_cost.draw",
+        settings=study.settings("coverage_per_cost"),
+    shell:
+        study.command
+
+
+rule recommendation:
+    """The β and σ that cover most within a budget."""
+    input:
+        problem="results/{system}/problem.nc",
+        code=study.code("experiments.recommendation"),
+    output:
+        "results/{system}/recommendation.nc",
+    log:
+        ".pinklqr/logs/{system}/recommendation.log",
+    localrule: study.is_small("recommendation")
+    resources:
+        **study.resources("recommendation"),
+    params:
+        function="pinklqr.experiments.recommendation.Recommend.run",
+        settings=study.settings("recommendation"),
+    shell:
+        study.command
+
+
+rule recommended_noise:
+    """Coverage against β, with the best one and its rivals."""
+    input:
+        results=study.results("recommendation"),
+        code=study.code("figures.recommended_noise"),
+    output:
+        report(
+            "figures/recommended_noise.png",
+            caption="../report/recommended_noise.rst",
+            category="Figures",
+            labels={"figure": "recommended_noise"},
+        ),
+        "figures/recommended_noise.pdf",
+    log:
+        ".pinklqr/logs/recommended_noise.log",
+    localrule: study.is_small("recommended_noise")
+    resources:
+        **study.resources("recommended_noise"),
+    params:
+        function="pinklqr.figures.recommended_noise.draw",
+        settings=study.settings("recommended_noise"),
+    shell:
+        study.command
