@@ -1,9 +1,12 @@
 # Runs a study: config/config.yaml (the paper), the one given with --configfile, or a module's config.
 #
-#   problem ──> one result per experiment and system ──> figures
-#                                                   └──> audit ──> audit_gate
+#   problem ──> a result per experiment and system ──┬──> figures
+#   spectra ─────────────────────────────────────────┼──> audit ──> audit_gate
+#                                                    └──> claims
 #
 # Each rule calls its `function` with its `settings` and input files, and stores what that returns.
+# The settings are the study's section of the rule's name, over the system's and the top level's,
+# with matrix files read in. `snakemake -n -p` prints them.
 from pinklqr.pipeline.internals import load_study
 
 # No `configfile:` directive: Snakemake would merge the paper's systems into a user's study.
@@ -17,14 +20,14 @@ wildcard_constraints:
     system=study.system_names,
 
 
-include: "workflow/rules/paper.smk"
-include: "workflow/rules/beyond.smk"
-include: "workflow/rules/audit.smk"
-
-
+# The first rule, and so the default, without taking that place from a parent workflow's own.
 rule all:
     """Everything that the study asks for."""
-    default_target: True
     input:
         study.targets(),
     localrule: True
+
+
+include: "workflow/rules/paper.smk"
+include: "workflow/rules/beyond.smk"
+include: "workflow/rules/audit.smk"

@@ -2,18 +2,23 @@
 
 import sys
 
-from benchmarks import library, workflow
+from benchmarks import library, robots, workflow
 
 ROWS = [
     library.gains_against_scipy,
     library.cost_grid,
     library.long_horizon,
-    library.large_gain,
+    robots.gain_grid,
+    robots.spread,
+    robots.schedule,
+    robots.recommendation,
+    robots.parameter_gain,
     library.episodes,
     workflow.monte_carlo_memory,
     workflow.paper,
     library.start_up,
     library.gains_against_jax,  # last, since its threads stay behind
+    robots.robots_against_jax,
 ]
 
 by_name = {measure.__name__: measure for measure in ROWS}

@@ -1,4 +1,4 @@
-"""The library's rows. Each checks that both sides give the same answer."""
+"""The library's rows at the paper's size. Each checks that both sides give the same answer."""
 
 import subprocess
 import sys
@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 import pinklqr as pl
 from benchmarks import baselines
 from benchmarks.measure import peak_bytes, row, seconds, timed
-from pinklqr.core.starts import starting_gains
 
 PLANT = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], 1, 1)
 START = pl.Problem(PLANT.G, PLANT.H, 1, 1, s0_mean=[0.5, 0.5])
@@ -80,19 +79,6 @@ def long_horizon():
     small, large = peak_bytes(cost(10**5)), peak_bytes(cost(10**6))
     detail = f"{large / 1e6:.0f} MB / {small / 1e6:.0f} MB"
     row("T from 10⁵ to 10⁶: memory", large / small, detail, at_most=11)
-
-
-def large_gain():
-    problem = pl.Problem(*pl.random_plant(50, 10, seed=0), 1, 1, horizon=1000)
-    lqr = pl.lqr_gain(problem)
-    one, _ = timed(lambda: pl.expected_cost(problem, lqr, PINK))
-    whole, best = timed(lambda: pl.optimal_gain(problem, PINK), 1)
-    assert best.converged
-    r = baselines.autocovariance(1, problem.steps)
-    assert_allclose(best.cost, baselines.recursion_cost(problem, best.gain, r), rtol=1e-9)
-    starts = len(starting_gains(problem))
-    detail = f"{seconds(whole, one)}, {starts} starts"
-    row("50×10 gain, T = 1,000: single costs per start", whole / starts / one, detail, at_most=500)
 
 
 def episodes():

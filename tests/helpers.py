@@ -35,8 +35,11 @@ def cart(**settings):
     return pl.Problem(**CART | {"s0_mean": [0.5, 0.5]} | settings)
 
 
-def random_problem(seed, states=None, actions=None, **settings):
-    """Full Q, R and start covariance, and a gain that is not LQR and may be unstable."""
+def random_problem(seed, states=None, actions=None, full=False, **settings):
+    """Dense matrices, and a gain that is not LQR and may be unstable.
+
+    A `full` one also has a cross term, a final cost and process noise.
+    """
     rng = np.random.default_rng(seed)
     n, m = states or rng.integers(1, 8), actions or rng.integers(1, 6)
     q, r, s = (rng.standard_normal((size, size)) for size in (n, m, n))
@@ -47,11 +50,26 @@ def random_problem(seed, states=None, actions=None, **settings):
         "action_scale": rng.uniform(0.5, 2, m),
         "discount": rng.choice([1, 0.95]),
     }
+    if full:
+        coupling, f, w = (
+            np.random.default_rng([seed, i]).standard_normal((n, n)) for i in range(3)
+        )
+        coupling = np.resize(coupling, (n, m))
+        defaults |= {"N": 0.8 * q @ coupling @ r.T / np.linalg.norm(coupling, 2)}
+        defaults |= {"Q_final": f @ f.T, "process_cov": 0.1 * w @ w.T}
     plant = pl.random_plant(n, m, seed)
     problem = pl.Problem(*plant, q @ q.T, r @ r.T + 0.1 * np.eye(m), **defaults | settings)
     if problem.is_structured:
         return problem, 0.1 * rng.standard_normal(problem.mask.shape) * problem.mask
     return problem, 0.7 * pl.lqr_gain(problem) + 0.05 * rng.standard_normal((m, n))
+
+
+class Turning(pl.ColoredNoise):
+    """Noise with a mixing matrix per step."""
+
+    def mixing(self, problem):
+        t, m = np.arange(problem.steps)[:, None, None], problem.actions
+        return np.cos(0.3 * t + np.arange(m * m).reshape(m, m))
 
 
 def standard_errors(exact, samples):

@@ -43,28 +43,47 @@ def ou_covariance(theta, dt, steps):
     return np.array(rows) @ np.transpose(rows)
 
 
-def episode_maps(problem, K):
-    """s[t] and a[t] as linear maps of ξ = (s0, the noise on action 1, on action 2, …)."""
+def episode_maps(problem, K, mixing=None, last=False):
+    """s[t] and a[t] as linear maps of ξ = (s0, channel 1 of the noise, channel 2, …, w[0], …).
+
+    w is there only if the problem has process noise. With `last`, s[T+1] follows, with no action.
+    """
     n, m, steps = problem.states, problem.actions, problem.steps
-    identity = np.eye(n + m * steps)
+    first_w = n + m * steps
+    identity = np.eye(first_w + n * steps * problem.process_cov.any())
     state = identity[:n]
     for t in range(steps):
-        action = identity[n + t :: steps] - np.atleast_2d(K) @ problem.outputs @ state
+        noise = identity[n + t : first_w : steps]
+        noise = noise if mixing is None else mixing[t] @ noise
+        action = noise - np.atleast_2d(K) @ problem.outputs @ state
         yield state, action
         state = problem.G @ state + problem.H @ action
+        if problem.process_cov.any():
+            state = state + identity[first_w + n * t :][:n]
+    if last:
+        yield state, None
 
 
-def dense_cost(problem, K, covariances):
+def sources(problem, covariances):
+    """The covariance of ξ."""
+    w = [problem.process_cov] * problem.steps if problem.process_cov.any() else []
+    return block_diag(problem.s0_cov, *covariances, *w)
+
+
+def dense_cost(problem, K, covariances, mixing=None):
     """The mean per step and the variance of J, with the episode as one quadratic form."""
+    *steps, (end, _) = episode_maps(problem, K, mixing, last=True)
+    Q, N, R = problem.Q, problem.N, problem.R
     forms = [
-        problem.discount**t * (s.T @ problem.Q @ s + a.T @ problem.R @ a)
-        for t, (s, a) in enumerate(episode_maps(problem, K))
+        problem.discount**t * (s.T @ Q @ s + s.T @ N @ a + a.T @ N.T @ s + a.T @ R @ a)
+        for t, (s, a) in enumerate(steps)
     ]
-    Sigma = block_diag(problem.s0_cov, *covariances)
+    forms[-1] += problem.discount**problem.steps * end.T @ problem.Q_final @ end
+    Sigma = sources(problem, covariances)
     mu = np.pad(problem.s0_mean, (0, len(Sigma) - problem.states))
-    N = sum(forms)
-    per_step = np.array([np.trace(form @ Sigma) + mu @ form @ mu for form in forms])
-    return per_step, 2 * np.trace(N @ Sigma @ N @ Sigma) + 4 * mu @ N @ Sigma @ N @ mu
+    A = sum(forms)
+    per_step = np.array([np.vdot(form, Sigma) + mu @ form @ mu for form in forms])
+    return per_step, 2 * np.trace(A @ Sigma @ A @ Sigma) + 4 * mu @ A @ Sigma @ A @ mu
 
 
 def papers_cost(problem, K, covariances, cross_factor=-2):
@@ -90,16 +109,21 @@ def parameter_moments(problem, K, std, hold):
     draws = -(-problem.steps // hold)
     nodes, weights = np.polynomial.hermite_e.hermegauss(2 * hold + 1)
     free = np.nonzero(std)
+    joint = np.block([[problem.Q, problem.N], [problem.N.T, problem.R]])
     first = second = 0.0
     for picks in itertools.product(range(len(nodes)), repeat=draws * len(free[0])):
         delta = np.zeros((draws, *std.shape))
         delta[:, *free] = nodes[list(picks)].reshape(draws, -1) * std[free]
-        Phi, P = np.eye(problem.states), 0
-        for t in range(problem.steps):
-            gain = (K + delta[t // hold]) @ problem.outputs
-            P = P + problem.discount**t * Phi.T @ (problem.Q + gain.T @ problem.R @ gain) @ Phi
-            Phi = (problem.G - problem.H @ gain) @ Phi
-        PS, mu = P @ problem.s0_cov, problem.s0_mean
+        gains = [(K + delta[t // hold]) @ problem.outputs for t in range(problem.steps)]
+        # s[t] as a linear map of (s0, w[0], w[1], …).
+        s, A = np.eye(problem.states, problem.states * (problem.steps + 1)), 0
+        for t, gain in enumerate(gains):
+            both = np.vstack([s, -gain @ s])
+            A = A + problem.discount**t * both.T @ joint @ both
+            s = (problem.G - problem.H @ gain) @ s + np.eye(*s.shape, (t + 1) * problem.states)
+        A = A + problem.discount**problem.steps * s.T @ problem.Q_final @ s
+        P, PS = A, A @ block_diag(problem.s0_cov, *[problem.process_cov] * problem.steps)
+        mu = np.pad(problem.s0_mean, (0, len(A) - problem.states))
         mean = np.trace(PS) + mu @ P @ mu
         weight = np.prod(weights[list(picks)] / weights.sum())
         first += weight * mean

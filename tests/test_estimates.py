@@ -6,13 +6,17 @@ from helpers import LQR, cart
 from scipy.linalg import block_diag
 
 import pinklqr as pl
-from pinklqr.core.estimate import sample_is_trustworthy
+from pinklqr.exact.families import evaluator
+from pinklqr.sampling.estimate import Sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinklqr.EstimateWarning")
 
 
 def copies(problem, K, count):
-    blocks = {k: block_diag(*[getattr(problem, k)] * count) for k in (*"GHQR", "s0_cov", "mask")}
+    blocks = {
+        k: block_diag(*[getattr(problem, k)] * count)
+        for k in (*"GHQRN", "Q_final", "process_cov", "s0_cov", "mask")
+    }
     mean = np.tile(problem.s0_mean, count)
     large = pl.Problem(**blocks, s0_mean=mean, horizon=problem.horizon, discount=problem.discount)
     return large, block_diag(*[K] * count)
@@ -52,7 +56,7 @@ def test_growth_that_compounds_over_draws_is_not_missed():
     with pytest.raises(ValueError, match="cannot be trusted"):
         pl.expected_cost(problem, K, noise)
     costs = pl.simulate(problem, K, noise, 20_000, keep=0).costs
-    assert not sample_is_trustworthy(problem, K, noise, costs)
+    assert not evaluator(problem, noise).trusts(K, Sample.of(costs))
 
 
 def test_everything_built_on_an_estimate_refuses_with_it():

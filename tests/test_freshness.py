@@ -113,7 +113,7 @@ def test_a_stale_file_put_back_is_noticed_though_snakemake_remembers_otherwise(o
     [
         ("figures/fig6_cost_split.py", "the whole cost", "all of it", FIG6),
         ("experiments/cost_split.py", "Cost per step", "Cost of a step", {SPLIT} | FIG6),
-        ("core/cost.py", '"cross": -2', '"cross": +1', EVERYTHING),
+        ("model/loop.py", '"cross": 2', '"cross": -1', EVERYTHING),
         ("__init__.py", '__version__ = "', '__version__ = "9', EVERYTHING),
     ],
     ids=["plot", "experiment", "mathematics", "upgrade"],
@@ -297,3 +297,9 @@ def test_a_lock_that_cannot_be_taken_says_why(tmp_path, monkeypatch):
     mount = SimpleNamespace(mountpoint=str(tmp_path.resolve()), opts="rw,localflock")
     monkeypatch.setattr("psutil.disk_partitions", lambda all: [mount])
     assert "only runs on this node" in folder.lock_caveat(tmp_path)
+
+
+def test_an_altered_input_is_not_built_upon(copied):
+    with netCDF4.Dataset(copied / "results/cart/problem.nc", "r+") as stored:
+        stored["R"][0, 0] = 5
+    assert "problem.nc fail their checksum" in run(copied, check=False).stderr

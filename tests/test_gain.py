@@ -2,15 +2,25 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import CART, LQR, cart, random_problem
+from helpers import CART, LQR, Turning, cart, random_problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import pinklqr as pl
-from pinklqr.core import additive, gain, multiplicative, steady_state
-from pinklqr.core.loop import Loop
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.response import settled
+from pinklqr.model.loop import ClosedLoop
+from pinklqr.noise.cells import single
+from pinklqr.optimise import gain
 
 PINK = pl.ColoredNoise()
+
+
+def objective(problem, K, noise):
+    """The cost and its gradient, as the optimiser gets them."""
+    (batch,) = evaluator(problem, noise).objectives(single(noise))
+    found = batch.at(np.zeros(1, int), np.ones(1), False)(K[None], np.zeros(1, int))
+    return found.cost[0] + batch.fixed_cost[0], found.gradient[0]
 
 
 def finite_differences(cost, K):
@@ -51,28 +61,36 @@ def test_an_unstable_optimum_is_found_and_marked():
         pl.ColoredNoise(length=9, run_on=True),
         pl.OUNoise(theta=3),
         pl.ColoredNoise(schedule=[1, 0.2]),
+        pl.WhiteNoise(),
+        Turning(length=9, run_on=True),
     ],
 )
 def test_additive_gradients_agree_with_finite_differences(seed, noise):
-    problem, K = random_problem(seed)
-    found = additive.evaluate(Loop(problem, K[None]), noise.covariance_over(problem)).gradient[0]
+    problem, K = random_problem(seed, full=seed % 2, **({"horizon": 700} if seed > 1 else {}))
+    cost, found = objective(problem, K, noise)
+    assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
     expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
     assert_allclose(found, expected, atol=1e-6 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("full", [False, True])
 @pytest.mark.parametrize("hold", [1, 3, None])
-def test_multiplicative_gradients_agree_with_finite_differences(hold):
-    problem, K = random_problem(5, 2, 2, horizon=7, discount=0.9)
+def test_multiplicative_gradients_agree_with_finite_differences(hold, full):
+    problem, K = random_problem(5, 2, 2, full, horizon=13, discount=0.9)
     noise = pl.ParameterNoise([[0.1, 0], [0.3, 0.2]], hold)
     expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
-    assert_allclose(multiplicative.evaluate(problem, K, noise).gradient[0], expected, rtol=1e-6)
+    cost, found = objective(problem, K, noise)
+    assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
+    assert_allclose(found, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("noise", [pl.WhiteNoise(), pl.ColoredNoise(length=9), pl.OUNoise(1, 9)])
 def test_long_run_gradients_agree_with_finite_differences(noise):
-    problem, _ = random_problem(5, 3, 2, discount=1)
+    problem, _ = random_problem(5, 3, 2, full=True, discount=1)
     K = 0.9 * pl.lqr_gain(problem)
-    found = steady_state._evaluate(problem, K, noise.steady_state(problem, 10**4)).gradient[0]
+    found = settled(
+        ClosedLoop.of(problem, K), problem.process_cov, noise.steady_state(problem, 10**4)
+    ).gradient[0]
     assert_allclose(
         found, finite_differences(lambda K: pl.average_cost(problem, K, noise), K), 1e-5
     )
@@ -122,7 +140,8 @@ def test_the_optimum_does_not_depend_on_units(seed):
 
 
 @pytest.mark.parametrize(
-    ("states", "actions", "horizon"), [(1, 1, 30), (2, 1, 30), (3, 2, 90), (6, 2, 20), (5, 5, 12)]
+    ("states", "actions", "horizon"),
+    [(1, 1, 30), (2, 1, 30), (3, 2, 90), (6, 2, 20), (5, 5, 12), (2, 1, 600), (7, 5, 300)],
 )
 @pytest.mark.parametrize("noise", [PINK, pl.ColoredNoise(length=8, schedule=[1, 0.5])])
 def test_a_cell_has_the_same_bits_in_any_grid(states, actions, horizon, noise):
@@ -135,8 +154,9 @@ def test_a_cell_has_the_same_bits_in_any_grid(states, actions, horizon, noise):
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr("pinklqr.core.minimize.ITERATIONS", 2)
-    assert not pl.optimal_gain(cart(), pl.ColoredNoise(2)).converged
+    monkeypatch.setattr("pinklqr.optimise.minimize.ITERATIONS", 2)
+    found = pl.optimal_gain(cart(), pl.ColoredNoise(2))
+    assert (found.converged, found.status) == (False, "iteration limit")
 
 
 def test_pd_control_is_the_finite_difference_law():

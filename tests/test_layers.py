@@ -8,9 +8,20 @@ from helpers import ROOT, python
 
 PACKAGE = ROOT / "src/pinklqr"
 # A layer may import those before it. Figures compute no results, and so import none.
-LAYERS = ["core", "settings", "sizes", "datasets", "evidence", "experiments", "audit", "study"]
+MATHEMATICS = ["_numerics", "model", "noise", "sampling", "exact", "optimise"]
+LAYERS = [
+    *MATHEMATICS,
+    "settings",
+    "sizes",
+    "datasets",
+    "evidence",
+    "experiments",
+    "audit",
+    "study",
+]
 ALLOWED = {layer: set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)} | {"figures": {"figures"}}
-FORBIDDEN = {"core": {"xarray", "matplotlib", "pathlib"}, "experiments": {"matplotlib", "pathlib"}}
+FORBIDDEN = dict.fromkeys(MATHEMATICS, frozenset({"xarray", "matplotlib", "pathlib", "pydantic"}))
+FORBIDDEN["experiments"] = {"matplotlib", "pathlib"}
 
 
 @pytest.mark.parametrize("layer", ALLOWED)

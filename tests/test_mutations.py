@@ -10,6 +10,7 @@ pytestmark = pytest.mark.mutation
 
 SWEEP = {"sweep": {"beta": [0, 2], "sigma": [0, 1]}}
 HELD = {"kind": "parameter", "sigma": 0.3, "resample_every": 4}
+FULL_MODEL = {"N": [0.2, 0.1], "Q_final": 3, "process_cov": 0.05}
 STUDIES = {
     "spectra": {"spectra": True},
     "trajectories": {"trajectories": True},
@@ -25,18 +26,19 @@ STUDIES = {
     "spread": {"spread": {"episodes": 10_000, "schemes": {"pink": {}, "red": {"beta": 2}}}},
     "coverage": {"coverage": {"schemes": {"pink": {}}}},
     "recommendation": {"recommendation": True},
+    "full model": {"systems": {"cart": CART | FULL_MODEL}, "cost_split": True},
 }
 # The mistake: the study that shows it, the file, the right code, and the wrong code.
 MUTATIONS = {
     "doubled variance, in the spectra": (
         "spectra",
-        "core/noise/colored.py",
+        "noise/colored.py",
         "power * (length /",
         "2 * power * (length /",
     ),
     "doubled variance, in the cost": (
         "cost_grid",
-        "core/noise/colored.py",
+        "noise/colored.py",
         "power * (length /",
         "2 * power * (length /",
     ),
@@ -54,92 +56,110 @@ MUTATIONS = {
     ),
     "the optimiser's objective scales the noise": (
         "gain_grid",
-        "core/gain.py",
-        "unit.scaled(factor[:, None])",
-        "unit.scaled(1.01 * factor[:, None])",
+        "exact/additive.py",
+        "scaled(factors[:, None])",
+        "scaled(1.01 * factors[:, None])",
     ),
     "the paper's factor on the cross term": (
         "cost_split",
-        "core/cost.py",
-        '"cross": -2',
-        '"cross": +1',
+        "model/loop.py",
+        '"cross": 2',
+        '"cross": -1',
     ),
     "an LQR gain for the wrong R": (
         "cost_split",
-        "core/lqr.py",
-        "problem.R / size",
-        "1.1 * problem.R / size",
+        "model/lqr.py",
+        "(R + R.T) / 2 / size",
+        "(R + R.T) / 1.8 / size",
     ),
     "action_scale left out": (
         "cost_grid",
-        "core/noise/base.py",
+        "noise/base.py",
         "return problem.action_scale * as",
         "return as",
     ),
     "too few quadrature nodes": (
         "parameter grid",
-        "core/multiplicative.py",
-        "noise, steps + 1, (steps",
-        "noise, steps - 2, (steps",
+        "exact/quadrature.py",
+        "self.nodes(steps + 1,",
+        "self.nodes(max(1, steps - 2),",
     ),
     "OU noise decays twice as fast": (
         "ou",
-        "core/noise/ornstein_uhlenbeck.py",
+        "noise/ornstein_uhlenbeck.py",
         "1 - self.theta * self.dt",
         "1 - 2 * self.theta * self.dt",
     ),
     "a buffer that does not run on": (
         "buffer",
-        "core/noise/colored.py",
+        "noise/colored.py",
         "if self.run_on else length",
         "if False else length",
     ),
     "a mean path under the open loop": (
         "trajectories",
-        "core/cost.py",
-        "C = Loop(basis.problem, basis.gain[None]).C",
-        "C = Loop(basis.problem, 0 * basis.gain[None]).C",
+        "exact/additive.py",
+        "return loop.mean_path()",
+        "return loop.perturbed(-loop.K[0]).mean_path()",
     ),
     "noise simulated one step late": (
         "trajectories",
-        "core/noise/base.py",
+        "noise/base.py",
         "draws[:, t].T",
         "draws[:, t - 1].T",
     ),
     "a simulation without the start's spread": (
         "monte_carlo",
-        "core/simulation.py",
+        "sampling/environment.py",
         "if problem.s0_cov.any():",
         "if False:",
     ),
     "power over one step too few": (
         "comparison",
-        "core/exploration.py",
-        "problem.steps * problem.actions",
-        "problem.horizon * problem.actions",
+        "exact/additive.py",
+        "problem.steps / problem.actions",
+        "problem.horizon / problem.actions",
     ),
     "a long run that ignores the buffer's end": (
         "long_run",
-        "core/noise/colored.py",
+        "noise/colored.py",
         "1 - np.arange(lags) / self.length",
         "np.ones(lags)",
     ),
     "half the noise's own variance": (
         "spread",
-        "core/spread.py",
-        "variance += (2 if i == j",
-        "variance += (1 if i == j",
+        "exact/additive_spread.py",
+        "(diagonal, 2) if i == j",
+        "(diagonal, 1) if i == j",
     ),
-    "a one-sided test": ("spread", "core/spread.py", "1 - 1e-12)) / 2)", "1 - 1e-12)) / 2.05)"),
+    "a one-sided test": ("spread", "exact/spread.py", "1 - 1e-12)) / 2)", "1 - 1e-12)) / 2.05)"),
     "coverage of the correlation alone": (
         "coverage",
-        "core/exploration.py",
+        "exact/exploration.py",
         "+ 2 * np.log(spread)",
         "+ np.log(spread)",
     ),
+    "N with the wrong sign": (
+        "full model",
+        "model/loop.py",
+        "self.problem.N - matmul",
+        "-self.problem.N - matmul",
+    ),
+    "the final cost one step early": (
+        "full model",
+        "model/loop.py",
+        "[0], M[0, -1])",
+        "[0], M[0, -2])",
+    ),
+    "half the process noise": (
+        "full model",
+        "model/loop.py",
+        "share * self.problem",
+        "share / 2 * self.problem",
+    ),
     "a budget spent in part": (
         "recommendation",
-        "core/recommend.py",
+        "optimise/recommend.py",
         "return amount * noise_free if",
         "return 0.99 * amount * noise_free if",
     ),
@@ -149,7 +169,7 @@ RUN = "import sys, pathlib, helpers; helpers.run_jobs(sys.argv[1], pathlib.Path(
 
 def run(tmp_path, sections, source):
     cart = CART | {"s0_mean": [0.5, 0.5], "s0_cov": 0.1, "action_scale": 1.5}
-    study = write_study(tmp_path, only(systems={"cart": cart}, audit=True, **sections))
+    study = write_study(tmp_path, only(audit=True, **{"systems": {"cart": cart}} | sections))
     path = {"PYTHONPATH": f"{source}:{ROOT / 'tests'}"}
     python("-c", RUN, tmp_path, study, env=path, check=False)
     summary = (tmp_path / "results/audit.md").read_text("utf-8")

@@ -27,7 +27,7 @@ NOISES = [
 
 
 def matrix(noise, steps):
-    return noise.covariance_over(cart(horizon=steps - 1)).matrix()[0, ..., 0]
+    return noise.covariance_over(cart(horizon=steps - 1)).matrix()
 
 
 @pytest.mark.parametrize("length", [2, 3, 4, 5, 31, 32])
@@ -86,7 +86,7 @@ def test_a_schedule_scales_each_step():
 def test_samples_have_the_stated_covariance(noise):
     problem, _ = random_problem(0, 2, 2, horizon=11)
     samples = pl.sample_noise(problem, noise, 20_000)
-    exact = noise.covariance_over(problem).matrix()[0]
+    exact = np.dstack([noise.covariance_over(problem).matrix(j) for j in range(2)])
     assert standard_errors(exact, samples[:, :, None] * samples[:, None]).max() < 5
     assert standard_errors(1, 1 + samples[..., 0] * samples[..., 1]).max() < 5
 
@@ -94,7 +94,7 @@ def test_samples_have_the_stated_covariance(noise):
 @pytest.mark.parametrize("noise", NOISES, ids=lambda noise: noise.label())
 def test_each_structure_gives_the_cost_of_its_dense_covariance(noise):
     problem, K = random_problem(1, 3, 2, horizon=14)
-    channels = np.moveaxis(noise.covariance_over(problem).matrix()[0], -1, 0)
+    channels = [noise.covariance_over(problem).matrix(j) for j in range(2)]
     per_step, _ = reference.dense_cost(problem, K, channels)
     assert_allclose(pl.expected_cost(problem, K, noise).per_step, per_step, rtol=1e-9)
     grid = pl.cost_grid(problem, K, noise)
@@ -125,12 +125,12 @@ def test_cost_under_pink_noise_rls_own_process(length):
 def test_long_draws_against_numpys_transform(length):
     noise = pl.ColoredNoise([0.5, 2])
     expected = np.fft.irfft(noise.spectrum(length), length, axis=0)
-    assert_allclose(noise.unit_covariance(length).values[0], expected, atol=1e-13)
+    assert_allclose(noise.unit_covariance(length).lags[0], expected, atol=1e-13)
 
 
 def test_extreme_colors_stay_finite_and_right():
     length = 10**5
-    r = pl.ColoredNoise(10).unit_covariance(length).values[0, :, 0]
+    r = pl.ColoredNoise(10).unit_covariance(length).lags[0, :, 0]
     k = np.arange(1, 200)
     for lag in (0, 1, 30_000):
         waves = np.sum(k**-10.0 * np.cos(2 * np.pi * k * lag / length))

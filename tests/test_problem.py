@@ -41,8 +41,11 @@ def test_the_start_defaults():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"R": -0.1}, "R must be positive definite"),
-        ({"R": 0}, "R must be positive definite"),
+        ({"R": -0.1}, "R must be positive semidefinite"),
+        ({"N": [1, 1]}, r"\[\[Q, N\], \[Nᵀ, R\]\] must be positive semidefinite"),
+        ({"N": 0.1}, r"N must have shape \(2, 1\)"),
+        ({"Q_final": -1}, "Q_final must be positive semidefinite"),
+        ({"process_cov": [1, 2, 3]}, "process_cov must be one number"),
         ({"Q": [[1, 2], [2, 1]]}, "Q must be positive semidefinite"),
         ({"Q": [1e12, -1e-6]}, "Q must be positive semidefinite"),
         ({"Q": [[1e8, 0], [0, -1]]}, "Q must be positive semidefinite"),

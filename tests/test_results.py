@@ -187,8 +187,14 @@ def test_estimates_are_marked_in_files_figures_and_the_audit(tmp_path):
         },
         **dict.fromkeys(["trajectories", "cost_split", "audit"], True),
     )
-    with pytest.warns(UserWarning, match="estimates"):
-        results = run_jobs(tmp_path, study)
+    results = run_jobs(tmp_path, study)
+    assert (
+        "estimated or missing in the results of big" in (results / "audit_summary.txt").read_text()
+    )
+    checks = load(results, "audit")
+    assert (
+        checks["verdict"][checks["check"] == "cost at σ = 0.02 against simulation"].item() == "pass"
+    )
     grid = load(results, "big/cost_grid")
     assert grid["exact"].values.tolist() == [True, False, False]
     assert grid["trustworthy"].values.tolist() == [True, True, False]

@@ -24,6 +24,7 @@ SCHEMES = [
 ]
 PROBLEMS = {
     "state feedback": cart(s0_cov=0.05, discount=0.98),
+    "full": pl.pd_problem(cart(N=[0.5, 0.2], Q_final=10, process_cov=0.002), [1, 0], 0.1),
     "pd": pl.pd_problem(cart(action_scale=0.8), [1, 0], 0.1),
 }
 
@@ -58,9 +59,10 @@ def test_scaling_to_equal_power_and_equal_cost(noise):
     assert pl.expected_cost(cart(), LQR, priced).excess == pytest.approx(0.07, rel=1e-9)
 
 
+@pytest.mark.parametrize("full", [False, True])
 @pytest.mark.parametrize(("hold", "horizon"), [(1, 2), (2, 2), (5, 4)])
-def test_parameter_noise_against_quadrature_over_the_whole_episode(hold, horizon):
-    problem, K = random_problem(7, 2, 2, horizon=horizon, discount=0.9)
+def test_parameter_noise_against_quadrature_over_the_whole_episode(hold, horizon, full):
+    problem, K = random_problem(7, 2, 2, full, horizon=horizon, discount=0.9)
     sigma = np.array([[0.4, 0], [0, 0.7]])
     mean, variance = reference.parameter_moments(
         problem, K, problem.action_scale[:, None] * sigma, hold

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from scipy.io import savemat
 from scipy.sparse import csc_matrix
 
-from pinklqr.core.noise import KINDS
+from pinklqr.noise import KINDS
 from pinklqr.study.reading import StudyError, read_study
 from pinklqr.study.schema import Study
 
@@ -169,7 +169,7 @@ def test_names_that_work_as_text(tmp_path, name):
         (f"{CLEAN}    state_names: [x]", "state_names must be 2 different names"),
         (f"{CLEAN}long_run: {{schemes: {{pink: {{beta: 1}}}}}}", "schemes.pink.*stated length"),
         (f"{CLEAN}recommendation: {{budget: lots}}", "recommendation.budget"),
-        (CLEAN.replace("[[1]]", "-0.1"), "systems.cart: R must be positive definite"),
+        (CLEAN.replace("[[1]]", "-0.1"), "systems.cart: R must be positive semidefinite"),
         (CLEAN.replace("[[1, 0], [0, 1]]", "[[1, 2], [2, 1]]"), "Q must be positive semidefinite"),
         (CLEAN.replace("[[1, 0.1], [0, 1]]", "[1 0.1; 0 1]"), r"cart.G.*as in \[\[1, 0.1\], "),
         (CLEAN.replace("[[1, 0.1], [0, 1]]", "[[1 0.1], [0 1]]"), "needs commas"),

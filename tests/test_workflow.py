@@ -21,12 +21,11 @@ module lqr:
     config: config["lqr"]
     prefix: "noise"
 
-use rule * from lqr as lqr_*
-
 rule mine:
-    default_target: True
     input: "noise/figures/fig6_cost_split.png", "noise/results/cart/monte_carlo.nc"
     output: touch("done.txt")
+
+use rule * from lqr as lqr_*
 """
 
 
@@ -65,6 +64,7 @@ def test_as_a_module_with_the_parents_config_and_a_prefix(tmp_path):
         return done.stdout + done.stderr
 
     run(20)
+    assert (tmp_path / "done.txt").exists()
     assert xr.load_dataset(tmp_path / "noise/results/cart/cost_split.nc").attrs["horizon"] == 20
     assert (tmp_path / "noise/figures/fig6_cost_split.kept1.pdf").read_text() == "mine"
     assert "Nothing to be done" in run(20, "-n")
@@ -102,6 +102,17 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
             said += os.read(ours, 4096)
     os.close(ours)
     assert re.search(rb"1/3 jobs, about \d+ s left: cost_split cart", said)
+
+
+def test_targets_by_the_path_that_one_sees(tmp_path):
+    command = "run", write_study(tmp_path, STUDY), "--out", "out", "-n"
+    assert (
+        "rule cost_split"
+        in pinklqr(*command, "out/figures/fig6_cost_split.png", cwd=tmp_path).stdout
+    )
+    said = pinklqr(*command, "figures/fig5_optimal_gain.png", cwd=tmp_path, check=False).stderr
+    assert said.endswith("Switch on its section, gain_grid.\n")
+    assert "Traceback" not in said
 
 
 def test_what_needs_the_built_system_is_refused_before_any_job(tmp_path):

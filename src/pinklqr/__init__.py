@@ -3,19 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pinklqr.core import cost, exploration, scaling, simulation, spread
-from pinklqr.core import recommend as advice
-from pinklqr.core.cost import Cost, EstimateWarning, is_exact
-from pinklqr.core.default_gain import default_gain
-from pinklqr.core.gain import OptimalGain, optimal_gain
-from pinklqr.core.lqr import lqr_gain
-from pinklqr.core.noise import ColoredNoise, GaussianNoise, OUNoise, ParameterNoise, WhiteNoise
-from pinklqr.core.plants import pd_problem, random_plant
-from pinklqr.core.problem import Problem
-from pinklqr.core.recommend import Recommendation
-from pinklqr.core.simulation import Runs, sample_noise
-from pinklqr.core.stability import StabilityWarning, warns_unless_stable
-from pinklqr.core.steady_state import average_cost, optimal_average_gain
+from pinklqr.exact import cost, exploration, scaling, spread
+from pinklqr.exact.cost import EstimateWarning, is_exact
+from pinklqr.exact.evaluator import Cost
+from pinklqr.exact.long_run import average_cost
+from pinklqr.model.lqr import lqr_gain
+from pinklqr.model.plants import pd_problem, random_plant
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import StabilityWarning, warns_unless_stable
+from pinklqr.noise import ColoredNoise, GaussianNoise, OUNoise, ParameterNoise, WhiteNoise
+from pinklqr.optimise import recommend as advice
+from pinklqr.optimise.default_gain import default_gain
+from pinklqr.optimise.gain import OptimalGain, optimal_gain
+from pinklqr.optimise.long_run import optimal_average_gain
+from pinklqr.optimise.recommend import Recommendation
+from pinklqr.sampling import simulation
+from pinklqr.sampling.simulation import Runs, sample_noise
 
 if TYPE_CHECKING:
     from pinklqr.experiments.cost_grid import cost_grid

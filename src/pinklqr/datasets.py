@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr.core.arrays import Array
-from pinklqr.core.default_gain import why_not_stable
-from pinklqr.core.noise import Noise, noise_from_settings, noise_settings
-from pinklqr.core.problem import Problem
-from pinklqr.core.stability import loop_radius, stability
+from pinklqr._numerics.arrays import Array
+from pinklqr.model.fields import FIELDS, OUTPUT, STATE, WEIGHT
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import loop_radius, stability
+from pinklqr.noise import Noise, noise_from_settings, noise_settings
+from pinklqr.optimise.default_gain import why_not_stable
 
 if TYPE_CHECKING:
     from xarray import Dataset as Dataset
@@ -24,8 +25,10 @@ else:
 Variable = tuple[tuple[str, ...], Any, dict[str, str]]
 
 MODEL = (
-    "s[t+1] = G s[t] + H a[t], a[t] = -K outputs s[t] + noise[t], "
-    "cost = sum over t = 0..horizon of discount^t (s'Qs + a'Ra), s[0] ~ N(s0_mean, s0_cov)"
+    "s[t+1] = G s[t] + H a[t] + w[t], a[t] = -K outputs s[t] + noise[t], "
+    "cost = sum over t = 0..horizon of discount^t (s'Qs + 2 s'Na + a'Ra), "
+    "plus discount^(horizon+1) s'Q_final s for s[horizon+1], "
+    "s[0] ~ N(s0_mean, s0_cov), w[t] ~ N(0, process_cov); a matrix that is left out is zero"
 )
 AXES = {
     "beta": "noise color β",
@@ -58,6 +61,12 @@ def gain_dims(problem: Problem) -> str:
     return "action output" if problem.is_structured else "action state"
 
 
+def _dims(name: str) -> str:
+    """A square matrix needs two names."""
+    first, *rest = (STATE if axis == WEIGHT else axis for axis in FIELDS[name].axes)
+    return " ".join([first, *(f"{axis}_column" if axis == first else axis for axis in rest)])
+
+
 def described(
     title: str,
     variables: Mapping[str, Variable],
@@ -68,18 +77,12 @@ def described(
 ) -> Dataset:
     """The variables, with all that is needed to recompute them."""
     axes, dims = axes or {}, gain_dims(problem)
+    shown = [k for k, field in FIELDS.items() if not field.optional or getattr(problem, k).any()]
     context = {
-        "G": variable("state state_column", problem.G, "state transition matrix"),
-        "H": variable("state action", problem.H, "input matrix"),
-        "Q": variable("state state_column", problem.Q, "state cost matrix"),
-        "R": variable("action action_column", problem.R, "action cost matrix"),
-        "s0_mean": variable("state", problem.s0_mean, "mean of the first state"),
-        "s0_cov": variable("state state_column", problem.s0_cov, "covariance of the first state"),
-        "action_scale": variable("action", problem.action_scale, "factor on sigma"),
+        name: variable(_dims(name), getattr(problem, name), FIELDS[name].meaning)
+        for name in shown
+        if problem.is_structured or OUTPUT not in FIELDS[name].axes
     }
-    if problem.is_structured:
-        context["outputs"] = variable("output state", problem.outputs, "what the policy measures")
-        context["mask"] = variable(dims, problem.mask, "1 where an entry of the gain is free")
     if K is not None:
         context["K"] = variable(dims, np.reshape(K, problem.mask.shape) * 1.0, "feedback gain")
     for name, values in axes.items():
@@ -182,8 +185,7 @@ def axis_labels(problem: Problem, names: Mapping[str, list[str]]) -> dict[str, V
 
 
 def stored_problem(dataset: Dataset) -> Problem:
-    names = ("G", "H", "Q", "R", "s0_mean", "s0_cov", "action_scale", "outputs", "mask")
-    arrays: dict[str, Any] = {name: dataset[name].values for name in names if name in dataset}
+    arrays: dict[str, Any] = {name: dataset[name].values for name in FIELDS if name in dataset}
     numbers = {k: dataset.attrs[k] for k in ("horizon", "discount", "memory") if k in dataset.attrs}
     return Problem(**arrays, **numbers)
 

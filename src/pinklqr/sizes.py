@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
 
-from pinklqr.core import multiplicative
-from pinklqr.core.noise import AdditiveNoise, Noise, ParameterNoise, noise_settings
-from pinklqr.core.problem import Problem
-from pinklqr.core.simulation import block_size
+from pinklqr.exact.families import evaluator
+from pinklqr.model.problem import Problem
+from pinklqr.noise import Noise, noise_settings
+from pinklqr.sampling.simulation import block_size
 
 JOB_SECONDS = 60  # work is split into jobs of about this length, up to MOST_AUTOMATIC_JOBS
 MOST_AUTOMATIC_JOBS = 200
@@ -56,21 +56,13 @@ class Size:
 
 
 def cost_seconds(problem: Problem, noise: Noise) -> float:
-    """One cost with its gradient."""
-    size = sum(problem.H.shape)
-    seconds = problem.steps * (4e-8 * size**2 + 5e-10 * size**3)
-    if not isinstance(noise, ParameterNoise):
-        return seconds
-    if not multiplicative.is_affordable(problem, noise):
-        return 2 * simulation_seconds(problem, noise, 20_000)
-    hold = noise.hold(problem)
-    nodes = 1 if hold == 1 else multiplicative.node_count(problem, noise, hold + 1)
-    return seconds * nodes / 2 + 2e-4 * problem.steps / hold
+    return evaluator(problem, noise).work().cost
 
 
 def gain_seconds(problem: Problem, noise: Noise) -> float:
-    starts = 3 if problem.actions == 1 else 7
-    return cost_seconds(problem, noise) * starts * (8 + 2 * min(problem.mask.size, 100))
+    model = evaluator(problem, noise)
+    evaluations = 30 + 2 * min(problem.mask.size, 60)
+    return model.work().gradient * (evaluations if model.is_exact else 10)
 
 
 def simulation_seconds(problem: Problem, noise: Noise, episodes: int) -> float:
@@ -81,14 +73,6 @@ def simulation_seconds(problem: Problem, noise: Noise, episodes: int) -> float:
 
 def working_mb(problem: Problem, noises: Iterable[Noise]) -> float:
     """A few stacks of second moments, and of the (T+1, T+1) covariance where noise needs that."""
-    dense = any({"schedule", "covariance"} & noise_settings(noise).keys() for noise in noises)
-    numbers = problem.steps * (sum(problem.H.shape) ** 2 + dense * problem.steps * problem.actions)
+    dense = any("covariance" in noise_settings(noise) for noise in noises)
+    numbers = problem.steps * (sum(problem.H.shape) ** 2 + dense * problem.steps)
     return BASE_MB + 8 * DOUBLE_MB * numbers
-
-
-def spread_seconds(problem: Problem, noise: Noise) -> float:
-    """The exact spread, which starts afresh at each offset of a running buffer."""
-    if not isinstance(noise, AdditiveNoise):
-        return cost_seconds(problem, noise) * 2 ** min(problem.mask.size, 20)
-    pairs = problem.actions**2 * problem.steps**2
-    return noise.mixture_size(problem.steps) * pairs * (5e-8 + 1e-10 * problem.steps)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pinklqr.core.noise import ColoredNoise
 from pinklqr.datasets import as_dataset, stored_noise, stored_problem, variable
 from pinklqr.evidence.findings import FALSE_ALARM
 from pinklqr.experiments._base import OnSystem
 from pinklqr.experiments._step import Step
+from pinklqr.noise import ColoredNoise
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -140,7 +140,7 @@ def _variance(grid: xr.Dataset) -> Claim:
     problem, noise, betas = stored_problem(grid), stored_noise(grid), grid["beta"].values[[0, -1]]
     assert isinstance(noise, ColoredNoise)
     variances = [
-        noise.with_fields(beta=beta).unit_covariance(problem.steps).variance().mean()
+        noise.with_fields(beta=beta).unit_covariance(problem.steps).channel_variance().mean()
         for beta in betas
     ]
     worst = max(abs(variance - 1) for variance in variances)

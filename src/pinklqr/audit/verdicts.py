@@ -1,6 +1,6 @@
 """The table of verdicts over all of a study's results."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from pydantic import Field
@@ -55,7 +55,9 @@ class Gate(Step):
                 + "".join(f"  {path}: {check}\n" for path, check in rows)
                 + "See results/audit.md. To recompute a file, delete it and run again."
             )
-        return table.assign_attrs(summary=f"{table.attrs['summary']} See results/audit.md.")
+        return table.assign_attrs(
+            summary=f"{table.attrs['summary']} See results/audit.md.{table.attrs['caveats']}"
+        )
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
@@ -103,8 +105,27 @@ def audit(results: Mapping[str, Dataset], seed: int, episodes: int | None = None
             "sampled_comparisons": sampled,
             "false_alarm_rate": FALSE_ALARM,
             "summary": _summary([row["verdict"] for row in rows]),
+            "caveats": "".join(_caveats(results)),
         },
     )
+
+
+def _caveats(results: Mapping[str, Dataset]) -> Iterator[str]:
+    """What someone who reads only the end of a run should still hear of."""
+    tests: dict[str, Callable[[Dataset], bool]] = {
+        "A loop is not stable in": lambda d: (
+            d.attrs.get("stability", "stable") != "stable" or "why_not_stable" in d.attrs
+        ),
+        "A search did not converge in": lambda d: (
+            not np.all(d.get("converged", True) | ~np.asarray(d.get("exact", True)))
+        ),
+        "Numbers are estimated or missing in": lambda d: (
+            "estimated" in d.attrs or not np.all(d.get("exact", True) & d.get("trustworthy", True))
+        ),
+    }
+    for words, applies in tests.items():
+        if systems := dict.fromkeys(d.attrs["system"] for d in results.values() if applies(d)):
+            yield f"\n{words} the results of {', '.join(systems)}. Their figures say where."
 
 
 def _summary(verdicts: list[str]) -> str:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pinklqr.core.cost import cost_or_estimate
-from pinklqr.core.default_gain import why_not_stable
-from pinklqr.core.gain import optimal_gain
-from pinklqr.core.noise import noise_settings
-from pinklqr.core.recommend import CAVEAT, TIE
-from pinklqr.core.stability import loop_radius, stability, stability_note
 from pinklqr.datasets import setting_attrs
+from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.experiments._base import OnSystem
 from pinklqr.experiments.recommendation import Recommend
+from pinklqr.model.stability import loop_radius, stability, stability_note
+from pinklqr.noise import noise_settings
+from pinklqr.optimise.default_gain import why_not_stable
+from pinklqr.optimise.gain import optimal_gain
+from pinklqr.optimise.recommend import CAVEAT, TIE
 
 Answer = dict[str, Any]
 
@@ -88,6 +88,7 @@ def gain(case: OnSystem) -> Answer:
         "gain": best.gain.tolist(),
         "cost": best.cost,
         "converged": best.converged,
+        "status": best.status,
         **_loop(best.spectral_radius),
         **({} if best.stable else {"why_not_stable": why_not_stable(case.problem)}),
         "rows": case.plant.names["action"],
@@ -101,7 +102,11 @@ def gain_lines(answer: Answer) -> Iterator[str]:
     entries = zip(answer["columns"], *answer["gain"], strict=True)
     yield from _table([("best gain K*", *answer["rows"]), *entries])
     yield f"expected cost {answer['cost']:.8g}, spectral radius {answer['spectral_radius']:.6g}"
-    yield "converged" if answer["converged"] else "NOT CONVERGED: this is only the best gain found."
+    yield (
+        "converged"
+        if answer["converged"]
+        else f"NOT CONVERGED ({answer['status']}): this is only the best gain found."
+    )
     yield from _loop_lines(answer)
 
 

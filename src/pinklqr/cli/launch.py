@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from argparse import ArgumentParser
@@ -43,6 +44,13 @@ def snakemake_command(
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config", "-C", nargs="*", action="extend", default=[])
     given, flags = parser.parse_known_args(flags)
+    # Snakemake takes targets from inside the output folder.
+    flags = [
+        word.removeprefix(f"{out}/")
+        if re.match(rf"{re.escape(str(out))}/(results|figures)/", word)
+        else word
+        for word in flags
+    ]
 
     command = [sys.executable, "-P", "-m", "snakemake"]
     if not _has(flags, "--workflow-profile"):

@@ -14,6 +14,9 @@ systems:
     # Any matrix may come from a file beside this one: {file: plant.mat, name: Q}, {file: Q.csv}
     Q: [1, 1]
     R: 1
+    # N: [0, 0.1]        # a cross term, 2 s'Na
+    # Q_final: 10        # the cost of the state after the last action
+    # process_cov: 0.01  # noise on the state itself, per step
 
     state_names: [position, velocity]
     action_names: [force]

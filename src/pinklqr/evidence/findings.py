@@ -117,4 +117,4 @@ def matches_sample(
 
 
 def undecided(check: str, comparisons: int, doubt: str) -> Finding:
-    return Finding(check, comparisons, 0.0, 0.0, 0.0, doubt=doubt)
+    return Finding(check, comparisons, np.nan, np.nan, np.nan, doubt=doubt)

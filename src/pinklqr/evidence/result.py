@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.core.estimate import sample_is_trustworthy
-from pinklqr.core.noise import noise_from_settings
 from pinklqr.datasets import Dataset, keyed_seed, stored_problem
 from pinklqr.evidence.findings import Finding, agrees, is_lowest, matches_sample, undecided
 from pinklqr.evidence.plain import moments as plain
@@ -17,6 +15,9 @@ from pinklqr.evidence.plain.digits import Values
 from pinklqr.evidence.plain.episodes import Episodes, simulate
 from pinklqr.evidence.plain.plant import Array, Plant
 from pinklqr.evidence.plain.scheme import Scheme
+from pinklqr.exact.families import evaluator
+from pinklqr.noise import noise_from_settings
+from pinklqr.sampling.estimate import Sample
 
 EPISODES = 20_000
 SIMULATION_NUMBERS = 10**8  # in one simulated check
@@ -24,7 +25,7 @@ PATH_NUMBERS = 10**7  # in one that keeps its paths
 GRID_SECONDS = 3  # for recomputing the cells of a grid, by the estimate of plain.seconds
 NEIGHBOUR_STEP = 1e-3  # relative to each entry of the gain
 NEIGHBOUR_DIRECTIONS = 4
-MARGIN = 1e-7  # a spectral radius this close to 1 is marginal
+MARGIN = 1e-8  # a spectral radius this close to 1 is marginal
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,13 @@ class Evidence:
             costs[:, cells] = found["cost"].reshape(tries, -1)
         return costs
 
-    def simulated_cells(self, count: int) -> list[int]:
-        """The end of the grid's first row, its middle, and its last cell."""
+    def simulated_cells(self, cost: Array) -> list[int]:
+        """Of the cells that have a cost: the end of the first row, the middle one, and the last."""
         per_row = self.dataset.sizes[self.axes[-1]] if len(self.axes) == 2 else 1
-        return sorted({per_row - 1, count // 2, count - 1})
+        known = (
+            np.flatnonzero(~np.isnan(cost)) if not np.isnan(cost).all() else np.arange(len(cost))
+        )
+        return sorted({*known[known < per_row][-1:], known[len(known) // 2], known[-1]})
 
     def simulate(
         self, K: Array, scheme: Scheme, keep: bool = False, like: Scheme | None = None
@@ -120,7 +124,7 @@ class Evidence:
             return runs, True
         # The library has a say only in whether the tails are too heavy for a verdict.
         problem = stored_problem(self.dataset).but(horizon=plant.horizon)
-        return runs, sample_is_trustworthy(problem, K, noise, runs.costs)
+        return runs, evaluator(problem, noise).trusts(K, Sample.of(runs.costs))
 
     def cost_by_simulation(
         self, check: str, cost: float, K: Array, scheme: Scheme, own_error: float = 0.0
@@ -219,6 +223,16 @@ def own_gain(found: Evidence) -> Iterator[Finding]:
     if stable and found.attrs.get("gain_source") == "LQR gain" and len(plant.G) <= 100:
         costs = among_stable(plant, with_neighbours(K), lambda K: plain.unending_cost(plant, K))
         yield from is_minimum("the LQR gain", costs, np.array(True))
+
+
+def follows(check: str, plant: Plant, states: Array, actions: Array) -> Finding:
+    """What each step of some paths leaves unexplained must be process noise."""
+    following = (states @ plant.G.T + actions @ plant.H.T)[:, :-1]
+    if not plant.process_cov.any():
+        return agrees(check, states[:, 1:], following, 100 * np.abs(states).max())
+    return amplitude(
+        check, (states[:, 1:] - following).reshape(-1, len(plant.G)), plant.process_cov
+    )
 
 
 def amplitude(check: str, samples: Array, covariance: Array) -> Finding:

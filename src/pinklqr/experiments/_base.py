@@ -16,12 +16,7 @@ from pydantic import Field, PrivateAttr
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr import experiments
-from pinklqr.core.arrays import Array
-from pinklqr.core.basis import safe_basis
-from pinklqr.core.default_gain import default_gain
-from pinklqr.core.loop import require_finite
-from pinklqr.core.noise import Noise
-from pinklqr.core.problem import Problem
+from pinklqr._numerics.arrays import Array
 from pinklqr.datasets import (
     Dataset,
     Variable,
@@ -35,6 +30,11 @@ from pinklqr.evidence.findings import Finding
 from pinklqr.evidence.result import Evidence
 from pinklqr.experiments._plant import Plant
 from pinklqr.experiments._step import FromAbove, Step, Switch
+from pinklqr.model.basis import closed_loop
+from pinklqr.model.loop import require_finite
+from pinklqr.model.problem import Problem
+from pinklqr.noise import Noise
+from pinklqr.optimise.default_gain import default_gain
 from pinklqr.settings.noise import noise_keys
 from pinklqr.settings.system import Shared, System
 from pinklqr.settings.values import Matrix, SystemName
@@ -143,8 +143,7 @@ class OnSystem(Experiment, Shared):
         for noise in self.models():
             noise.check(self.problem)
         if "K" not in self.ignores:
-            basis = safe_basis(self.problem, self.gain)
-            C = basis.problem.G - basis.problem.H @ basis.gain
+            C = closed_loop(self.problem, self.gain).C[0, 0]
             with np.errstate(all="ignore"):
                 # A sampled cost's variance holds the fourth power of the state.
                 power = 4 if self.draws_at_random else 2

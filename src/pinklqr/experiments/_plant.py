@@ -1,12 +1,13 @@
 """A system once it is built: what no experiment's section can change."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from pinklqr.core.problem import Problem
 from pinklqr.datasets import Dataset, as_dataset, axis_labels, default_names, described
+from pinklqr.model.fields import FIELDS
+from pinklqr.model.problem import Problem
 
-ARRAYS = ("G", "H", "Q", "R", "outputs", "mask")
+ARRAYS = [name for name, field in FIELDS.items() if field.of_plant]
 ATTRS = ("system", "random_plant")  # passed on to every result
 
 
@@ -31,11 +32,8 @@ class Plant:
 
     @classmethod
     def stored(cls, dataset: Dataset) -> Self:
-        arrays = {name: dataset[name].values for name in ARRAYS[2:] if name in dataset}
-        problem = Problem(
-            dataset["G"], dataset["H"], 0, 1, 1, memory=dataset.attrs.get("memory", 0)
-        )
-        problem = problem.but(**arrays)
+        arrays: dict[str, Any] = {name: dataset[name].values for name in ARRAYS if name in dataset}
+        problem = Problem(**arrays, horizon=1, memory=dataset.attrs.get("memory", 0))
         names = default_names(problem)
         names |= {axis: dataset[axis].values.tolist() for axis in names if axis in dataset}
         return cls(problem, names, {k: dataset.attrs[k] for k in ATTRS if k in dataset.attrs})

@@ -6,9 +6,10 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from pinklqr.core.noise import Noise, ParameterNoise
+from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import OnSystem, blame
 from pinklqr.experiments._sweeps import MOST_PANELS
+from pinklqr.noise import Noise
 from pinklqr.settings.noise import NoiseKeys, NoiseSettings, noise_keys
 from pinklqr.settings.values import Label
 from pinklqr.sizes import Size, gain_seconds, working_mb
@@ -81,7 +82,4 @@ class Scaled(Compared):
         }
 
     def check_scheme(self, noise: Noise) -> None:
-        if isinstance(noise, ParameterNoise) and not self.problem.s0_moment.any():
-            raise ValueError("parameter noise does nothing from a start at zero. Leave it out.")
-        if not noise.scale.any():
-            raise ValueError("sigma must be above zero, since it is scaled.")
+        evaluator(self.problem, noise).require_effect()

@@ -10,12 +10,13 @@ import numpy as np
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from pinklqr.core.arrays import Array, Indices
-from pinklqr.core.batches import Cells, as_axis, check_axes, sweep
-from pinklqr.core.noise import KINDS, Noise, ParameterNoise
+from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.datasets import Dataset
+from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import OnSystem
 from pinklqr.experiments._step import FromAbove
+from pinklqr.noise import KINDS, Noise
+from pinklqr.noise.cells import Cells, as_axis, check_axes, sweep
 from pinklqr.settings.noise import noise_keys
 from pinklqr.settings.values import Axis, count
 from pinklqr.sizes import DOUBLE_MB, Size, cost_seconds, working_mb
@@ -83,7 +84,9 @@ class Swept(OnSystem):
     @property
     def sharing(self) -> int:
         """How many cells share their work. Under additive noise, those that differ only in σ do."""
-        return 1 if isinstance(self.model, ParameterNoise) else len(self.grid.get("sigma", [1]))
+        return (
+            len(self.grid.get("sigma", [1])) if evaluator(self.problem, self.model).is_linear else 1
+        )
 
     def models(self) -> list[Noise]:
         """Of a large sweep, the noises at its ends and evenly between."""

@@ -6,17 +6,18 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from pinklqr.core.cost import Untrustworthy, cost_or_estimate, expected_trajectory
-from pinklqr.core.exploration import power_as_cost
-from pinklqr.core.gain import optimal_gain
-from pinklqr.core.noise import WhiteNoise
-from pinklqr.core.scaling import scaled_to
-from pinklqr.core.simulation import simulate
-from pinklqr.core.stability import is_stable
 from pinklqr.datasets import Dataset, gain_dims, scheme_axis, time_axis, unstable_advice, variable
 from pinklqr.evidence.findings import Finding, agrees
-from pinklqr.evidence.result import Evidence, amplitude, best_gain, shifts, stability
+from pinklqr.evidence.result import Evidence, amplitude, best_gain, follows, shifts, stability
+from pinklqr.exact.cost import cost_or_estimate, expected_trajectory
+from pinklqr.exact.evaluator import Untrustworthy
+from pinklqr.exact.exploration import power_as_cost
+from pinklqr.exact.scaling import scaled_to
 from pinklqr.experiments._schemes import ADDITIVE, EACH_STEP, Scaled
+from pinklqr.model.stability import is_stable
+from pinklqr.noise import WhiteNoise
+from pinklqr.optimise.gain import optimal_gain
+from pinklqr.sampling.simulation import simulate
 from pinklqr.settings.noise import noise_keys
 from pinklqr.settings.values import Number
 
@@ -128,9 +129,8 @@ class Comparison(Scaled):
             yield agrees(check, found["excess"][i], cost - quiet["cost"], cost)
 
             s, added = found["paths"][i], found["added"][i]
-            following = (s @ plant.loop(K)[1].T + added @ plant.H.T)[:, :-1]
-            check = f"{name}: paths against the noise added"
-            yield agrees(check, s[:, 1:], following, 100 * np.abs(s).max())
+            actions = added - s @ plant.loop(K)[0].T
+            yield follows(f"{name}: paths against the noise added", plant, s, actions)
             if scheme.is_gaussian:
                 covariance = scheme.matrix(min(plant.steps, 200))[0] * scheme.std(plant)[0] ** 2
                 check = f"{name}: noise added against its covariance"

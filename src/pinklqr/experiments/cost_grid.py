@@ -6,15 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr.core.batches import as_axis, sweep
-from pinklqr.core.cost import EstimateWarning, cell_costs
-from pinklqr.core.noise import Noise
-from pinklqr.core.problem import Problem
-from pinklqr.core.stability import StabilityWarning, loop_radius, stability_note
 from pinklqr.datasets import Dataset, described, on_grid, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.result import Evidence, cell_name
+from pinklqr.exact.cost import EstimateWarning, cell_costs
 from pinklqr.experiments._sweeps import Swept
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import StabilityWarning, loop_radius, stability_note
+from pinklqr.noise import Noise
+from pinklqr.noise.cells import as_axis, sweep
 
 
 def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -> Dataset:
@@ -24,12 +24,12 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
     A cell whose estimate cannot be trusted is missing (NaN).
     """
     grid = {name: as_axis(name, values) for name, values in axes.items()}
-    costs = cell_costs(problem, K, sweep(noise, grid))
+    noise_free, costs = cell_costs(problem, K, sweep(noise, grid))
     meaning = "expected cost" if costs.exact.all() else "expected cost, ESTIMATED where not exact"
     variables = {
-        "cost": on_grid(grid, "", costs.noise_free + costs.excess, meaning),
+        "cost": on_grid(grid, "", noise_free + costs.excess, meaning),
         "excess": on_grid(grid, "", costs.excess, "cost less its noise-free part"),
-        "noise_free": variable("", costs.noise_free, "expected cost without noise"),
+        "noise_free": variable("", noise_free, "expected cost without noise"),
     }
     if note := stability_note(loop_radius(problem, K)):
         warnings.warn(note, StabilityWarning, stacklevel=2)
@@ -78,6 +78,6 @@ class CostGrid(Swept):
             if exact.any():
                 again = found.grid_costs(np.broadcast_to(K, (1, count, *K.shape)), base)[0]
                 yield agrees(f"{name} against the plain recursion", stored[exact], again[exact])
-            for cell in found.simulated_cells(count):
+            for cell in found.simulated_cells(stored):
                 check, scheme = f"{name} at {cell_name(found, cell)}", found.cell_noise(cell, base)
                 yield found.cost_by_simulation(check, stored[cell], K, scheme, error[cell])

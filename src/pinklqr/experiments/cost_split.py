@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pinklqr.core.cost import cost_or_estimate
 from pinklqr.datasets import Dataset, time_axis, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.result import Evidence
+from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.experiments._base import OnSystem
 
 TERMS = {

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pinklqr.core import multiplicative
-from pinklqr.core.cost import cost_or_estimate
-from pinklqr.core.exploration import Part, SingularCovariance, Space, covariances, log_volume
-from pinklqr.core.noise import Noise, ParameterNoise, WhiteNoise
-from pinklqr.core.scaling import scale_to_cost
 from pinklqr.datasets import Dataset, scheme_axis, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.result import Evidence
 from pinklqr.evidence.volumes import exact_coverage, simulated_coverage
+from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.exploration import Part, SingularCovariance, Space, log_volume, mean_covariance
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.scaling import scale_to_cost
 from pinklqr.experiments._schemes import Scaled
+from pinklqr.model.basis import closed_loop
+from pinklqr.noise import Noise, WhiteNoise
 
 SHARES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0])  # of the noise-free cost
 PARTS: tuple[Part, ...] = ("noise", "whole")
@@ -25,8 +26,7 @@ class Coverage(Scaled):
 
     def check_scheme(self, noise: Noise) -> None:
         super().check_scheme(noise)
-        if isinstance(noise, ParameterNoise):
-            multiplicative.require_affordable(self.problem, noise, "Coverage")
+        evaluator(self.problem, noise).require_exact("Coverage")
 
     def run(self) -> Dataset:
         problem, K = self.problem, self.gain
@@ -34,13 +34,13 @@ class Coverage(Scaled):
         excess = SHARES * (noise_free or 1.0)
         values = np.full((len(self.named_models), len(excess), 2, 2), np.nan)
         factors = np.empty(values.shape[:2])
-        messages = set()
+        loop, messages = closed_loop(problem, K), set()
         for i, noise in enumerate(self.named_models.values()):
             for j, extra in enumerate(excess):
                 scaled = scale_to_cost(problem, K, noise, extra)
                 factors[i, j] = scaled.scale.max() / noise.scale.max()
                 for k, part in enumerate(PARTS):
-                    joint = covariances(problem, K, scaled, part).joint.mean(axis=0)
+                    joint = mean_covariance(problem, loop, scaled, part)
                     for space, of in enumerate(SPACES):
                         try:
                             values[i, j, k, space] = log_volume(problem, K, joint, of)

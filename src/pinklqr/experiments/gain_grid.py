@@ -7,14 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr.core import limits
-from pinklqr.core.arrays import Array, Indices
-from pinklqr.core.batches import Cells, as_axis, sweep
-from pinklqr.core.cost import cell_costs
-from pinklqr.core.gain import CellGains, cell_gains, check_optimisable, optimal_gain
-from pinklqr.core.noise import Noise, WhiteNoise
-from pinklqr.core.problem import Problem
-from pinklqr.core.stability import is_stable
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.datasets import Dataset, described, gain_dims, on_grid, unstable_advice, variable
 from pinklqr.evidence.findings import Finding, agrees, is_lowest
 from pinklqr.evidence.result import (
@@ -25,8 +19,17 @@ from pinklqr.evidence.result import (
     stability,
     with_neighbours,
 )
+from pinklqr.exact.cost import cell_costs
 from pinklqr.experiments._sweeps import Split
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import is_stable
+from pinklqr.noise import Noise, WhiteNoise
+from pinklqr.noise.cells import Cells, as_axis, sweep
+from pinklqr.optimise.gain import CellGains, cell_gains, check_optimisable, optimal_gain
+from pinklqr.optimise.minimize import Stop
 from pinklqr.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
+
+STOPS = ", ".join(f"{stop.value} {stop.reason}" for stop in Stop)
 
 
 def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> Dataset:
@@ -42,15 +45,16 @@ def _dataset(
 ) -> Dataset:
     silent = np.flatnonzero(cells.factor == 0)
     quiet = found.cell(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
-    ignoring = cell_costs(problem, quiet.gain, cells)
-    unadapted = ignoring.noise_free + ignoring.excess
+    noise_free, ignoring = cell_costs(problem, quiet.gain, cells)
+    unadapted = noise_free + ignoring.excess
     saving = (unadapted - found.cost) / np.where(unadapted > 0, unadapted, 1.0)
     shift, dims = found.gain - quiet.gain, gain_dims(problem)
     grid = partial(on_grid, axes)
     variables = {
         "gain": grid(dims, found.gain, "best constant gain found, K*"),
         "cost": grid("", found.cost, "expected cost of K*"),
-        "converged": grid("", found.converged, "whether the search converged"),
+        "converged": grid("", found.stop == Stop.CONVERGED, "whether the search converged"),
+        "status": grid("", found.stop.astype(np.int8), f"why the search stopped: {STOPS}"),
         "spectral_radius": grid("", found.spectral_radius, "spectral radius of G - H K*"),
         "stable": grid("", is_stable(found.spectral_radius), "whether that is below 1"),
         "noise_free_gain": variable(dims, quiet.gain, "best constant gain without noise, K0"),
@@ -120,6 +124,6 @@ class GainGrid(Split):
         yield agrees("saving against the plain recursion", found.cells("saving"), saving, 1)
         yield from shifts(found)
         yield stability(found, "K*", found["gain"], found["stable"], found["spectral_radius"])
-        for cell in found.simulated_cells(len(cost)):
+        for cell in found.simulated_cells(cost):
             check = f"cost at {cell_name(found, cell)}"
             yield found.cost_by_simulation(check, cost[cell], gains[cell], found.cell_noise(cell))

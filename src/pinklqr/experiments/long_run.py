@@ -8,9 +8,6 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from pinklqr.core.gain import optimal_gain
-from pinklqr.core.noise import AdditiveNoise, Noise
-from pinklqr.core.steady_state import average_cost, optimal_average_gain
 from pinklqr.datasets import Dataset, gain_dims, scheme_axis, unstable_advice, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.plain.moments import long_run_cost
@@ -22,7 +19,12 @@ from pinklqr.evidence.result import (
     stability,
     with_neighbours,
 )
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.long_run import average_cost
 from pinklqr.experiments._schemes import COLORS, Compared
+from pinklqr.noise import Noise
+from pinklqr.optimise.gain import optimal_gain
+from pinklqr.optimise.long_run import optimal_average_gain
 from pinklqr.settings.noise import NoiseKeys, noise_keys
 from pinklqr.settings.values import Horizon
 
@@ -46,8 +48,7 @@ class LongRun(Compared):
         return super().with_defaults().but(horizons=horizons, horizon=horizons[-1])
 
     def check_scheme(self, noise: Noise) -> None:
-        if not isinstance(noise, AdditiveNoise):
-            raise ValueError("parameter noise has no best gain in the long run. Leave it out.")
+        evaluator(self.problem, noise).long_run_lags(1)
         average_cost(self.problem, self.gain, noise)
 
     def run(self) -> Dataset:

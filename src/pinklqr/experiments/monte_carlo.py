@@ -6,16 +6,17 @@ from math import ceil
 
 import numpy as np
 
-from pinklqr.core import limits
-from pinklqr.core.arrays import Array, Indices
-from pinklqr.core.cost import cost_or_estimate, is_exact
-from pinklqr.core.estimate import summary_is_trustworthy
-from pinklqr.core.loop import require_finite
-from pinklqr.core.simulation import block_size, run_block
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.datasets import Dataset, on_grid
 from pinklqr.evidence.findings import Finding, agrees, matches_sample, undecided
 from pinklqr.evidence.result import Evidence
+from pinklqr.exact.cost import cost_or_estimate, is_exact
+from pinklqr.exact.families import evaluator
 from pinklqr.experiments._sweeps import Split
+from pinklqr.model.loop import require_finite
+from pinklqr.sampling.estimate import Sample
+from pinklqr.sampling.simulation import block_size, run_block
 from pinklqr.settings.values import Episodes
 from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 
@@ -74,8 +75,8 @@ class MonteCarlo(Split):
             variance = np.sum(count * (block_variance + (block_mean - mean) ** 2)) / (episodes - 1)
             require_finite(variance)
             largest = max(highest.max() - mean, mean - lowest.min())
-            summary = episodes, mean, variance, largest
-            trusted.append(summary_is_trustworthy(problem, self.gain, noise, *summary))
+            sample = Sample(episodes, mean, variance, largest)
+            trusted.append(evaluator(problem, noise).trusts(self.gain, sample))
             means.append(mean if trusted[-1] else np.nan)
             variances.append(variance if trusted[-1] else np.nan)
 

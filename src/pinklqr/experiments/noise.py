@@ -6,12 +6,12 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from pinklqr.core import limits
-from pinklqr.core.simulation import sample_noise
+from pinklqr._numerics import limits
 from pinklqr.datasets import Dataset, gain_dims, on_grid
 from pinklqr.evidence.findings import Finding, matches_mean
 from pinklqr.evidence.result import Evidence, amplitude, cell_name
 from pinklqr.experiments._sweeps import MOST_PANELS, Swept
+from pinklqr.sampling.simulation import sample_noise
 from pinklqr.settings.values import Episodes
 from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.core.plants import pd_problem, random_plant
-from pinklqr.core.problem import Problem, as_plant, discretise
 from pinklqr.datasets import Dataset, default_names, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.result import Evidence
 from pinklqr.experiments._base import Result
 from pinklqr.experiments._plant import Plant
+from pinklqr.model.fields import FIELDS
+from pinklqr.model.plants import pd_problem, random_plant
+from pinklqr.model.problem import Problem, as_plant, discretise
 from pinklqr.settings.system import PlantKeys, System
 
 
@@ -37,11 +38,12 @@ class Build(Result, PlantKeys):
         return self._around(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
 
     def plant(self) -> Plant:
+        given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H"}}
         if self.random:
             G, H = random_plant(**dict(self.random))
         else:
             G, H = discretise(**dict(self.continuous)) if self.continuous else self._discrete
-        return self._around(Problem(G, H, self.Q, self.R, 1))
+        return self._around(Problem(G, H, horizon=1, **given))
 
     @property
     def _discrete(self) -> tuple[Any, Any]:
@@ -56,6 +58,8 @@ class Build(Result, PlantKeys):
             if len(given) != size or len(set(given)) != size:
                 raise ValueError(f"{axis}_names must be {size} different names; found {given}.")
             names[axis] = list(given)
+        if self.outputs is None:
+            names["output"] = names["state"][:]
         if problem.memory:
             suffixes = [""] if problem.memory == 1 else [f" {i + 1}" for i in range(problem.memory)]
             names["state"] += [f"previous PD position{suffix}" for suffix in suffixes]

@@ -7,9 +7,16 @@ import numpy as np
 from pydantic import Field, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from pinklqr.core.exploration import Part, Space, coverage
-from pinklqr.core.noise import ColoredNoise, WhiteNoise
-from pinklqr.core.recommend import (
+from pinklqr.datasets import AXES, Dataset, scheme_axis, variable
+from pinklqr.evidence.findings import Finding, agrees, is_lowest
+from pinklqr.evidence.result import Evidence, spread_evenly
+from pinklqr.evidence.volumes import exact_coverage, simulated_coverage
+from pinklqr.exact.exploration import Part, Space, coverage
+from pinklqr.exact.scaling import scale_to_cost
+from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._step import FromAbove
+from pinklqr.noise import ColoredNoise, WhiteNoise
+from pinklqr.optimise.recommend import (
     CAVEAT,
     SEARCH_POINTS,
     Recommendation,
@@ -18,13 +25,6 @@ from pinklqr.core.recommend import (
     parse_budget,
     recommend,
 )
-from pinklqr.core.scaling import scale_to_cost
-from pinklqr.datasets import AXES, Dataset, scheme_axis, variable
-from pinklqr.evidence.findings import Finding, agrees, is_lowest
-from pinklqr.evidence.result import Evidence, spread_evenly
-from pinklqr.evidence.volumes import exact_coverage, simulated_coverage
-from pinklqr.experiments._base import OnSystem
-from pinklqr.experiments._step import FromAbove
 from pinklqr.settings.values import Number
 from pinklqr.sizes import Size, cost_seconds, working_mb
 

@@ -7,17 +7,17 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from pinklqr.core import limits
-from pinklqr.core.arrays import Array
-from pinklqr.core.noise import ColoredNoise, noise_settings
-from pinklqr.core.problem import Problem
-from pinklqr.core.simulation import sample_noise
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array
 from pinklqr.datasets import AXES, Dataset, as_dataset, keyed_seed, storable_seed, variable
 from pinklqr.evidence.findings import Finding, agrees, matches_sample
 from pinklqr.evidence.plain.scheme import Scheme
 from pinklqr.evidence.result import Evidence, amplitude
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._sweeps import MOST_PANELS, axis_values
+from pinklqr.model.problem import Problem
+from pinklqr.noise import ColoredNoise, noise_settings
+from pinklqr.sampling.simulation import sample_noise
 from pinklqr.settings.values import Axis, Episodes, count
 from pinklqr.sizes import DOUBLE_MB, Size
 

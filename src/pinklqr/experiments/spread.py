@@ -6,18 +6,19 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from pinklqr.core import limits
-from pinklqr.core.cost import cost_or_estimate
-from pinklqr.core.estimate import sample_is_trustworthy
-from pinklqr.core.noise import Noise
-from pinklqr.core.simulation import simulate
-from pinklqr.core.spread import check_spread, cost_std, sample_size
+from pinklqr._numerics import limits
 from pinklqr.datasets import Dataset, scheme_axis, variable
 from pinklqr.evidence.findings import Finding, agrees, matches_mean, matches_sample
 from pinklqr.evidence.result import Evidence
+from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.spread import cost_std, sample_size
 from pinklqr.experiments._schemes import Compared
+from pinklqr.noise import Noise
+from pinklqr.sampling.estimate import Sample
+from pinklqr.sampling.simulation import simulate
 from pinklqr.settings.values import Episodes, Number
-from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, spread_seconds, working_mb
+from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 
 BINS = 80
 
@@ -39,12 +40,12 @@ class Spread(Compared):
         super().check()
 
     def check_scheme(self, noise: Noise) -> None:
-        check_spread(self.problem, noise)
+        evaluator(self.problem, noise).require_spread()
 
     def size(self) -> Size:
         problem, models = self.problem, self.models()
         seconds = sum(
-            simulation_seconds(problem, n, self.episodes) + spread_seconds(problem, n)
+            simulation_seconds(problem, n, self.episodes) + evaluator(problem, n).work().spread
             for n in models
         )
         working = working_mb(problem, models) + 4 * DOUBLE_MB * problem.steps**2 * (
@@ -71,7 +72,8 @@ class Spread(Compared):
             for a, s in pairs
         ]
         trusted = [
-            sample_is_trustworthy(problem, K, *run) for run in zip(models, samples, strict=True)
+            evaluator(problem, noise).trusts(K, Sample.of(costs))
+            for noise, costs in zip(models, samples, strict=True)
         ]
         root = np.sqrt(episodes)
         # The histogram holds whatever the tail is, but these moments do not.

@@ -7,16 +7,17 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from pinklqr.core.cost import expected_trajectory, is_exact
-from pinklqr.core.estimate import sample_is_trustworthy
-from pinklqr.core.exploration import power_problem
-from pinklqr.core.simulation import replay
 from pinklqr.datasets import Dataset, on_grid, time_axis, variable
 from pinklqr.evidence.findings import Finding, agrees, matches_sample, undecided
-from pinklqr.evidence.plain import episodes as plain_episodes
-from pinklqr.evidence.result import Evidence, cell_name
+from pinklqr.evidence.plain.episodes import action
+from pinklqr.evidence.result import Evidence, cell_name, follows
+from pinklqr.exact.cost import expected_trajectory, is_exact
+from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import Result
 from pinklqr.experiments.noise import Draws
+from pinklqr.model.plants import power_problem
+from pinklqr.sampling.estimate import Sample
+from pinklqr.sampling.simulation import replay
 from pinklqr.settings.values import count
 
 
@@ -42,13 +43,13 @@ class Trajectories(Draws):
         episodes = draws.shape[1]
         models = cells.noises()
         # What matters here is the tail of the states, whatever Q and the discount make of them.
-        watched = power_problem(problem, K).unchecked(Q=np.eye(problem.states), R=0 * problem.R)
+        watched = power_problem(problem, K).but(Q=1, R=0)
         paths, means, errors, trusted, squares = [], [], [], [], []
         for noise, stored in zip(models, draws, strict=True):
             runs = replay(problem, K, noise, stored, seed=self.seed_for(noise, "start"))
             paths.append(runs.states[: self.paths].copy())
             sizes = np.sum(runs.states**2, axis=(1, 2))
-            trusted.append(sample_is_trustworthy(watched, 0 * K, noise, sizes))
+            trusted.append(evaluator(watched, noise).trusts(0 * K, Sample.of(sizes)))
             missing = 0.0 if trusted[-1] else np.nan
             means.append(runs.states.mean(axis=0) + missing)
             errors.append(runs.states.std(axis=0, ddof=1) / np.sqrt(episodes) + missing)
@@ -79,14 +80,11 @@ class Trajectories(Draws):
         stored_noise = replace(found, dataset=found.siblings["noise"]).cells("draws")
         for cell, paths in enumerate(found.cells("paths")):
             scheme, at = found.cell_noise(cell), f"at {cell_name(found, cell)}"
-            if cell < 3 or plant.steps < 10**4:
-                again = plain_episodes.run(
-                    plant, K, scheme, paths[:, 0], stored_noise[cell, : len(paths)]
-                ).paths
-                # Rounding grows along an ill-conditioned loop, so this is held to fewer digits.
-                size = 100 * np.abs(paths).max(axis=(0, 1))
-                check = f"paths {at} against the stored noise"
-                yield agrees(check, paths, again[..., : len(plant.G)], size)
+            draws = stored_noise[cell, : len(paths)]
+            actions = np.stack(
+                [action(plant, K, scheme, draws, t, paths[:, t]) for t in range(plant.steps)], 1
+            )
+            yield follows(f"paths {at} against the stored noise", plant, paths, actions)
             mean, error = found.cells("mean")[cell], found.cells("standard_error")[cell]
             if "expected" not in found.dataset:
                 yield undecided(f"mean {at}", 1, "there is no exact trajectory for this noise")

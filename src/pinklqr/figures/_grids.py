@@ -74,10 +74,11 @@ def draw_grid(
         missing = np.isnan(y)
         if chosen.any():
             axes.plot(x[chosen], y[chosen], marker, **style, rasterized=True)
-        if (chosen & missing).any():  # a point without a height goes along the top
-            top = axes.get_xaxis_transform()
-            where_missing = x[chosen & missing]
-            axes.plot(where_missing, 0 * where_missing + 0.97, marker, **style, transform=top)
+        if (chosen & missing).any():  # a point without a height sits on the axis, off the scale
+            on_axis, absent = axes.get_xaxis_transform(), x[chosen & missing]
+            axes.plot(
+                absent, 0 * absent, marker, **style, transform=on_axis, clip_on=False, zorder=5
+            )
 
 
 def _colors(scale: Normalize) -> str:

@@ -71,6 +71,7 @@ def system_rows(
         loop = dataset.attrs.get("stability", "stable")
         if loop != "stable":
             title += f". The loop is {LOOPS[loop].format(**dataset.attrs)}"
+        title += ". Some numbers are ESTIMATES" * ("estimated" in dataset.attrs)
         row.suptitle(textwrap.fill(title, int(14 * width)))
     return figure, zip(rows, datasets, strict=True)
 

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from pinklqr.figures._labels import assignment, noise_text, swept
 from pinklqr.figures._style import BLUE, RED, footnote, short, system_rows
@@ -39,24 +40,42 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             axes.label_outer()
         for axes in panels.flat[len(cells) :]:
             axes.remove()
-        row.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
+        trusted = dataset["trustworthy"]
+        if not trusted.all():
+            _zoom_to_usual_paths(panels[0, 0], dataset)
+        row.legend(
+            *panels.flat[int(trusted.values.argmax())].get_legend_handles_labels(),
+            loc="outside right center",
+        )
         footnote(
             row,
             noise_text(dataset),
             "" if dataset["s0_mean"].any() else "From this start the mean stays on the goal.",
-            f"Mean of {dataset.attrs['episodes']:,} episodes.",
+            f"Mean of {dataset.attrs['episodes']:,} episodes." if trusted.any() else "",
             "Shown: the two states that cost most." if dataset.sizes["state"] > 2 else "",
             "There is no exact mean for this noise." if "expected" not in dataset else "",
             "A sample mean is left out where rare unstable draws defeat sampling."
-            if not dataset["trustworthy"].all()
+            " Runaway samples are cut off."
+            if not trusted.all()
             else "",
         )
     return figure
 
 
+def _shown(dataset: xr.Dataset) -> NDArray[np.intp]:
+    return np.sort(np.argsort(-dataset["state_cost"].values, kind="stable")[:2])
+
+
+def _zoom_to_usual_paths(axes: Axes, dataset: xr.Dataset) -> None:
+    shown = _shown(dataset)
+    reach = abs(dataset["paths"][..., shown]).max("t").values.reshape(-1, len(shown))
+    for limit, size in zip(("ylim", "xlim"), 3 * np.median(reach, axis=0)[::-1], strict=False):
+        axes.set(**{limit: (-size, size)} if size else {})
+
+
 def _panel(axes: Axes, cell: xr.Dataset) -> None:
     """The phase plane of two states, or a single state against time."""
-    shown = np.sort(np.argsort(-cell["state_cost"].values, kind="stable")[:2])
+    shown = _shown(cell)
     names = [short(name) for name in cell["state"].values[shown]]
 
     def points(name: str) -> np.ndarray:
@@ -68,7 +87,8 @@ def _panel(axes: Axes, cell: xr.Dataset) -> None:
     paths = list(points("paths"))
     style = {"colors": "black", "linewidths": 0.4, "alpha": 0.3, "rasterized": len(paths[0]) > 1000}
     axes.add_collection(LineCollection(paths, label="samples", **style))  # type: ignore[arg-type]
-    axes.plot(*points("mean").T, color=BLUE, linewidth=2.6, label="their mean")
+    if cell["trustworthy"]:
+        axes.plot(*points("mean").T, color=BLUE, linewidth=2.6, label="their mean")
     if "expected" in cell:
         axes.plot(
             *points("expected").T, color=RED, linewidth=1.2, linestyle="--", label="exact mean"

@@ -30,24 +30,34 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
         levels = scale.inverse(np.linspace(0.1, 0.9, 5)).tolist()
         label, marks, notes = "expected cost E[J]", [], []
         if "exact" in dataset:
-            trusted = dataset["trustworthy"]
+            trusted, error = (
+                dataset["trustworthy"],
+                float(dataset["standard_error"].fillna(0).max()),
+            )
             label = "cost (estimate where not exact)"
             marks = [Mark(~dataset["exact"] & trusted, "o"), Mark(~trusted, "X")]
-            notes = ["Circles: estimated by sampling."]
+            notes = (
+                [f"Circles: estimated by sampling, with standard errors up to {error:.2g}."]
+                if error
+                else []
+            )
             notes += [] if trusted.all() else [f"Crosses: no value, since {UNTRUSTWORTHY}"]
         across = row.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (title, cost) in zip(across, panels.items(), strict=True):
             draw_grid(axes, cost, label, scale, marks, axes is across[-1], levels)
+            if "exact" in dataset and cost.squeeze().ndim == 1:
+                x, bars = cost[cost.squeeze().dims[0]], dataset["standard_error"].squeeze()
+                axes.errorbar(x, cost.squeeze(), bars, fmt="none", color="black", capsize=2)
             axes.set_title(title)
             axes.label_outer()
         if has_contours(dataset["cost"]):
             notes.append("White lines join equal costs.")
         footnote(row, noise, *notes)
-    if any(_identity_applies(dataset) for dataset in datasets):
+    if all(_identity_applies(dataset) for dataset in datasets):
         footnote(figure, IDENTITY)
     return figure
 
 
 def _identity_applies(dataset: xr.Dataset) -> bool:
     is_lqr = dataset.attrs["gain_source"] == "LQR gain" and dataset.attrs["discount"] == 1
-    return bool(is_lqr and "cost_unit_variance" in dataset)
+    return bool(is_lqr and "Q_final" not in dataset and "cost_unit_variance" in dataset)

@@ -16,6 +16,13 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
     for row, split in rows:
         whole, noise = row.subplots(1, 2)
         t = split["t"]
+        if not split["trustworthy"]:
+            whole.plot(t, split["noise_free"], color=BLUE)
+            whole.set(xlabel="step t", ylabel="expected cost per step", title="without noise")
+            noise.text(0.5, 0.5, "what the noise adds:\nno value", ha="center", va="center")
+            noise.set_axis_off()
+            footnote(row, noise_text(split), f"There is no estimate, since {UNTRUSTWORTHY}")
+            continue
         estimated = "" if split["exact"] else " (estimate)"
         whole.plot(t, split["per_step"], color="0.75", linewidth=3.5, label=f"total{estimated}")
         whole.plot(t, split["noise_free"], color=BLUE, label="noise-free")
@@ -43,9 +50,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
 
 
 def _shares(split: xr.Dataset) -> list[str]:
-    if not split["trustworthy"]:
-        return [f"What the noise adds has no value, since {UNTRUSTWORTHY}"]
-    notes = []
+    notes = ["The last step includes the final cost."] if "Q_final" in split else []
     if not split["exact"]:
         notes.append(
             f"Estimated total: {split['cost'].item():.5g} ± {split['standard_error'].item():.2g}."

@@ -8,7 +8,7 @@ from threading import ThreadError
 
 from fasteners import InterProcessLock
 
-from pinklqr.pipeline.provenance import is_result, stamp
+from pinklqr.pipeline.provenance import STAMP, is_result, stamp
 from pinklqr.pipeline.stamps import read_stamps
 
 ONE_NODE_LOCKS = {"localflock", "nolock", "local_lock=all", "local_lock=posix"}
@@ -95,6 +95,8 @@ def standing(jobs: Sequence[Job], results: Path, figures: Path) -> list[str]:
             f"{due} of {len(outputs)} outputs are still due in {results.absolute().parent}",
         ]
     lines += [
-        Path(path).read_text("utf-8").splitlines()[0] for path in good if path.endswith(".txt")
+        Path(path).read_text("utf-8").rpartition(f"\n{STAMP}")[0]
+        for path in good
+        if path.endswith(".txt")
     ]
     return [*lines, f"Results are in {results.absolute()}", f"Figures are in {figures.absolute()}"]

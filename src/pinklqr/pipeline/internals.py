@@ -70,6 +70,7 @@ class Guard:
         self, workflow: Any, wiring: Wiring, moved: Callable[[str], str], report: dict[str, Any]
     ) -> None:
         self.workflow, self.wiring, self.moved, self.report = workflow, wiring, moved, report
+        self.is_module = not workflow.modifier.is_main_snakefile()
 
     def build_dag(self, build: Callable[[], None]) -> None:
         workflow, dag = self.workflow, self.workflow.dag
@@ -113,7 +114,9 @@ class Guard:
         for path in waiting:
             try:
                 found = [] if path in seen else await self.workflow.dag.file2jobs(path)
-            except MissingRuleException:  # a parent workflow need not use every rule
+            except MissingRuleException:
+                if not self.is_module:  # a parent workflow need not use every rule
+                    sys.exit(f"Error: no rule in workflow/rules/ makes {path}. Add one.")
                 continue
             for job in [job for job in found if job.params.get("function")][:1]:
                 jobs.append(job)

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
-from pinklqr.core.cost import EstimateWarning
-from pinklqr.core.stability import StabilityWarning
 from pinklqr.datasets import Dataset, checksum
+from pinklqr.exact.cost import EstimateWarning
+from pinklqr.model.stability import StabilityWarning
 from pinklqr.pipeline import provenance
 from pinklqr.pipeline.storage import FORMAT_VERSION, atomically, read_dataset, write_dataset
 
@@ -34,21 +34,36 @@ def main(arguments: Sequence[str]) -> None:
     still_wanted()
     stamp = provenance.stamp(job.function, job.settings, job.input)
     inputs = {path: read_dataset(Path(path)) for path in job.input if path.endswith(".nc")}
+    damaged = [path for path, found in inputs.items() if checksum(found) != found.checksum]
     owner, _, name = job.function.rpartition(".")
     if isinstance(settings := resolve_name(owner), type):
         from pinklqr.experiments._step import RESOLVED
 
+        if damaged and ".audit." not in job.function:
+            raise ValueError(f"The numbers in {damaged[0]} fail their checksum. Delete that file.")
         step = settings.model_validate_json(job.settings, context=RESOLVED)  # type: ignore[attr-defined]
-        dataset = _stamped(getattr(step.reading(inputs, job.threads), name)(), job.function, stamp)
-        write: Callable[[Path, str], None] = partial(_write, dataset)
+        dataset = _result(getattr(step.reading(inputs, job.threads), name))
+        write: Callable[[Path, str], None] = partial(_write, _stamped(dataset, job.function, stamp))
     else:
         from pinklqr.figures._saving import saver
 
-        damaged = [path for path, found in inputs.items() if checksum(found) != found.checksum]
         write = saver(resolve_name(job.function), list(inputs.values()), damaged, stamp)
     for output in job.output:
         with atomically(output, still_wanted) as hidden:
             write(hidden, output.suffix[1:])
+
+
+def _result(run: Callable[[], Dataset]) -> Dataset:
+    """No estimate goes unmarked, even if the experiment has no flag of its own for it."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", EstimateWarning)
+        warnings.simplefilter("ignore", StabilityWarning)  # every dataset says that itself
+        dataset = run()
+    for warning in caught:
+        print(warning.message, file=sys.stderr)
+    if "exact" not in dataset and any(warning.category is EstimateWarning for warning in caught):
+        dataset.attrs["estimated"] = "Some of these numbers are estimates from sampling."
+    return dataset
 
 
 def _stamped(dataset: Dataset, function: str, stamp: str) -> Dataset:
@@ -72,8 +87,6 @@ def _write(dataset: Dataset, path: Path, kind: str) -> None:
 
 
 if __name__ == "__main__":
-    for category in (EstimateWarning, StabilityWarning):  # the files say these themselves
-        warnings.simplefilter("ignore", category)
     try:
         main(sys.argv[1:])
     except (ValueError, OSError) as error:

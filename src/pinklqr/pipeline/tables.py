@@ -19,7 +19,10 @@ def as_text(table: Dataset, kind: str) -> str:
     if kind == "txt":
         return f"{summary}\n{stamp}\n"
     columns = {
-        name: [f"{v:.6g}" if isinstance(v, float) else str(v) for v in column.values.tolist()]
+        name: [
+            f"{v:.6g}".replace("nan", "") if isinstance(v, float) else str(v)
+            for v in column.values.tolist()
+        ]
         for name, column in table.data_vars.items()
     }
     if kind == "html":

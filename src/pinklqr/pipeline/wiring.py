@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from pinklqr.experiments._base import declared
 from pinklqr.pipeline.provenance import source_file
 from pinklqr.pipeline.storage import atomically
 from pinklqr.study.steps import Steps, Work
@@ -50,7 +51,11 @@ class Wiring:
     def work(self, rule: str, wildcards: Wildcards) -> Work:
         key = rule, wildcards.get("system", ""), wildcards.get("part", "")
         if key not in self._work:
-            raise ValueError(f"The study does not ask for {' '.join(key).strip()}. Switch it on.")
+            sections = [name for name, model in declared().items() if rule in model.figures]
+            sys.exit(
+                f"Error: the study does not ask for {' of '.join(filter(None, key[:2]))}. "
+                f"Switch on its section, {[*sections, rule][0]}."
+            )
         return self._work[key]
 
     def asks_for(self, rule: str) -> bool:

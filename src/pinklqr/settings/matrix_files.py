@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.core import limits
+from pinklqr._numerics import limits
 
-SQUARE = ("G", "A", "Q", "R", "s0_cov", "covariance")
+SQUARE = ("G", "A", "Q", "R", "Q_final", "process_cov", "s0_cov", "covariance")
 DECIMAL_COMMA = re.compile(r"-?\d+,\d*[1-9]([eE][-+]?\d+)?|-?\d+")
 COMMA_NUMBER = re.compile(r"-?[\d.]+,\d+([eE][-+]?\d+)?")
 SAVE_MAT = "In MATLAB or Octave, save it with save('-v7', 'plant.mat', 'A', 'B')."

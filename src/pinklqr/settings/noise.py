@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Tag, create_model
 
-from pinklqr.core.noise import KINDS, Noise, noise_from_settings
+from pinklqr.noise import KINDS, Noise, noise_from_settings
 from pinklqr.settings.values import Matrix, Model, Number, count
 
 INHERITED = "inherited"

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from pinklqr.core import limits
+from pinklqr._numerics import limits
 from pinklqr.settings.noise import NoiseSettings
 from pinklqr.settings.values import Horizon, Label, Matrix, Model, Number, Seed, count
 
@@ -64,6 +64,13 @@ class PlantKeys(Model):
     random: Random | None = None
     Q: Matrix = Field(default=1.0, description="State cost: a number, a diagonal or a matrix.")
     R: Matrix = Field(default=1.0, description="Action cost: a number, a diagonal or a matrix.")
+    N: Matrix | None = Field(default=None, description="Cross cost: each step adds 2 s'Na.")
+    Q_final: Matrix | None = Field(
+        default=None, description="Cost of the state after the last step."
+    )
+    process_cov: Matrix | None = Field(
+        default=None, description="Covariance of noise added to each next state."
+    )
     outputs: Matrix | None = Field(
         default=None, description="The policy sees outputs times the state."
     )

@@ -18,8 +18,8 @@ from pydantic import (
     ValidationInfo,
 )
 
-from pinklqr.core import limits
-from pinklqr.core.arrays import as_array, as_count
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import as_array, as_count
 from pinklqr.settings.matrix_files import read_matrix
 
 NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")

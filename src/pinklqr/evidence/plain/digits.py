@@ -32,6 +32,9 @@ def carefully(compute: Callable[[Plant], Values], plant: Plant, products: float)
         G=plant.G * u[:, None] / u,
         H=plant.H * u[:, None],
         Q=plant.Q / u[:, None] / u,
+        N=plant.N / u[:, None],
+        Q_final=plant.Q_final / u[:, None] / u,
+        process_cov=plant.process_cov * u[:, None] * u,
         s0_mean=plant.s0_mean * u,
         s0_cov=plant.s0_cov * u[:, None] * u,
         outputs=plant.outputs / u,
@@ -40,7 +43,8 @@ def carefully(compute: Callable[[Plant], Values], plant: Plant, products: float)
         return found
     if products > DECIMAL_PRODUCTS:
         return {name: np.full_like(values, np.nan) for name, values in found.items()}
-    names, decimals = ("G", "H", "Q", "R", "s0_mean", "s0_cov", "outputs"), np.empty(0, object)
+    names = [*"GHQRN", "Q_final", "process_cov", "s0_mean", "s0_cov", "outputs"]
+    decimals = np.empty(0, object)
     changes: dict[str, Any] = {name: like(decimals, getattr(plant, name)) for name in names}
     with localcontext(Context(prec=120, traps=[])):
         found = compute(replace(plant, **changes))

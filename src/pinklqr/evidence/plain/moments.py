@@ -53,7 +53,12 @@ def _all(gains: Array, scheme: Scheme, std: Array, factors: Array, plant: Plant)
     for _ in range(plant.steps):
         means.append(mean[..., 0])
         quiet.append((W * (spread + mean * mean.mT)).sum(axis=(1, 2)))
-        mean, spread, summed_spread = C @ mean, C @ spread @ C.mT, summed_spread + spread
+        mean, spread, summed_spread = (
+            C @ mean,
+            C @ spread @ C.mT + plant.process_cov,
+            summed_spread + spread,
+        )
+    quiet[-1] = quiet[-1] + _final(plant, spread + mean * mean.mT)
 
     weights = like(C, plant.discount ** np.arange(plant.steps))
     found = {"mean": np.stack(means, axis=1), "noise_free": weights * np.stack(quiet, axis=1)}
@@ -67,6 +72,11 @@ def _all(gains: Array, scheme: Scheme, std: Array, factors: Array, plant: Plant)
         found["excess"] = weights * per_step - found["noise_free"]
     found["per_step"] = found["noise_free"] + found["excess"]
     return found | {"cost": found["per_step"].sum(axis=1)}
+
+
+def _final(plant: Plant, moment: Array) -> Array:
+    """The cost of s[T+1], as seen from the last step."""
+    return like(plant.G, plant.discount) * (plant.Q_final * moment).sum(axis=(-2, -1))
 
 
 def _responses(C: Array, H: Array, most: float) -> Array:
@@ -101,10 +111,11 @@ def _additive(
         moments = moments + moments.mT + H * D[:, :, None] @ H.T
         for i in range(len(t)):
             moments[i], S = S, C @ S @ C.mT + moments[i]
-        cross = -2 * (K.mT @ R * X).sum(axis=(2, 3))
+        cross = 2 * ((plant.N - K.mT @ R) * X).sum(axis=(2, 3))
         terms.append(np.array([D @ np.diag(R), (W * moments).sum(axis=(2, 3)), cross]))
         sums = [total + part.sum(axis=0) for total, part in zip(sums, (moments, X, D), strict=True)]
 
+    terms[-1][1, -1] += _final(plant, S)
     direct, propagated, cross = np.concatenate(terms, axis=1).mT * weights
     S, X, D = (total / plant.steps for total in sums)
     with_action = X - S @ K.mT
@@ -142,7 +153,9 @@ def _multiplicative(
         costs.append((W * M).sum(axis=(0, 2, 3)) + D @ np.diag(plant.R))
         power = power + (squared * M).sum(axis=(0, 2, 3)) + D.sum(axis=1)
         means.append(mean.sum(axis=0)[..., 0])
-        M, mean = C @ M @ C.mT + plant.H * D[:, None] @ plant.H.T, C @ mean
+        M = C @ M @ C.mT + plant.H * D[:, None] @ plant.H.T + chance * plant.process_cov
+        mean = C @ mean
+    costs[-1] = costs[-1] + _final(plant, M.sum(axis=0))
     return np.stack(costs, axis=1), np.asarray(power) / (plant.steps * m), np.stack(means, axis=1)
 
 
@@ -176,8 +189,8 @@ def long_run_cost(plant: Plant, gains: Array, scheme: Scheme) -> Array:
         h = _responses(C, H, lags)
         r = like(C, scheme.long_run_lags(h.shape[1] + 1) * scheme.std(plant) ** 2)
         X = (h * r[1:, None]).sum(axis=1)
-        S = _settled(C, C @ X @ H.T + H @ X.mT @ C.mT + H * r[0] @ H.T)
-        cost = (W * S).sum(axis=(1, 2)) - 2 * (K.mT @ moved.R * X).sum(axis=(1, 2))
+        S = _settled(C, C @ X @ H.T + H @ X.mT @ C.mT + H * r[0] @ H.T + moved.process_cov)
+        cost = (W * S).sum(axis=(1, 2)) + 2 * ((moved.N - K.mT @ moved.R) * X).sum(axis=(1, 2))
         return {"cost": cost + r[0] @ np.diag(moved.R)}
 
     n = len(plant.G)

@@ -18,6 +18,9 @@ class Plant:
     H: Array
     Q: Array
     R: Array
+    N: Array
+    Q_final: Array
+    process_cov: Array
     s0_mean: Array
     s0_cov: Array
     action_scale: Array
@@ -30,7 +33,12 @@ class Plant:
     @classmethod
     def of(cls, dataset: "Dataset") -> Self:
         n, m = dataset["H"].shape
-        found: dict[str, Any] = {"outputs": np.eye(n), "mask": np.ones((m, n))}
+        found: dict[str, Any] = {
+            "outputs": np.eye(n),
+            "mask": np.ones((m, n)),
+            "N": np.zeros((n, m)),
+        }
+        found |= dict.fromkeys(["Q_final", "process_cov"], np.zeros((n, n)))
         for name in (field.name for field in fields(cls)):
             if name in dataset:
                 found[name] = dataset[name].values
@@ -47,9 +55,9 @@ class Plant:
         return self.s0_cov + np.outer(self.s0_mean, self.s0_mean)
 
     def loop(self, gains: Array) -> tuple[Array, Array, Array]:
-        """K on the state, C = G − HK and W = Q + KᵀRK, for gains (…, m, p)."""
+        """K on the state, C = G − HK and the weight W on the state, for gains (…, m, p)."""
         K = gains @ self.outputs
-        return K, self.G - self.H @ K, self.Q + K.mT @ self.R @ K
+        return K, self.G - self.H @ K, self.Q - self.N @ K - K.mT @ self.N.T + K.mT @ self.R @ K
 
     def radius(self, gains: Array) -> Array:
         return np.abs(np.linalg.eigvals(self.loop(gains)[1])).max(axis=-1)

@@ -1,0 +1,1 @@
+"""Numerical kernels and checks on input, which know nothing of control."""

@@ -1,0 +1,20 @@
+"""Sizes past which work is refused before memory is spent. docs/study-files.md lists them."""
+
+HORIZON = 10**7
+STATES = 500
+ACTIONS = 100
+MOMENT_ENTRIES = 2 * 10**8  # (T+1)(n+m)²
+NOISE_LENGTH = 2 * 10**7
+DENSE_STEPS = 4096  # noise that needs its whole (T+1, T+1) covariance
+MATRIX_ENTRIES = DENSE_STEPS**2  # in any one input
+GAIN_ENTRIES = 4096
+GRID_CELLS = 10**7
+EPISODES = 10**9
+STORED_NUMBERS = 5 * 10**8  # in one result
+SPREAD_VARIABLES = 13_000  # n + m(T+1)
+SPREAD_STEPS = 8192
+
+
+def require(what: str, size: float, limit: float, remedy: str = "Reduce it.") -> None:
+    if size > limit:
+        raise ValueError(f"{what} is {size:,.0f}, above the limit of {limit:,.0f}. {remedy}")

@@ -1,0 +1,106 @@
+"""Sums over the powers of a matrix, and their derivatives, by repeated squaring.
+
+C is a batch of matrices as a stack (batch, 1, n, n).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.stacks import Action, arranged, matmul, summed, zeros
+
+FORGOTTEN = 3e-8  # of an entry's earlier size; second moments hold its square
+ROUGHLY_FORGOTTEN = 1e-3
+SHORTEST = 32  # fewer steps are not worth cutting
+
+
+def memory(C: Array, steps: int, share: float = FORGOTTEN) -> Indices:
+    """For each C, a k of the form 2ʲ or 3·2ʲ by which Cᵏ has died out, or else `steps`.
+
+    Each entry is set against its own earlier values, so the answer does not depend on units.
+    """
+    found = np.full(len(C), steps)
+    if steps <= 2 * SHORTEST:
+        return found
+    k, half, largest = 2, C, np.abs(C) + np.eye(C.shape[-1])
+    while k < steps and (found == steps).any():
+        square = matmul(half, half)
+        largest = np.maximum(largest, np.abs(square))
+        for count in (k, 3 * k // 2) if k >= SHORTEST else ():
+            size = np.abs(square if count == k else matmul(square, half))
+            gone = (size - share * largest <= 0).all(axis=(1, 2, 3))
+            found[gone] = np.minimum(found[gone], count)
+        k, half = 2 * k, square
+    return found
+
+
+class Powers:
+    """Each method doubles its reach in rounds: Cᵏ⁺ˢ = Cˢ Cᵏ for s = 1, 2, 4, …
+
+    The methods named `by_…` are adjoints. They add to the derivative that `gradient` returns.
+    """
+
+    def __init__(self, C: Array) -> None:
+        self._squares = [C]
+        self._by_square: dict[int, Array] = {}
+
+    def _rounds(self, count: int) -> Iterator[tuple[int, Array, slice, slice]]:
+        """Each round's number, its Cˢ, and the k and k + s that it joins."""
+        for level in range(max(int(count) - 1, 0).bit_length()):
+            if level == len(self._squares):
+                self._squares.append(matmul(self._squares[-1], self._squares[-1]))
+            s = 2**level
+            yield level, self._squares[level], slice(min(s, count - s)), slice(s, min(2 * s, count))
+
+    def applied(self, act: Action, first: Array, count: int, transposed: bool = False) -> Array:
+        """y[k] = act(Cᵏ, first) for k < count, or the same with Cᵀ."""
+        y = zeros(len(self._squares[0]), count, *first.shape[-2:])
+        y[:, :1] = first
+        for _, square, low, high in self._rounds(count):
+            if not square.any():  # a stable loop's powers soon underflow to zero
+                break
+            y[:, high] = act(arranged(square.mT) if transposed else square, y[:, low])
+        return y
+
+    def by_applied(self, y: Array, by_y: Array) -> None:
+        """For Σ_k ⟨by_y[k], y[k]⟩ with y[k] = Cᵏ first. It overwrites `by_y`."""
+        for level, square, low, high in reversed([*self._rounds(by_y.shape[1])]):
+            self._add(level, summed(by_y[:, high], y[:, low].mT))
+            by_y[:, low] += matmul(square.mT, by_y[:, high])
+
+    def congruence_sum(self, F: Array, P: Array | None = None) -> Array:
+        """S = Σ_k Cᵏ F[k] Cᵏᵀ, (batch, 1, n, n), for symmetric F, which it overwrites.
+
+        Given P[k] = Cᵏᵀ W Cᵏ, it is also the adjoint for ⟨W, S⟩.
+        """
+        for level, square, low, high in reversed([*self._rounds(F.shape[1])]):
+            half = matmul(square, F[:, high])
+            if P is not None:
+                self._add(level, 2 * summed(P[:, low].mT, half))
+            F[:, low] += matmul(half, arranged(square.mT))
+        return F[:, :1]
+
+    def gradient(self) -> Array:
+        """The derivative in C of all that the adjoints were called for since the last time."""
+        by_square, self._by_square = self._by_square, {}
+        found = 0 * self._squares[0]
+        for level in reversed(range(len(by_square))):
+            if level + 1 < len(by_square):
+                back = self._squares[level].mT
+                found = matmul(found, back) + matmul(back, found)
+            found = found + by_square[level]
+        return found
+
+    def _add(self, level: int, by_square: Array) -> None:
+        self._by_square[level] = self._by_square.get(level, 0) + by_square
+
+
+def lyapunov(C: Array, F: Array) -> Array:
+    """S = C S Cᵀ + F = Σ_k Cᵏ F Cᵏᵀ for stable C, by doubling, which ignores units."""
+    for _ in range(64):
+        if not C.any():
+            break
+        F = F + C @ F @ C.mT
+        C = C @ C
+    return F

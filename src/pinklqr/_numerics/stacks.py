@@ -1,0 +1,120 @@
+"""Linear recursions over time, on stacks of matrices of shape (batch, time, rows, columns).
+
+Stacks of tiny matrices are kept in Fortran order, so that NumPy's inner loop runs along the batch
+or time axis and not along a row of two. No choice that affects rounding depends on the batch size:
+a cell of a grid gets the same bits whatever is computed beside it.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array
+
+TINY = 4  # up to this size einsum beats one BLAS call per matrix
+LARGE = 24  # from this size a Python loop over time is cheap next to the products
+SHORT = 40  # as it is for this many steps
+CHUNK = 2**15  # steps that stay in the processor's cache
+
+Action = Callable[[Array, Array], Array]
+
+
+def _order(shape: tuple[int, ...]) -> Literal["C", "F"]:
+    return "F" if max(shape[-2:]) <= TINY else "C"
+
+
+def zeros(*shape: int) -> Array:
+    return np.zeros(shape, order=_order(shape))
+
+
+def arranged(stack: Array) -> Array:
+    """The stack in the memory order that suits its matrices."""
+    return np.asarray(stack, order=_order(stack.shape))
+
+
+def matmul(a: Array, b: Array) -> Array:
+    if max(a.shape[-2], b.shape[-2], b.shape[-1]) <= TINY:
+        return np.einsum("...ij,...jk->...ik", a, b, order="F")
+    if (
+        a.ndim == 4
+        and (b.ndim == 2 or (b.ndim == 4 and b.shape[1] == 1))
+        and a[:1].flags.c_contiguous
+    ):
+        tall = a.reshape(len(a), 1, -1, a.shape[-1]) @ b  # one product for all steps
+        return tall.reshape(len(tall), *a.shape[1:3], b.shape[-1])
+    return a @ b
+
+
+def congruence(C: Array, S: Array) -> Array:
+    """C S Cᵀ."""
+    # BLAS is much faster on small matrices if the right factor is not a transposed view.
+    return matmul(matmul(C, S), C.mT if C.shape[-1] <= TINY else np.ascontiguousarray(C.mT))
+
+
+def symmetrised(a: Array, b: Array, out: Array | None = None) -> Array:
+    """a bᵀ + b aᵀ."""
+    if len(b) <= TINY:
+        half = matmul(a, b.T)
+        return np.add(half, half.mT, out=zeros(*half.shape) if out is None else out)
+    # One product, since adding a large transpose is slower.
+    pair = np.concatenate([a, np.broadcast_to(b, a.shape)], axis=-1)
+    return np.matmul(pair, np.roll(pair, b.shape[1], axis=-1).mT.copy(), out=out)
+
+
+def summed(a: Array, b: Array) -> Array:
+    """Σ_t a[t] b[t], (batch, 1, rows, columns)."""
+    if max(a.shape[-2], b.shape[-2], b.shape[-1]) <= TINY:
+        return np.einsum("btij,btjk->bik", a, b, order="F")[:, None]
+    tall_a, tall_b = (y.reshape(len(y), 1, -1, y.shape[-1]) for y in (a.mT, b))
+    return tall_a.mT @ tall_b
+
+
+def over_time(y: Array, weights: Array | None = None) -> Array:
+    """Σ_t weights[t] y[t], (batch, 1, rows, columns)."""
+    weights = np.ones(y.shape[1]) if weights is None else weights
+    if _order(y.shape) == "F":
+        return np.einsum("t,btij->bij", weights, y, order="F")[:, None]
+    return (weights @ y.reshape(*y.shape[:2], -1)).reshape(len(y), 1, *y.shape[2:])
+
+
+def trace(a: Array, b: Array) -> Array:
+    """tr(aᵀ b) for each matrix of the stacks."""
+    return np.einsum("...ij,...ij->...", a, b)
+
+
+def recur(act: Action, C: Array, y: Array) -> Array:
+    """y[t] += act(C, y[t−1]) for t = 1, 2, …, in place. C is (batch, 1, n, n).
+
+    A long recursion is halved: its odd steps obey the same recursion with C².
+    """
+    steps = y.shape[1]
+    if steps <= SHORT or C.shape[-1] >= LARGE:
+        for t in range(1, steps):
+            y[:, t] += act(C[:, 0], y[:, t - 1])
+        return y
+    if steps > CHUNK:
+        for first in range(
+            0, steps - 1, CHUNK - 1
+        ):  # each starts on the last step of the one before
+            recur(act, C, y[:, first : first + CHUNK])
+        return y
+    y[:, 1::2] += act(C, y[:, :-1:2])
+    recur(act, matmul(C, C), y[:, 1::2])
+    y[:, 2::2] += act(C, y[:, 1:-1:2])
+    return y
+
+
+def recur_backward(act: Action, C: Array, y: Array) -> Array:
+    """y[t] += act(Cᵀ, y[t+1]) from the last step down, in place: the adjoint of `recur`."""
+    recur(act, arranged(C.mT), y[:, ::-1])
+    return y
+
+
+def accumulate(y: Array) -> Array:
+    """The running sum over time, in place."""
+    if y.size < 200 * y.shape[1]:
+        return np.cumsum(y, axis=1, out=y)
+    for t in range(1, y.shape[1]):  # the same additions, but vectorised across a wide stack
+        y[:, t] += y[:, t - 1]
+    return y

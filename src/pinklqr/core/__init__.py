@@ -1,1 +1,0 @@
-"""The mathematics. Arrays in, arrays out: no files, no xarray, no plotting."""

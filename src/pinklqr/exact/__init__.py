@@ -1,0 +1,1 @@
+"""Exact costs, spreads and covariances, from one evaluator per family of noise."""

@@ -1,0 +1,200 @@
+"""What can be asked of a family of noise, and the answer about the cost."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import HasLoop
+from pinklqr.noise import Noise
+from pinklqr.noise.cells import Cells
+from pinklqr.sampling.estimate import Sample
+
+Model = TypeVar("Model", bound=Noise)
+
+# Gains on the state (lanes, m, n), and the cell that each belongs to.
+Objective = Callable[[Array, Indices], Evaluation]
+
+
+class Untrustworthy(ValueError):
+    """There is neither an exact value nor an estimate whose error can be vouched for."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cost(HasLoop):
+    """total = noise_free + excess; under additive noise, excess = direct + propagated + cross.
+
+    `terms` holds each term per step, (T+1,). If `exact` is false the excess was estimated, with
+    `standard_error`. With a `doubt` there is no estimate either, and both are NaN. The last step
+    includes the final cost.
+    """
+
+    terms: dict[str, Array]
+    spectral_radius: float
+    exact: bool = True
+    standard_error: float = 0.0
+    doubt: str = ""
+
+    @property
+    def trustworthy(self) -> bool:
+        return not self.doubt
+
+    def vouched(self, what: str = "cost") -> "Cost":
+        """This cost, or a refusal if it has no value."""
+        if self.doubt:
+            raise Untrustworthy(
+                f"The {what} under this parameter noise has no exact value at this size, and an "
+                f"estimate cannot be trusted: {self.doubt}. Lower sigma, redraw more often "
+                "(resample_every 1 is exact at any size), or perturb fewer entries."
+            )
+        return self
+
+    @property
+    def per_step(self) -> Array:
+        return self.terms["noise_free"] + self.terms["excess"]
+
+    @property
+    def total(self) -> float:
+        return self.noise_free + self.excess
+
+    @property
+    def noise_free(self) -> float:
+        """The cost without exploration, process noise included: the paper's J_s0."""
+        return self._sum("noise_free")
+
+    @property
+    def excess(self) -> float:
+        return self._sum("excess")
+
+    @property
+    def direct(self) -> float:
+        """Σ_t γᵗ E[εᵀRε]."""
+        return self._sum("direct")
+
+    @property
+    def propagated(self) -> float:
+        """Σ_t γᵗ E[xᵀWx], with x the part of the state that the noise drove."""
+        return self._sum("propagated")
+
+    @property
+    def cross(self) -> float:
+        """2 Σ_t γᵗ E[xᵀ(N − KᵀR)ε]."""
+        return self._sum("cross")
+
+    def _sum(self, term: str) -> float:
+        if term not in self.terms:
+            raise AttributeError(f"Parameter noise has no {term} term, only noise_free and excess.")
+        return float(self.terms[term].sum())
+
+    def __repr__(self) -> str:
+        terms = ", ".join(f"{term}={self._sum(term):.10g}" for term in self.terms)
+        if not self.stable:
+            terms += f", loop {self.stability} at spectral radius {self.spectral_radius:.6g}"
+        if self.exact:
+            return f"Cost(total={self.total:.10g}, {terms})"
+        return f"Cost(estimate={self.total:.6g} ± {self.standard_error:.2g}, {terms})"
+
+
+class Objectives(NamedTuple):
+    """Some cells of a sweep, and what to minimise for them.
+
+    `at(which, factors, rough)` is the objective whose cell i has the noise of `cells[which[i]]` at
+    that factor on σ. If `rough` it needs only six digits. It leaves out `fixed_cost` (cells,),
+    which no gain can change.
+    """
+
+    cells: Indices
+    at: Callable[[Indices, Array, bool], Objective]
+    fixed_cost: Array
+
+
+class Work(NamedTuple):
+    """Rough seconds on one core."""
+
+    cost: float
+    gradient: float
+    spread: float
+
+
+@dataclass(frozen=True)
+class Evaluator(ABC, Generic[Model]):
+    """One noise on one problem. A `loop` has one gain, and may be in coordinates of its own."""
+
+    problem: Problem
+    noise: Model
+
+    # If so the excess is ∝ σ², and cells that differ only in σ share their work.
+    is_linear: ClassVar[bool]
+
+    @property
+    def is_exact(self) -> bool:
+        return True
+
+    def require_exact(self, what: str) -> None:
+        """Raise ValueError unless `is_exact`."""
+
+    def require_effect(self) -> None:
+        """Raise ValueError if no σ would make the noise do anything."""
+        if not self.noise.scale.any():
+            raise ValueError("sigma must be above zero, since it is scaled.")
+
+    @abstractmethod
+    def require_spread(self) -> None: ...
+
+    @abstractmethod
+    def cost(self, loop: ClosedLoop, radius: float) -> Cost: ...
+
+    @abstractmethod
+    def excess(self, loop: ClosedLoop, cells: Cells) -> "CellCosts": ...
+
+    @abstractmethod
+    def power(self, K: ArrayLike) -> Cost:
+        """The mean of ε_j[t]² over steps and actions, as the excess of a cost."""
+
+    @abstractmethod
+    def mean_path(self, loop: ClosedLoop) -> Array: ...
+
+    @abstractmethod
+    def covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
+        """Per step: of the `whole` state, or of its departure from the path without noise."""
+
+    def mean_covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
+        """Their average over time."""
+        return Moments(*(part.mean(axis=0) for part in self.covariances(loop, whole)))
+
+    @abstractmethod
+    def variance(self, loop: ClosedLoop) -> float:
+        """Var J."""
+
+    @abstractmethod
+    def average_cost(self, loop: ClosedLoop, radius: float) -> float:
+        """The cost per step in the steady state of a stable loop."""
+
+    @abstractmethod
+    def long_run_lags(self, count: int) -> Array:
+        """What the best long-run gain depends on: r(k), (≤ count, m)."""
+
+    @abstractmethod
+    def objectives(self, cells: Cells) -> Iterator[Objectives]: ...
+
+    @abstractmethod
+    def trusts(self, K: ArrayLike, sample: Sample) -> bool:
+        """Whether the mean and standard error of sampled episodes' costs hold."""
+
+    @abstractmethod
+    def work(self) -> Work: ...
+
+
+class CellCosts(NamedTuple):
+    """The totals of `Cost` for each cell of a sweep, (cells,): NaN where not `trustworthy`."""
+
+    excess: Array
+    exact: NDArray[np.bool_]
+    standard_error: Array
+    trustworthy: NDArray[np.bool_]

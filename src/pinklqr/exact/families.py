@@ -1,0 +1,20 @@
+"""The one place that asks which family a noise belongs to."""
+
+from typing import Any
+
+from pinklqr.exact.additive import Additive
+from pinklqr.exact.evaluator import Evaluator
+from pinklqr.exact.multiplicative import Multiplicative
+from pinklqr.model.problem import Problem
+from pinklqr.noise import AdditiveNoise, Noise, ParameterNoise
+
+
+def evaluator(problem: Problem, noise: Noise) -> Evaluator[Any]:
+    if not isinstance(noise, AdditiveNoise | ParameterNoise):
+        raise ValueError(f"noise must be a model such as ColoredNoise(), not {noise!r}.")
+    noise.check(problem)
+    return (
+        Additive(problem, noise)
+        if isinstance(noise, AdditiveNoise)
+        else Multiplicative(problem, noise)
+    )

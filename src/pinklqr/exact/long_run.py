@@ -1,0 +1,30 @@
+"""The cost per step in the long run. It is not discounted, and has no final cost."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr.exact.families import evaluator
+from pinklqr.model.basis import closed_loop
+from pinklqr.model.loop import require_finite
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import is_stable, loop_radius, settling_steps
+from pinklqr.noise import Noise
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
+    """lim J / (T+1) = tr(W S) + 2 tr(VᵀX) + tr(R D), averaged over a buffer's period.
+
+    X = Σ_k Cᵏ⁻¹ H r(k) and S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ + process_cov.
+    """
+    radius = loop_radius(problem, K)
+    if not is_stable(radius):
+        raise ValueError(
+            f"The loop has spectral radius {radius:.6g}, so there is no steady state. "
+            "Use a stabilising gain."
+        )
+    problem = problem.but(discount=1.0, Q_final=None)
+    loop = closed_loop(problem, K, settling_steps(problem.states, radius))
+    cost = evaluator(problem, noise).average_cost(loop, radius)
+    require_finite(cost)
+    return cost

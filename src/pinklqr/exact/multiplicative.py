@@ -1,0 +1,199 @@
+"""The evaluator for parameter noise, which multiplies the state."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices, spectral_radius
+from pinklqr.exact.evaluator import CellCosts, Cost, Evaluator, Objective, Objectives, Work
+from pinklqr.exact.quadrature import node_count
+from pinklqr.exact.random_gain import RandomGain
+from pinklqr.model.basis import closed_loop
+from pinklqr.model.loop import ClosedLoop, Evaluation, Moments, require_finite
+from pinklqr.model.plants import power_problem
+from pinklqr.model.stability import is_stable, loop_radius
+from pinklqr.noise import ParameterNoise
+from pinklqr.noise.cells import Cells
+from pinklqr.sampling.estimate import Sample, bears_out, estimate
+
+QUADRATURE_WORK = 6 * 10**8  # nodes × (T+1) × n²: seconds, not minutes
+LONGEST_HOLD = 500  # beyond it, nodes that matter have weights too small for floating point
+
+
+class Multiplicative(Evaluator[ParameterNoise]):
+    is_linear = False
+
+    @property
+    def std(self) -> Array:
+        return self.noise.std(self.problem)
+
+    @property
+    def hold(self) -> int:
+        return self.noise.hold(self.problem)
+
+    def _under(self, loop: ClosedLoop) -> RandomGain:
+        return RandomGain(loop, self.std, self.hold)
+
+    @property
+    def is_exact(self) -> bool:
+        if self.hold == 1 or not self.std.any():
+            return True
+        work = node_count(self.std, self.hold + 1) * self.problem.steps * self.problem.states**2
+        return self.hold <= LONGEST_HOLD and work <= QUADRATURE_WORK
+
+    def require_exact(self, what: str) -> None:
+        if not self.is_exact:
+            raise ValueError(
+                f"{what} needs the exact cost, which is out of reach for parameter noise on "
+                f"{np.count_nonzero(self.std)} entries held for {self.hold} steps. Redraw it more "
+                "often (resample_every 1 is exact at any size), or perturb fewer entries."
+            )
+
+    def require_effect(self) -> None:
+        if not (self.problem.s0_moment.any() or self.problem.process_cov.any()):
+            raise ValueError("parameter noise does nothing from a start at zero. Leave it out.")
+        super().require_effect()
+
+    def cost(self, loop: ClosedLoop, radius: float) -> Cost:
+        quiet = loop.noise_free_cost()
+        require_finite(quiet)
+        if self.is_exact:
+            excess = self._under(loop).step_costs() - quiet if self.std.any() else 0 * quiet
+            return Cost({"noise_free": quiet, "excess": excess}, radius)
+        excess, error, doubt = estimate(loop, self.std, self.hold)
+        missing = np.nan if doubt else 0.0
+        terms = {"noise_free": quiet, "excess": excess + missing}
+        return Cost(terms, radius, False, error + missing, doubt)
+
+    def excess(self, loop: ClosedLoop, cells: Cells) -> CellCosts:
+        costs = [Multiplicative(self.problem, noise).cost(loop, 0.0) for noise in _models(cells)]
+        return CellCosts(*(np.array([getattr(c, k) for c in costs]) for k in CellCosts._fields))
+
+    def power(self, K: ArrayLike) -> Cost:
+        problem = power_problem(self.problem, K)
+        loop = closed_loop(problem, 0 * problem.mask)
+        return Multiplicative(problem, self.noise).cost(loop, loop_radius(self.problem, K))
+
+    def mean_path(self, loop: ClosedLoop) -> Array:
+        if not self.problem.s0_mean.any():
+            return loop.mean_path()
+        self.require_exact("The expected trajectory")
+        return self._under(loop).means()[0]
+
+    def covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
+        """From a plant with the state (d, s°): s° is the path without noise and d = s − s°."""
+        problem, (n, m) = loop.problem, self.problem.H.shape
+        limits.require(
+            "(horizon + 1) × (2 states + actions)² for covariances under parameter noise",
+            problem.steps * (2 * n + m) ** 2,
+            limits.MOMENT_ENTRIES,
+            "Shorten the horizon.",
+        )
+        self.require_exact("The covariance")
+        twin = problem.unchecked(**problem.padded(n, 0)).unchecked(
+            G=np.kron(np.eye(2), loop.C[0, 0]),
+            H=np.pad(problem.H, ((0, n), (0, 0))),
+            outputs=np.hstack([problem.outputs] * 2),
+        )
+        both = self._under(ClosedLoop(twin, np.zeros((1, m, 2 * n))))
+        (S, X, D), (mean, added) = both.per_step(), both.means()
+        pick = np.hstack([np.eye(n), np.eye(n) * whole])
+        return Moments(
+            pick @ (S[:-1] - mean[:, :, None] * mean[:, None]) @ pick.T,
+            pick @ (X - mean[:, :, None] * added[:, None]),
+            D - added[:, :, None] * added[:, None],
+        )
+
+    def require_spread(self) -> None:
+        if self._spread_work > QUADRATURE_WORK or 2 * self.hold > LONGEST_HOLD:
+            raise ValueError(
+                "The exact spread under this parameter noise is out of reach, and a sample's "
+                "spread would not be trustworthy. Perturb fewer entries, or redraw more often."
+            )
+
+    @property
+    def _spread_work(self) -> int:
+        n, steps = self.problem.states, self.problem.steps
+        per_node = steps * n**2 + (steps // self.hold) * n**6 // 20
+        return min(node_count(self.std, 2 * self.hold + 1) * per_node, 10**30)
+
+    def variance(self, loop: ClosedLoop) -> float:
+        return self._under(loop).cost_variance()
+
+    def average_cost(self, loop: ClosedLoop, radius: float) -> float:
+        """The noise vanishes with the state, so only process noise keeps the cost above zero."""
+        n, hold = self.problem.states, self.noise.resample_every
+        if hold is None:
+            raise ValueError("Parameter noise drawn once has no steady state. Set resample_every.")
+        nodes = 1 if hold == 1 else node_count(self.std, hold + 1)
+        if nodes * n**4 > QUADRATURE_WORK or n > 50 or hold > LONGEST_HOLD:
+            raise ValueError(
+                "The long run under this parameter noise is out of reach at this size."
+            )
+
+        def one_hold(start: Array) -> RandomGain:
+            zero = 0 * start
+            short = loop.problem.unchecked(
+                horizon=hold - 1, s0_mean=zero[0], s0_cov=start, Q_final=zero
+            )
+            return RandomGain(ClosedLoop(short, loop.K[0]), self.std, hold)
+
+        at_rest = one_hold(np.zeros((n, n)))
+        operator = at_rest.mean_square_map()
+        growth = float(spectral_radius(operator)) if np.isfinite(operator).all() else np.inf
+        if not is_stable(growth):
+            raise ValueError(
+                f"The mean square of the state grows by {growth:.4g} per draw of this parameter "
+                "noise, so there is no steady state. Lower sigma."
+            )
+        if not self.problem.process_cov.any():
+            return 0.0
+        start = np.linalg.solve(np.eye(n * n) - operator, at_rest.per_step().state[-1].ravel())
+        return float(one_hold(start.reshape(n, n)).step_costs().mean())
+
+    def long_run_lags(self, count: int) -> Array:
+        raise ValueError(
+            "No best long-run gain is offered under parameter noise; without process noise, every "
+            "gain that is stable in mean square costs nothing. Use optimal_gain on a long horizon."
+        )
+
+    def objectives(self, cells: Cells) -> Iterator[Objectives]:
+        models = [Multiplicative(self.problem, noise) for noise in _models(cells)]
+        for model in models:
+            model.require_exact("An optimal gain")
+        at = partial(self._objective, cells)
+        yield Objectives(np.arange(len(cells)), at, np.zeros(len(cells)))
+
+    def _objective(self, cells: Cells, which: Indices, factors: Array, rough: bool) -> Objective:
+        models = _models(Cells(cells.shapes, cells.shape_of[which], factors))
+
+        def objective(K: Array, own: Indices) -> Evaluation:
+            found = [
+                Multiplicative(self.problem, models[i])
+                ._under(ClosedLoop(self.problem, gain[None]))
+                .evaluate()
+                for gain, i in zip(K, own, strict=True)
+            ]
+            return Evaluation(*map(np.concatenate, zip(*found, strict=True)))
+
+        return objective
+
+    def trusts(self, K: ArrayLike, sample: Sample) -> bool:
+        return not self.std.any() or bears_out(
+            sample, closed_loop(self.problem, K), self.std, self.hold
+        )
+
+    def work(self) -> Work:
+        size, steps = sum(self.problem.H.shape), self.problem.steps
+        one = steps * (2e-8 * size**2 + 2e-10 * size**3)
+        nodes = 1 if self.hold == 1 else node_count(self.std, self.hold + 1)
+        cost = one * (nodes if self.is_exact else 3000) + 2e-4 * steps / self.hold
+        return Work(cost, cost * min(1, 20 / self.hold), 1e-7 * self._spread_work)
+
+
+def _models(cells: Cells) -> list[ParameterNoise]:
+    return cast(list[ParameterNoise], cells.noises())

@@ -1,0 +1,217 @@
+"""Exact moments, gradient and variance of a loop under a = −(K + Δ) s, so that ε = −Δ s.
+
+Redrawn every step, the second moments obey a closed recursion. Held for longer, they are sums over
+quadrature nodes, each of which is a loop without exploration.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array, square_root
+from pinklqr._numerics.doubling import Stretch, stretch
+from pinklqr._numerics.stacks import arranged, matmul, trace
+from pinklqr.exact.quadrature import Quadrature
+from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
+
+
+class RandomGain:
+    """A loop of one gain, with Δ of this `std` (m, p) drawn anew every `hold` steps."""
+
+    def __init__(self, loop: ClosedLoop, std: Array, hold: int) -> None:
+        self.loop, self.problem, self.std, self.hold = loop, loop.problem, std, hold
+        self.quadrature = Quadrature(loop, std)
+        steps = loop.problem.steps
+        self.holds = [range(t, min(t + hold, steps)) for t in range(0, steps, hold)]
+
+    def per_step(self) -> Moments:
+        """E[s sᵀ] for t ≤ T+1, and E[s εᵀ] and E[ε εᵀ] for t ≤ T."""
+        problem, (n, m) = self.problem, self.problem.H.shape
+        M = np.zeros((problem.steps + 1, n, n))
+        X, D = np.zeros((problem.steps, n, m)), np.zeros((problem.steps, m, m))
+        M[0] = problem.s0_moment
+        if self.hold == 1:
+            C, H, E, variance = self.loop.C[0, 0], problem.H, problem.outputs, self.std**2
+            for t in range(problem.steps):
+                D[t] = np.diag(variance @ (E @ M[t] * E).sum(axis=1))
+                M[t + 1] = C @ M[t] @ C.T + H @ D[t] @ H.T + problem.process_cov
+            return Moments(M, X, D)
+
+        for held in self.holds:
+            count, steps = len(held) + 1, slice(held.start, held.stop)
+            for delta, weight in self.quadrature.nodes(count, count * n**2):
+                given = self.loop.perturbed(delta).free_moments(
+                    weight * M[held.start], count, weight
+                )
+                stacked = arranged(delta[:, None])
+                crossed = matmul(given[:, :-1], stacked.mT)
+                M[held.start + 1 : held.stop + 1] += given[:, 1:].sum(axis=0)
+                X[steps] -= crossed.sum(axis=0)
+                D[steps] += matmul(stacked, crossed).sum(axis=0)
+        return Moments(M, X, D)
+
+    def step_costs(self) -> Array:
+        M, X, D = self.per_step()
+        terms = self.loop.cost_terms(Moments(M[None, :-1], X[None], D[None]))
+        return self.loop.over_steps(np.sum([*terms.values()], axis=(0, 1)), M[-1])
+
+    def means(self) -> tuple[Array, Array]:
+        """E[s[t]] (T+1, n) and E[ε[t]] (T+1, m).
+
+        k steps into a hold they are E[Φ] and −E[ΔΦ] times the mean at its start, for Φ = C(Δ)ᵏ.
+        """
+        hold, (n, m) = self.hold, self.problem.H.shape
+        to_state, to_noise = np.zeros((hold + 1, n, n)), np.zeros((hold + 1, m, n))
+        if hold == 1:
+            return self.loop.mean_path(), np.zeros((self.problem.steps, m))
+        for delta, weight in self.quadrature.nodes(hold // 2 + 1, (hold + 1) * n**2):
+            Phi = self.loop.perturbed(delta).powers.applied(matmul, weight * np.eye(n), hold + 1)
+            to_state += Phi.sum(axis=0)
+            to_noise -= matmul(arranged(delta[:, None]), Phi).sum(axis=0)
+        starts = [self.problem.s0_mean]
+        for _ in self.holds[1:]:
+            starts.append(to_state[-1] @ starts[-1])
+        states, added = (
+            np.concatenate([mapping[:-1] @ start for start in starts])[: self.problem.steps]
+            for mapping in (to_state, to_noise)
+        )
+        return states, added
+
+    def evaluate(self) -> Evaluation:
+        """The cost and its gradient, as a batch of one."""
+        backward = self._backward_each_step if self.hold == 1 else self._backward_by_holds
+        sums, last, by_C, P, through_C = backward()
+        final_cost = float(np.vdot(self.problem.Q_final, last))
+        sums = Moments(*(part[None, None] for part in sums))
+        terms = self.loop.cost_terms(sums)
+        to_go = np.sum([*terms.values()], axis=0) + final_cost + through_C / 2
+        found = self.loop.evaluation(sums, final_cost, by_C[None, None], P[None, None], to_go)
+        direct = terms["direct"][0]  # which here does depend on K
+        return found._replace(cost=found.cost + direct, size=found.size + direct)
+
+    def _backward_each_step(self) -> tuple[Moments, Array, Array, Array, float]:
+        """P[t] = W + γCᵀP[t+1]C + Eᵀ diag(σ²ᵀ diag U[t]) E, where E is `outputs`."""
+        problem, (M, X, D) = self.problem, self.per_step()
+        C, W, H, E = self.loop.C[0, 0], self.loop.W[0, 0], problem.H, problem.outputs
+        weights, variance = problem.step_weights, self.std**2
+        P, by_C = problem.Q_final, np.zeros_like(C)
+        for t in reversed(range(problem.steps)):
+            pulled, own = problem.discount * P @ C, problem.discount * (P @ H * H).sum(axis=0)
+            by_C += 2 * weights[t] * pulled @ M[t]
+            P = W + C.T @ pulled + E.T * ((np.diag(problem.R) + own) @ variance) @ E
+        sums = Moments(*(np.tensordot(weights, part, 1) for part in (M[:-1], X, D)))
+        return sums, problem.discount * weights[-1] * M[-1], by_C, P, float(np.vdot(by_C, C))
+
+    def _backward_by_holds(self) -> tuple[Moments, Array, Array, Array, float]:
+        """Each hold is an episode, from the moment reached and with what follows as final cost."""
+        problem, (n, m) = self.problem, self.problem.H.shape
+        nominal = self.loop.free_moments(problem.s0_moment, min(problem.steps, 100))[0]
+        scale, root = np.sqrt(np.einsum("tii->i", nominal)), np.sqrt(problem.discount)
+        nodes = {
+            count: [
+                (d, w, self.loop.perturbed(d))
+                for d, w in self.quadrature.nodes_that_count(count, scale)
+            ]
+            for count in {len(held) for held in self.holds}
+        }
+
+        def stretches(
+            held: range, M: Array, P: Array
+        ) -> Iterator[tuple[Array, Array, Array, Stretch]]:
+            """M carries the discount, and P does not."""
+            push = problem.process_cov * problem.discount ** (held.start + 1)
+            for delta, weight, given in nodes[len(held)]:
+                own = weight * push if push.any() else None
+                found = stretch(root * given.C, given.W, P, weight * M, len(held), own, root**2)
+                yield arranged(delta[:, None]), weight, given.C, found
+
+        starts = [problem.s0_moment]
+        for held in self.holds[:-1]:
+            starts.append(
+                np.sum(
+                    [f.last.sum(axis=(0, 1)) for *_, f in stretches(held, starts[-1], problem.Q)],
+                    axis=0,
+                )
+            )
+        S, by_C, last = np.zeros((3, n, n))
+        X, D, P, through_C = np.zeros((n, m)), np.zeros((m, m)), problem.Q_final, 0.0
+        for held, M in reversed([*zip(self.holds, starts, strict=True)]):
+            later, P = P, np.zeros((n, n))
+            for delta, weight, C, found in stretches(held, M, later):
+                crossed = matmul(found.summed, delta.mT)
+                parts = (
+                    found.summed,
+                    -crossed,
+                    matmul(delta, crossed),
+                    root * found.by_C,
+                    weight * found.by_start,
+                    found.last * (held is self.holds[-1]),
+                )
+                for total, part in zip((S, X, D, by_C, P, last), parts, strict=True):
+                    total += part.sum(axis=(0, 1))
+                through_C += root * trace(found.by_C, C).sum()
+        return Moments(S, X, D), last, by_C, P, through_C
+
+    def cost_variance(self) -> float:
+        """Var J, by the law of total variance.
+
+        Given every Δ, J has mean ⟨P, E[s0 s0ᵀ]⟩ + c, and the process noise adds ⟨Z, E[s0 s0ᵀ]⟩ + e
+        to its variance. Going backward, (P, c) is carried as a mean and factors of a covariance.
+        """
+        problem, n = self.problem, self.problem.states
+        terms = np.append(problem.final_weight.ravel(), 0.0)[None]
+        Z, e = np.zeros((n, n)), 0.0
+        for held in reversed(self.holds):
+            # Sums are taken about the value at Δ = 0, so that a small variance keeps its digits.
+            centre = self._held_backward(self.loop, held, terms, Z)[0][0, 0]
+            shift, square, later_Z, Z = 0 * centre, np.zeros((len(centre),) * 2), Z, 0 * Z
+            for delta, weight in self.quadrature.nodes(2 * len(held) + 1, 8 * terms.size):
+                given, own_Z, own_e = self._held_backward(
+                    self.loop.perturbed(delta), held, terms, later_Z
+                )
+                given[:, 0] -= centre
+                w = weight.ravel()
+                shift += w @ given[:, 0]
+                square += np.tensordot(w[:, None, None] * given, given, ((0, 1), (0, 1)))
+                Z, e = Z + np.tensordot(w, own_Z, 1), e + float(w @ own_e)
+            if not np.isfinite(square).all():
+                return np.inf
+            factors = square_root(square - np.outer(shift, shift)).T
+            terms = np.vstack([centre + shift, factors[factors.any(axis=1)]])
+
+        P, M, Sigma = terms[:, :-1].reshape(-1, n, n), problem.s0_moment, problem.s0_cov
+        of_start = 2 * trace(P @ Sigma @ P, 2 * M - Sigma).sum()
+        of_mean = np.sum((trace(P[1:], M) + terms[1:, -1]) ** 2)
+        return float(of_start + of_mean + np.vdot(Z, M) + e)
+
+    def _held_backward(
+        self, given: ClosedLoop, held: range, terms: Array, Z: Array
+    ) -> tuple[Array, Array, Array]:
+        """One hold of `cost_variance` for each of the `given` loops: the terms, Z and e."""
+        n, C, process = len(Z), given.C, self.problem.process_cov
+        P, c = (
+            arranged(terms[:, :-1].reshape(1, -1, n, n) + 0 * C),
+            terms[:, -1] + np.zeros((len(C), 1)),
+        )
+        Z, e = Z + 0 * C, np.zeros(len(C))
+        for t in reversed(held):
+            if process.any():
+                kicked = matmul(matmul(P, process), P).sum(axis=1, keepdims=True)
+                c, e = c + trace(P, process), e + trace(2 * kicked + Z, process)[:, 0]
+                Z = matmul(C.mT, matmul(Z + 4 * kicked, C))
+            P = matmul(C.mT, matmul(P, C))
+            P[:, :1] += self.problem.step_weights[t] * given.W
+        return np.concatenate([P.reshape(*c.shape, -1), c[..., None]], axis=-1), Z[:, 0], e
+
+    def mean_square_map(self) -> Array:
+        """E[Φ ⊗ Φ], (n², n²), with Φ the transition over one hold."""
+        (n, _), H, E = self.problem.H.shape, self.problem.H, self.problem.outputs
+        if self.hold == 1:
+            pushed = np.einsum("ai,bi->abi", H, H).reshape(n * n, -1)
+            seen = np.einsum("jc,jd->jcd", E, E).reshape(-1, n * n)
+            return np.kron(self.loop.C[0, 0], self.loop.C[0, 0]) + pushed @ self.std**2 @ seen
+        operator = np.zeros((n * n, n * n))
+        for delta, weight in self.quadrature.nodes(self.hold + 1, n**2):
+            Phi = np.linalg.matrix_power(self.loop.perturbed(delta).C[:, 0], self.hold)
+            operator += np.einsum("bij,bkl->ikjl", weight[:, 0] * Phi, Phi).reshape(n * n, -1)
+        return operator

@@ -1,0 +1,53 @@
+"""The spread of one episode's cost, and how many episodes it takes to compare two noises."""
+
+from math import ceil, hypot
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import as_number
+from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.families import evaluator
+from pinklqr.model.basis import closed_loop
+from pinklqr.model.loop import require_finite
+from pinklqr.model.problem import Problem
+from pinklqr.noise import Noise
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def cost_std(problem: Problem, K: ArrayLike, noise: Noise) -> float:
+    """The exact standard deviation of J over episodes.
+
+    Under additive noise J = ξᵀAξ with ξ = (s0, w, ε) ~ N(μ, Σ), so Var J = 2 tr(AΣAΣ) + 4 μᵀAΣAμ.
+    """
+    model = evaluator(problem, noise)
+    model.require_spread()
+    variance = model.variance(closed_loop(problem, K))
+    require_finite(variance)
+    return float(np.sqrt(max(variance, 0.0)))
+
+
+def episodes_to_distinguish(
+    problem: Problem,
+    K: ArrayLike,
+    first: Noise,
+    second: Noise,
+    confidence: float = 0.95,
+    power: float = 0.8,
+) -> float:
+    """Episodes of each noise that a two-sided z-test needs to find that their costs differ."""
+    spreads = [cost_std(problem, K, noise) for noise in (first, second)]
+    costs = [cost_or_estimate(problem, K, noise).total for noise in (first, second)]
+    return sample_size(costs, spreads, confidence, power)
+
+
+def sample_size(costs: list[float], spreads: list[float], confidence: float, power: float) -> float:
+    """⌈(z_{(1+confidence)/2} + z_power)² (std₁² + std₂²) / (J₁ − J₂)²⌉, or infinity."""
+    quantile = NormalDist().inv_cdf
+    z = quantile((1 + as_number("confidence", confidence, 0.5, 1 - 1e-12)) / 2)
+    z += quantile(as_number("power", power, 0.5, 1 - 1e-12))
+    difference = abs(costs[0] - costs[1])
+    if difference <= 1e-12 * max(costs):
+        return np.inf
+    return max(2, ceil((z * hypot(*spreads) / difference) ** 2))

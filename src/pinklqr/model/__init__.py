@@ -1,0 +1,1 @@
+"""The problem, its plants, the closed loop, and LQR."""

@@ -1,0 +1,177 @@
+"""Coordinates in which rounding does no harm.
+
+Second moments square a loop's condition number. A companion form, or a large mode that Q does not
+see, can then lose every digit where a simulation loses few. Such a loop is moved to the coordinates
+in which its summed second moment is the identity. The move is made in decimal arithmetic, so it
+costs no digits itself, and no cost depends on coordinates.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import MAX_EMAX, MIN_EMIN, Decimal, localcontext
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.stacks import Action, arranged, matmul, trace
+from pinklqr.model.fields import FIELDS, STATE, WEIGHT
+from pinklqr.model.loop import ClosedLoop
+from pinklqr.model.problem import Problem
+
+HARMLESS = 1e-11  # a relative rounding error up to this is left alone
+ACCEPTABLE = 1e-9  # and one above this, if it cannot be cured, is refused
+MOST_STATES = 100  # decimal arithmetic takes minutes beyond this
+DIGITS = (90, 400)  # the second is tried if the first cancels too far
+
+Decimals = Any  # NumPy arrays of Decimal objects
+
+_exact: Callable[[Array], Decimals] = np.frompyfunc(Decimal, 1, 1)
+
+
+def closed_loop(problem: Problem, K: ArrayLike, steps: int | None = None) -> ClosedLoop:
+    """The loop under a user's gain: in the user's own coordinates if they will do over `steps`
+    (T+1), and in better ones if not."""
+    basis = safe_basis(problem, K, steps)
+    return ClosedLoop(basis.problem, basis.gain[None], basis.to_states)
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A problem and a gain on its state, in coordinates z with s = to_states · z."""
+
+    problem: Problem
+    gain: Array
+    to_states: Array
+    from_states: Array
+
+
+def safe_basis(problem: Problem, K: ArrayLike, steps: int | None = None) -> Basis:
+    gain, steps = problem.state_gain(K), steps or problem.steps
+    error = rounding_error(ClosedLoop(problem, gain[None]), steps)[0]
+    identity = np.eye(problem.states)
+    own = Basis(problem, gain, identity, identity)
+    if error <= (HARMLESS if problem.states <= MOST_STATES else ACCEPTABLE):
+        return own
+    if problem.states <= MOST_STATES:
+        return _whitened(problem, np.asarray(K, dtype=float).tobytes(), steps) or own
+    if error == np.inf:  # callers report the overflow
+        return own
+    raise _ill_conditioned()
+
+
+@np.errstate(all="ignore")
+def rounding_error(loop: ClosedLoop, steps: int) -> Array:
+    """How far the costs of the start and of white noise move when the states change their units.
+
+    In exact arithmetic they would not. One value for each of the loop's gains.
+    """
+    problem, n = loop.problem, loop.problem.states
+    units = (1 + np.sqrt([2, 3, 7])[:, None] * np.arange(1, n + 1) % 1).repeat(2, axis=0)
+    outer = units[:, :, None] * units[:, None]
+    C = arranged(np.sqrt(problem.discount) * loop.C * (units[:, :, None] / units[:, None]))
+    sources = np.tile(_sources(problem), (3, 1, 1)) * outer
+    costs = trace(_weight(loop) / outer, _summed(matmul, C, sources, steps)).reshape(-1, 3, 2)
+    spread = np.ptp(costs, axis=1)
+    error = np.where(spread == 0, 0.0, spread / np.abs(costs).min(axis=1)).max(axis=1)
+    return np.where(np.isnan(error), np.inf, error)
+
+
+def _sources(problem: Problem) -> Array:
+    return np.array([problem.s0_moment + problem.process_cov, problem.H @ problem.H.T])
+
+
+def _weight(loop: ClosedLoop) -> Array:
+    return loop.W + loop.problem.Q_final
+
+
+def _summed(times: Action, C: Array, S: Array, steps: int) -> Array:
+    """Σ_{t<steps} Cᵗ S Cᵗᵀ, by doubling."""
+    total = None
+    while steps:
+        if steps % 2:
+            total = S if total is None else S + times(times(C, total), C.mT)
+        steps //= 2
+        if steps:
+            S, C = S + times(times(C, S), C.mT), times(C, C)
+    assert total is not None
+    return total
+
+
+@lru_cache(maxsize=8)
+def _whitened(problem: Problem, K: bytes, steps: int) -> Basis | None:
+    """None if the loop truly overflows."""
+    exact = problem.unchecked(**{name: _exact(getattr(problem, name)) for name in FIELDS})
+    root = np.sqrt(problem.discount)
+    with localcontext(Emax=MAX_EMAX, Emin=MIN_EMIN) as context:
+        for context.prec in DIGITS:
+            tiny = Decimal(10) ** (50 - context.prec)
+            gain = _exact(np.frombuffer(K).reshape(problem.mask.shape)) @ exact.outputs
+            loop = ClosedLoop(exact, gain[None])
+            W = _weight(loop)[0, 0]
+            moments = _summed(np.matmul, Decimal(root) * loop.C[0, 0], _sources(exact), steps)
+            if np.abs(moments).max() > 1e300:
+                return None
+            costs, bounds = (terms.sum(axis=(1, 2)) for terms in (W * moments, abs(W * moments)))
+            resolved = abs(costs) >= tiny * bounds
+            if resolved.all():
+                break
+        # Each source counts by its own cost, so that both keep their digits whatever σ is.
+        sizes = np.where(resolved & (costs != 0), abs(costs), bounds + (bounds == 0))
+        T, inverse = _cholesky((moments / sizes[:, None, None]).sum(axis=0), tiny)
+        new = problem.unchecked(**_moved(exact, {STATE: inverse, WEIGHT: T.T}))
+        basis = Basis(new, (gain @ T).astype(float), T.astype(float), inverse.astype(float))
+
+    if np.linalg.eigvalsh(new.Q + new.Q_final)[0] < -ACCEPTABLE:  # each source now costs 1
+        raise ValueError(
+            "Q is semidefinite only to rounding, and the state grows so large in that direction "
+            "that the rounding decides the cost. Give that direction some weight in Q, or use a "
+            "stabilising gain or a shorter horizon."
+        )
+    loop = ClosedLoop(new, basis.gain[None])
+    with np.errstate(all="ignore"):
+        found = trace(_weight(loop), _summed(matmul, root * loop.C, _sources(new), steps))[0]
+    if not (np.abs(found - costs.astype(float)) <= ACCEPTABLE * sizes.astype(float)).all():
+        raise _ill_conditioned()
+    return basis
+
+
+def _moved(exact: Problem, maps: dict[str, Decimals]) -> dict[str, Array]:
+    """Every array, with each axis that runs over the state taken through its map."""
+    moved = {}
+    for name, field in FIELDS.items():
+        array = getattr(exact, name)
+        for axis in reversed(field.axes):
+            array = (array @ maps[axis].T if axis in maps else array).T
+        moved[name] = np.ascontiguousarray(array, dtype=float)
+    return moved
+
+
+def _cholesky(M: Decimals, tiny: Decimal) -> tuple[Decimals, Decimals]:
+    """T with T Tᵀ = M, and its inverse, by elimination with pivoting, in decimal arithmetic.
+
+    A direction that nothing excites keeps its own unit.
+    """
+    n, diagonal = len(M), np.diag(M).copy()
+    T, inverse, pending = _exact(np.zeros((n, n))), _exact(np.eye(n)), list(range(n))
+    while pending:
+        pivot = max(pending, key=lambda i: M[i, i] * (M[i, i] > tiny * diagonal[i]))
+        pending.remove(pivot)
+        if M[pivot, pivot] <= tiny * diagonal[pivot] or diagonal[pivot] <= 0:
+            T[pivot, pivot] = Decimal(1)
+            continue
+        T[pivot, pivot] = M[pivot, pivot].sqrt()
+        T[pending, pivot] = M[pending, pivot] / T[pivot, pivot]
+        inverse[pivot] /= T[pivot, pivot]
+        inverse[pending] -= np.outer(T[pending, pivot], inverse[pivot])
+        M = M - np.outer(T[:, pivot], T[:, pivot])
+    return T, inverse
+
+
+def _ill_conditioned() -> ValueError:
+    return ValueError(
+        "This loop is too ill-conditioned for its cost to be computed to nine digits. Use a "
+        "balanced or modal form of the plant, a stabilising gain, or a shorter horizon."
+    )

@@ -1,0 +1,42 @@
+"""Problems built from a recipe: a seeded random plant, and a plant under PD control."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, as_count, as_positive, spectral_radius
+from pinklqr.model.fields import FIELDS
+from pinklqr.model.loop import ClosedLoop
+from pinklqr.model.problem import Problem, as_outputs
+
+
+def random_plant(states: int, actions: int, seed: int = 0) -> tuple[Array, Array]:
+    """G (n, n), standard normal and then scaled to spectral radius 1, and H (n, m) ~ N(0, 1/n)."""
+    n = as_count("states", states, 1, limits.STATES)
+    m = as_count("actions", actions, 1, limits.ACTIONS)
+    rng = np.random.default_rng(as_count("seed", seed, 0))
+    G = rng.standard_normal((n, n))
+    return G / spectral_radius(G), rng.standard_normal((n, m)) / np.sqrt(n)
+
+
+def pd_problem(problem: Problem, position: ArrayLike, dt: float) -> Problem:
+    """The problem under a = Kp e[t] + Kd (e[t] − e[t−1]) / dt, e = −position · s, e[−1] = e[0].
+
+    `position` is (p, n). The state is extended by the previous position, which costs nothing, and
+    gains are [Kp, Kd], of shape (m, 2p).
+    """
+    if problem.is_structured:
+        raise ValueError("PD control sets the outputs itself. Drop outputs and mask.")
+    E = as_outputs("position", position, problem.states)
+    dt = as_positive("dt", dt)
+    p = len(E)
+    arrays = {k: v for k, v in problem.padded(0, p).items() if FIELDS[k].of_plant}
+    arrays["G"][-p:, :-p] = E
+    outputs = np.block([[E, np.zeros((p, p))], [E / dt, -np.eye(p) / dt]])
+    return problem.but(**arrays | {"outputs": outputs, "mask": None}, memory=p)
+
+
+def power_problem(problem: Problem, K: ArrayLike) -> Problem:
+    """The closed loop as a plant whose action is ε, and whose cost is the mean of ε_j[t]²."""
+    C, share = ClosedLoop.of(problem, K).C[0, 0], 1 / (problem.steps * problem.actions)
+    return problem.but(G=C, Q=0, R=share, N=None, Q_final=None, discount=1.0)

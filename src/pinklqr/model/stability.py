@@ -1,0 +1,78 @@
+"""Whether a loop is stable, and saying so when it is not."""
+
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Literal, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pinklqr.model.loop import ClosedLoop
+from pinklqr.model.problem import Problem
+
+# A spectral radius from 1 − INSIDE to 1 + MARGIN is marginal. Rounding splits a double eigenvalue
+# by 10⁻⁸ or so, which can only raise the radius.
+INSIDE, MARGIN = 1e-8, 1e-7
+
+Stability = Literal["stable", "marginal", "unstable"]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class StabilityWarning(UserWarning):
+    """The answer is right for this horizon, but the loop behind it is not stable."""
+
+
+class HasLoop:
+    """An answer that rests on a gain, with the spectral radius of G − HK."""
+
+    spectral_radius: float
+
+    @property
+    def stability(self) -> Stability:
+        return stability(self.spectral_radius)
+
+    @property
+    def stable(self) -> bool:
+        return self.stability == "stable"
+
+
+def is_stable(radius: ArrayLike) -> NDArray[np.bool_]:
+    return np.asarray(radius) < 1 - INSIDE
+
+
+def stability(radius: float) -> Stability:
+    return "stable" if is_stable(radius) else "marginal" if radius <= 1 + MARGIN else "unstable"
+
+
+def loop_radius(problem: Problem, K: ArrayLike) -> float:
+    """The spectral radius of G − HK, without the discount."""
+    return float(ClosedLoop.of(problem, K).radii[0])
+
+
+def settling_steps(states: int, radius: float) -> int:
+    """By when a stable loop has forgotten its past: radiusᵏ < e⁻⁸⁰."""
+    return 10 * states + int(80 / (1 - radius))
+
+
+def stability_note(radius: float) -> str:
+    """A sentence for a loop that is not stable, and nothing for one that is."""
+    return {
+        "stable": "",
+        "marginal": "The loop is marginal, and not stable: one of its modes does not decay.",
+        "unstable": f"The loop is UNSTABLE: its spectral radius is {radius:.8g}.",
+    }[stability(radius)]
+
+
+def warns_unless_stable(function: Function) -> Function:
+    """The public form of a function of (problem, K, …), which warns once per call."""
+
+    @wraps(function)
+    def public(problem: Problem, K: ArrayLike, *args: Any, **kwargs: Any) -> Any:
+        answer = function(problem, K, *args, **kwargs)
+        if note := stability_note(loop_radius(problem, K)):
+            warnings.warn(note, StabilityWarning, stacklevel=2)
+        return answer
+
+    public.__module__ = "pinklqr"  # where pickle looks for it
+    return cast(Function, public)

@@ -1,0 +1,50 @@
+"""Noise models, and the names that study and result files give them."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from pinklqr.noise.base import AdditiveNoise, Noise
+from pinklqr.noise.colored import ColoredNoise
+from pinklqr.noise.gaussian import GaussianNoise
+from pinklqr.noise.ornstein_uhlenbeck import OUNoise
+from pinklqr.noise.parameter import ParameterNoise
+from pinklqr.noise.white import WhiteNoise
+
+__all__ = [
+    "AdditiveNoise",
+    "ColoredNoise",
+    "GaussianNoise",
+    "Noise",
+    "OUNoise",
+    "ParameterNoise",
+    "WhiteNoise",
+]
+
+KINDS: dict[str, type[Noise]] = {
+    "colored": ColoredNoise,
+    "white": WhiteNoise,
+    "ou": OUNoise,
+    "gaussian": GaussianNoise,
+    "parameter": ParameterNoise,
+}
+
+
+def noise_from_settings(settings: Mapping[str, Any]) -> Noise:
+    """The model that {"kind": …, field: value, …} describes."""
+    arguments = dict(settings)
+    kind = arguments.pop("kind", "colored")
+    known = [field.name for field in fields(KINDS[kind])]
+    for name in arguments:
+        if name not in known:
+            raise ValueError(f"{kind} noise has no {name}. It takes {', '.join(known)}.")
+    return KINDS[kind](**arguments)
+
+
+def noise_settings(noise: Noise) -> dict[str, Any]:
+    """The inverse of `noise_from_settings`, in plain numbers and lists."""
+    kind = next((k for k, model in KINDS.items() if type(noise) is model), type(noise).__name__)
+    values = {field.name: getattr(noise, field.name) for field in fields(noise)}
+    return {"kind": kind} | {k: np.asarray(v).tolist() for k, v in values.items() if v is not None}

@@ -1,0 +1,246 @@
+"""The covariance over time of additive noise, by its structure.
+
+The noise is ε[t] = mixing[t] z[t], and the channels of z are independent, with
+
+    E[z[t] z[t−k]] = lags[k] · Σ_terms later[t] · by_lag[k] · earlier[t−k]
+
+The cost needs one thing of it, `past`, and the gradient needs the transpose of that. Both are a
+running sum for stationary noise, and a convolution otherwise.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.convolution import convolve
+from pinklqr._numerics.stacks import accumulate, matmul, over_time, zeros
+
+
+class Term(NamedTuple):
+    """Factors over time, each (batch or 1, steps), or None for all ones."""
+
+    later: Array | None = None
+    by_lag: Array | None = None
+    earlier: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """`lags` is (batch, ≤ steps, channels), and zero beyond. Its batch has one entry per cell of
+    a grid, and it has one channel for all or one each. `mixing` is (steps, m, channels)."""
+
+    lags: Array
+    steps: int
+    terms: tuple[Term, ...] = (Term(),)
+    mixing: Array | None = None
+
+    def mixed(self, mixing: Array) -> Self:
+        """The covariance of mixing[t] z[t]. Factors (steps,) are the simplest case, a schedule."""
+        if mixing.ndim == 3:
+            return replace(self, mixing=mixing)
+        f = mixing[None]
+        terms = (
+            Term(_times(f, later), lag, _times(f, earlier)) for later, lag, earlier in self.terms
+        )
+        return replace(self, terms=tuple(terms))
+
+    def scaled(self, sigma: Array) -> Self:
+        """The covariance for σ z, with σ of shape (batch, channels)."""
+        return replace(self, lags=self.lags * sigma[:, None] ** 2)
+
+    def take(self, cells: Indices) -> Self:
+        def chosen(a: Array | None) -> Array | None:
+            return a if a is None or len(a) == 1 else a[cells]
+
+        # The transposes keep the batch axis fastest in memory, as stacks of tiny matrices have it.
+        terms = tuple(Term(*map(chosen, term)) for term in self.terms)
+        return replace(self, lags=self.lags.T.take(cells, -1).T, terms=terms)
+
+    def structure(self) -> tuple[object, ...]:
+        """Equal for covariances that can be stacked."""
+        present = tuple(factor is None for term in self.terms for factor in term)
+        return type(self), self.lags.shape, present, self.mixing is None or self.mixing.tobytes()
+
+    @property
+    def reach(self) -> int:
+        """The largest lag at which samples are correlated."""
+        return self.lags.shape[1] - 1
+
+    def channel_variance(self) -> Array:
+        """E[z[t]²], (batch, steps, channels)."""
+        own = np.zeros((1, self.steps))
+        for later, by_lag, earlier in self.terms:
+            first = np.ones((1, 1)) if by_lag is None else by_lag[:, :1]
+            own = own + _times(_times(first, later), earlier)
+        return self.lags[:, :1] * (own * self._table_diagonal())[..., None]
+
+    def variance(self) -> Array:
+        """D[t] = E[ε[t] ε[t]ᵀ], (batch, steps, m, m), once every channel has its own σ."""
+        own = self.channel_variance()
+        if self.mixing is not None:
+            return self.mixing * own[:, :, None] @ self.mixing.mT
+        D = zeros(*own.shape, own.shape[-1])
+        np.einsum("btii->bti", D)[:] = own
+        return D
+
+    def past(self, h: Array) -> Array:
+        """X[t] = Σ_{k≥1} h[k−1] E[ε[t−k] ε[t]ᵀ], (batch, steps, n, m). h is zero where it ends."""
+        h = h[:, : self.reach]
+        X = None
+        for later, weights, earlier, row in self._pieces(h.shape[1]):
+            part = self._over_lags(h * weights, earlier)
+            part = part if row is None else matmul(part.sum(axis=-1, keepdims=True), row)
+            if later is not None:
+                part *= later[..., None, None]
+            X = part if X is None else X + part
+        assert X is not None
+        return X
+
+    def past_transposed(self, y: Array, count: int) -> Array:
+        """z (batch, ≤ count, n, m), such that ⟨y, past(h)⟩ = ⟨z, h⟩ for h of that length."""
+        count, z = min(count, self.reach), np.zeros(())
+        for later, weights, earlier, row in self._pieces(count):
+            part = y if row is None else matmul(y, row.mT).repeat(y.shape[-1], axis=-1)
+            part = part if later is None else part * later[..., None, None]
+            z = z + self._over_steps(part, earlier, count) * weights
+        return z
+
+    def _pieces(
+        self, count: int
+    ) -> Iterator[tuple[Array | None, Array, Array | None, Array | None]]:
+        """Per term and, under mixing, per channel: the factors on t, on k = 1 … count and on
+        t − k, and the channel's column of the mixing as a row."""
+        lags = self.lags[:, 1 : count + 1, None]
+        if (lags == lags[..., :1]).all():  # NumPy multiplies by one number faster than by a few
+            lags = lags[..., :1]
+        for term in self.terms:
+            weights = lags
+            if term.by_lag is not None:
+                weights = weights * term.by_lag[:, 1 : count + 1, None, None]
+            earlier = None if term.earlier is None else term.earlier[..., None]
+            if self.mixing is None:
+                yield term.later, weights, earlier, None
+                continue
+            for c, column in enumerate(np.moveaxis(self.mixing, -1, 0)):
+                own = weights[..., c % weights.shape[-1], None]
+                yield term.later, own, _times(column[None], earlier), column[:, None]
+
+    def _over_lags(self, a: Array, earlier: Array | None) -> Array:
+        """y[t] = Σ_{k=1..t} a[k−1] earlier[t−k]."""
+        count = a.shape[1]
+        y = zeros(len(a), self.steps, *a.shape[2:])
+        if earlier is None:
+            y[:, 1 : count + 1] = accumulate(a)
+            y[:, count + 1 :] = y[:, count : count + 1]
+        elif count:
+            y[:, 1:] = convolve(a, earlier, 0, self.steps - 1)
+        return y
+
+    def _over_steps(self, y: Array, earlier: Array | None, count: int) -> Array:
+        """z[k−1] = Σ_{t≥k} y[t] earlier[t−k], for k = 1 … count."""
+        if earlier is not None and count:
+            return convolve(y[:, :0:-1], earlier, self.steps - 1 - count, self.steps - 1)[:, ::-1]
+        z = y[:, 1 : count + 1].copy(order="K")
+        if count + 1 < self.steps:
+            z[:, -1:] += over_time(y[:, count + 1 :])
+        accumulate(z[:, ::-1])
+        return z
+
+    def matrix(self, channel: int = 0) -> Array:
+        """E[z[t] z[u]] of one channel, (steps, steps), for a batch of one."""
+        from scipy.linalg import toeplitz
+
+        r = np.pad(self.lags[0, :, channel % self.lags.shape[-1]], (0, self.steps - 1 - self.reach))
+        lower = np.zeros((self.steps,) * 2)
+        for later, by_lag, earlier in self.terms:
+            part = toeplitz(_times(r[None], by_lag)[0], np.zeros(self.steps))
+            part *= 1 if later is None else later.T
+            part *= 1 if earlier is None else earlier
+            lower += part
+        return lower + np.tril(lower, -1).T
+
+    def _table_diagonal(self) -> Array:
+        return np.ones(1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tabulated(Covariance):
+    """Any covariance, as one more factor `table[t, t−k]`. It costs O(T²)."""
+
+    table: Array
+
+    def structure(self) -> tuple[object, ...]:
+        return *super().structure(), self.table.ctypes.data
+
+    def matrix(self, channel: int = 0) -> Array:
+        return super().matrix(channel) * self.table
+
+    def _table_diagonal(self) -> Array:
+        return np.diag(self.table)
+
+    def _over_lags(self, a: Array, earlier: Array | None) -> Array:
+        return _by_column(self._by_lag(earlier, a.shape[1]), a)
+
+    def _over_steps(self, y: Array, earlier: Array | None, count: int) -> Array:
+        return _by_column(self._by_lag(earlier, count).mT, y)
+
+    def _by_lag(self, earlier: Array | None, count: int) -> Array:
+        """table[t, t−k] earlier[t−k] at [cell, column, t, k−1]."""
+        t = np.arange(self.steps)[:, None]
+        u = t - np.arange(1, count + 1)
+        table = self.table[t, u] * (u >= 0)
+        return table[None, None] if earlier is None else table * earlier.mT[:, :, u]
+
+
+def buffered(lags: Array, steps: int, length: int, grain: int) -> Covariance:
+    """Independent draws of `length` samples, entered at a random multiple of `grain`.
+
+    t and t − k fall in the same draw with chance 1 − (k − t mod grain + (t−k) mod grain) / length.
+    """
+    if grain >= steps:  # an episode starts where it cannot outlast the draw
+        return Covariance(lags, steps)
+    t = np.arange(steps)[None]
+    within = t % grain / length
+    terms = [Term(by_lag=1 - t / length), Term(later=within), Term(earlier=-within)]
+    return Covariance(lags, steps, tuple(terms if grain > 1 else terms[:1]))
+
+
+class Mixture(NamedTuple):
+    """Noise that is Gaussian once it is known where its buffer runs out.
+
+    Samples of one draw share a sign, so a covariance is `within` where signs agree and else zero.
+    Each further case changes the sign at the next of `flips`. `chances` has one entry per case.
+    """
+
+    within: Covariance
+    signs: Array
+    flips: Indices
+    chances: Array
+
+
+def _times(a: Array, b: Array | None) -> Array:
+    return a if b is None else a * b
+
+
+def _by_column(table: Array, y: Array) -> Array:
+    return np.moveaxis(table @ np.ascontiguousarray(np.moveaxis(y, -1, 1)), 1, -1)
+
+
+def stack(covariances: Sequence[Covariance]) -> Covariance:
+    """One batch from covariances of the same structure."""
+
+    def joined(*factors: Any) -> Any:
+        return None if factors[0] is None else np.concatenate(factors)
+
+    terms = (
+        Term(*map(joined, *same)) for same in zip(*(c.terms for c in covariances), strict=True)
+    )
+    return replace(covariances[0], lags=joined(*(c.lags for c in covariances)), terms=tuple(terms))
+
+
+def require_dense(steps: int, what: str) -> None:
+    limits.require(f"horizon + 1 for {what}", steps, limits.DENSE_STEPS, "Shorten the horizon.")

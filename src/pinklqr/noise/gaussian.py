@@ -1,0 +1,116 @@
+"""The user's own Gaussian noise."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array, as_array, as_semidefinite, square_root
+from pinklqr.model.problem import Problem
+from pinklqr.noise.base import AdditiveNoise, PerAction
+from pinklqr.noise.covariance import Covariance, Tabulated, require_dense
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianNoise(AdditiveNoise):
+    """σ times a zero-mean Gaussian process, the same for every action, given by one of:
+
+    - `spectrum`: the density S at evenly spaced frequencies from 0 to ½ cycle per step, joined by
+      straight lines. r(k) = ∫ S(|f|) cos(2πfk) df over [−½, ½], so S = 1 is unit white noise.
+    - `autocovariance`: r(0), r(1), …, and zero beyond.
+    - `covariance`: E[z[t] z[u]], at least (T+1, T+1).
+    """
+
+    sigma: PerAction = 1.0
+    spectrum: ArrayLike | None = field(default=None, kw_only=True)
+    autocovariance: ArrayLike | None = field(default=None, kw_only=True)
+    covariance: ArrayLike | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        name = self._form
+        array = as_array(name, getattr(self, name))
+        if name == "covariance":
+            array = np.atleast_2d(array)
+            require_dense(len(array), "noise given by its covariance")
+            array = as_semidefinite(name, array, len(array))
+        elif array.ndim == 0 or array.size != max(array.shape):
+            raise ValueError(f"{name} must be a list of numbers; found shape {array.shape}.")
+        elif name == "spectrum" and (array.size < 2 or (array < 0).any()):
+            raise ValueError("spectrum needs two or more values, none of them negative.")
+        else:
+            array = array.ravel()
+        array.flags.writeable = False
+        self._store(**{name: array})
+
+    @property
+    def _form(self) -> str:
+        forms = ("spectrum", "autocovariance", "covariance")
+        given = [name for name in forms if getattr(self, name) is not None]
+        if len(given) != 1:
+            raise ValueError("Give exactly one of spectrum, autocovariance and covariance.")
+        return given[0]
+
+    def label(self) -> str:
+        return f"own {self._form}"
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        steps = problem.steps
+        if self.covariance is not None and len(np.asarray(self.covariance)) < steps:
+            raise ValueError(
+                f"covariance must be at least {(steps, steps)} for horizon {problem.horizon}; "
+                f"found {np.shape(self.covariance)}."
+            )
+        if not self._valid_for_ever():
+            require_dense(steps, "an autocovariance whose spectrum is negative somewhere")
+            matrix = self.unit_covariance(steps).matrix()
+            as_semidefinite(f"autocovariance over {steps} steps", matrix, steps)
+
+    def unit_covariance(self, steps: int) -> Covariance:
+        if self.covariance is not None:
+            table = np.asarray(self.covariance)[:steps, :steps]
+            return Tabulated(np.ones((1, steps, 1)), steps, table=table)
+        return Covariance(self._lags(steps)[None, :, None], steps)
+
+    def unit_steady_state(self, lags: int) -> Array:
+        if self.covariance is not None:
+            raise ValueError(
+                "Noise given by a covariance over one episode has no steady state. "
+                "Give its spectrum or autocovariance."
+            )
+        if not self._valid_for_ever():
+            raise ValueError(
+                "autocovariance has no steady state: continued with zeros, its spectrum is "
+                "negative somewhere. Give more lags, or give the spectrum."
+            )
+        return self._lags(lags)[:, None]
+
+    def unit_draw(self, rng: Generator, episodes: int, steps: int, actions: int) -> Array:
+        return _factor(self, steps) @ rng.standard_normal((episodes, steps, actions))
+
+    def draw_size(self, problem: Problem) -> int:
+        require_dense(problem.steps, "simulating your own noise")
+        return super().draw_size(problem)
+
+    def _lags(self, lags: int) -> Array:
+        if self.autocovariance is not None:
+            return np.asarray(self.autocovariance)[:lags]
+        # Straight lines are a convolution with a triangle, whose transform is sinc².
+        periodic = np.fft.irfft(np.asarray(self.spectrum))
+        k = np.arange(lags)
+        return periodic[k % len(periodic)] * np.sinc(k / len(periodic)) ** 2
+
+    def _valid_for_ever(self) -> bool:
+        if self.autocovariance is None:
+            return True
+        r = np.asarray(self.autocovariance)
+        density = 2 * np.fft.rfft(r, max(64 * len(r), 2**16)).real - r[0]
+        return bool(density.min() >= -1e-10 * np.abs(density).max())
+
+
+@lru_cache(maxsize=2)
+def _factor(noise: GaussianNoise, steps: int) -> Array:
+    return square_root(noise.unit_covariance(steps).matrix())

@@ -1,0 +1,68 @@
+"""Parameter-space noise and gSDE."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array, as_array, as_count, as_matrix, as_vector
+from pinklqr.model.problem import Problem
+from pinklqr.noise.base import Noise, per_action
+
+
+@dataclass(frozen=True)
+class ParameterNoise(Noise):
+    """a = −(K + Δ) y with independent Δ_ij ~ N(0, (action_scale_i σ_ij)²) on the free entries of K.
+
+    Δ is drawn once per episode, or anew every `resample_every` steps. `sigma` is one number, one
+    per action, or one per entry of K. This noise multiplies the state: ε[t] = −Δ y[t].
+    """
+
+    sigma: ArrayLike = 1.0
+    resample_every: int | None = None
+
+    def __post_init__(self) -> None:
+        sigma = as_array("sigma", self.sigma)
+        if sigma.ndim == 2:
+            self._store(sigma=tuple(per_action("sigma", row, low=0) for row in sigma))
+        else:
+            self._store(sigma=per_action("sigma", sigma, low=0))
+        if self.resample_every is not None:
+            self._store(resample_every=as_count("resample_every", self.resample_every, 1))
+
+    def label(self) -> str:
+        every = {None: "per episode", 1: "every step"}
+        when = every.get(self.resample_every, f"every {self.resample_every} steps")
+        return f"parameter, {when}"
+
+    def std(self, problem: Problem) -> Array:
+        """The standard deviation of each entry of Δ, (m, p)."""
+        m, p = problem.mask.shape
+        if self.scale.ndim == 2:
+            sigma = as_matrix("sigma", self.scale, (m, p), "the shape of K")
+        else:
+            sigma = as_vector("sigma", self.scale, m, "action")[:, None]
+        return problem.action_scale[:, None] * sigma * problem.mask
+
+    def hold(self, problem: Problem) -> int:
+        """For how many steps one Δ acts."""
+        return min(self.resample_every or problem.steps, problem.steps)
+
+    def check(self, problem: Problem) -> None:
+        self.std(problem)
+
+    def draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
+        """Δ, (episodes, draws per episode, m, p)."""
+        shape = (episodes, self._draws_per_episode(problem), *problem.mask.shape)
+        return rng.standard_normal(shape) * self.std(problem)
+
+    def draw_size(self, problem: Problem) -> int:
+        return self._draws_per_episode(problem) * problem.mask.size
+
+    def perturbation(self, draws: Array, t: int, outputs: Array) -> Array:
+        current = t // self.resample_every if self.resample_every else 0
+        return -np.einsum("eij,je->ie", draws[:, current], outputs)
+
+    def _draws_per_episode(self, problem: Problem) -> int:
+        return -(-problem.steps // self.hold(problem))

@@ -1,0 +1,1 @@
+"""The best gain, and the best noise."""

@@ -1,0 +1,1 @@
+"""Rollouts in an environment, and estimates where nothing exact is in reach."""

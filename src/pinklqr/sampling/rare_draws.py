@@ -1,0 +1,136 @@
+"""One draw of parameter noise held for some steps, and how much its rarest values matter.
+
+A rare draw makes the loop unstable, and such draws can dominate a mean without ever turning up in
+a sample. So they are searched for, not waited for.
+"""
+
+import numpy as np
+from numpy.random import SFC64, Generator
+
+from pinklqr._numerics.arrays import Array, regularised_inverse, square_root
+from pinklqr.model.loop import ClosedLoop
+
+RADII = 10
+SEARCHES = 6  # per radius
+ASCENT_STEPS = 10
+DRAWS = 16  # around each costly draw found; as many in all come from the noise itself
+
+
+class Hold:
+    """`steps` steps under the gain K + Δ, with Δ = std · z. States carry the discount's root."""
+
+    def __init__(self, loop: ClosedLoop, std: Array, steps: int) -> None:
+        self.problem = problem = loop.problem
+        self.K, self.std, self.steps = loop.K[0, 0], std, steps
+        self.G, self.H = (np.sqrt(problem.discount) * part for part in (problem.G, problem.H))
+
+    def _deltas(self, z: Array) -> Array:
+        """Δᵀ as it acts on the state, (draws, n, m)."""
+        return np.ascontiguousarray(((z * self.std) @ self.problem.outputs).mT)
+
+    def run(
+        self, starts: Array, z: Array, steps: range, groups: int, rng: Generator | None = None
+    ) -> tuple[Array, Array]:
+        """Each start (draws, n) under both +Δ and −Δ, which cancels the cost's odd terms.
+
+        Gives the mean cost of each step in each of `groups` (groups, steps), and the states
+        after the last step (draws, 2, n). There is process noise only if there is an `rng`.
+        """
+        problem, (n, m) = self.problem, self.H.shape
+        delta, signs = self._deltas(z), np.array([[1.0], [-1.0]])
+        kick = square_root(problem.process_cov)
+        s, costs = np.repeat(starts, 2, axis=0), np.empty((groups, len(steps)))
+        for i, t in enumerate(steps):
+            a = -s @ self.K.T - (s.reshape(-1, 2, n) @ delta * signs).reshape(-1, m)
+            parts = (s, s @ problem.Q), (a, a @ problem.R + s @ (2 * problem.N))
+            costs[:, i] = sum(
+                np.vecdot(x.reshape(groups, -1), y.reshape(groups, -1)) for x, y in parts
+            )
+            s = s @ self.G.T + a @ self.H.T
+            if rng and kick.any():
+                w = rng.standard_normal(starts.shape) @ kick.T
+                s += problem.discount ** ((t + 1) / 2) * w.repeat(2, axis=0)
+        return costs * (groups / len(s)), s.reshape(-1, 2, n)
+
+    def ascent(self, starts: Array, z: Array, stage: float, final: Array) -> tuple[Array, Array]:
+        """Half the gradients of stage · (the cost) + s′ᵀ final s′ in the starts and in z."""
+        Q, N, R = (stage * part for part in (self.problem.Q, self.problem.N, self.problem.R))
+        gains = self.K.T + self._deltas(z)
+        path, s = [], starts
+        for _ in range(self.steps):
+            a = -(s[:, None] @ gains)[:, 0]
+            path.append((s, a))
+            s = s @ self.G.T + a @ self.H.T
+        by_state, by_gain = s @ final, np.zeros(gains.mT.shape)
+        for s, a in reversed(path):
+            by_action = a @ R + s @ N + by_state @ self.H
+            by_gain -= by_action[:, :, None] * s[:, None]
+            by_state = s @ Q + a @ N.T + by_state @ self.G - (gains @ by_action[..., None])[..., 0]
+        return by_state, by_gain @ self.problem.outputs.T * self.std
+
+
+def unseen_share(hold: Hold, moment: Array, sample_size: int) -> float:
+    """The share of one draw's variance that lies in draws rarer than one in `sample_size`.
+
+    A draw's effect is the cost of its hold, from states with the second `moment`, plus the growth
+    that it passes on. The share comes from importance sampling around the costliest draws.
+    """
+    from scipy.special import logsumexp
+
+    rng, n = Generator(SFC64(1)), len(moment)
+    root = square_root(moment)
+    quiet_cost = hold.run(root.T, np.zeros((n, *hold.std.shape)), range(hold.steps), 1)[0].sum() * n
+    stage = 1 / quiet_cost if quiet_cost > 0 else 1.0
+    final = regularised_inverse(moment) / n * (hold.steps < hold.problem.steps)
+    final += stage * hold.problem.Q_final
+
+    centres = _costly_draws(hold, root, stage, final, rng).reshape(-1, hold.std.size)
+    centres = np.vstack([centres, -centres, np.zeros((2 * len(centres), hold.std.size))])
+    log_weights, effects = [], []
+    for part in np.array_split(centres, 1 + centres.size * DRAWS // 2**22):
+        z = part.repeat(DRAWS, axis=0) + rng.standard_normal((len(part) * DRAWS, hold.std.size))
+        log_ratios = z @ centres.T - np.vecdot(centres, centres) / 2
+        log_weights.append(-logsumexp(log_ratios, axis=1))
+        starts = _unit(rng.standard_normal((len(z), n))) @ root.T * np.sqrt(n)
+        effects.append(
+            _effect(hold, starts, z.reshape(-1, *hold.std.shape), stage, final)
+            - _effect(hold, starts, np.zeros((1, *hold.std.shape)), stage, final)
+        )
+    effect, log_weight = np.abs(np.concatenate(effects)), np.concatenate(log_weights)
+    if not np.isfinite(effect).all():
+        return 1.0
+    if effect.max() < 1e-12:  # rounding
+        return 0.0
+    order = np.argsort(-effect)
+    log_weight = log_weight[order] - logsumexp(log_weight)
+    log_squares = log_weight + 2 * np.log(effect[order])
+    unseen = np.cumsum(np.exp(log_weight)) < 1 / sample_size
+    return float(np.exp(log_squares[unseen] - logsumexp(log_squares)).sum())
+
+
+def _effect(hold: Hold, starts: Array, z: Array, stage: float, final: Array) -> Array:
+    costs, last = hold.run(starts, z, range(hold.steps), groups=len(starts))
+    return stage * costs.sum(axis=1) + np.vecdot(last @ final, last).mean(axis=1)
+
+
+def _costly_draws(hold: Hold, root: Array, stage: float, final: Array, rng: Generator) -> Array:
+    """On spheres of growing radius, the z with the largest effect on its worst start.
+
+    The effect's square is a polynomial of degree 4 · steps, so its weight under the normal
+    density peaks below the radius 2 √steps.
+    """
+    radii = np.geomspace(2.5, 3 + 2 * np.sqrt(hold.steps), RADII).repeat(SEARCHES)[:, None, None]
+    z = _unit(rng.standard_normal((len(radii), *hold.std.shape)) * (hold.std > 0))
+    directions = _unit(rng.standard_normal((len(radii), len(root))))
+    for _ in range(ASCENT_STEPS):
+        by_start, by_z = hold.ascent(directions @ root.T, radii * z, stage, final)
+        # Damped steps, since a full one can swing between two unstable sides.
+        z, directions = _unit(z + 2 * _unit(by_z)), _unit(directions + 2 * _unit(by_start @ root))
+    return radii * z
+
+
+def _unit(rows: Array) -> Array:
+    """Each entry along the first axis at length 1, or at 0 if it has no direction."""
+    flat = rows.reshape(len(rows), -1)
+    flat = flat / np.abs(flat).max(axis=1, keepdims=True)
+    return np.nan_to_num(flat / np.linalg.norm(flat, axis=1, keepdims=True)).reshape(rows.shape)

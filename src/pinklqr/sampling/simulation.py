@@ -1,0 +1,177 @@
+"""Monte Carlo that steps the system. It shares no formula with the exact cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from numpy.random import SFC64, Generator, SeedSequence
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, as_array, as_count
+from pinklqr.model.loop import require_finite
+from pinklqr.model.problem import Problem
+from pinklqr.noise import Noise, WhiteNoise
+from pinklqr.sampling.environment import Environment, LinearModel
+
+Seed = int | Sequence[int]
+
+BLOCK_EPISODES = 4096
+BLOCK_NUMBERS = 2**22  # fewer episodes per block where each needs many numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """`costs` (episodes,), their mean per step `step_costs` (T+1,), and the paths that were kept:
+    `states` (kept, T+1, n) and `actions` (kept, T+1, m)."""
+
+    costs: Array
+    step_costs: Array
+    states: Array
+    actions: Array
+
+
+def simulate(
+    problem: Problem,
+    K: ArrayLike,
+    noise: Noise | ArrayLike,
+    episodes: int | None = None,
+    seed: Seed = 0,
+    keep: int | None = None,
+) -> Runs:
+    """Run episodes (1,000 by default), and keep the paths of the first `keep` (all by default).
+
+    In place of a model, `noise` may be stored samples ε (episodes, T+1, m), added as they are.
+    """
+    if isinstance(noise, Noise):
+        model, stored = noise, None
+    else:
+        model, stored = WhiteNoise(), _as_samples(problem, noise)
+    return replay(problem, K, model, stored, episodes, seed, keep)
+
+
+def replay(
+    problem: Problem,
+    K: ArrayLike,
+    noise: Noise,
+    stored: Array | None,
+    episodes: int | None = None,
+    seed: Seed = 0,
+    keep: int | None = None,
+) -> Runs:
+    """`simulate`, with the model's draws taken from `stored` if that is given."""
+    available = limits.STORED_NUMBERS if stored is None else len(stored)
+    if episodes is None:
+        episodes = 1000 if stored is None else available
+    episodes = as_count("episodes", episodes, 1, available)
+    keep = episodes if keep is None else min(episodes, as_count("keep", keep, 0))
+    limits.require(
+        "keep × (horizon + 1) × (states + actions)",
+        keep * problem.steps * (problem.states + problem.actions),
+        limits.STORED_NUMBERS,
+        "Keep fewer paths, with keep=.",
+    )
+    runs = Runs(
+        np.empty(episodes),
+        np.zeros(problem.steps),
+        np.empty((keep, problem.steps, problem.states)),
+        np.empty((keep, problem.steps, problem.actions)),
+    )
+    for index, block in blocks(problem, noise, episodes):
+        draws = None if stored is None else stored[block]
+        part = run_block(problem, K, noise, seed, index, block, keep - block.start, draws)
+        runs.costs[block] = part.costs
+        runs.step_costs[:] += part.step_costs * (len(part.costs) / episodes)
+        runs.states[block], runs.actions[block] = part.states, part.actions
+    return runs
+
+
+def sample_noise(problem: Problem, noise: Noise, episodes: int, seed: Seed = 0) -> Array:
+    """The draws that `simulate` makes for this seed: ε (episodes, T+1, m) if the noise is additive,
+    Δ (episodes, draws per episode, m, p) for parameter noise."""
+    episodes = as_count("episodes", episodes, 1)
+    shape = episodes, *noise.draw(problem, _generator(seed, 0, 0), 1).shape[1:]
+    limits.require("The number of noise samples", prod(shape), limits.STORED_NUMBERS)
+    samples = np.empty(shape)
+    for index, block in blocks(problem, noise, episodes):
+        samples[block] = noise.draw(problem, _generator(seed, index, 0), block.stop - block.start)
+    return samples
+
+
+def block_size(problem: Problem, noise: Noise) -> int:
+    return int(np.clip(BLOCK_NUMBERS // noise.draw_size(problem), 1, BLOCK_EPISODES))
+
+
+def blocks(problem: Problem, noise: Noise, episodes: int) -> Iterator[tuple[int, slice]]:
+    """Each block's index and episodes. Draws are keyed by the index, so blocks can run anywhere."""
+    noise.check(problem)
+    size = block_size(problem, noise)
+    return enumerate(slice(i, min(i + size, episodes)) for i in range(0, episodes, size))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def run_block(
+    problem: Problem,
+    K: ArrayLike,
+    noise: Noise,
+    seed: Seed,
+    index: int,
+    block: slice,
+    keep: int = 0,
+    draws: Array | None = None,
+) -> Runs:
+    """One block of episodes on the linear model."""
+    episodes = block.stop - block.start
+    if draws is None:
+        draws = noise.draw(problem, _generator(seed, index, 0), episodes)
+    world, rng = LinearModel(problem), _generator(seed, index, 1)
+    runs = rollout(world, rng, problem, K, noise, draws, min(max(keep, 0), episodes))
+    require_finite(runs.costs)
+    return runs
+
+
+def rollout(
+    world: Environment,
+    rng: Generator,
+    problem: Problem,
+    K: ArrayLike,
+    noise: Noise,
+    draws: Array,
+    keep: int,
+) -> Runs:
+    """One episode per draw under a = −K y + ε. The problem gives y, T and the discount."""
+    (n, m), episodes = problem.H.shape, len(draws)
+    policy, outputs = -problem.state_gain(K), problem.outputs if problem.is_structured else None
+    costs, step_costs = np.zeros(episodes), np.empty(problem.steps)
+    paths = np.empty((problem.steps, n + m, keep))
+    states = world.reset(rng, episodes)
+    for t, discount in enumerate(problem.step_weights):
+        actions = policy @ states
+        actions += noise.perturbation(draws, t, states if outputs is None else outputs @ states)
+        paths[t, :n], paths[t, n:] = states[:, :keep], actions[:, :keep]
+        states, cost = world.step(actions)
+        if t == problem.horizon:
+            cost = cost + problem.discount * world.final_cost()
+        costs += cost if discount == 1 else discount * cost
+        step_costs[t] = discount * cost.sum()
+    paths = paths.transpose(2, 0, 1)
+    return Runs(costs, step_costs / episodes, paths[..., :n], paths[..., n:])
+
+
+def _generator(seed: Seed, block: int, stream: int) -> Generator:
+    """Stream 0 is the noise, stream 1 the environment."""
+    entropy = [as_count("seed", part, 0) for part in np.atleast_1d(np.array(seed, dtype=object))]
+    return Generator(SFC64(SeedSequence(entropy, spawn_key=(block, stream))))
+
+
+def _as_samples(problem: Problem, samples: ArrayLike) -> Array:
+    array = as_array("noise", samples)
+    if array.ndim == 2 and problem.actions == 1:
+        array = array[..., None]
+    if array.shape[1:] != (problem.steps, problem.actions):
+        raise ValueError(
+            f"Stored noise must have shape (episodes, {problem.steps}, {problem.actions}), "
+            f"that is (episodes, horizon + 1, actions); found {array.shape}."
+        )
+    return array
