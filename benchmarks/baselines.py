@@ -99,7 +99,7 @@ def jax_bfgs(problem, start, r):
 
     # Its first step has length 1, and overflows, unless it is told the cost's scale.
     scale = objective(start.ravel())[0]
-    options = {"hess_inv0": np.eye(start.size) / scale, "gtol": 1e-6 * scale}
+    options = {"hess_inv0": np.eye(start.size) / scale, "gtol": 1e-7 * scale}
     return lambda: minimize(objective, start.ravel(), jac=True, options=options).fun
 
 

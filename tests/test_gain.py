@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import pinklqr as pl
 from pinklqr.exact.families import evaluator
-from pinklqr.exact.response import settled
+from pinklqr.exact.response import Response, settled
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.noise.cells import single
 from pinklqr.optimise import gain
@@ -67,6 +67,19 @@ def test_an_unstable_optimum_is_found_and_marked():
 )
 def test_additive_gradients_agree_with_finite_differences(seed, noise):
     problem, K = random_problem(seed, full=seed % 2, **({"horizon": 700} if seed > 1 else {}))
+    cost, found = objective(problem, K, noise)
+    assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
+    expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
+    assert_allclose(found, expected, atol=1e-6 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("model", [pl.GaussianNoise, pl.OUNoise, Turning])
+def test_an_episode_far_longer_than_the_loops_memory(model):
+    problem, _ = random_problem(3, 3, 2, full=True, horizon=400, discount=0.995)
+    K, root = pl.lqr_gain(problem), np.random.default_rng(0).normal(size=(401, 5))
+    assert Response(ClosedLoop.of(problem, K)).remembered < 80
+    own = {"covariance": root @ root.T} if model is pl.GaussianNoise else {}
+    noise = model(sigma=[1, 2], schedule=[1, 0.2], **own)
     cost, found = objective(problem, K, noise)
     assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
     expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)

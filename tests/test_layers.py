@@ -57,3 +57,11 @@ def test_reading_a_study_loads_no_heavy_library():
 def test_only_one_module_imports_snakemake():
     users = [p.name for p in PACKAGE.rglob("*.py") if "from snakemake" in p.read_text("utf-8")]
     assert users == ["internals.py"]
+
+
+def test_importing_the_package_allocates_no_large_block():
+    code = (
+        "import numpy, tracemalloc as t; t.start(); import pinklqr; print(*t.get_traced_memory())"
+    )
+    kept, peak = map(int, python("-c", code).stdout.split())
+    assert peak - kept < 5e6

@@ -80,9 +80,9 @@ MUTATIONS = {
     ),
     "too few quadrature nodes": (
         "parameter grid",
-        "exact/quadrature.py",
-        "self.nodes(steps + 1,",
-        "self.nodes(max(1, steps - 2),",
+        "exact/random_gain.py",
+        "nodes(count, count",
+        "nodes(count - 3, count",
     ),
     "OU noise decays twice as fast": (
         "ou",

@@ -6,6 +6,7 @@ a cell of a grid gets the same bits whatever is computed beside it.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,12 @@ SHORT = 40  # as it is for this many steps
 CHUNK = 2**15  # steps that stay in the processor's cache
 
 Action = Callable[[Array, Array], Array]
+
+
+def keep_freed_memory() -> None:
+    """Call before a search. Until a process has freed one large array, glibc hands each temporary
+    back to the system, and page faults then take a third of the time."""
+    np.empty(4 * 10**6)
 
 
 def _order(shape: tuple[int, ...]) -> Literal["C", "F"]:
@@ -54,12 +61,8 @@ def congruence(C: Array, S: Array) -> Array:
 
 def symmetrised(a: Array, b: Array, out: Array | None = None) -> Array:
     """a bᵀ + b aᵀ."""
-    if len(b) <= TINY:
-        half = matmul(a, b.T)
-        return np.add(half, half.mT, out=zeros(*half.shape) if out is None else out)
-    # One product, since adding a large transpose is slower.
-    pair = np.concatenate([a, np.broadcast_to(b, a.shape)], axis=-1)
-    return np.matmul(pair, np.roll(pair, b.shape[1], axis=-1).mT.copy(), out=out)
+    half = matmul(a, b.T.copy())
+    return np.add(half, half.mT, out=zeros(*half.shape) if out is None else out)
 
 
 def summed(a: Array, b: Array) -> Array:
@@ -113,8 +116,13 @@ def recur_backward(act: Action, C: Array, y: Array) -> Array:
 
 def accumulate(y: Array) -> Array:
     """The running sum over time, in place."""
-    if y.size < 200 * y.shape[1]:
-        return np.cumsum(y, axis=1, out=y)
-    for t in range(1, y.shape[1]):  # the same additions, but vectorised across a wide stack
-        y[:, t] += y[:, t - 1]
+    if _order(y.shape) == "C" and y.shape[1] > 2:  # halved as in `recur`, since cumsum is slow here
+        y[:, 1::2] += y[:, :-1:2]
+        accumulate(y[:, 1::2])
+        y[:, 2::2] += y[:, 1:-1:2]
+    elif y.size < 200 * y.shape[1]:
+        np.cumsum(y, axis=1, out=y)
+    else:  # the same additions, but vectorised across a wide stack
+        for before, step in pairwise(y.swapaxes(0, 1)):
+            step += before
     return y

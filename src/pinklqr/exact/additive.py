@@ -17,7 +17,7 @@ from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, settling_steps
 from pinklqr.noise import AdditiveNoise
-from pinklqr.noise.cells import Cells, batch_size, stacked_shapes
+from pinklqr.noise.cells import BATCH_NUMBERS, Cells, batch_size, stacked_shapes
 from pinklqr.noise.covariance import Covariance
 from pinklqr.sampling.estimate import Sample
 
@@ -99,7 +99,9 @@ class Additive(Evaluator[AdditiveNoise]):
 
     def objectives(self, cells: Cells) -> Iterator[Objectives]:
         problem = self.problem
-        size = 4 * batch_size(problem)
+        n, m = problem.H.shape
+        # A search keeps its noise's lags, its last steps and a few metrics.
+        size = max(1, 4 * BATCH_NUMBERS // (m * problem.steps + 32 * m * n + 4 * n * n))
         for positions, shapes in stacked_shapes(problem, cells.shapes):
             members = np.flatnonzero(np.isin(cells.shape_of, positions))
             # Each row is summed by itself, so that no cell depends on the others.

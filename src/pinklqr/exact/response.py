@@ -4,6 +4,7 @@ x[t] is the part of the state that the noise drove, X[t] = E[x[t] ε[t]ᵀ] and 
 Every moment and cost here is a linear function of the noise's covariance.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.powers import lyapunov, memory
 from pinklqr._numerics.stacks import (
     accumulate,
+    arranged,
     congruence,
     matmul,
     over_time,
@@ -77,8 +79,8 @@ class Response:
 
     def summed(self, covariance: Covariance, whole: bool = False) -> Moments:
         """Σ_t γᵗ of the three moments, each (batch, 1, ·, ·)."""
-        X, D = self._lumped(covariance.past(self.h)), self._lumped(covariance.variance())
-        return self._sums(X, D, whole)
+        X, _ = self._past(covariance)
+        return self._sums(X, self._lumped(covariance.variance()), whole)
 
     def excess(self, covariance: Covariance) -> Array:
         """Σ_t ⟨U[t], D[t]⟩ + 2 ⟨L[t], X[t]⟩, (batch,), so that a whole sweep shares L, U and h."""
@@ -96,7 +98,7 @@ class Response:
     def evaluate(self, covariance: Covariance) -> Evaluation:
         """The cost less its direct term, and its gradient by the adjoint of each step taken."""
         loop, problem, powers = self.loop, self.problem, self.loop.powers
-        X, D = self._lumped(covariance.past(self.h)), self._lumped(covariance.variance())
+        (X, adjoint), D = self._past(covariance), self._lumped(covariance.variance())
         sums = self._sums(X, D, whole=True, P=self._P)
         final_cost: Array = np.zeros((len(X), 1))
         if self._P_final is not None:
@@ -105,11 +107,34 @@ class Response:
         by_C = powers.gradient()
         to_go = loop.cost_terms(sums)["propagated"] + final_cost + trace(by_C, loop.C) / 2
 
-        L = self._spread_out(2 * loop.action_weights(self._PH)[0])
-        powers.by_applied(self.h, covariance.past_transposed(L, self.h.shape[1]))
+        powers.by_applied(self.h, adjoint(2 * loop.action_weights(self._PH)[0]))
         by_C += powers.gradient() + 2 * problem.discount * summed(self._PH, X.mT)
         P = over_time(self._P, self._discounts[:-1]) + problem.Q_final
         return loop.evaluation(sums, final_cost, by_C, P, to_go)
+
+    def _past(self, covariance: Covariance) -> tuple[Array, Callable[[Array], Array]]:
+        """X, lumped, and the map from a derivative in that to one in h.
+
+        In a long episode only the last steps are followed. The rest come from their summed lags.
+        """
+        h, count, steps = self.h, self.h.shape[1], self.problem.steps
+        early = steps - self.remembered
+        if early < 2 * count:
+            X = self._lumped(covariance.past(h))
+            return X, lambda by_X: covariance.past_transposed(self._spread_out(by_X), count)
+        late, weights = covariance.last(self.remembered + count), self.problem.step_weights
+        lags = arranged(covariance.summed_lags(weights * (np.arange(steps) < early), count))
+        weights = weights[: early - 1 : -1, None, None]
+        X = zeros(len(h), self.remembered + 1, *h.shape[2:])
+        X[:, :-1] = weights * late.past(h)[:, : count - 1 : -1]
+        X[:, -1:] = summed(h[:, : lags.shape[1]], lags)
+
+        def adjoint(by_X: Array) -> Array:
+            by_late = zeros(len(h), late.steps, *h.shape[2:])
+            by_late[:, : count - 1 : -1] = weights * by_X[:, :-1]
+            return late.past_transposed(by_late, count) + matmul(by_X[:, -1:], lags.mT)
+
+        return X, adjoint
 
     def _sums(self, X: Array, D: Array, whole: bool, P: Array | None = None) -> Moments:
         """Σ_t γᵗ S[t] = Σ_k γᵏ Cᵏ (all sources up to step T − 1 − k) Cᵏᵀ.

@@ -60,6 +60,17 @@ class Covariance:
         terms = tuple(Term(*map(chosen, term)) for term in self.terms)
         return replace(self, lags=self.lags.T.take(cells, -1).T, terms=terms)
 
+    def last(self, steps: int) -> Self:
+        """Over the last steps of the episode alone."""
+
+        def cut(term: Term) -> Term:
+            ends = slice(-steps, None), slice(steps), slice(-steps, None)
+            return Term(*(a if a is None else a[:, end] for a, end in zip(term, ends, strict=True)))
+
+        mixing = None if self.mixing is None else self.mixing[-steps:]
+        terms = tuple(map(cut, self.terms))
+        return replace(self, lags=self.lags[:, :steps], steps=steps, terms=terms, mixing=mixing)
+
     def structure(self) -> tuple[object, ...]:
         """Equal for covariances that can be stacked."""
         present = tuple(factor is None for term in self.terms for factor in term)
@@ -108,6 +119,13 @@ class Covariance:
             part = part if later is None else part * later[..., None, None]
             z = z + self._over_steps(part, earlier, count) * weights
         return z
+
+    def summed_lags(self, weights: Array, count: int) -> Array:
+        """Σ_t weights[t] E[ε[t−k] ε[t]ᵀ] for k = 1 … count, (batch, ≤ count, m, m)."""
+        weights, identity = weights[None, :, None, None], np.eye(self.lags.shape[-1])
+        if self.mixing is None:
+            return self.past_transposed(weights, count) * identity
+        return self.past_transposed(weights * identity, count).mT
 
     def _pieces(
         self, count: int
@@ -175,6 +193,9 @@ class Tabulated(Covariance):
 
     def structure(self) -> tuple[object, ...]:
         return *super().structure(), self.table.ctypes.data
+
+    def last(self, steps: int) -> Self:
+        return replace(super().last(steps), table=self.table[-steps:, -steps:])
 
     def matrix(self, channel: int = 0) -> Array:
         return super().matrix(channel) * self.table

@@ -8,6 +8,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.evaluator import Objective, Objectives
 from pinklqr.exact.families import evaluator
@@ -21,8 +22,8 @@ from pinklqr.noise.cells import BATCH_NUMBERS, Cells, single
 from pinklqr.optimise.minimize import Starts, Stop, minimize
 from pinklqr.optimise.starts import starting_gains
 
-RUNG = 2.0
-SCOUTED = 1e-7  # how far a scout descends, on the scale of minimize.SETTLED
+RUNG = 4.0  # the ratio between the values of σ at which all starts are run
+SCOUTED = 1e-5  # how far a scout descends, on the scale of minimize.SETTLED
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,7 @@ def check_optimisable(problem: Problem, noise: Noise) -> None:
 def cell_gains(problem: Problem, cells: Cells) -> CellGains:
     """`optimal_gain` for each cell. No cell's result depends on the others, to the last bit."""
     check_optimisable(problem, cells.shapes[0])
+    keep_freed_memory()
     starts, solve = starting_gains(problem), partial(_search_cells, cells)
     if evaluator(problem, cells.shapes[0]).is_linear:
         found = in_safe_basis(problem, starts, solve, problem.steps)
@@ -127,7 +129,7 @@ def _search_cells(cells: Cells, problem: Problem, starts: Array) -> CellGains:
 
 
 def _scout(problem: Problem, starts: Array, batch: Objectives, cells: Cells) -> Starts:
-    """Run every start at the power of two nearest to each cell's σ, and pass on each minimum found.
+    """Run every start at the power of RUNG nearest to each cell's σ, and pass on each minimum.
 
     Cells that differ only a little in σ then share most of the work, whatever grid they are in.
     """

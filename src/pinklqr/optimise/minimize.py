@@ -17,7 +17,7 @@ from pinklqr.model.loop import Evaluation
 from pinklqr.optimise.curvature import Curvature, dot
 
 # As shares of the cost's size:
-SETTLED = 1e-15  # a search stops when it predicts less decrease than this
+SETTLED = 1e-14  # a search stops when it predicts less decrease than this
 CONVERGED = 1e-11  # and one that can go no further counts as converged below this
 ROUNDING = 1e-13  # a rise that rounding may cause
 SAME_POINT = 1e-4  # a search this close to the best one of its cell is dropped
