@@ -89,10 +89,10 @@ class GainGrid(Split):
     def size(self) -> Size:
         cells, entries = self.cell_count, self.problem.mask.size
         share = (min(self.sharing, 7) / self.sharing + 0.2) / 3
-        hessians = 30 * DOUBLE_MB * min(max(entries**2, 2**22), cells * entries**2)
         return Size(
             cells * share * gain_seconds(self.problem, self.last_noise),
-            working_mb(self.problem, [self.last_noise]) + hessians,
+            working_mb(self.problem, [self.last_noise])
+            + min(500, cells * entries * 0.01),  # the searches
             8 * DOUBLE_MB * cells * (entries + 4),
             pieces=cells,
         )
