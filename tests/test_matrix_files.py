@@ -95,6 +95,8 @@ def test_whole_numbers_and_booleans_in_a_table(tmp_path):
         ("H.csv", b"1.5\nx\n", "line 2: 'x' is not a number"),
         ("H.csv", "1\n2".encode("utf-16"), "not UTF-8"),
         ("H.csv", b"", "empty"),
+        ("H.csv", b"#N/A\n0.1\n", "spreadsheet error #N/A"),
+        ("H.csv", b"1.5,#DIV/0!\n0,#REF!\n", "spreadsheet error #DIV/0!"),
         ("H.xlsx", b"", "must be a .npz, .npy, .mat or .csv file"),
         ("H.mat", OCTAVE.encode(), r"save\('-v7'"),
         *[

@@ -13,6 +13,7 @@ from pinklqr._numerics import limits
 SQUARE = ("G", "A", "Q", "R", "Q_final", "process_cov", "s0_cov", "covariance")
 DECIMAL_COMMA = re.compile(r"-?\d+,\d*[1-9]([eE][-+]?\d+)?|-?\d+")
 COMMA_NUMBER = re.compile(r"-?[\d.]+,\d+([eE][-+]?\d+)?")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]{3,}[!?]|#{2,}(?=[,;\t]))")
 SAVE_MAT = "In MATLAB or Octave, save it with save('-v7', 'plant.mat', 'A', 'B')."
 UNPACK_OBJECT = "Of an ss object, save the matrices: [A, B] = ssdata(sys)."
 OBJECT_TAG = 0xDD000000
@@ -72,6 +73,8 @@ def _read_table(path: Path, key: str) -> Any:
         text = path.read_text(encoding="utf-8-sig").replace("−", "-")
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    if error := SPREADSHEET_ERROR.search(text):  # which would pass for a comment
+        raise ValueError(f"{path} holds the spreadsheet error {error[0]}. Correct that cell.")
     lines = {i: line.partition("#")[0].strip(" ") for i, line in enumerate(text.splitlines(), 1)}
     lines = {i: line for i, line in lines.items() if line.strip(",;\t ") and line[:4] != "sep="}
     body = "\n".join(lines.values())
