@@ -9,9 +9,10 @@ from scipy.optimize import minimize
 import pinklqr as pl
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.response import Response, settled
-from pinklqr.model.loop import ClosedLoop
+from pinklqr.model.loop import ClosedLoop, Evaluation
 from pinklqr.noise.cells import single
 from pinklqr.optimise import gain
+from pinklqr.optimise import minimize as search
 
 PINK = pl.ColoredNoise()
 
@@ -164,6 +165,20 @@ def test_a_cell_has_the_same_bits_in_any_grid(states, actions, horizon, noise):
         piece = pl.gain_grid(problem, noise, beta=[beta], sigma=sigma)
         for name in ("gain", "cost", "gain_shift"):
             assert_array_equal(piece[name], whole[name].sel(beta=[beta], sigma=sigma))
+
+
+def test_a_symmetric_search_leaves_a_saddle_point():
+    """Where both entries are equal the least cost is 1. Off that line it is 3/4."""
+
+    def cost_of(K, _):
+        u, v = K[:, 0, 0] + K[:, 1, 0] - 1, K[:, 0, 0] - K[:, 1, 0]
+        cost, by_v = 1 + u**2 - v**2 + v**4, 4 * v**3 - 2 * v
+        gradient = np.stack([2 * u + by_v, 2 * u - by_v], axis=1)[..., None]
+        ones = np.ones((len(K), 1, 1))
+        return Evaluation(cost, cost, gradient, ones * np.eye(2), ones)
+
+    found = search.minimize(cost_of, search.Starts.fresh(np.zeros((1, 2, 1)), 1), np.ones((2, 1)))
+    assert found.cost == pytest.approx(0.75)
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):

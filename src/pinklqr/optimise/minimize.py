@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pinklqr._numerics.arrays import Array, Indices, regularised_inverse
+from pinklqr._numerics.arrays import Array, Indices, regularised_inverse, unit_diagonal
 from pinklqr.exact.evaluator import Objective
 from pinklqr.model.loop import Evaluation
 from pinklqr.optimise.curvature import Curvature, dot
@@ -26,6 +26,7 @@ LONGEST_STEP = 1.0  # its squared length; a longer one tends to make the loop un
 HOPELESS = 1e8  # and a start that costs this much more than the best one
 TIE = 1e-10  # the earlier start wins unless a later one is better by this
 
+SIDEWAYS = 0.03  # of the first step
 PARABOLA = 0.05  # how far the cost may depart from one, relative to its curvature
 ITERATIONS = 500  # and as many again for each 100 entries of the gain
 MOST_RESTARTS = 4
@@ -107,7 +108,7 @@ class Searches:
         self.going = np.flatnonzero(self.alive)
 
         self.movable = self._movable_share()
-        self.curvature = starts.curvature
+        self.curvature, self.is_first_step = starts.curvature, True
         self.step_length, self.restarts = np.ones(count), np.zeros(count, dtype=int)
         self.promised = np.full(count, np.inf)  # the decrease that a full step predicts
 
@@ -119,6 +120,9 @@ class Searches:
         direction = -self.curvature.take(going).solve(
             gradient, lambda g: actions @ g @ states * self.mask
         )
+        if self.is_first_step and len(self.mask) > 1:
+            direction += self._sideways(direction)
+        self.is_first_step = False
         self.promised[going] = -dot(gradient, direction)
         if self.tries > 1:
             self.alive[going] = ~self._follows_the_best()
@@ -187,6 +191,21 @@ class Searches:
         """Roughly what such a change of gain adds to the cost at a minimum."""
         weighted = self.now.action_metric[at] @ change @ self.now.state_metric[at]
         return dot(weighted, change)
+
+    def _sideways(self, direction: Array) -> Array:
+        """A small addition without symmetry, which leaves alone what the cost does not see.
+
+        On a symmetric plant every step would keep the symmetry, and could end on a saddle point.
+        """
+        going = self.going
+        (actions, per_action), (states, per_state) = (
+            unit_diagonal(metric[going])
+            for metric in (self.now.action_metric, self.now.state_metric)
+        )
+        pattern = np.sin(np.arange(1, self.mask.size + 1) ** 2).reshape(self.mask.shape)
+        aside = actions @ pattern @ states * self.mask / per_action[..., None] / per_state[:, None]
+        ratio = self._squared_norm(direction, going) / self._squared_norm(aside, going)
+        return SIDEWAYS * np.nan_to_num(np.sqrt(ratio), posinf=0)[:, None, None] * aside
 
     def _movable_share(self) -> Array:
         """A part of the cost that no gain can change must not loosen the tolerances."""

@@ -12,12 +12,13 @@ def starting_gains(problem: Problem) -> Array:
     """The guard against local minima, (starts, m, p). Each start is the same in any units.
 
     They are the LQR gain, no feedback, and the LQR gain for 100 Q. Several actions can share the
-    work in several ways, which is where most local minima come from, so they get four more.
+    work in several ways, which is where most local minima come from, so they get six more.
     """
     lqr = _riccati_start(problem, 1.0)
     starts = [lqr, 0 * lqr, _riccati_start(problem, 1e2)]
     if problem.actions > 1 or problem.is_structured:
         starts += [lqr / 2, lqr / 4, _riccati_start(problem, 1e-2), _riccati_start(problem, 1e4)]
+        starts += [lqr / 10, 1.5 * lqr]
     if problem.is_structured:
         starts = [_closest_structured(problem, K, lqr) for K in starts]
     return np.array(starts)
