@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pinklqr.exact import cost, exploration, scaling, spread
+from pinklqr.exact import cost, exploration, risk, scaling, spread
 from pinklqr.exact.cost import EstimateWarning, is_exact
 from pinklqr.exact.evaluator import Cost
 from pinklqr.exact.long_run import average_cost
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
+from pinklqr.model.risk import Risk
 from pinklqr.model.stability import StabilityWarning, warns_unless_stable
 from pinklqr.noise import ColoredNoise, GaussianNoise, OUNoise, ParameterNoise, WhiteNoise
 from pinklqr.optimise import recommend as advice
@@ -32,10 +33,12 @@ coverage = warns_unless_stable(exploration.coverage)
 episodes_to_distinguish = warns_unless_stable(spread.episodes_to_distinguish)
 expected_cost = warns_unless_stable(cost.expected_cost)
 expected_trajectory = warns_unless_stable(cost.expected_trajectory)
+limit_risk = warns_unless_stable(risk.limit_risk)
 noise_power = warns_unless_stable(exploration.noise_power)
 recommend = warns_unless_stable(advice.recommend)
 scale_to_cost = warns_unless_stable(scaling.scale_to_cost)
 scale_to_power = warns_unless_stable(scaling.scale_to_power)
+scale_to_risk = warns_unless_stable(risk.scale_to_risk)
 simulate = warns_unless_stable(simulation.simulate)
 
 __all__ = [
@@ -48,6 +51,7 @@ __all__ = [
     "ParameterNoise",
     "Problem",
     "Recommendation",
+    "Risk",
     "Runs",
     "StabilityWarning",
     "WhiteNoise",
@@ -62,6 +66,7 @@ __all__ = [
     "expected_trajectory",
     "gain_grid",
     "is_exact",
+    "limit_risk",
     "lqr_gain",
     "noise_power",
     "optimal_average_gain",
@@ -72,6 +77,7 @@ __all__ = [
     "sample_noise",
     "scale_to_cost",
     "scale_to_power",
+    "scale_to_risk",
     "simulate",
 ]
 

@@ -13,6 +13,7 @@ EPISODES = 10**9
 STORED_NUMBERS = 5 * 10**8  # in one result
 SPREAD_VARIABLES = 13_000  # n + m(T+1)
 SPREAD_STEPS = 8192
+RISK_NUMBERS = 3 * 10**7  # offsets into a buffer × (T+1) × limited entries
 
 
 def require(what: str, size: float, limit: float, remedy: str = "Reduce it.") -> None:

@@ -12,9 +12,12 @@ from pinklqr._numerics.powers import FORGOTTEN, ROUGHLY_FORGOTTEN, memory
 from pinklqr._numerics.stacks import TINY
 from pinklqr.exact.additive_spread import cost_variance
 from pinklqr.exact.evaluator import CellCosts, Cost, Evaluator, Objective, Objectives, Work
+from pinklqr.exact.exposure import Exposure
 from pinklqr.exact.response import Response, settled
+from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.problem import Problem
+from pinklqr.model.risk import Risk
 from pinklqr.model.stability import loop_radius, settling_steps
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.cells import BATCH_NUMBERS, Cells, batch_size, stacked_shapes
@@ -78,6 +81,11 @@ class Additive(Evaluator[AdditiveNoise]):
 
     def variance(self, loop: ClosedLoop) -> float:
         return cost_variance(Response(loop), self.noise.mixture_over(self.problem))
+
+    def risks(self, K: ArrayLike, factors: Array) -> Iterator[Risk]:
+        exposure = Exposure(self.problem, closed_loop(self.problem, K))
+        driven = exposure.driven_by(self.noise)
+        return (exposure.risk(driven, factor) for factor in factors)
 
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:
         """Averaged over a buffer's period."""

@@ -44,12 +44,10 @@ def cost_variance(response: Response, mixture: Mixture) -> float:
 def _flips(mixture: Mixture) -> Iterator[tuple[slice, Indices, Array]]:
     """Batches of flips: their cases, their steps, and the signs (T+1, flips) just before each."""
     steps, count = len(mixture.signs), len(mixture.flips)
-    turn = np.full(steps, count)
-    turn[mixture.flips] = range(count)
     size = max(1, FLIP_NUMBERS // steps)
     for first in range(0, count, size):
         these = np.arange(first, min(first + size, count))
-        before = mixture.signs[:, None] * np.where(turn[:, None] < these, -1.0, 1.0)
+        before = np.ascontiguousarray(mixture.signs_of(these).T)
         yield slice(first + 1, these[-1] + 2), mixture.flips[these], before
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.problem import Problem
+from pinklqr.model.risk import Risk
 from pinklqr.model.stability import HasLoop
 from pinklqr.noise import Noise
 from pinklqr.noise.cells import Cells
@@ -171,6 +172,10 @@ class Evaluator(ABC, Generic[Model]):
     @abstractmethod
     def variance(self, loop: ClosedLoop) -> float:
         """Var J."""
+
+    @abstractmethod
+    def risks(self, K: ArrayLike, factors: Array) -> Iterator[Risk]:
+        """Of meeting the problem's limits, at each factor on σ."""
 
     @abstractmethod
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:

@@ -165,12 +165,17 @@ class ClosedLoop:
         """A path (…, n) in the user's coordinates."""
         return path if self.to_states is None else path @ self.to_states.T
 
-    def joint(self, moments: Moments) -> Array:
-        """The moment of the user's (s, a), (…, n+m, n+m), which is a linear map of (z, ε)."""
-        (n, m), (S, X, D) = self.problem.H.shape, moments
+    @cached_property
+    def onto(self) -> Array:
+        """The linear map from (z, ε) to the user's (s, a), for a loop of one gain."""
+        n, m = self.problem.H.shape
         states = np.eye(n) if self.to_states is None else self.to_states
-        onto = np.block([[states, np.zeros((n, m))], [-self.K[0, 0], np.eye(m)]])
-        return onto @ np.block([[S, X], [X.mT, D]]) @ onto.T
+        return np.block([[states, np.zeros((n, m))], [-self.K[0, 0], np.eye(m)]])
+
+    def joint(self, moments: Moments) -> Array:
+        """The moment of the user's (s, a), (…, n+m, n+m)."""
+        S, X, D = moments
+        return self.onto @ np.block([[S, X], [X.mT, D]]) @ self.onto.T
 
 
 def require_finite(*values: Array | float) -> None:

@@ -20,9 +20,11 @@ from pinklqr._numerics.arrays import (
     as_semidefinite,
     as_vector,
 )
+from pinklqr.model.bounds import LIMITS, as_limits, as_pair
 from pinklqr.model.fields import FIELDS, STATE, WEIGHT
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
+OPTIONAL = (FIELDS.keys() | LIMITS.keys()) - {"G", "H"}
 
 
 class _Checked:
@@ -38,6 +40,8 @@ class _Checked:
     action_scale: Array
     outputs: Array
     mask: Array
+    state_limits: Array
+    action_limits: Array
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -55,6 +59,9 @@ class Problem(_Checked):
 
     The policy sees y = s, unless `outputs` (p, n) says y = outputs · s. Gains are then (m, p).
     `mask` (m, p) is 1 for the entries of a gain that are free, and 0 for those fixed at zero.
+
+    `state_limits` and `action_limits` are (low, high), with ±inf for none. Each side is a number,
+    a vector, or a row per step. They change no cost: see `limit_risk`.
 
     The last `memory` states belong to the controller, as under `pd_problem`. They do not count
     towards coverage, and a start given for the plant alone is extended to them.
@@ -86,6 +93,8 @@ class Problem(_Checked):
         N: ArrayLike | None = AS_BEFORE,
         Q_final: ArrayLike | None = AS_BEFORE,
         process_cov: ArrayLike | None = AS_BEFORE,
+        state_limits: Any = AS_BEFORE,
+        action_limits: Any = AS_BEFORE,
         memory: int = 0,
         _given: Mapping[str, Array] | None = None,
     ) -> None:
@@ -98,12 +107,12 @@ class Problem(_Checked):
             limits.MOMENT_ENTRIES,
             "Shorten the horizon.",
         )
-        new = {
-            name: value for name, value in locals().items() if name in FIELDS.keys() - {"G", "H"}
-        }
+        new = {name: value for name, value in locals().items() if name in OPTIONAL}
         merged = {**(_given or {}), **{k: v for k, v in new.items() if v is not AS_BEFORE}}
         given = {
-            k: as_array(k, v, booleans=k == "mask") for k, v in merged.items() if v is not None
+            k: as_pair(k, v) if k in LIMITS else as_array(k, v, booleans=k == "mask")
+            for k, v in merged.items()
+            if v is not None
         }
         if "Q" not in given or "R" not in given:
             raise ValueError("A problem needs both cost matrices, Q and R.")
@@ -127,6 +136,10 @@ class Problem(_Checked):
             "mask": as_matrix(
                 "mask", given.get("mask", np.ones(shape)), shape, "actions × outputs"
             ),
+            **{
+                name: as_limits(name, given.get(name), size, horizon + 1, free)
+                for name, size, free in zip(LIMITS, (n, m), (memory, 0), strict=True)
+            },
             "memory": memory,
             "_given": given,
         }
@@ -231,6 +244,18 @@ class Problem(_Checked):
     @property
     def is_structured(self) -> bool:
         return not (self.mask.all() and np.array_equal(self.outputs, np.eye(self.states)))
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(np.isfinite(self.state_limits).any() or np.isfinite(self.action_limits).any())
+
+    @property
+    def box(self) -> Array:
+        """The low and high limit of (s, a) at each step, (2, T+1, n+m)."""
+        sides = (
+            pair.reshape(2, -1, pair.shape[-1]) for pair in (self.state_limits, self.action_limits)
+        )
+        return np.dstack([np.broadcast_to(p, (2, self.steps, p.shape[-1])) for p in sides])
 
     def state_gain(self, K: ArrayLike) -> Array:
         """K · outputs, (m, n): a user's gain, checked, as it acts on the state."""

@@ -39,10 +39,10 @@ class Covariance:
     mixing: Array | None = None
 
     def mixed(self, mixing: Array) -> Self:
-        """The covariance of mixing[t] z[t]. Factors (steps,) are the simplest case, a schedule."""
+        """The covariance of mixing[t] z[t]. Factors (steps,) or (batch, steps) are the simplest."""
         if mixing.ndim == 3:
             return replace(self, mixing=mixing)
-        f = mixing[None]
+        f = np.atleast_2d(mixing)
         terms = (
             Term(_times(f, later), lag, _times(f, earlier)) for later, lag, earlier in self.terms
         )
@@ -241,6 +241,12 @@ class Mixture(NamedTuple):
     signs: Array
     flips: Indices
     chances: Array
+
+    def signs_of(self, cases: Indices) -> Array:
+        """(cases, steps)."""
+        turn = np.full(len(self.signs), len(self.flips))
+        turn[self.flips] = range(len(self.flips))
+        return self.signs * np.where(turn < cases[:, None], -1.0, 1.0)
 
 
 def _times(a: Array, b: Array | None) -> Array:

@@ -9,27 +9,31 @@ from numpy.random import SFC64, Generator, SeedSequence
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, as_array, as_count
+from pinklqr._numerics.arrays import Array, Indices, as_array, as_count
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, WhiteNoise
-from pinklqr.sampling.environment import Environment, LinearModel
+from pinklqr.sampling.environment import Environment, LimitedModel, LinearModel, quadratic
 
 Seed = int | Sequence[int]
 
-BLOCK_EPISODES = 4096
 BLOCK_NUMBERS = 2**22  # fewer episodes per block where each needs many numbers
 
 
 @dataclass(frozen=True, eq=False)
 class Runs:
     """`costs` (episodes,), their mean per step `step_costs` (T+1,), and the paths that were kept:
-    `states` (kept, T+1, n) and `actions` (kept, T+1, m)."""
+    `states` (kept, T+1, n) and `actions` (kept, T+1, m).
+
+    `lengths` (episodes,) count the actions taken: T+1, unless the episode ended early. Its path is
+    NaN from then on, and it costs nothing more.
+    """
 
     costs: Array
     step_costs: Array
     states: Array
     actions: Array
+    lengths: Indices
 
 
 def simulate(
@@ -39,16 +43,21 @@ def simulate(
     episodes: int | None = None,
     seed: Seed = 0,
     keep: int | None = None,
+    enforce_limits: bool = False,
 ) -> Runs:
     """Run episodes (1,000 by default), and keep the paths of the first `keep` (all by default).
 
     In place of a model, `noise` may be stored samples ε (episodes, T+1, m), added as they are.
+    With `enforce_limits`, actions are clipped, and a state outside its limits ends the episode.
     """
+    world = LimitedModel(problem) if enforce_limits else None
+    return replay(problem, K, *model_or_samples(problem, noise), episodes, seed, keep, world)
+
+
+def model_or_samples(problem: Problem, noise: Noise | ArrayLike) -> tuple[Noise, Array | None]:
     if isinstance(noise, Noise):
-        model, stored = noise, None
-    else:
-        model, stored = WhiteNoise(), _as_samples(problem, noise)
-    return replay(problem, K, model, stored, episodes, seed, keep)
+        return noise, None
+    return WhiteNoise(), _as_samples(problem, noise)
 
 
 def replay(
@@ -59,8 +68,9 @@ def replay(
     episodes: int | None = None,
     seed: Seed = 0,
     keep: int | None = None,
+    world: Environment | None = None,
 ) -> Runs:
-    """`simulate`, with the model's draws taken from `stored` if that is given."""
+    """`simulate` in any world, with the model's draws taken from `stored` if that is given."""
     available = limits.STORED_NUMBERS if stored is None else len(stored)
     if episodes is None:
         episodes = 1000 if stored is None else available
@@ -77,11 +87,12 @@ def replay(
         np.zeros(problem.steps),
         np.empty((keep, problem.steps, problem.states)),
         np.empty((keep, problem.steps, problem.actions)),
+        np.empty(episodes, np.intp),
     )
-    for index, block in blocks(problem, noise, episodes):
+    for index, block in blocks(problem, noise, episodes, world):
         draws = None if stored is None else stored[block]
-        part = run_block(problem, K, noise, seed, index, block, keep - block.start, draws)
-        runs.costs[block] = part.costs
+        part = run_block(problem, K, noise, seed, index, block, keep - block.start, draws, world)
+        runs.costs[block], runs.lengths[block] = part.costs, part.lengths
         runs.step_costs[:] += part.step_costs * (len(part.costs) / episodes)
         runs.states[block], runs.actions[block] = part.states, part.actions
     return runs
@@ -100,13 +111,15 @@ def sample_noise(problem: Problem, noise: Noise, episodes: int, seed: Seed = 0) 
 
 
 def block_size(problem: Problem, noise: Noise) -> int:
-    return int(np.clip(BLOCK_NUMBERS // noise.draw_size(problem), 1, BLOCK_EPISODES))
+    return int(np.clip(BLOCK_NUMBERS // noise.draw_size(problem), 1, LinearModel.most_episodes))
 
 
-def blocks(problem: Problem, noise: Noise, episodes: int) -> Iterator[tuple[int, slice]]:
+def blocks(
+    problem: Problem, noise: Noise, episodes: int, world: Environment | None = None
+) -> Iterator[tuple[int, slice]]:
     """Each block's index and episodes. Draws are keyed by the index, so blocks can run anywhere."""
     noise.check(problem)
-    size = block_size(problem, noise)
+    size = min(block_size(problem, noise), (world or LinearModel).most_episodes)
     return enumerate(slice(i, min(i + size, episodes)) for i in range(0, episodes, size))
 
 
@@ -120,12 +133,13 @@ def run_block(
     block: slice,
     keep: int = 0,
     draws: Array | None = None,
+    world: Environment | None = None,
 ) -> Runs:
-    """One block of episodes on the linear model."""
+    """One block of episodes, by default on the linear model."""
     episodes = block.stop - block.start
     if draws is None:
         draws = noise.draw(problem, _generator(seed, index, 0), episodes)
-    world, rng = LinearModel(problem), _generator(seed, index, 1)
+    world, rng = world or LinearModel(problem), _generator(seed, index, 1)
     runs = rollout(world, rng, problem, K, noise, draws, min(max(keep, 0), episodes))
     require_finite(runs.costs)
     return runs
@@ -143,20 +157,27 @@ def rollout(
     """One episode per draw under a = −K y + ε. The problem gives y, T and the discount."""
     (n, m), episodes = problem.H.shape, len(draws)
     policy, outputs = -problem.state_gain(K), problem.outputs if problem.is_structured else None
-    costs, step_costs = np.zeros(episodes), np.empty(problem.steps)
-    paths = np.empty((problem.steps, n + m, keep))
-    states = world.reset(rng, episodes)
+    costs, step_costs = np.zeros(episodes), np.zeros(problem.steps)
+    paths, lengths = np.empty((problem.steps, n + m, keep)), np.full(episodes, problem.steps)
+    states, running = world.reset(rng, episodes), episodes
     for t, discount in enumerate(problem.step_weights):
+        if (still := int(np.count_nonzero(world.running))) < running:
+            lengths[~world.running & (lengths > t)], running = t, still
+            if not running:
+                break
         actions = policy @ states
         actions += noise.perturbation(draws, t, states if outputs is None else outputs @ states)
-        paths[t, :n], paths[t, n:] = states[:, :keep], actions[:, :keep]
+        paths[t, :n] = states[:, :keep]
         states, cost = world.step(actions)
-        if t == problem.horizon:
-            cost = cost + problem.discount * world.final_cost()
+        paths[t, n:] = actions[:, :keep]
+        if t == problem.horizon and problem.Q_final.any():
+            cost = cost + problem.discount * quadratic(problem.Q_final, states) * (lengths > t)
         costs += cost if discount == 1 else discount * cost
         step_costs[t] = discount * cost.sum()
     paths = paths.transpose(2, 0, 1)
-    return Runs(costs, step_costs / episodes, paths[..., :n], paths[..., n:])
+    if running < episodes:
+        paths[np.arange(problem.steps) >= lengths[:keep, None]] = np.nan
+    return Runs(costs, step_costs / episodes, paths[..., :n], paths[..., n:], lengths)
 
 
 def _generator(seed: Seed, block: int, stream: int) -> Generator:
