@@ -3,13 +3,18 @@ CORES ?= all
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: paper beyond report test test-install test-lowest test-mutations test-slurm lint bench lock
+TORCH ?= torch==2.13.0
+
+.PHONY: paper beyond tasks report test test-training test-install test-lowest test-mutations test-slurm lint bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
 
 beyond: .venv/runtime
 	$(BIN)/python -m pinklqr run config/examples/beyond.yaml --out runs/beyond --cores $(CORES)
+
+tasks: .venv/tasks
+	$(BIN)/python -m pinklqr run config/examples/tasks.yaml --out runs/tasks --cores $(CORES) $(FLAGS)
 
 report: .venv/runtime
 	$(BIN)/python -m pinklqr report --out . --cores $(CORES)
@@ -31,6 +36,13 @@ test-lowest: .venv/dev
 		--constraint .venv/lowest/pins.txt --editable '.[test]'
 	.venv/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
 		$(addprefix tests/test_,cli.py docs.py lqr.py matrix_files.py released.py study.py)
+
+# PyTorch is large and its build depends on the machine, so it stays out of the pins.
+test-training: .venv/runtime
+	$(PYTHON) -m venv .venv/training
+	.venv/training/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint constraints.txt '$(TORCH)' 'stable-baselines3==2.9.*' --editable '.[test]'
+	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_noise_applied.py
 
 test-slurm: .venv/dev .venv/slurm
 	$(BIN)/python -m pytest -m slurm
@@ -55,6 +67,6 @@ lock:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev .venv/slurm .venv/bench: .venv/runtime
+.venv/dev .venv/tasks .venv/slurm .venv/bench: .venv/runtime
 	$(INSTALL) --editable '.[$(@F)]'
 	touch $@

@@ -30,4 +30,5 @@ rule all:
 
 include: "workflow/rules/paper.smk"
 include: "workflow/rules/beyond.smk"
+include: "workflow/rules/tasks.smk"
 include: "workflow/rules/audit.smk"

@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import library, robots, workflow
+from benchmarks import library, robots, tasks, workflow
 
 ROWS = [
     library.gains_against_scipy,
@@ -14,6 +14,9 @@ ROWS = [
     robots.recommendation,
     robots.parameter_gain,
     library.episodes,
+    tasks.task_to_answer,
+    tasks.rollouts,
+    tasks.risk,
     workflow.monte_carlo_memory,
     workflow.paper,
     library.start_up,

@@ -9,12 +9,15 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
+from matplotlib.text import Text
 from snakemake.api import SnakemakeApi
 from snakemake.settings.enums import Quietness, RerunTrigger
 from snakemake.settings.types import ConfigSettings, DAGSettings, OutputSettings, ResourceSettings
 
 import pinklqr as pl
 from pinklqr.experiments._base import OnSystem, declared
+from pinklqr.figures import _style
 from pinklqr.pipeline import job
 from pinklqr.pipeline.provenance import fingerprint
 from pinklqr.pipeline.wiring import Wiring
@@ -157,3 +160,10 @@ def written(where):
 
 def rewritten(where, before):
     return {path for path, stamp in written(where).items() if before.get(path) != stamp}
+
+
+def words(module, *datasets):
+    with rc_context(_style.STYLE):
+        figure = module.draw(datasets)
+        figure.draw_without_rendering()
+    return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split()), figure

@@ -11,6 +11,7 @@ PACKAGE = ROOT / "src/pinklqr"
 MATHEMATICS = ["_numerics", "model", "noise", "sampling", "exact", "optimise"]
 LAYERS = [
     *MATHEMATICS,
+    "tasks",
     "settings",
     "sizes",
     "datasets",
@@ -40,7 +41,7 @@ def test_imports_go_one_way(layer):
 
 def test_importing_the_package_loads_no_heavy_library():
     loaded = python("-c", "import sys, pinklqr; print(*sys.modules)").stdout.split()
-    assert not {"scipy", "xarray", "matplotlib", "pydantic", "snakemake"} & set(loaded)
+    assert not {"scipy", "xarray", "matplotlib", "pydantic", "snakemake", "gymnasium"} & set(loaded)
 
 
 def test_the_audits_mathematics_shares_no_code_with_the_library():

@@ -1,15 +1,37 @@
 """Limits on states and actions: their risk, and episodes that enforce them."""
 
+import json
+from importlib import import_module
+
 import numpy as np
 import pytest
 import reference
-from helpers import LQR, Turning, cart, random_problem, standard_errors
+import xarray as xr
+from helpers import (
+    CART,
+    FIGURES,
+    LQR,
+    SMALL_SWEEP,
+    Turning,
+    cart,
+    case_of,
+    only,
+    pinklqr,
+    random_problem,
+    run_jobs,
+    standard_errors,
+    words,
+    write_study,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal, norm
 from test_schemes import SCHEMES
 
 import pinklqr as pl
 from pinklqr._numerics.normal import steps_over
+from pinklqr.datasets import stored_problem
+from pinklqr.evidence.result import Evidence
+from pinklqr.evidence.risks import stored_risks
 
 inf = np.inf
 RAILS = {"state_limits": ([-1.4, -inf], [1.4, inf]), "s0_cov": 0.01, "horizon": 100}
@@ -88,7 +110,7 @@ def test_enforced_limits_against_a_plain_loop(noise):
     runs = pl.simulate(problem, LQR, noise, 60, enforce_limits=True)
     draws = pl.sample_noise(problem, noise, 60)
     assert runs.lengths.min() < 31
-    for e, s in enumerate(runs.states[:, 0]):
+    for e, s in enumerate(pl.simulate(problem, LQR, noise, 60).states[:, 0]):
         t, cost = 0, 0
         while t < 31 and -1 <= s[0] <= 1.1 and s[1] >= -0.9:
             a = np.clip(noise.perturbation(draws[[e]], t, s[:, None])[:, 0] - LQR @ s, -2, 1.5)
@@ -189,3 +211,73 @@ def test_a_risk_that_cannot_be_met_is_refused(problem, noise, risk, message):
 def test_bad_limits_are_refused(limits, message):
     with pytest.raises(ValueError, match=message):
         cart(state_limits=limits)
+
+
+LIMITED = CART | {"s0_mean": [0.5, 0.5], "state_limits": [[-1.4, None], [1.4, None]]}
+
+
+def test_every_result_and_figure_shows_the_risk(tmp_path):
+    schemes = {
+        "pink": {"length": 20, "run_on": True},
+        "gSDE": {"kind": "parameter", "resample_every": 1},
+    }
+    study = only(
+        systems={"cart": LIMITED | {"action_limits": [-2, 2], "s0_cov": 0.05}},
+        **dict.fromkeys(["trajectories", "cost_split", "recommendation", "audit"], True),
+        **dict.fromkeys(["cost_grid", "gain_grid"], SMALL_SWEEP),
+        **{key: {"schemes": schemes} for key in ("comparison", "spread", "coverage")},
+    )
+    results = run_jobs(tmp_path, study)
+    table = xr.load_dataset(results / "audit.nc")
+    assert set(table["verdict"].values) == {"pass"}
+    assert "no longer describes" in table.attrs["caveats"]
+    for figure, name in FIGURES.items():
+        if study.get(name):
+            found = xr.load_dataset(results / f"cart/{name}.nc")
+            text, _ = words(import_module(f"pinklqr.figures.{figure}"), found)
+            assert "Risk of meeting a limit" in text
+            assert ("NO LONGER DESCRIBES" in text) == found["past_limits"].any()
+            assert ("ESTIMATED" in text) == ("schemes" in str(study[name]))
+            found["clipped_share"] = found["clipped_share"] + 0.2
+            assert any(
+                f.judge(100)[0] == "FAIL" for f in stored_risks(Evidence(found, 0, None, {}))
+            )
+    grid = xr.load_dataset(results / "cart/gain_grid.nc").sel(beta=2, sigma=1)
+    risk = pl.limit_risk(stored_problem(grid), grid["gain"], pl.ColoredNoise(2))
+    assert grid["episode_risk"] == pytest.approx(risk.episode)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "[[-1.4, -.inf], [1.4, .inf]]",
+        "[[-1.4, null], [1.4, ~]]",
+        "{low: [-1.4, -inf], high: [14e-1, inf]}",
+        "[{file: low.csv}, [1.4, .inf]]",
+    ],
+)
+def test_limits_as_people_write_them(tmp_path, written):
+    (tmp_path / "low.csv").write_text("-1.4,-inf\n")
+    study = f"systems: {{cart: {json.dumps(CART)}}}\nstate_limits: {written}"
+    assert_array_equal(
+        case_of(write_study(tmp_path, study)).problem.state_limits, RAILS["state_limits"]
+    )
+
+
+def test_limits_that_vary_by_step_go_through_a_study(tmp_path):
+    walls = np.linspace(1.5, 0.9, 61)[:, None] * [1, inf]
+    system = LIMITED | {"horizon": 60, "state_limits": [(-walls).tolist(), None]}
+    study = json.dumps(only(systems={"cart": system}, cost_split=True, audit=True))
+    results = run_jobs(tmp_path, study.replace("-Infinity", "null"))
+    assert_array_equal(xr.load_dataset(results / "cart/cost_split.nc")["state_limits"][0], -walls)
+    assert "0 failed, 0 inconclusive" in (results / "audit_summary.txt").read_text()
+
+
+@pytest.mark.parametrize("command", ["cost", "gain"])
+def test_quick_answers_show_the_risk(tmp_path, command):
+    study = write_study(tmp_path, {"systems": {"cart": LIMITED}})
+    loud, soft = (pinklqr(command, study, "--beta", 2, "--sigma", s).stdout for s in (3, 0.1))
+    assert "of episodes leave the limits" in soft
+    assert "NO LONGER" not in soft
+    assert "NO LONGER DESCRIBES THE TASK" in loud
+    assert "reaches 5% at σ =" in loud

@@ -26,6 +26,11 @@ STUDIES = {
     "spread": {"spread": {"episodes": 10_000, "schemes": {"pink": {}, "red": {"beta": 2}}}},
     "coverage": {"coverage": {"schemes": {"pink": {}}}},
     "recommendation": {"recommendation": True},
+    "limits": {"cost_split": {"state_limits": [-1.5, 1.5], "action_limits": [-3, 3]}},
+    "task": {
+        "systems": {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4}},
+        "reality_check": {"sweep": {"sigma": [0.1]}},
+    },
     "full model": {"systems": {"cart": CART | FULL_MODEL}, "cost_split": True},
 }
 # The mistake: the study that shows it, the file, the right code, and the wrong code.
@@ -157,6 +162,13 @@ MUTATIONS = {
         "share * self.problem",
         "share / 2 * self.problem",
     ),
+    "crossings of one limit only": (
+        "limits",
+        "exact/exposure.py",
+        "((above, below), (below, above))",
+        "((above, below),)",
+    ),
+    "a task's curvature off by a fifth": ("task", "tasks/reward.py", "(8 * step", "(10 * step"),
     "a budget spent in part": (
         "recommendation",
         "optimise/recommend.py",

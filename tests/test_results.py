@@ -9,8 +9,7 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import CART, FIGURES, ROOT, SMALL_SWEEP, only, run_jobs
-from matplotlib import rc_context
+from helpers import CART, FIGURES, ROOT, SMALL_SWEEP, only, run_jobs, words
 from matplotlib.text import Text
 from ruamel.yaml import YAML
 
@@ -19,7 +18,7 @@ from pinklqr.audit.verdicts import audit, findings
 from pinklqr.datasets import checksum
 from pinklqr.evidence.findings import matches_sample
 from pinklqr.evidence.result import Evidence
-from pinklqr.figures import _style, fig3_trajectories, fig4_expected_cost, fig5_optimal_gain
+from pinklqr.figures import fig3_trajectories, fig4_expected_cost, fig5_optimal_gain
 from pinklqr.figures._fonts import fonts_for
 
 EXTENSIONS = {
@@ -29,6 +28,7 @@ EXTENSIONS = {
     "coverage": {"schemes": {"pink": {}, "step": {"kind": "parameter", "resample_every": 1}}},
     "recommendation": True,
 }
+POLE = {"gymnasium": "InvertedPendulum-v5", "Q": 1, "R": 1, "horizon": 40}
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +45,6 @@ def everything(tmp_path_factory):
 
 def load(results, name):
     return xr.load_dataset(results / f"{name}.nc")
-
-
-def words(module, *datasets):
-    with rc_context(_style.STYLE):
-        figure = module.draw(datasets)
-        figure.draw_without_rendering()
-    return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split()), figure
 
 
 def test_every_file_describes_itself(everything):
@@ -102,10 +95,17 @@ class Spy(xr.Dataset):
         return super().__getitem__(key)
 
 
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    check = {"sweep": {"beta": [0, 1], "sigma": [0.02, 0.3]}, "episodes": 40}
+    study = only(systems={"pole": POLE}, reality_check=check)
+    return run_jobs(tmp_path_factory.mktemp("task"), study)
+
+
 @pytest.mark.parametrize("figure", FIGURES)
-def test_every_variable_that_a_figure_plots_has_evidence(everything, figure):
-    name = FIGURES[figure] if FIGURES[figure] == "spectra" else f"cart/{FIGURES[figure]}"
-    dataset = load(everything, name)
+def test_every_variable_that_a_figure_plots_has_evidence(everything, task, figure):
+    (path,) = (p for where in (everything, task) for p in where.rglob(f"{FIGURES[figure]}.nc"))
+    dataset = xr.load_dataset(path)
     Spy.read.clear()
     import_module(f"pinklqr.figures.{figure}").draw([Spy(dataset.data_vars, attrs=dataset.attrs)])
     # These two only choose what is shown, and label an estimate.

@@ -20,6 +20,8 @@ from pinklqr.optimise.long_run import optimal_average_gain
 from pinklqr.optimise.recommend import Recommendation
 from pinklqr.sampling import simulation
 from pinklqr.sampling.simulation import Runs, sample_noise
+from pinklqr.tasks.action_noise import action_noise
+from pinklqr.tasks.task import GymTask
 
 if TYPE_CHECKING:
     from pinklqr.experiments.cost_grid import cost_grid
@@ -46,6 +48,7 @@ __all__ = [
     "Cost",
     "EstimateWarning",
     "GaussianNoise",
+    "GymTask",
     "OUNoise",
     "OptimalGain",
     "ParameterNoise",
@@ -55,6 +58,7 @@ __all__ = [
     "Runs",
     "StabilityWarning",
     "WhiteNoise",
+    "action_noise",
     "average_cost",
     "cost_grid",
     "cost_std",

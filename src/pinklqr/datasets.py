@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
+from pinklqr.model.bounds import LIMITS
 from pinklqr.model.fields import FIELDS, OUTPUT, STATE, WEIGHT
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, stability
@@ -83,6 +84,10 @@ def described(
         for name in shown
         if problem.is_structured or OUTPUT not in FIELDS[name].axes
     }
+    for name, axis in LIMITS.items():
+        if np.isfinite(pair := getattr(problem, name)).any():
+            meaning = f"low and high limit of each {axis}; infinite for none"
+            context[name] = variable(f"side {'t' * (pair.ndim == 3)} {axis}", pair, meaning)
     if K is not None:
         context["K"] = variable(dims, np.reshape(K, problem.mask.shape) * 1.0, "feedback gain")
     for name, values in axes.items():
@@ -185,7 +190,7 @@ def axis_labels(problem: Problem, names: Mapping[str, list[str]]) -> dict[str, V
 
 
 def stored_problem(dataset: Dataset) -> Problem:
-    arrays: dict[str, Any] = {name: dataset[name].values for name in FIELDS if name in dataset}
+    arrays: dict[str, Any] = {k: dataset[k].values for k in (*FIELDS, *LIMITS) if k in dataset}
     numbers = {k: dataset.attrs[k] for k in ("horizon", "discount", "memory") if k in dataset.attrs}
     return Problem(**arrays, **numbers)
 

@@ -8,6 +8,7 @@ from pydantic import Field
 from pinklqr.datasets import Dataset, as_dataset, checksum, storable_seed, variable
 from pinklqr.evidence.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
 from pinklqr.evidence.result import Evidence, own_gain
+from pinklqr.evidence.risks import stored_risks
 from pinklqr.experiments._base import declared
 from pinklqr.experiments._step import Step, Switch
 from pinklqr.settings.values import Episodes
@@ -21,7 +22,7 @@ COLUMNS = {
     "evidence": "independent value, in the worst comparison",
     "deviation": "their difference, in the given unit",
     "threshold": "largest deviation that passes",
-    "unit": "standard errors, or relative",
+    "unit": "standard errors, relative, or allowances for a real task",
     "reason": "why there is no verdict",
 }
 
@@ -67,6 +68,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     try:
         with np.errstate(all="ignore"):
             yield from own_gain(evidence)
+            yield from stored_risks(evidence)
             yield from declared()[dataset.attrs["experiment"]].audit(evidence)
     except NotImplementedError as error:
         yield undecided("the file can be recomputed", 1, str(error))
@@ -91,6 +93,7 @@ def audit(results: Mapping[str, Dataset], seed: int, episodes: int | None = None
     for path, finding in found:
         verdict, threshold, reason = finding.judge(sampled)
         unit = "standard errors" if finding.episodes else "relative"
+        unit = "allowances" if finding.allowed == 1 else unit
         judged = {"verdict": verdict, "threshold": threshold, "reason": reason, "unit": unit}
         rows.append({"file": path, **vars(finding), **judged})
     return as_dataset(
@@ -118,6 +121,9 @@ def _caveats(results: Mapping[str, Dataset]) -> Iterator[str]:
         ),
         "A search did not converge in": lambda d: (
             not np.all(d.get("converged", True) | ~np.asarray(d.get("exact", True)))
+        ),
+        "The linear answer no longer describes the task in some of": lambda d: bool(
+            np.any(d.get("past_limits", False))
         ),
         "Numbers are estimated or missing in": lambda d: (
             "estimated" in d.attrs or not np.all(d.get("exact", True) & d.get("trustworthy", True))

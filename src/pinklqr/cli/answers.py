@@ -3,10 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from pinklqr._numerics.arrays import Array
 from pinklqr.datasets import setting_attrs
 from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.risk import risks, scale_to_risk
 from pinklqr.experiments._base import OnSystem
 from pinklqr.experiments.recommendation import Recommend
+from pinklqr.model.risk import BEARABLE, in_words, is_bearable, percent, risk_note
 from pinklqr.model.stability import loop_radius, stability, stability_note
 from pinklqr.noise import noise_settings
 from pinklqr.optimise.default_gain import why_not_stable
@@ -25,6 +30,8 @@ def _context(case: OnSystem, uses_gain: bool = True) -> Answer:
         "s0_cov": problem.s0_cov.tolist(),
         "discount": problem.discount,
     }
+    if anchor := case.plant.anchor:
+        context["task"] = vars(anchor) | {"left_out": anchor.left_out, "summary": anchor.summary}
     if case.noise:
         context["noise"] = noise_settings(case.model)
     if uses_gain:
@@ -42,6 +49,49 @@ def _loop_lines(answer: Answer) -> Iterator[str]:
         yield stability_note(answer["spectral_radius"])
         if "why_not_stable" in answer:
             yield answer["why_not_stable"]
+
+
+def _risk(case: OnSystem, K: Array) -> Answer:
+    problem, noise = case.problem, case.model
+    if not problem.has_limits:
+        return {}
+    (risk,) = risks(problem, K, noise)
+    found: Answer = {
+        "episode": risk.episode,
+        "clipped_share": risk.clipped_share,
+        "exact": risk.exact,
+        "describes_the_task": bool(is_bearable(risk.worst)),
+    }
+    if not found["describes_the_task"] and risk.exact:
+        try:
+            found["bearable_sigma"] = scale_to_risk(problem, K, noise).scale.tolist()
+        except ValueError as error:
+            found["cause"] = str(error)
+    return {"risk": found}
+
+
+def _risk_lines(answer: Answer) -> Iterator[str]:
+    if risk := answer.get("risk"):
+        yield f"risk: {in_words(risk['episode'], risk['clipped_share'], risk['exact'])}"
+        if note := risk_note(max(risk["episode"], risk["clipped_share"])):
+            yield note
+        if "bearable_sigma" in risk:
+            sigma = ", ".join(f"{value:.3g}" for value in np.ravel(risk["bearable_sigma"]))
+            yield f"Under this gain, the risk reaches {BEARABLE:.0%} at σ = {sigma}."
+        if "cause" in risk:
+            yield risk["cause"]
+
+
+def task_lines(answer: Answer) -> Iterator[str]:
+    if task := answer.get("task"):
+        point = [(task["names"][i], task["state"][i]) for i in task["kept"]]
+        point += [(f"action {j + 1}", value) for j, value in enumerate(task["action"])]
+        offsets = ", ".join(f"{name} = {value:.4g}" for name, value in point if value)
+        yield task["summary"]
+        yield (
+            f"about the equilibrium at {offsets or 'zero'}, where one linear step misses by "
+            f"{percent(task['model_error'])}"
+        )
 
 
 def _noise_line(answer: Answer) -> str:
@@ -64,7 +114,7 @@ def cost(case: OnSystem) -> Answer:
     answer["exact"] = found.exact
     if not found.exact:
         answer |= {"standard_error": found.standard_error, "trustworthy": found.trustworthy}
-    return answer | _context(case)
+    return answer | _risk(case, case.gain) | _context(case)
 
 
 def cost_lines(answer: Answer) -> Iterator[str]:
@@ -79,6 +129,7 @@ def cost_lines(answer: Answer) -> Iterator[str]:
         "standard_error": "standard error",
     }
     yield from _table([(label, answer[key]) for key, label in labels.items() if key in answer])
+    yield from _risk_lines(answer)
     yield from _loop_lines(answer)
 
 
@@ -91,6 +142,7 @@ def gain(case: OnSystem) -> Answer:
         "status": best.status,
         **_loop(best.spectral_radius),
         **({} if best.stable else {"why_not_stable": why_not_stable(case.problem)}),
+        **_risk(case, best.gain),
         "rows": case.plant.names["action"],
         "columns": case.plant.names["output" if case.problem.is_structured else "state"],
     } | _context(case, uses_gain=False)
@@ -107,6 +159,7 @@ def gain_lines(answer: Answer) -> Iterator[str]:
         if answer["converged"]
         else f"NOT CONVERGED ({answer['status']}): this is only the best gain found."
     )
+    yield from _risk_lines(answer)
     yield from _loop_lines(answer)
 
 

@@ -172,7 +172,7 @@ def _each_system(
                 raise ValueError(f"there is no such system. Use {', '.join(study.systems)}.")
             system = study.systems[name]
             settings = getattr(study, section, OnSystem()).on(study, study.seed, name, system)
-            found[name] = answer(settings.using(Build.of(name, system, study.seed).plant()))
+            found[name] = answer(settings.using(Build.of(study, study.seed, name, system).plant()))
     return found
 
 
@@ -184,7 +184,10 @@ def _show(
     if as_json:
         print(json.dumps(found, allow_nan=False))
         return
-    blocks = ["\n  ".join([f"{name}: {a['setting']}", *lines(a)]) for name, a in found.items()]
+    blocks = [
+        "\n  ".join([f"{name}: {a['setting']}", *answers.task_lines(a), *lines(a)])
+        for name, a in found.items()
+    ]
     print("\n\n".join(blocks))
 
 

@@ -30,12 +30,13 @@ class Finding:
     episodes: int = 0
     coarseness: float = 0.0
     doubt: str = ""
+    allowed: float = TOLERANCE  # if it is relative
 
     def judge(self, sampled_comparisons: int) -> tuple[str, float, str]:
         """The verdict, the threshold on `deviation` (Bonferroni's if sampled), and a reason."""
         from scipy.special import stdtrit
 
-        threshold = TOLERANCE
+        threshold = self.allowed
         if self.episodes:
             threshold = -float(stdtrit(self.episodes - 1, FALSE_ALARM / 2 / sampled_comparisons))
         if self.doubt:
@@ -118,3 +119,10 @@ def matches_sample(
 
 def undecided(check: str, comparisons: int, doubt: str) -> Finding:
     return Finding(check, comparisons, np.nan, np.nan, np.nan, doubt=doubt)
+
+
+def within(
+    check: str, stored: ArrayLike, evidence: ArrayLike, difference: ArrayLike, allowed: ArrayLike
+) -> Finding:
+    """For a model, which is not exact: the difference as a share of what is allowed."""
+    return replace(_worst(check, stored, evidence, _ratio(difference, allowed)), allowed=1.0)

@@ -29,6 +29,7 @@ from pinklqr.datasets import (
 from pinklqr.evidence.findings import Finding
 from pinklqr.evidence.result import Evidence
 from pinklqr.experiments._plant import Plant
+from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._step import FromAbove, Step, Switch
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import require_finite
@@ -39,6 +40,8 @@ from pinklqr.settings.noise import noise_keys
 from pinklqr.settings.system import Shared, System
 from pinklqr.settings.values import Matrix, SystemName
 from pinklqr.sizes import Size, cost_seconds, working_mb
+
+START = ("s0_mean", "s0_cov")
 
 
 class Result(Step):
@@ -83,7 +86,8 @@ class OnSystem(Experiment, Shared):
 
     def on(self, top: Shared, seed: int, name: str, system: System) -> Self:
         """The section over the system over the top level over the default."""
-        found: dict[str, Any] = {"horizon": 30, "noise": noise_keys(), "K": system.K}
+        found: dict[str, Any] = {"noise": noise_keys(), "K": system.K}
+        found["horizon"] = None if system.gymnasium else 30
         for level in (top, system, self):
             for key in Shared.model_fields:
                 if (value := getattr(level, key)) is not None:
@@ -111,7 +115,10 @@ class OnSystem(Experiment, Shared):
     @cached_property
     def problem(self) -> Problem:
         keys = Shared.model_fields.keys() - {"noise"}
-        return self.plant.problem.but(**{k: v for k, v in self if k in keys and v is not None})
+        given = {key: value for key, value in self if key in keys and value is not None}
+        # Half a start is not completed from a task's resets.
+        start = dict.fromkeys(START) if given.keys() & START else {}
+        return self.plant.problem.but(**start | given)
 
     @property
     def gain_source(self) -> str:
@@ -158,7 +165,7 @@ class OnSystem(Experiment, Shared):
         K = None if "K" in self.ignores else self.gain
         noise = self.model if self.noise else None
         found = described(title, variables, self.problem, K, noise, self.grid)
-        return self.labelled(found.assign_attrs(attrs))
+        return self.labelled(found if K is None else with_risks(found)).assign_attrs(attrs)
 
     @property
     def grid(self) -> Mapping[str, Array]:

@@ -1,19 +1,31 @@
 """A system once it is built: what no experiment's section can change."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pinklqr.datasets import Dataset, as_dataset, axis_labels, default_names, described
+from pinklqr.datasets import (
+    Dataset,
+    as_dataset,
+    axis_labels,
+    default_names,
+    described,
+    stored_problem,
+)
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.problem import Problem
+from pinklqr.tasks.world import Anchor
 
 ARRAYS = [name for name, field in FIELDS.items() if field.of_plant]
-ATTRS = ("system", "random_plant")  # passed on to every result
+ATTRS = ("system", "random_plant", "task", "task_summary")  # passed on to every result
 
 
 @dataclass(frozen=True)
 class Plant:
-    """`names` label the states, the actions and the policy's inputs."""
+    """`names` label the states, the actions and the policy's inputs.
+
+    A task's `problem` also holds its horizon, start, action scale and limits, as defaults.
+    """
 
     problem: Problem
     names: dict[str, list[str]]
@@ -23,17 +35,24 @@ class Plant:
     def name(self) -> str:
         return self.attrs["system"]
 
+    @property
+    def anchor(self) -> Anchor | None:
+        return Anchor(**json.loads(self.attrs["task"])) if "task" in self.attrs else None
+
     def dataset(self) -> Dataset:
-        whole = described("The plant and its cost", {}, self.problem)
-        kept = {k: v for k, v in whole.attrs.items() if k in ("title", "model", "memory")}
-        arrays = whole[[name for name in ARRAYS if name in whole]].drop_attrs(deep=False)
+        found = described("The plant and its cost", {}, self.problem)
+        if not self.anchor:
+            kept = {k: v for k, v in found.attrs.items() if k in ("title", "model", "memory")}
+            arrays = found[[name for name in ARRAYS if name in found]]
+            found = arrays.drop_attrs(deep=False).assign_attrs(kept)
         labels = as_dataset(axis_labels(self.problem, self.names), {}).coords
-        return arrays.assign_coords(labels).assign_attrs(kept | self.attrs)
+        return found.assign_coords(labels).assign_attrs(self.attrs)
 
     @classmethod
     def stored(cls, dataset: Dataset) -> Self:
         arrays: dict[str, Any] = {name: dataset[name].values for name in ARRAYS if name in dataset}
         problem = Problem(**arrays, horizon=1, memory=dataset.attrs.get("memory", 0))
+        problem = stored_problem(dataset) if "task" in dataset.attrs else problem
         names = default_names(problem)
         names |= {axis: dataset[axis].values.tolist() for axis in names if axis in dataset}
         return cls(problem, names, {k: dataset.attrs[k] for k in ATTRS if k in dataset.attrs})

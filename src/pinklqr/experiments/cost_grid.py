@@ -10,6 +10,7 @@ from pinklqr.datasets import Dataset, described, on_grid, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.result import Evidence, cell_name
 from pinklqr.exact.cost import EstimateWarning, cell_costs
+from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sweeps import Swept
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import StabilityWarning, loop_radius, stability_note
@@ -21,7 +22,8 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
     """`cost`, `excess` and `noise_free` for each combination of the named fields of the noise.
 
     If any cell had to be estimated there are also `exact`, `standard_error` and `trustworthy`.
-    A cell whose estimate cannot be trusted is missing (NaN).
+    A cell whose estimate cannot be trusted is missing (NaN). A problem with limits adds
+    `episode_risk` and `clipped_share`.
     """
     grid = {name: as_axis(name, values) for name, values in axes.items()}
     noise_free, costs = cell_costs(problem, K, sweep(noise, grid))
@@ -43,7 +45,8 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
                 grid, "", costs.trustworthy, "false where the cost is missing: sampling fails"
             ),
         }
-    return described("Expected cost over a grid of noise", variables, problem, K, noise, grid)
+    title = "Expected cost over a grid of noise"
+    return with_risks(described(title, variables, problem, K, noise, grid))
 
 
 class CostGrid(Swept):
@@ -55,7 +58,8 @@ class CostGrid(Swept):
         dataset = cost_grid(self.problem, self.gain, self.model, **self.grid)
         rescaled = self.model.at_unit_variance()
         if rescaled is not None:
-            cost = cost_grid(self.problem, self.gain, rescaled, **self.grid)["cost"]
+            unlimited = self.problem.but(state_limits=None, action_limits=None)
+            cost = cost_grid(unlimited, self.gain, rescaled, **self.grid)["cost"]
             meaning = "expected cost with the noise rescaled to variance sigma^2"
             dataset["cost_unit_variance"] = cost.assign_attrs(long_name=meaning)
         return self.labelled(dataset)

@@ -20,6 +20,7 @@ from pinklqr.evidence.result import (
     with_neighbours,
 )
 from pinklqr.exact.cost import cell_costs
+from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sweeps import Split
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable
@@ -67,7 +68,7 @@ def _dataset(
     }
     title = "Best constant gain over a grid of noise"
     advice = unstable_advice(problem, is_stable(found.spectral_radius), quiet.stable)
-    return described(title, variables, problem, None, noise, axes).assign_attrs(advice)
+    return with_risks(described(title, variables, problem, None, noise, axes)).assign_attrs(advice)
 
 
 class GainGrid(Split):

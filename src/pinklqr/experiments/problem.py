@@ -1,7 +1,9 @@
-"""Building a system: discretising it, drawing it at random, or putting it under PD control."""
+"""Building a system: from matrices, at random or from a task, and perhaps under PD control."""
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,21 +16,36 @@ from pinklqr.experiments._plant import Plant
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem, as_plant, discretise
-from pinklqr.settings.system import PlantKeys, System
+from pinklqr.settings.system import PlantKeys, Shared, System
+from pinklqr.settings.values import Matrix
+from pinklqr.tasks.environments import versions
+from pinklqr.tasks.task import GymTask
 
 
 class Build(Result, PlantKeys):
     system: str
+    Q: Matrix | None = None  # a task without these takes its cost from its reward
+    R: Matrix | None = None
+    # A task is measured from the start that it will have. It is rebuilt if its simulator changes.
+    start: Shared | None = None
+    simulator: str | None = None
 
     @classmethod
-    def of(cls, name: str, system: System, seed: int) -> "Build":
+    def of(cls, top: Shared, seed: int, name: str, system: System) -> "Build":
         keys = {key: getattr(system, key) for key in PlantKeys.model_fields}
         if system.random and system.random.seed is None:
             keys["random"] = system.random.model_copy(update={"seed": seed})
+        if system.gymnasium:
+            keys |= dict.fromkeys({"Q", "R"} - system.model_fields_set)
+            given = {k: v for level in (top, system) for k, v in level if v is not None}
+            start = {key: given.get(key) for key in ("horizon", "s0_mean", "s0_cov")}
+            keys |= {"start": Shared.model_construct(**start), "simulator": versions()}
         return cls.model_construct(system=name, **keys)
 
     def outline(self) -> Plant:
         """A plant of zeros with the right shapes, from which work is sized without building it."""
+        if self.gymnasium:  # only the simulator knows the shapes
+            return self._task
         if self.random:
             n, m = self.random.states, self.random.actions
         elif self.continuous:
@@ -38,12 +55,27 @@ class Build(Result, PlantKeys):
         return self._around(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
 
     def plant(self) -> Plant:
+        if self.gymnasium:
+            return self._task
         given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H"}}
         if self.random:
             G, H = random_plant(**dict(self.random))
         else:
             G, H = discretise(**dict(self.continuous)) if self.continuous else self._discrete
         return self._around(Problem(G, H, horizon=1, **given))
+
+    @cached_property
+    def _task(self) -> Plant:
+        keys = ("Q", "R", "N", "Q_final", "process_cov", "state", "state_names")
+        given = {key: getattr(self, key) for key in keys}
+        start = {key: value for key, value in self.start or () if value is not None}
+        task = GymTask(self.gymnasium, **given, **start)
+        named = {"state_names": task.state_names, "action_names": task.action_names}
+        plant = self.but(**{k: getattr(self, k) or v for k, v in named.items()})._around(
+            task.problem
+        )
+        about = {"task": json.dumps(vars(task.anchor)), "task_summary": task.anchor.summary}
+        return replace(plant, attrs=plant.attrs | about)
 
     @property
     def _discrete(self) -> tuple[Any, Any]:

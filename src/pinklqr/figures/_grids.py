@@ -22,6 +22,13 @@ class Mark(NamedTuple):
     marker: str
 
 
+def past_limits(dataset: xr.Dataset) -> tuple[list[Mark], str]:
+    """The marks for cells that the linear model does not describe, and their legend."""
+    if not np.any(dataset.get("past_limits", False)):
+        return [], ""
+    return [Mark(dataset["past_limits"], "+")], "Pluses: the risk is above 5%."
+
+
 def shared_scale(*values: xr.DataArray) -> Normalize:
     known = np.concatenate([v.values[~np.isnan(v.values)] for v in values])
     low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)

@@ -64,16 +64,23 @@ def system_rows(
 ) -> tuple[Figure, Iterator[tuple[SubFigure, xr.Dataset]]]:
     """A figure with one row per system, each titled with its name, gain, start and horizon."""
     sizes = [heights] * len(datasets) if isinstance(heights, int | float) else list(heights)
+    notes = [textwrap.wrap(_notes(dataset), int(14 * width)) for dataset in datasets]
+    sizes = [size + 0.16 * len(lines) for size, lines in zip(sizes, notes, strict=True)]
     figure = page(sum(sizes), width)
     rows = figure.subfigures(len(datasets), squeeze=False, height_ratios=sizes)[:, 0]
-    for row, dataset in zip(rows, datasets, strict=True):
+    for row, dataset, lines in zip(rows, datasets, notes, strict=True):
         title = f"{dataset.attrs['system']}: {dataset.attrs['setting']}"
         loop = dataset.attrs.get("stability", "stable")
         if loop != "stable":
             title += f". The loop is {LOOPS[loop].format(**dataset.attrs)}"
         title += ". Some numbers are ESTIMATES" * ("estimated" in dataset.attrs)
-        row.suptitle(textwrap.fill(title, int(14 * width)))
+        row.suptitle("\n".join([*textwrap.wrap(title, int(14 * width)), *lines]))
     return figure, zip(rows, datasets, strict=True)
+
+
+def _notes(dataset: xr.Dataset) -> str:
+    task = f"{dataset.attrs['task_summary']}. " if "task" in dataset.attrs else ""
+    return f"{task}{dataset.attrs.get('risk_note', '')}"
 
 
 def footnote(row: Figure | SubFigure, *sentences: str) -> None:

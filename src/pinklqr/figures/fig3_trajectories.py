@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from pinklqr.figures._labels import assignment, noise_text, swept
-from pinklqr.figures._style import BLUE, RED, footnote, short, system_rows
+from pinklqr.figures._style import BLUE, ORANGE, RED, footnote, short, system_rows
 
 PER_ROW = 4
 
@@ -97,4 +97,20 @@ def _panel(axes: Axes, cell: xr.Dataset) -> None:
     axes.plot(
         *goal, "X", markersize=7, color="black", markeredgecolor="white", mew=0.6, label="goal"
     )
+    if "state_limits" in cell:
+        _limits(axes, cell["state_limits"][..., shown])
     axes.set(xlabel=names[0] if len(shown) == 2 else "step t", ylabel=names[-1])
+
+
+def _limits(axes: Axes, limits: xr.DataArray) -> None:
+    """Those that do not vary by step, and that the paths come near."""
+    lines = [axes.axvline, axes.axhline][-limits.sizes["state"] :]
+    views = [axes.dataLim.intervalx, axes.dataLim.intervaly][-limits.sizes["state"] :]
+    near = [
+        (line, limit)
+        for line, view, pair in zip(lines, views, limits.values.T, strict=True)
+        for limit in (pair if limits.ndim == 2 else ())
+        if abs(limit) < 2 * np.abs(view).max()
+    ]
+    for i, (line, limit) in enumerate(near):
+        line(limit, color=ORANGE, linestyle=":", label=None if i else "limit")

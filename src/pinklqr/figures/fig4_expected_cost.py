@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from pinklqr.figures._grids import Mark, draw_grid, has_contours, shared_scale
+from pinklqr.figures._grids import Mark, draw_grid, has_contours, past_limits, shared_scale
 from pinklqr.figures._labels import UNTRUSTWORTHY, noise_text
 from pinklqr.figures._style import footnote, system_rows
 
@@ -42,7 +43,16 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
                 else []
             )
             notes += [] if trusted.all() else [f"Crosses: no value, since {UNTRUSTWORTHY}"]
-        across = row.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+        risky, legend = past_limits(dataset)
+        marks, notes, has_risk = marks + risky, [*notes, legend], "episode_risk" in dataset
+        across = row.subplots(1, len(panels) + has_risk, squeeze=False)[0]
+        if has_risk:
+            *across, axes = across
+            risk = 100 * dataset["episode_risk"].clip(min=dataset["clipped_share"])
+            draw_grid(axes, risk, "early ends or clipped steps (%)", Normalize(0, 100))
+            axes.set_title("risk of meeting a limit")
+        for axes in across[1:]:
+            axes.sharey(across[0])
         for axes, (title, cost) in zip(across, panels.items(), strict=True):
             draw_grid(axes, cost, label, scale, marks, axes is across[-1], levels)
             if "exact" in dataset and cost.squeeze().ndim == 1:

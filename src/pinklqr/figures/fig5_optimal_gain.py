@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import xarray as xr
 from matplotlib.figure import Figure
 
-from pinklqr.figures._grids import Mark, centred_scale, draw_grid
+from pinklqr.figures._grids import Mark, centred_scale, draw_grid, past_limits
 from pinklqr.figures._labels import entry_names, noise_text, unstable_optima
 from pinklqr.figures._style import footnote, short, system_rows
 
@@ -25,7 +25,8 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
     figure, rows = system_rows(datasets, [0.6 + 2.3 * _layout(d)[0] for d in datasets])
     for row, dataset in rows:
         converged, stable = dataset["converged"], dataset["stable"]
-        marks = [Mark(~stable & converged, "o"), Mark(~converged, "X")]
+        risky, legend = past_limits(dataset)
+        marks = [*risky, Mark(~stable & converged, "o"), Mark(~converged, "X")]
         panels = row.subplots(*_layout(dataset), squeeze=False).ravel()
         if _entries(dataset) <= MOST_ENTRIES:
             shift = dataset["gain_shift"].stack(
@@ -52,6 +53,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             "From a start at zero every gain is best without noise, so K₀ is arbitrary."
             if at_rest
             else "",
+            legend,
             unstable_optima(dataset, "Circles", stable),
             f"Crosses: {int((~converged).sum())} of {converged.size} cells did not converge."
             if not converged.all()

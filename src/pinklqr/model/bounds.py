@@ -12,8 +12,8 @@ LIMITS = {"state_limits": "state", "action_limits": "action"}
 def as_pair(name: str, value: Any) -> Array:
     """(2, …), where None or an infinity stands for no limit."""
     try:
-        low, high = value
-    except (TypeError, ValueError):
+        low, high = (value["low"], value["high"]) if isinstance(value, dict) else value
+    except (TypeError, ValueError, KeyError):
         raise ValueError(f"{name} must be a pair, (low, high).") from None
     sides = as_side(name, low, -np.inf), as_side(name, high, np.inf)
     try:

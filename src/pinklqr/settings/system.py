@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from pinklqr._numerics import limits
 from pinklqr.settings.noise import NoiseSettings
-from pinklqr.settings.values import Horizon, Label, Matrix, Model, Number, Seed, count
+from pinklqr.settings.values import Horizon, Label, Limits, Matrix, Model, Number, Seed, count
 
 
 class Shared(Model):
@@ -28,6 +28,12 @@ class Shared(Model):
     )
     discount: Annotated[Number, Field(gt=0, le=1)] | None = Field(
         default=None, description="Step t costs discount^t times as much; 1 by default."
+    )
+    state_limits: Limits | None = Field(
+        default=None, description="[low, high], outside which an episode ends; null for no limit."
+    )
+    action_limits: Limits | None = Field(
+        default=None, description="[low, high], to which actions are clipped."
     )
     noise: NoiseSettings | None = None
 
@@ -56,12 +62,18 @@ class PD(Model):
 
 
 class PlantKeys(Model):
-    """A plant, given by G and H, by `continuous` or by `random`, and its cost."""
+    """A plant, given by G and H, by `continuous`, `random` or `gymnasium`, and its cost."""
 
     G: Matrix | None = Field(default=None, description="s[t+1] = G s[t] + H a[t].")
     H: Matrix | None = None
     continuous: Continuous | None = None
     random: Random | None = None
+    gymnasium: str | None = Field(
+        default=None, description="A registered task, such as InvertedPendulum-v5."
+    )
+    state: dict[Label, Number] | list[Number] | None = Field(
+        default=None, description="Near which the task's equilibrium is sought."
+    )
     Q: Matrix = Field(default=1.0, description="State cost: a number, a diagonal or a matrix.")
     R: Matrix = Field(default=1.0, description="Action cost: a number, a diagonal or a matrix.")
     N: Matrix | None = Field(default=None, description="Cross cost: each step adds 2 s'Na.")
@@ -93,10 +105,15 @@ class PlantKeys(Model):
 
     @model_validator(mode="after")
     def _one_plant(self) -> Self:
-        given = [k for k in ("G", "H", "continuous", "random") if getattr(self, k) is not None]
-        if given not in (["G", "H"], ["continuous"], ["random"]):
+        keys = ("G", "H", "continuous", "random", "gymnasium")
+        given = [key for key in keys if getattr(self, key) is not None]
+        if self.state is not None and self.gymnasium is None:
+            raise ValueError("state is the point about which a gymnasium task is taken. Drop it.")
+        if given not in (["G", "H"], ["continuous"], ["random"], ["gymnasium"]):
             found = " and ".join(given) or "none of them"
-            raise ValueError(f"give G and H, or continuous, or random; found {found}.")
+            raise ValueError(
+                f"give G and H, or continuous, or random, or gymnasium; found {found}."
+            )
         return self
 
 

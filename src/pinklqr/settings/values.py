@@ -20,6 +20,7 @@ from pydantic import (
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_array, as_count
+from pinklqr.model.bounds import as_pair
 from pinklqr.settings.matrix_files import read_matrix
 
 NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")
@@ -30,6 +31,7 @@ class Model(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
+        ser_json_inf_nan="constants",  # for limits
         defer_build=True,  # a job needs only one of them
     )
 
@@ -108,6 +110,36 @@ Matrix = Annotated[
         _matrix, json_schema_input_type=float | list[Entry] | list[list[Entry]] | MatrixFile
     ),
     PlainSerializer(_written),
+]
+
+
+def _limits(value: Any, info: ValidationInfo) -> Any:
+    def side(given: Any) -> Any:
+        if isinstance(given, list):
+            return [side(entry) for entry in given]
+        if not isinstance(given, dict):
+            return None if given in (None, "null") else _numbers(_infinity(given))
+        source = MatrixFile.model_validate(given)
+        return read_matrix(Path(source.file), key, source.name)
+
+    key = info.field_name or "It"
+    if isinstance(value, dict):
+        if value.keys() - {"low", "high"}:
+            raise ValueError("must be [low, high], or {low: ..., high: ...}.")
+        value = [value.get("low"), value.get("high")]
+    return dict(zip(("low", "high"), as_pair(key, side(value)).tolist(), strict=True))
+
+
+def _infinity(value: Any) -> Any:
+    """YAML's spelling, which --config hands over as a string."""
+    return value.replace(".inf", "inf") if isinstance(value, str) else value
+
+
+Side = float | list[float | None] | list[list[float | None]] | MatrixFile | None
+Limits = Annotated[
+    Any,
+    PlainValidator(_limits, json_schema_input_type=tuple[Side, Side] | dict[str, Side]),
+    PlainSerializer(lambda pair, info: {k: _written(side, info) for k, side in pair.items()}),
 ]
 
 

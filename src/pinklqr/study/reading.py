@@ -82,6 +82,8 @@ def _expanded_size(node: Node, known: dict[int, int]) -> int:
 
 def _anchored(value: Any, folder: Path) -> Any:
     """A copy in which each matrix file's path starts from the study's folder."""
+    if isinstance(value, list) and any(isinstance(entry, dict) for entry in value):
+        return [_anchored(entry, folder) for entry in value]
     if not isinstance(value, dict):
         return value
     if isinstance(value.get("file"), str):

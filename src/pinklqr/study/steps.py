@@ -34,7 +34,9 @@ class Steps:
 
     def __init__(self, study: Study, source: Path | str) -> None:
         self.study, self.source = study, source
-        self.builds = {n: Build.of(n, system, study.seed) for n, system in study.systems.items()}
+        self.builds = {
+            n: Build.of(study, study.seed, n, system) for n, system in study.systems.items()
+        }
         self.plant = cache(self._plant)
         outlines: dict[str, Plant] = {}
         results: list[Result] = []

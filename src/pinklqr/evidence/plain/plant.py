@@ -29,6 +29,8 @@ class Plant:
     horizon: int
     discount: float = 1.0
     memory: int = 0
+    state_limits: Array | None = None
+    action_limits: Array | None = None
 
     @classmethod
     def of(cls, dataset: "Dataset") -> Self:
@@ -53,6 +55,15 @@ class Plant:
     @property
     def s0_moment(self) -> Array:
         return self.s0_cov + np.outer(self.s0_mean, self.s0_mean)
+
+    def limits(self) -> Array:
+        """The low and the high limit of (s, a) at each step, (2, T+1, n+m)."""
+        n, m = self.H.shape
+        box = np.full((2, self.steps, n + m), np.inf) * [[[-1]], [[1]]]
+        for pair, part in ((self.state_limits, box[..., :n]), (self.action_limits, box[..., n:])):
+            if pair is not None:
+                part[:] = pair if pair.ndim == 3 else pair[:, None]
+        return box
 
     def loop(self, gains: Array) -> tuple[Array, Array, Array]:
         """K on the state, C = G − HK and the weight W on the state, for gains (…, m, p)."""

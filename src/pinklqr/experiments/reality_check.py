@@ -1,0 +1,152 @@
+"""What the linear model predicts for a task, beside rollouts in the real environment."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from math import ceil
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr.datasets import Dataset, on_grid
+from pinklqr.evidence.findings import Finding, agrees, matches_mean, undecided, within
+from pinklqr.evidence.result import Evidence, cell_name
+from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.spread import cost_std
+from pinklqr.experiments._base import Result
+from pinklqr.experiments._sweeps import Split
+from pinklqr.model.risk import SMALL
+from pinklqr.sampling.simulation import replay
+from pinklqr.settings.system import Shared, System
+from pinklqr.settings.values import count
+from pinklqr.sizes import DOUBLE_MB, Size, working_mb
+from pinklqr.tasks.environments import versions
+from pinklqr.tasks.simulator import Simulator
+from pinklqr.tasks.world import COPIES, RealWorld, copies
+
+SIGMAS = [0.01, 0.03, 0.1, 0.3]
+MOST_CELLS = 200
+STEP_SECONDS = 5e-5
+# Where the risk is small, the audit allows the larger of these for a cost, and this for early ends.
+COST_SHARE, STANDARD_ERRORS, END_POINTS = 0.05, 4, 0.05
+
+
+class RealityCheck(Split):
+    draws_at_random = True
+    figures = ("predicted_and_measured",)
+
+    episodes: Annotated[int, count(2, 10**6)] = Field(default=128, description="In each cell.")
+
+    def steps(self, top: Shared, seed: int, systems: Mapping[str, System]) -> Iterator[Result]:
+        tasks = [name for name, system in systems.items() if system.gymnasium]
+        if not tasks or set(self.systems or ()) - set(tasks):
+            raise ValueError("it needs a real environment. Run it on systems with `gymnasium`.")
+        return super(RealityCheck, self.but(systems=self.systems or tasks)).steps(
+            top, seed, systems
+        )
+
+    def with_defaults(self) -> Self:
+        found = super().with_defaults()
+        if self.sweep is None and "sigma" in (found.sweep or {}):
+            return found.but(sweep=(found.sweep or {}) | {"sigma": SIGMAS})
+        return found
+
+    def check(self) -> None:
+        limits.require("The number of cells", self.cell_count, MOST_CELLS)
+        limits.require("cells × episodes", self.cell_count * self.episodes, 10**7)
+        super().check()
+        for noise in self.models():
+            evaluator(self.problem, noise).require_spread()
+        if self.problem.process_cov.any():
+            raise ValueError("The real environment has no process noise. Drop process_cov.")
+
+    def size(self) -> Size:
+        episodes = self.cell_count * self.episodes
+        seconds = episodes * self.problem.steps * STEP_SECONDS
+        spread = 4 * DOUBLE_MB * self.problem.steps**2 * (self.problem.actions + 3)
+        working = working_mb(self.problem, self.models()) + spread
+        return Size(seconds, working, 4 * DOUBLE_MB * episodes, self.item_count())
+
+    @property
+    def blocks(self) -> int:
+        return ceil(self.episodes / COPIES)
+
+    def item_count(self) -> int:
+        return self.cell_count * self.blocks
+
+    def solve(self, items: Indices) -> dict[str, Array]:
+        anchor = self.plant.anchor
+        assert anchor
+        anchor = replace(anchor, from_resets=self.s0_mean is None and self.s0_cov is None)
+        world = RealWorld(copies(Simulator(anchor.name), anchor), anchor, self.problem)
+        found = np.zeros((len(items), 2, COPIES))
+        for row, item in zip(found, items, strict=True):
+            cell, block = divmod(int(item), self.blocks)
+            noise, size = self.cells.noise(cell), min(COPIES, self.episodes - block * COPIES)
+            seed = [*self.seed_for(noise), block]
+            runs = replay(self.problem, self.gain, noise, None, size, seed, 0, world)
+            row[:, :size] = runs.costs, runs.lengths
+        return {"costs": found[:, 0], "lengths": found[:, 1]}
+
+    def run(self) -> Dataset:
+        problem, K, solved, models = self.problem, self.gain, self.solved(), self.cells.noises()
+        costs, lengths = (
+            solved[name].reshape(len(models), -1)[:, : self.episodes]
+            for name in ("costs", "lengths")
+        )
+        grid, std = partial(on_grid, self.grid, ""), costs.std(axis=1, ddof=1)
+        predicted = [cost_or_estimate(problem, K, noise).total for noise in models]
+        variables = {
+            "cost": grid(predicted, "expected cost in the linear model"),
+            "cost_std": grid([cost_std(problem, K, n) for n in models], "its standard deviation"),
+            "costs": on_grid(self.grid, "episode", costs, "cost of each real episode, to its end"),
+            "lengths": on_grid(self.grid, "episode", lengths.astype(int), "its number of steps"),
+            "measured_cost": grid(costs.mean(axis=1), "mean cost of the real episodes"),
+            "measured_std": grid(std, "their standard deviation"),
+            "standard_error": grid(std / np.sqrt(self.episodes), "error of that mean"),
+            "ended_early": grid(np.mean(lengths < problem.steps, axis=1), "share that ended early"),
+        }
+        title = "The linear model against the real environment"
+        return self.dataset(title, variables, episodes=self.episodes, simulator=versions())
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        K, episodes = found["K"], found.attrs["episodes"]
+        cost, std, costs = map(found.cells, ("cost", "cost_std", "costs"))
+        again = found.grid_costs(np.broadcast_to(K, (1, len(cost), *K.shape)))[0]
+        yield agrees("cost against the plain recursion", cost, again)
+        (linear, _), trusted = found.simulate(K, found.cell_noise(len(cost) - 1))
+        squares, scale = (linear - linear.mean()) ** 2, std[-1] ** 2 + 1e-12 * cost[-1] ** 2
+        yield matches_mean("variance against simulation", std[-1] ** 2, squares, trusted, scale)
+
+        mean, spread = costs.mean(axis=1), costs.std(axis=1, ddof=1)
+        ended = np.mean(found.cells("lengths") <= found.attrs["horizon"], axis=1)
+        names = ("measured_cost", "measured_std", "standard_error", "ended_early")
+        summaries = [mean, spread, spread / np.sqrt(episodes), ended]
+        yield agrees("summaries against the episodes", list(map(found.cells, names)), summaries)
+
+        bound, clipped = (
+            found.cells(name) if name in found.dataset else 0 * cost
+            for name in ("episode_risk", "clipped_share")
+        )
+        small = np.flatnonzero(np.maximum(bound, clipped) < SMALL)
+        if not len(small):
+            yield undecided("cost against the real environment", 1, "no risk is under 1%")
+        for cell in small.tolist():
+            check, error = f"cost at {cell_name(found, cell)}", std[cell] / np.sqrt(episodes)
+            allowed = max(COST_SHARE * cost[cell], STANDARD_ERRORS * error)
+            difference = abs(mean[cell] - cost[cell])
+            finding = within(
+                f"{check} against the real one", cost[cell], mean[cell], difference, allowed
+            )
+            yield replace(finding, coarseness=allowed / (cost[cell] or 1))
+        # The bound is for the loop without clipping. At 1 it cannot be passed.
+        if (held := (clipped < SMALL) & (bound < 1)).any():
+            level = np.minimum(bound + END_POINTS, 1)
+            chance = STANDARD_ERRORS * np.sqrt(level * (1 - level) / episodes)
+            sides = bound, ended, np.maximum(ended - bound, 0), np.maximum(END_POINTS, chance)
+            yield within("early ends against the bound", *(side[held] for side in sides))

@@ -1,0 +1,1 @@
+"""Gymnasium tasks as linear problems, and noise for Stable-Baselines3."""

@@ -1,0 +1,163 @@
+"""A Gymnasium task as a linear problem about its equilibrium."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array, as_array, as_number, square_root
+from pinklqr.model.problem import Problem
+from pinklqr.noise import Noise
+from pinklqr.sampling.simulation import Runs, Seed, model_or_samples, replay
+from pinklqr.tasks.ends import state_limits
+from pinklqr.tasks.environments import half_range
+from pinklqr.tasks.equilibrium import CONTACTS, equilibrium
+from pinklqr.tasks.local import SAMPLES, Local
+from pinklqr.tasks.reward import not_a_cost, reward_cost, reward_error
+from pinklqr.tasks.simulator import GetState, SetState, Simulator
+from pinklqr.tasks.survey import GENTLE, Survey, middle_action, survey
+from pinklqr.tasks.world import Anchor, RealWorld, copies
+
+TOO_FAR = 0.15  # the most that one linear step, or the quadratic cost, may miss from the start
+
+
+class GymTask:
+    """`problem` models the departure of an environment from the equilibrium (`state`, `action`).
+
+    `env` is a registered name or an environment. The equilibrium is the one nearest to the mean
+    reset or to `state`, which is a vector or maps some names to values. The cost is the reward's,
+    unless Q and R are given. `settings` are further arguments of `Problem`, and replace what the
+    task says: its horizon, start, action scale and limits. Both callables get `env.unwrapped`.
+
+    `left_out` names the coordinates that no action moves. `model_error` is how far one linear step
+    misses from the start, as a share of the change that it predicts.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        Q: ArrayLike | None = None,
+        R: ArrayLike | None = None,
+        *,
+        state: ArrayLike | Mapping[str, float] | None = None,
+        state_names: Sequence[str] | None = None,
+        get_state: GetState | None = None,
+        set_state: SetState | None = None,
+        **settings: Any,
+    ) -> None:
+        settings = {key: value for key, value in settings.items() if value is not None}
+        if (Q is None) != (R is None) or (Q is None and "N" in settings):
+            raise ValueError("Give both Q and R, or neither of them and no N to use the reward.")
+        self._simulator = simulator = Simulator(env, get_state, set_state)
+        if not settings.get("horizon", simulator.episode_steps):
+            raise ValueError(f"{simulator.name} has no time limit. Give the horizon.")
+        seen = survey(simulator)
+        names = _names(simulator, seen, state_names)
+        scale = np.hstack([seen.scale[seen.movable], GENTLE * half_range(simulator.action_range)])
+        near = _near(seen, names, state)
+        local = equilibrium(Local(simulator, near, middle_action(simulator), seen.movable, scale))
+
+        n, peak = len(local.kept), None
+        cost: dict[str, Any] = {"Q": Q, "R": R}
+        if Q is None:
+            local, peak, W = reward_cost(local)
+            cost = {"Q": W[:n, :n], "R": W[n:, n:], "N": W[:n, n:]}
+        from_resets = not settings.keys() & {"s0_mean", "s0_cov"}
+        own: dict[str, Any] = {
+            "horizon": (simulator.episode_steps or 0) - 1,
+            "action_scale": half_range(simulator.action_range),
+            "action_limits": simulator.action_range - local.action,
+        }
+        if from_resets:
+            own["s0_mean"] = seen.mean[local.kept] - local.state
+            own["s0_cov"] = seen.covariance[np.ix_(local.kept, local.kept)]
+        problem = Problem(local.jacobian[:, :n], local.jacobian[:, n:], **own | cost | settings)
+        error = _measured(local, problem, peak, seen.resets[:SAMPLES] if from_resets else None)
+
+        self.problem = problem.but(state_limits=settings.get("state_limits", state_limits(local)))
+        self.state, self.action, self.model_error = local.state, local.action, error
+        self.state_names = [names[i] for i in local.kept]
+        self.action_names = simulator.coordinates.action_names(problem.actions)
+        point = local.whole.tolist(), local.action.tolist(), names, local.kept.tolist()
+        self.anchor = Anchor(simulator.name, *point, peak, from_resets, error)
+        self.left_out = self.anchor.left_out
+
+    def __repr__(self) -> str:
+        return f"GymTask({self.anchor.summary}; {self.problem})"
+
+    def rollout(
+        self,
+        K: ArrayLike,
+        noise: Noise | ArrayLike,
+        episodes: int | None = 100,
+        seed: Seed = 0,
+        keep: int | None = None,
+    ) -> Runs:
+        """`simulate` in the real environment, which clips actions and ends episodes itself.
+
+        A step costs what the reward falls short of its peak or, given Q and R, the quadratic cost.
+        """
+        problem, world = self.problem, RealWorld(self._copies, self.anchor, self.problem)
+        return replay(problem, K, *model_or_samples(problem, noise), episodes, seed, keep, world)
+
+    @cached_property
+    def _copies(self) -> list[Simulator]:
+        return copies(self._simulator, self.anchor)
+
+
+def _names(simulator: Simulator, seen: Survey, given: Sequence[str] | None) -> list[str]:
+    """Of the whole state. The user names the coordinates that are modelled."""
+    names, size = simulator.coordinates.names(len(seen.mean)), len(seen.movable)
+    if given is not None and not len(given) == len(set(given)) == size:
+        raise ValueError(f"state_names must be {size} different names; found {list(given)}.")
+    for i, name in zip(seen.movable, given or (), strict=False):
+        names[i] = str(name)
+    return names
+
+
+def _near(seen: Survey, names: list[str], given: ArrayLike | Mapping[str, float] | None) -> Array:
+    near = seen.mean.copy()
+    if isinstance(given, Mapping):
+        for name, value in given.items():
+            if name not in names:
+                raise ValueError(f"state has no {name!r}. It has {', '.join(names)}.")
+            near[names.index(name)] = as_number(name, value)
+    elif given is not None:
+        values = as_array("state", given).ravel()
+        if len(values) not in (len(near), len(seen.movable)):
+            modelled = ", ".join(names[i] for i in seen.movable)
+            raise ValueError(f"state must have a number for each of {modelled}.")
+        near[slice(None) if len(values) == len(near) else seen.movable] = values
+    return near
+
+
+def _measured(local: Local, problem: Problem, peak: float | None, resets: Array | None) -> float:
+    """The model's error from the start, and under gentle actions. It refuses a large one."""
+    n, nudges = problem.states, local.samples()
+    starts, nudges[:, :n] = np.zeros_like(nudges), 0
+    if resets is None:
+        normal = np.random.default_rng(0).standard_normal((SAMPLES, n))
+        starts[:, :n] = problem.s0_mean + normal @ square_root(problem.s0_cov).T
+    else:
+        starts[:, :n] = resets[:, local.kept] - local.state
+    narrow = "Give a start that is nearer, such as s0_cov 1e-4."
+
+    error, touched = local.model_error(starts, resets)
+    if error > TOO_FAR:
+        raise ValueError(
+            f"The {'start lies' if resets is None else 'resets lie'} too far from the equilibrium: "
+            f"from there one linear step misses by {error:.0%}. {CONTACTS if touched else narrow}"
+        )
+    by_action, touched = local.model_error(nudges)
+    if by_action > TOO_FAR:
+        raise ValueError(
+            f"Actions of {GENTLE:.0%} of their range make one linear step miss by {by_action:.0%}. "
+            f"{CONTACTS if touched else 'The task is too far from linear in its actions.'}"
+        )
+    if peak is not None:
+        missed = reward_error(local, peak, problem.joint_weight, starts + nudges, resets)
+        if missed > TOO_FAR:
+            raise not_a_cost(f"departs from its quadratic by {missed:.0%} over the start")
+    return max(error, by_action)
