@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import library, robots, tasks, workflow
+from benchmarks import library, robots, spectrum, tasks, workflow
 
 ROWS = [
     library.gains_against_scipy,
@@ -14,6 +14,7 @@ ROWS = [
     robots.recommendation,
     robots.parameter_gain,
     library.episodes,
+    spectrum.spectrum_against_cvxpy,
     tasks.task_to_answer,
     tasks.rollouts,
     tasks.risk,

@@ -88,7 +88,7 @@ def test_a_running_buffer_is_a_mixture_over_its_offsets(length):
     assert risk.episode == pytest.approx(np.mean(bounds), abs=1e-8)
 
 
-@pytest.mark.parametrize("noise", [*SCHEMES[:9], Turning()], ids=lambda noise: noise.label())
+@pytest.mark.parametrize("noise", [*SCHEMES[:-3], Turning()], ids=lambda noise: noise.label())
 def test_the_bound_is_the_mean_number_of_crossings(noise):
     walls = np.linspace(1.3, 0.7, 31)[:, None] * [1, inf]
     problem = cart(
@@ -141,7 +141,7 @@ def test_an_episode_that_has_ended_cannot_overflow():
     assert set(runs.lengths) >= {0, 1, 1000}
 
 
-@pytest.mark.parametrize("noise", SCHEMES[:9], ids=lambda noise: noise.label())
+@pytest.mark.parametrize("noise", SCHEMES[:-3], ids=lambda noise: noise.label())
 @pytest.mark.parametrize("risk", [1e-4, 0.05, 0.6])
 @pytest.mark.parametrize("limits", [RAILS | {"horizon": 30}, {"action_limits": (-2, 2)}])
 def test_scaling_to_a_risk(noise, risk, limits):

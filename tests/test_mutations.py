@@ -26,6 +26,7 @@ STUDIES = {
     "spread": {"spread": {"episodes": 10_000, "schemes": {"pink": {}, "red": {"beta": 2}}}},
     "coverage": {"coverage": {"schemes": {"pink": {}}}},
     "recommendation": {"recommendation": True},
+    "spectrum": {"robust_noise": True},
     "limits": {"cost_split": {"state_limits": [-1.5, 1.5], "action_limits": [-3, 3]}},
     "task": {
         "systems": {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4}},
@@ -97,7 +98,7 @@ MUTATIONS = {
     ),
     "a buffer that does not run on": (
         "buffer",
-        "noise/colored.py",
+        "noise/buffered.py",
         "if self.run_on else length",
         "if False else length",
     ),
@@ -127,7 +128,7 @@ MUTATIONS = {
     ),
     "a long run that ignores the buffer's end": (
         "long_run",
-        "noise/colored.py",
+        "noise/buffered.py",
         "1 - np.arange(lags) / self.length",
         "np.ones(lags)",
     ),
@@ -169,11 +170,23 @@ MUTATIONS = {
         "((above, below),)",
     ),
     "a task's curvature off by a fifth": ("task", "tasks/reward.py", "(8 * step", "(10 * step"),
+    "sinusoids priced without their lags": (
+        "spectrum",
+        "exact/frequencies.py",
+        "[::-1] * problem.action_scale",
+        "[::-1] * 0",
+    ),
+    "a certificate that overlooks half": (
+        "spectrum",
+        "optimise/design.py",
+        "@ gains / paid",
+        "@ gains / (2 * paid)",
+    ),
     "a budget spent in part": (
         "recommendation",
-        "optimise/recommend.py",
-        "return amount * noise_free if",
-        "return 0.99 * amount * noise_free if",
+        "optimise/budget.py",
+        "return amount * effects",
+        "return 0.99 * amount * effects",
     ),
 }
 RUN = "import sys, pathlib, helpers; helpers.run_jobs(sys.argv[1], pathlib.Path(sys.argv[2]))"

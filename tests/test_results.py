@@ -27,6 +27,7 @@ EXTENSIONS = {
     "spread": {"episodes": 10_000},
     "coverage": {"schemes": {"pink": {}, "step": {"kind": "parameter", "resample_every": 1}}},
     "recommendation": True,
+    "robust_noise": True,
 }
 POLE = {"gymnasium": "InvertedPendulum-v5", "Q": 1, "R": 1, "horizon": 40}
 
@@ -49,7 +50,7 @@ def load(results, name):
 
 def test_every_file_describes_itself(everything):
     paths = set(everything.glob("cart/*.nc")) - {everything / "cart/problem.nc"}
-    assert len(paths) == 11
+    assert len(paths) == 12
     for dataset in map(xr.load_dataset, paths):
         assert {"G", "H", "Q", "R", "s0_mean", "s0_cov"} <= set(dataset)
         assert {"title", "horizon", "setting", "seed", "stamp"} <= set(dataset.attrs)
@@ -81,7 +82,7 @@ def test_the_stored_noise_drives_the_trajectories(everything):
 def test_a_correct_run_passes_every_check(everything):
     table = load(everything, "audit")
     assert set(table["verdict"].values) == {"pass"}
-    assert len(set(table["file"].values)) == 13
+    assert len(set(table["file"].values)) == 15
 
 
 class Spy(xr.Dataset):
@@ -116,7 +117,13 @@ def test_every_variable_that_a_figure_plots_has_evidence(everything, task, figur
         wrong = dataset.copy(deep=True)
         wrong[variable].values[...] *= 1.3
         wrong.attrs["checksum"] = checksum(wrong)
-        evidence = Evidence(wrong, 0, 2000, {"noise": load(everything, "cart/noise")})
+        evidence = Evidence(
+            wrong,
+            0,
+            2000,
+            {"noise": load(everything, "cart/noise")},
+            [load(everything, "cart/best_spectrum")],
+        )
         assert any(f.judge(1000)[0] == "FAIL" for f in findings(evidence)), variable
 
 

@@ -13,6 +13,7 @@ SCHEMES = [
     pl.ColoredNoise(2, 0.5),
     pl.ColoredNoise(1, length=20, run_on=True),
     pl.OUNoise(1),
+    pl.SinusoidNoise([0.2, 0, 0.5, 0, 0, 0.3], length=10, run_on=True),
     pl.OUNoise(0.3, stationary=True),
     pl.GaussianNoise(spectrum=[0, 2, 0, 0]),
     pl.GaussianNoise(autocovariance=0.8 ** np.arange(31)),

@@ -131,5 +131,7 @@ def test_an_experiment_is_only_its_declaration(tmp_path):
     for folder in ("study", "pipeline", "evidence", "settings"):
         for path in (ROOT / "src/pinklqr" / folder).rglob("*.py"):
             assert not re.search(f'"({names})"', path.read_text("utf-8")), path
-    every = steps_of(write_study(tmp_path, only(**dict.fromkeys(FIGURES.values(), True))))
+    systems = {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4, "horizon": 30}}
+    study = only(systems=systems, **dict.fromkeys(FIGURES.values(), True))
+    every = steps_of(write_study(tmp_path, study))
     assert {work.rule for work in every.work} >= FIGURES.keys()

@@ -12,12 +12,22 @@ from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
 from pinklqr.model.stability import StabilityWarning, warns_unless_stable
-from pinklqr.noise import ColoredNoise, GaussianNoise, OUNoise, ParameterNoise, WhiteNoise
+from pinklqr.noise import (
+    ColoredNoise,
+    GaussianNoise,
+    OUNoise,
+    ParameterNoise,
+    SinusoidNoise,
+    WhiteNoise,
+)
 from pinklqr.optimise import recommend as advice
+from pinklqr.optimise import spectrum
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.optimise.gain import OptimalGain, optimal_gain
 from pinklqr.optimise.long_run import optimal_average_gain
 from pinklqr.optimise.recommend import Recommendation
+from pinklqr.optimise.robust import RobustNoise, robust_noise
+from pinklqr.optimise.spectrum import BestSpectrum
 from pinklqr.sampling import simulation
 from pinklqr.sampling.simulation import Runs, sample_noise
 from pinklqr.tasks.action_noise import action_noise
@@ -29,9 +39,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
+best_spectrum = warns_unless_stable(spectrum.best_spectrum)
 cost_std = warns_unless_stable(spread.cost_std)
 covariances = warns_unless_stable(exploration.covariances)
 coverage = warns_unless_stable(exploration.coverage)
+efficiency = warns_unless_stable(spectrum.efficiency)
 episodes_to_distinguish = warns_unless_stable(spread.episodes_to_distinguish)
 expected_cost = warns_unless_stable(cost.expected_cost)
 expected_trajectory = warns_unless_stable(cost.expected_trajectory)
@@ -44,6 +56,7 @@ scale_to_risk = warns_unless_stable(risk.scale_to_risk)
 simulate = warns_unless_stable(simulation.simulate)
 
 __all__ = [
+    "BestSpectrum",
     "ColoredNoise",
     "Cost",
     "EstimateWarning",
@@ -55,16 +68,20 @@ __all__ = [
     "Problem",
     "Recommendation",
     "Risk",
+    "RobustNoise",
     "Runs",
+    "SinusoidNoise",
     "StabilityWarning",
     "WhiteNoise",
     "action_noise",
     "average_cost",
+    "best_spectrum",
     "cost_grid",
     "cost_std",
     "covariances",
     "coverage",
     "default_gain",
+    "efficiency",
     "episodes_to_distinguish",
     "expected_cost",
     "expected_trajectory",
@@ -78,6 +95,7 @@ __all__ = [
     "pd_problem",
     "random_plant",
     "recommend",
+    "robust_noise",
     "sample_noise",
     "scale_to_cost",
     "scale_to_power",

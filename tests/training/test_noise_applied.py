@@ -103,6 +103,7 @@ def assert_is(added, noise, problem, group=1):
         pl.ColoredNoise([0.5, 2], 0.05),
         pl.ColoredNoise(2, 0.05, length=8, run_on=True),
         pl.OUNoise(0.3),
+        pl.SinusoidNoise(np.eye(7)[:, [0, 2]] + np.eye(7)[:, [3, 6]], 0.05),
         pl.GaussianNoise(0.05, spectrum=[0, 2, 0, 0]),
     ],
     ids=lambda noise: noise.label(),

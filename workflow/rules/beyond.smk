@@ -178,7 +178,7 @@ rule coverage_per_cost:
 
 
 rule recommendation:
-    """The β and σ that cover most within a budget."""
+    """The β and σ that cover most within a risk or a budget."""
     input:
         problem="results/{system}/problem.nc",
         code=study.code("experiments.recommendation"),
@@ -217,5 +217,93 @@ rule recommended_noise:
     params:
         function="pinklqr.figures.recommended_noise.draw",
         settings=study.settings("recommended_noise"),
+    shell:
+        study.command
+
+
+rule best_spectrum:
+    """The power per frequency and action that covers most, and each color's efficiency."""
+    input:
+        problem="results/{system}/problem.nc",
+        code=study.code("experiments.best_spectrum"),
+    output:
+        "results/{system}/best_spectrum.nc",
+    log:
+        ".pinklqr/logs/{system}/best_spectrum.log",
+    localrule: study.is_small("best_spectrum")
+    resources:
+        **study.resources("best_spectrum"),
+    params:
+        function="pinklqr.experiments.best_spectrum.Spectrum.run",
+        settings=study.settings("best_spectrum"),
+    shell:
+        study.command
+
+
+rule best_power:
+    """The lines of the best spectrum, and efficiency over β."""
+    input:
+        results=study.results("best_spectrum"),
+        code=study.code("figures.best_power"),
+    output:
+        report(
+            "figures/best_power.png",
+            caption="../report/best_power.rst",
+            category="Figures",
+            labels={"figure": "best_power"},
+        ),
+        "figures/best_power.pdf",
+    log:
+        ".pinklqr/logs/best_power.log",
+    localrule: study.is_small("best_power")
+    resources:
+        **study.resources("best_power"),
+    params:
+        function="pinklqr.figures.best_power.draw",
+        settings=study.settings("best_power"),
+    shell:
+        study.command
+
+
+rule robust_noise:
+    """The color, and the free spectrum, with the best worst efficiency over the systems."""
+    input:
+        results=study.results("best_spectrum"),
+        code=study.code("experiments.robust_noise"),
+    output:
+        "results/robust_noise.nc",
+    log:
+        ".pinklqr/logs/robust_noise.log",
+    localrule: study.is_small("robust_noise")
+    resources:
+        **study.resources("robust_noise"),
+    params:
+        function="pinklqr.experiments.robust_noise.Robust.run",
+        settings=study.settings("robust_noise"),
+    shell:
+        study.command
+
+
+rule efficiency_over_beta:
+    """Efficiency over β for each system, with the worst case on top."""
+    input:
+        results=study.results("robust_noise"),
+        code=study.code("figures.efficiency_over_beta"),
+    output:
+        report(
+            "figures/efficiency_over_beta.png",
+            caption="../report/efficiency_over_beta.rst",
+            category="Figures",
+            labels={"figure": "efficiency_over_beta"},
+        ),
+        "figures/efficiency_over_beta.pdf",
+    log:
+        ".pinklqr/logs/efficiency_over_beta.log",
+    localrule: study.is_small("efficiency_over_beta")
+    resources:
+        **study.resources("efficiency_over_beta"),
+    params:
+        function="pinklqr.figures.efficiency_over_beta.draw",
+        settings=study.settings("efficiency_over_beta"),
     shell:
         study.command

@@ -13,6 +13,7 @@ EPISODES = 10**9
 STORED_NUMBERS = 5 * 10**8  # in one result
 SPREAD_VARIABLES = 13_000  # n + m(T+1)
 SPREAD_STEPS = 8192
+SPECTRUM_NUMBERS = 3 * 10**7  # (T+1) × covered entries × actions
 RISK_NUMBERS = 3 * 10**7  # offsets into a buffer × (T+1) × limited entries
 
 

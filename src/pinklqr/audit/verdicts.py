@@ -81,7 +81,8 @@ def audit(results: Mapping[str, Dataset], seed: int, episodes: int | None = None
 
     def evidence(dataset: Dataset) -> Evidence:
         same = (d for d in results.values() if d.attrs.get("system") == dataset.attrs.get("system"))
-        return Evidence(dataset, seed, episodes, {d.attrs["experiment"]: d for d in same})
+        siblings = {d.attrs["experiment"]: d for d in same}
+        return Evidence(dataset, seed, episodes, siblings, list(results.values()))
 
     found = [
         (path, finding)

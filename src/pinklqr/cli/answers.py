@@ -10,18 +10,16 @@ from pinklqr.datasets import setting_attrs
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.risk import risks, scale_to_risk
 from pinklqr.experiments._base import OnSystem
-from pinklqr.experiments.recommendation import Recommend
 from pinklqr.model.risk import BEARABLE, in_words, is_bearable, percent, risk_note
 from pinklqr.model.stability import loop_radius, stability, stability_note
 from pinklqr.noise import noise_settings
 from pinklqr.optimise.default_gain import why_not_stable
 from pinklqr.optimise.gain import optimal_gain
-from pinklqr.optimise.recommend import CAVEAT, TIE
 
 Answer = dict[str, Any]
 
 
-def _context(case: OnSystem, uses_gain: bool = True) -> Answer:
+def context_of(case: OnSystem, uses_gain: bool = True) -> Answer:
     problem = case.problem
     context = {
         "setting": setting_attrs(problem, case.gain_source if uses_gain else None)["setting"],
@@ -44,7 +42,7 @@ def _loop(radius: float) -> Answer:
     return {"spectral_radius": radius, "stable": verdict == "stable", "stability": verdict}
 
 
-def _loop_lines(answer: Answer) -> Iterator[str]:
+def loop_lines(answer: Answer) -> Iterator[str]:
     if not answer["stable"]:
         yield stability_note(answer["spectral_radius"])
         if "why_not_stable" in answer:
@@ -101,7 +99,7 @@ def _noise_line(answer: Answer) -> str:
     return f"{kind} noise: {', '.join(f'{key} {value}' for key, value in shown.items())}"
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> Iterator[str]:
+def table(rows: Sequence[Sequence[Any]]) -> Iterator[str]:
     cells = [[f"{v:.8g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for label, *values in cells:
@@ -114,7 +112,7 @@ def cost(case: OnSystem) -> Answer:
     answer["exact"] = found.exact
     if not found.exact:
         answer |= {"standard_error": found.standard_error, "trustworthy": found.trustworthy}
-    return answer | _risk(case, case.gain) | _context(case)
+    return answer | _risk(case, case.gain) | context_of(case)
 
 
 def cost_lines(answer: Answer) -> Iterator[str]:
@@ -128,9 +126,9 @@ def cost_lines(answer: Answer) -> Iterator[str]:
         "cross": "    cross",
         "standard_error": "standard error",
     }
-    yield from _table([(label, answer[key]) for key, label in labels.items() if key in answer])
+    yield from table([(label, answer[key]) for key, label in labels.items() if key in answer])
     yield from _risk_lines(answer)
-    yield from _loop_lines(answer)
+    yield from loop_lines(answer)
 
 
 def gain(case: OnSystem) -> Answer:
@@ -145,14 +143,14 @@ def gain(case: OnSystem) -> Answer:
         **_risk(case, best.gain),
         "rows": case.plant.names["action"],
         "columns": case.plant.names["output" if case.problem.is_structured else "state"],
-    } | _context(case, uses_gain=False)
+    } | context_of(case, uses_gain=False)
 
 
 def gain_lines(answer: Answer) -> Iterator[str]:
     yield _noise_line(answer)
     # Transposed, since there are more states than actions and a terminal has few columns.
     entries = zip(answer["columns"], *answer["gain"], strict=True)
-    yield from _table([("best gain K*", *answer["rows"]), *entries])
+    yield from table([("best gain K*", *answer["rows"]), *entries])
     yield f"expected cost {answer['cost']:.8g}, spectral radius {answer['spectral_radius']:.6g}"
     yield (
         "converged"
@@ -160,60 +158,4 @@ def gain_lines(answer: Answer) -> Iterator[str]:
         else f"NOT CONVERGED ({answer['status']}): this is only the best gain found."
     )
     yield from _risk_lines(answer)
-    yield from _loop_lines(answer)
-
-
-def recommendation(case: Recommend) -> Answer:
-    options = {key: getattr(case, key) for key in ("budget", "beta_range", "of", "part", "length")}
-    found = case.recommendation()
-    rivals = {
-        name: {
-            "sigma": rival.sigma,
-            "coverage": rival.coverage,
-            "margin": found.margins[name],
-            "spread_ratio": found.spread_ratio(found.margins[name]),
-        }
-        for name, rival in found.rivals.items()
-    }
-    return {
-        **options,
-        "beta": found.beta,
-        "sigma": found.sigma,
-        "coverage": found.best.coverage,
-        "outcome": found.outcome,
-        "sufficient_beta": found.sufficient_beta,
-        "sufficient_sigma": found.sufficient.sigma,
-        "extra_cost": found.budget,
-        "noise_free": found.noise_free,
-        "rivals": rivals,
-        "pink_noise_rl": found.pink_noise_rl,
-        "caveat": CAVEAT,
-    } | _context(case)
-
-
-def recommendation_lines(answer: Answer) -> Iterator[str]:
-    searched = "β from {:g} to {:g}".format(*answer["beta_range"])
-    yield f"budget: {answer['extra_cost']:.6g} on a noise-free cost of {answer['noise_free']:.6g}"
-    yield f"best: β = {answer['beta']:g}, σ = {answer['sigma']:.5g} at the generator's own variance"
-    yield {
-        "interior": f"That lies inside the range searched, {searched}.",
-        "edge": f"That is the edge of the range searched, {searched}, and not a true optimum.",
-        "tie": f"It is a tie: all {searched} spread the state equally, to within {TIE:.0%}.",
-    }[answer["outcome"]]
-    yield (
-        f"smallest β with most of the benefit: {answer['sufficient_beta']:g}, "
-        f"at σ = {answer['sufficient_sigma']:.5g}"
-    )
-    rows: list[tuple[str, ...]] = [("at equal cost", "σ", "coverage", "margin", "spread ratio")]
-    rows.append(("best", f"{answer['sigma']:.5g}", f"{answer['coverage']:.3f}", "", ""))
-    for name, rival in answer["rivals"].items():
-        numbers = "{sigma:.5g} {coverage:.3f} {margin:+.3f} {spread_ratio:.3f}".format(**rival)
-        rows.append((name, *numbers.split()))
-    yield from _table(rows)
-    for name, rival in answer["rivals"].items():
-        if rival["spread_ratio"] < 1 - TIE:
-            yield f"{name} noise covers more than any color in the range."
-    yield from _loop_lines(answer)
-    yield "for Stable-Baselines3's action_noise, with your environment as env:"
-    yield answer["pink_noise_rl"]
-    yield answer["caveat"]
+    yield from loop_lines(answer)

@@ -6,12 +6,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 import pinklqr
-from pinklqr.cli import answers
+from pinklqr.cli import advice, answers
 from pinklqr.experiments._base import OnSystem, blame
 from pinklqr.experiments.problem import Build
 from pinklqr.study.reading import read_study
@@ -26,6 +26,8 @@ app = typer.Typer(
 )
 REPORT_MARK = b"under exploration noise, computed by pinklqr"  # from workflow.rst
 PASS_ON = {"ignore_unknown_options": True}
+
+Found = TypeVar("Found")
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.")]
 StudyAndFlags = Annotated[list[str] | None, typer.Argument(metavar="[STUDY] [SNAKEMAKE FLAGS]")]
@@ -95,7 +97,7 @@ def cost(
 ) -> None:
     """The expected cost under each system's gain."""
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    found = _each_system(study, flags, system, answers.cost)
+    found = _each_system(study, read_study([study], flags), system, answers.cost)
     _show(found, answers.cost_lines, as_json)
 
 
@@ -110,7 +112,7 @@ def gain(
 ) -> None:
     """The best constant gain under the noise."""
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    found = _each_system(study, flags, system, answers.gain)
+    found = _each_system(study, read_study([study], flags), system, answers.gain)
     _show(found, answers.gain_lines, as_json)
 
 
@@ -118,8 +120,14 @@ def gain(
 def recommend(
     study: StudyFile,
     budget: Annotated[
-        str | None, typer.Option(help="Extra cost: a share such as 10% (the default), or absolute.")
+        str | None, typer.Option(help="Extra cost, as a share or absolute. Without limits, 10%.")
     ] = None,
+    risk: Annotated[
+        float | None, typer.Option(help="Of early ends and of clipping. With limits, 0.05.")
+    ] = None,
+    sigma: Annotated[float | None, typer.Option(help="Compare the colors at this scale.")] = None,
+    length: Annotated[int | None, typer.Option(help="Samples in the noise's buffer.")] = None,
+    robust: Annotated[bool, typer.Option("--robust", help="One noise for all systems.")] = False,
     beta_range: Annotated[
         tuple[float, float] | None, typer.Option(help="Where to search; 0 2 by default.")
     ] = None,
@@ -129,11 +137,26 @@ def recommend(
     system: Systems = None,
     as_json: AsJson = False,
 ) -> None:
-    """The colored noise that covers most within a budget on the cost."""
-    section = _given(budget=budget, beta_range=beta_range, of=of, part=part)
-    flags = _given(horizon=horizon, recommendation=section)
-    found = _each_system(study, flags, system, answers.recommendation, "recommendation")
-    _show(found, answers.recommendation_lines, as_json)
+    """The colored noise that covers most within a risk, or a budget on the cost."""
+    shared = _given(beta_range=beta_range, of=of)
+    own = _given(budget=budget, risk=risk, sigma=sigma, part=part)
+    if robust:
+        if own:
+            raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(own))}.")
+        flags = _given(horizon=horizon, best_spectrum=shared, robust_noise=_given(length=length))
+        read = read_study([study], flags)
+        sections = dict(read)
+        names = system or sections["best_spectrum"].systems
+        cases = _each_system(study, read, names, lambda case: case, "best_spectrum")
+        with blame(str(study)):
+            answer = advice.robust(cases, sections["robust_noise"].length)
+        print(json.dumps(answer) if as_json else "\n".join(advice.robust_lines(answer)))
+        return
+    noise = None if length is None else {"kind": "colored", "length": length}
+    flags = _given(horizon=horizon, recommendation=shared | own | _given(noise=noise))
+    read = read_study([study], flags)
+    found = _each_system(study, read, system, advice.recommendation, "recommendation")
+    _show(found, advice.recommendation_lines, as_json)
 
 
 @app.command()
@@ -160,12 +183,12 @@ def _given(**flags: Any) -> dict[str, Any]:
 
 def _each_system(
     source: Path,
-    flags: dict[str, Any],
+    study: Study,
     names: list[str] | None,
-    answer: Callable[[Any], answers.Answer],
+    answer: Callable[[Any], Found],
     section: str = "",
-) -> dict[str, answers.Answer]:
-    study, found = read_study([source], flags), {}
+) -> dict[str, Found]:
+    found = {}
     for name in names or study.systems:
         with blame(f"{source}: systems.{name}"):
             if name not in study.systems:

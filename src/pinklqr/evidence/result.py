@@ -1,7 +1,7 @@
 """Independent evidence about one stored result, and the checks that several results share."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -30,13 +30,14 @@ MARGIN = 1e-8  # a spectral radius this close to 1 is marginal
 
 @dataclass(frozen=True)
 class Evidence:
-    """A stored result, with the audit's seed, its episodes per check (None: by size), and the
-    same system's other results by name."""
+    """A stored result, with the audit's seed, its episodes per check (None: by size), the same
+    system's other results by name, and all results of the study."""
 
     dataset: Dataset
     seed: int
     episodes: int | None
     siblings: Mapping[str, Dataset]
+    study: Sequence[Dataset] = ()
 
     def __getitem__(self, name: str) -> Array:
         return self.dataset[name].values
@@ -56,6 +57,16 @@ class Evidence:
     @property
     def quiet(self) -> Scheme:
         return Scheme({"kind": "white", "sigma": 0.0}, self.plant.steps)
+
+    def colored(self, beta: float, **others: Any) -> Scheme:
+        usual = {
+            "kind": "colored",
+            "sigma": 1.0,
+            "fmin": 0.0,
+            "unit_variance": False,
+            "run_on": False,
+        }
+        return Scheme(usual | {"beta": beta} | others, self.plant.steps)
 
     def schemes(self) -> Iterator[tuple[int, str, Scheme]]:
         for i, text in enumerate(self["scheme_noise"]):

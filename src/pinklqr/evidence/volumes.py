@@ -8,6 +8,7 @@ from pinklqr.evidence.findings import Finding, agrees, matches_mean, matches_sam
 from pinklqr.evidence.plain.moments import moments
 from pinklqr.evidence.plain.plant import Array, Plant
 from pinklqr.evidence.plain.scheme import Scheme
+from pinklqr.evidence.plain.sinusoids import each_sinusoid
 from pinklqr.evidence.result import Evidence
 
 Measure = tuple[str, str]  # the part, and the space
@@ -67,3 +68,27 @@ def simulated_coverage(
         influence = episodes * np.sum(whitened.reshape(episodes, -1) ** 2, axis=1)
         error = influence.std(ddof=1) / np.sqrt(episodes)
         yield matches_sample(check, value, log_det, error, episodes, trusted, scale=size)
+
+
+def coverage_per_cost(found: Evidence, scheme: Scheme) -> float:
+    """Of the noise-driven part, at the σ that adds 1 to the cost."""
+    again, entries = found.exact(found["K"], scheme), _entries(found.plant, found.attrs["of"])
+    covariance = again["noise"][entries[:, None], entries] / again["excess"].sum()
+    return float(np.linalg.slogdet(covariance).logabsdet)
+
+
+def efficiency(found: Evidence, scheme: Scheme) -> float:
+    """Against the best spectrum that this file holds."""
+    size = len(_entries(found.plant, found.attrs["of"]))
+    shortfall = found["coverage"] - coverage_per_cost(found, scheme)
+    return float(found["budget"] * np.exp(-shortfall / size))
+
+
+def promise(found: Evidence, scheme: Scheme) -> tuple[Array, Array]:
+    """For each sinusoid of a buffer like this one's, (frequencies, actions): tr(Z⁻¹ Z_i) / D and
+    cost_i / cost, where Z and the cost are this scheme's. Their ratio is the certificate's."""
+    again, entries = found.exact(found["K"], scheme), _entries(found.plant, found.attrs["of"])
+    weight = np.zeros_like(again["noise"])
+    weight[entries[:, None], entries] = np.linalg.inv(again["noise"][entries[:, None], entries])
+    traces, costs = each_sinusoid(found.plant, found["K"], scheme.length, weight)
+    return traces / len(entries), costs / again["excess"].sum()

@@ -56,14 +56,14 @@ def as_risk(risk: float) -> float:
     return float(risk)
 
 
-def largest_factor(exposure: Exposure, driven: Spread, risk: float, digits: int = 9) -> float:
+def largest_factor(exposure: Exposure, driven: Spread, risk: float, clipping: float = 1.0) -> float:
     """On σ. The search is in 1/σ², in which the log of a Gaussian tail is nearly straight."""
     from scipy.optimize import brentq
 
     risk = as_risk(risk)
     if not exposure.problem.has_limits:
         raise ValueError("The problem has no limits. Give it state_limits or action_limits.")
-    if (quiet := exposure.quiet).worst >= risk:
+    if (quiet := exposure.quiet).weighed(clipping) >= risk:
         raise ValueError(
             f"The start alone breaks a risk of {risk:.3g}: without exploration, the chance of "
             f"leaving the limits is up to {quiet.episode:.3g}, and {quiet.clipped_share:.3g} of "
@@ -77,11 +77,12 @@ def largest_factor(exposure: Exposure, driven: Spread, risk: float, digits: int 
 
     @cache
     def surplus(precision: float) -> float:
-        return float(np.log(max(exposure.risk(driven, precision**-0.5).worst, 1e-300) / risk))
+        found = exposure.risk(driven, precision**-0.5).weighed(clipping)
+        return float(np.log(max(found, 1e-300) / risk))
 
     # The nearest limit starts three standard deviations away.
     safe, unsafe = _bracket(surplus, 9 * float(nearness or 1.0), risk)
-    tolerance = 10.0**-digits
+    tolerance = 1e-9
     root = brentq(surplus, unsafe, safe, xtol=1e-300, rtol=tolerance)
     while surplus(root) > 0:
         root, tolerance = root * (1 + tolerance), 2 * tolerance

@@ -13,7 +13,7 @@ from pinklqr.exact.cost import EstimateWarning, cell_costs
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sweeps import Swept
 from pinklqr.model.problem import Problem
-from pinklqr.model.stability import StabilityWarning, loop_radius, stability_note
+from pinklqr.model.stability import loop_radius, warn_unless_stable
 from pinklqr.noise import Noise
 from pinklqr.noise.cells import as_axis, sweep
 
@@ -33,8 +33,7 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
         "excess": on_grid(grid, "", costs.excess, "cost less its noise-free part"),
         "noise_free": variable("", noise_free, "expected cost without noise"),
     }
-    if note := stability_note(loop_radius(problem, K)):
-        warnings.warn(note, StabilityWarning, stacklevel=2)
+    warn_unless_stable(loop_radius(problem, K))
     if not costs.exact.all():
         message = "Some cells are estimates or missing; see `exact` and `trustworthy`."
         warnings.warn(message, EstimateWarning, stacklevel=2)

@@ -137,7 +137,9 @@ class RealityCheck(Split):
         if not len(small):
             yield undecided("cost against the real environment", 1, "no risk is under 1%")
         for cell in small.tolist():
-            check, error = f"cost at {cell_name(found, cell)}", std[cell] / np.sqrt(episodes)
+            # A small sample can miss the cost's tail, and the model knows nothing of rare falls.
+            error = max(std[cell], spread[cell]) / np.sqrt(episodes)
+            check = f"cost at {cell_name(found, cell)}"
             allowed = max(COST_SHARE * cost[cell], STANDARD_ERRORS * error)
             difference = abs(mean[cell] - cost[cell])
             finding = within(

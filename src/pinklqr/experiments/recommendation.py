@@ -1,51 +1,46 @@
-"""The color that covers most within a budget, beside its rivals."""
+"""The color that covers most within a risk or a budget, beside its rivals."""
 
 from collections.abc import Iterator
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
+from pinklqr._numerics.arrays import Array
 from pinklqr.datasets import AXES, Dataset, scheme_axis, variable
 from pinklqr.evidence.findings import Finding, agrees, is_lowest
+from pinklqr.evidence.plain.scheme import Scheme
 from pinklqr.evidence.result import Evidence, spread_evenly
-from pinklqr.evidence.volumes import exact_coverage, simulated_coverage
-from pinklqr.exact.exploration import Part, Space, coverage
-from pinklqr.exact.scaling import scale_to_cost
+from pinklqr.evidence.volumes import coverage_per_cost, exact_coverage, simulated_coverage
+from pinklqr.exact.exploration import Part, Space
+from pinklqr.exact.risk import as_risk
 from pinklqr.experiments._base import OnSystem
 from pinklqr.experiments._step import FromAbove
 from pinklqr.noise import ColoredNoise, WhiteNoise
-from pinklqr.optimise.recommend import (
-    CAVEAT,
-    SEARCH_POINTS,
-    Recommendation,
-    check_beta_range,
-    extra_cost,
-    parse_budget,
-    recommend,
-)
-from pinklqr.settings.values import Number
+from pinklqr.optimise.candidates import DEFAULT_BUDGET, Constraints
+from pinklqr.optimise.recommend import CAVEAT, SEARCH_POINTS, Recommendation, recommend
+from pinklqr.settings.values import BetaRange, Budget, Number
 from pinklqr.sizes import Size, cost_seconds, working_mb
 
 
 class Recommend(OnSystem):
     figures = ("recommended_noise",)
 
-    budget: str | Number = Field(
-        default="10%",
-        description="A share of the noise-free cost, such as 10%, or an absolute extra cost.",
+    budget: Budget | None = Field(
+        default=None,
+        description="A share of the noise-free cost, or an extra cost. 10% if there are no limits.",
     )
-    beta_range: tuple[Number, Number] = (0.0, 2.0)
+    risk: Annotated[Number, AfterValidator(as_risk)] | None = Field(
+        default=None, description="Of early ends and of clipping. 0.05 if there are limits."
+    )
+    sigma: Annotated[Number, Field(gt=0)] | None = Field(
+        default=None, description="Compare the colors at this sigma."
+    )
+    beta_range: BetaRange = (0.0, 2.0)
     of: Space = "states"
     part: Part = "noise"
     length: SkipJsonSchema[Annotated[int | None, FromAbove]] = None
-
-    @field_validator("budget")
-    @classmethod
-    def _is_budget(cls, budget: str | float) -> str | float:
-        parse_budget(budget)
-        return budget
 
     def with_defaults(self) -> Self:
         """Of the study's noise only the buffer's length is used."""
@@ -54,77 +49,123 @@ class Recommend(OnSystem):
 
     def check(self) -> None:
         super().check()
-        check_beta_range(self.beta_range)
-        excess = extra_cost(self.problem, self.gain, self.budget)
+        options = self.of, self.part, self.budget, self.risk, self.sigma
+        constraints = Constraints(self.problem, self.gain, *options)
         for noise in (WhiteNoise(), ColoredNoise(self.beta_range[1], length=self.length)):
-            priced = scale_to_cost(self.problem, self.gain, noise, excess)
-            coverage(self.problem, self.gain, priced, self.of, self.part)  # refuses a singular one
+            constraints.candidate(noise)  # refuses a singular coverage, or a start past the risk
 
     def size(self) -> Size:
-        seconds = 2 * SEARCH_POINTS * cost_seconds(self.problem, WhiteNoise())
-        return Size(seconds, working_mb(self.problem, []))
+        costs = SEARCH_POINTS * (30 if self.problem.has_limits else 3)
+        return Size(costs * cost_seconds(self.problem, WhiteNoise()), working_mb(self.problem, []))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        keys = ("budget", "beta_range", "of", "part", "length", "risk", "sigma")
+        return {key: getattr(self, key) for key in keys}
 
     def recommendation(self) -> Recommendation:
-        options = self.budget, self.beta_range, self.of, self.part, self.length
-        return recommend(self.problem, self.gain, *options)
+        return recommend(self.problem, self.gain, **self.options)
 
     def run(self) -> Dataset:
         found = self.recommendation()
         candidates = {"best": found.best, "sufficient": found.sufficient, **found.rivals}
-        chosen = candidates.values()
+        chosen, curve, lengths = candidates.values(), found.curve, found.beta_by_length
         margins = [found.best.coverage - candidate.coverage for candidate in chosen]
         variables = scheme_axis({name: c.noise for name, c in candidates.items()}) | {
             "beta": variable("beta", found.betas, AXES["beta"]),
-            "curve": variable(
-                "beta", [c.coverage for c in found.curve], "coverage within the budget"
+            "curve": variable("beta", [c.coverage for c in curve], "coverage of each color"),
+            "curve_sigma": variable("beta", [c.sigma for c in curve], "its sigma"),
+            "curve_excess": variable("beta", [c.excess for c in curve], "its extra cost"),
+            "curve_allowed": variable(
+                "beta", [c.is_allowed for c in curve], "whether it keeps to the constraints"
             ),
-            "curve_sigma": variable("beta", [c.sigma for c in found.curve], "sigma that spends it"),
             "best_beta": variable("", found.beta, "beta with the most coverage"),
             "sufficient_beta": variable(
                 "", found.sufficient_beta, "least beta with 90% of the benefit"
             ),
-            "sigma": variable("scheme", [c.sigma for c in chosen], "sigma that spends the budget"),
+            "sigma": variable("scheme", [c.sigma for c in chosen], "largest sigma allowed"),
             "coverage": variable("scheme", [c.coverage for c in chosen], "coverage at that sigma"),
+            "excess": variable("scheme", [c.excess for c in chosen], "extra cost at that sigma"),
+            "binds": variable("scheme", [c.binds for c in chosen], "what sets that sigma"),
             "margin": variable("scheme", margins, "coverage of the best color less this one"),
-            "budget": variable("", found.budget, "extra expected cost allowed"),
             "noise_free": variable("", found.noise_free, "expected cost without noise"),
+            "length": variable("length", list(lengths), AXES["length"]),
+            "beta_by_length": variable(
+                "length", list(lengths.values()), "best beta at that length"
+            ),
         }
-        return self.dataset(
-            "Recommended noise",
-            variables,
-            outcome=found.outcome,
-            budget=str(self.budget),
-            of=self.of,
-            part=self.part,
-            pink_noise_rl=found.pink_noise_rl,
-            caveat=CAVEAT,
-        )
+        attrs: dict[str, Any] = {"of": self.of, "part": self.part, "outcome": found.outcome}
+        if found.budget:
+            variables["budget"] = variable("", found.budget, "extra expected cost allowed")
+            attrs["budget"] = str(self.budget or DEFAULT_BUDGET)
+        if risk := found.constraints.risk:
+            attrs |= {"risk": risk, "clipping": risk / found.constraints.clipping}
+        attrs |= {"pink_noise_rl": found.pink_noise_rl, "caveat": CAVEAT}
+        return self.dataset("Recommended noise", variables, **attrs)
 
     @staticmethod
     def audit(found: Evidence) -> Iterator[Finding]:
-        measure, budget = (found.attrs["part"], found.attrs["of"]), found["budget"]
+        measure, data = (found.attrs["part"], found.attrs["of"]), found.dataset
         beta, curve, schemes = found["beta"], found["curve"], {n: s for _, n, s in found.schemes()}
         quiet = found.exact(found["K"], found.quiet)["cost"]
         yield agrees("noise-free cost against the plain recursion", found["noise_free"], quiet)
-        asked = str(found.attrs.get("budget", budget))
-        amount = float(asked.removesuffix("%")) * (quiet / 100 if asked.endswith("%") else 1)
-        yield agrees("budget against what was asked", budget, amount)
+        if "budget" in data:
+            asked = str(found.attrs.get("budget", found["budget"]))
+            amount = float(asked.removesuffix("%")) * (quiet / 100 if asked.endswith("%") else 1)
+            yield agrees("budget against what was asked", found["budget"], amount)
+        # Results of release 0.1.0 spend the budget everywhere.
+        excess, curve_excess = (
+            np.broadcast_to(found[name if name in data else "budget"], found[like].shape)
+            for name, like in (("excess", "coverage"), ("curve_excess", "curve"))
+        )
         for i, name, scheme in found.schemes():
-            stored = found["coverage"][i]
+            stored = {measure: found["coverage"][i]}
             yield agrees(f"{name}: sigma against its settings", found["sigma"][i], scheme["sigma"])
-            yield from exact_coverage(found, name, scheme, np.ones(1), budget, {measure: stored})
-            yield from simulated_coverage(found, name, scheme, float(budget), {measure: stored})
+            yield from exact_coverage(found, name, scheme, np.ones(1), excess[i], stored)
+            yield from simulated_coverage(found, name, scheme, float(excess[i]), stored)
         for j in spread_evenly(len(beta), 5):
             scheme = schemes["best"].but(beta=beta[j], sigma=found["curve_sigma"][j])
-            label = f"curve at β = {beta[j]:g}"
-            yield from exact_coverage(found, label, scheme, np.ones(1), budget, {measure: curve[j]})
+            label, stored = f"curve at β = {beta[j]:g}", {measure: curve[j]}
+            yield from exact_coverage(found, label, scheme, np.ones(1), curve_excess[j], stored)
+        if "binds" in data and found["binds"][0] != "sigma":
+            yield agrees("the tightest constraint against its allowance", _used(found), 1.0, 100)
 
         best = found["coverage"][0]
         yield agrees("margin against the coverages", found["margin"], best - found["coverage"], 1)
-        yield is_lowest("best coverage against every beta searched", 1 - 1e-6, np.exp(best - curve))
         yield agrees(
             "best_beta against its settings", found["best_beta"], schemes["best"]["beta"], 1
         )
-        enough = (curve - curve.min() >= 0.9 * np.ptp(curve)) | (found.attrs["outcome"] == "tie")
-        sufficient = [found["sufficient_beta"], schemes["sufficient"]["beta"]]
-        yield agrees("sufficient_beta against the curve", sufficient, beta[enough][0], 1)
+        allowed = np.broadcast_to(data.get("curve_allowed", True), curve.shape)
+        if allowed.any():
+            beta, curve = beta[allowed], curve[allowed]
+            yield is_lowest("best coverage against every beta", 1 - 1e-6, np.exp(best - curve))
+            enough = curve - curve.min() >= 0.9 * np.ptp(curve)
+            first = beta[enough | (found.attrs["outcome"] == "tie")][0]
+            sufficient = [found["sufficient_beta"], schemes["sufficient"]["beta"]]
+            yield agrees("sufficient_beta against the curve", sufficient, first, 1)
+        if "length" in data:
+            yield from _by_length(found, schemes["best"], measure)
+
+
+def _used(found: Evidence) -> Array:
+    """Each scheme's largest share of a budget or risk."""
+    shares = [found["excess"] / found["budget"]] if "budget" in found.dataset else []
+    if "risk" in found.attrs:
+        shares += [found["episode_risk"] / found.attrs["risk"]]
+        shares += [found["clipped_share"] / found.attrs["clipping"]]
+    return np.max(shares, axis=0)
+
+
+def _by_length(found: Evidence, best: Scheme, measure: tuple[str, str]) -> Iterator[Finding]:
+    """Under a budget alone, coverage per cost says which β is best."""
+    own = found["beta_by_length"][found["length"] == best.length]
+    yield agrees("beta_by_length against best_beta", own, found["best_beta"], 1)
+    if set(found["binds"]) == {"budget"} and "risk" not in found.attrs and measure[0] == "noise":
+        for length, beta in zip(found["length"].tolist(), found["beta_by_length"], strict=True):
+            tries = np.clip(beta + np.array([0, -0.1, 0.1]), *found["beta"][[0, -1]])
+            per_cost = [coverage_per_cost(found, best.but(beta=b, length=length)) for b in tries]
+            yield is_lowest(
+                f"β for {length} against its neighbours",
+                1 - 1e-5,
+                np.exp(per_cost[0] - np.array(per_cost)),
+            )

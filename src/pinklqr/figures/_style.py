@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, NullFormatter
+from numpy.typing import NDArray
 
 # Okabe and Ito's palette, which readers with any common color blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
@@ -98,6 +99,14 @@ def log_axis(axes: Axes, which: str) -> None:
     low, high = axis.get_view_interval()
     narrow = high < 20 * low
     axis.set_minor_formatter(FuncFormatter(_round_minor) if narrow else NullFormatter())
+
+
+def frequency_axis(axes: Axes, frequency: NDArray[Any]) -> None:
+    """Logarithmic, with the zero frequency one step to the left."""
+    axes.set_xscale("symlog", linthresh=frequency[1], linscale=0.3)
+    ticks = [0, *(10.0**k for k in range(-7, 0) if 10.0**k >= frequency[1]), 0.5]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.set(xlim=(-frequency[1] / 3, 0.55), xlabel="frequency, in cycles per step")
 
 
 def _round_minor(value: float, _: object) -> str:

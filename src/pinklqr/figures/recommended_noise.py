@@ -1,11 +1,11 @@
-"""Coverage within the budget against β, with the recommendation and its rivals."""
+"""Coverage within the constraints against β, with the recommendation and its rivals."""
 
 from collections.abc import Sequence
 
 import xarray as xr
 from matplotlib.figure import Figure
 
-from pinklqr.figures._style import BLUE, GREEN, ORANGE, RED, footnote, system_rows
+from pinklqr.figures._style import BLUE, GREEN, ORANGE, RED, footnote, log_axis, system_rows
 
 OUTCOMES = {
     "interior": "",
@@ -17,9 +17,18 @@ OUTCOMES = {
 def draw(datasets: Sequence[xr.Dataset]) -> Figure:
     figure, rows = system_rows(datasets, 2.7)
     for row, found in rows:
-        axes = row.subplots()
+        panels = row.subplots(1, 1 + ("length" in found), squeeze=False)[0]
+        axes = panels[0]
+        if "length" in found:
+            panels[1].plot(found["length"], found["beta_by_length"], "o-", color=RED, clip_on=False)
+            panels[1].set(xlabel="samples in the buffer", ylabel="best β")
+            panels[1].set_ylim(*found["beta"].values[[0, -1]])
+            log_axis(panels[1], "x")
         coverage, sigma = found["coverage"], found["sigma"]
         axes.plot(found["beta"], found["curve"], color=BLUE, label="colored noise")
+        if not (allowed := found.get("curve_allowed", found["curve"].notnull())).all():
+            over = found["beta"][~allowed], found["curve"][~allowed]
+            axes.plot(*over, "+", color="black", label="breaks a constraint")
         for name, label, color, dashes in (
             ("white", "white", ORANGE, "--"),
             ("ou", "OU", GREEN, ":"),
@@ -40,12 +49,26 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
         axes.set(
             xlabel="noise color β", ylabel=f"coverage of {found.attrs['of'].replace('_', ' ')}"
         )
-        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+        row.legend(loc="outside right center")
         footnote(
             row,
-            f"Each noise has the σ that adds {float(found['budget']):.4g} to a noise-free cost of",
-            f"{float(found['noise_free']):.4g}.",
+            _constraints(found),
             OUTCOMES[found.attrs["outcome"]],
             found.attrs["caveat"],
         )
     return figure
+
+
+def _constraints(found: xr.Dataset) -> str:
+    kept = []
+    if "budget" in found:
+        costs = float(found["budget"]), float(found["noise_free"])
+        kept.append("adds at most {:.4g} to a noise-free cost of {:.4g}".format(*costs))
+    if "risk" in found.attrs:
+        risk, clipping = (100 * found.attrs[key] for key in ("risk", "clipping"))
+        kept.append(f"keeps to {risk:.3g}% of early ends and {clipping:.3g}% of clipped steps")
+    binds = str(found["binds"].values[0]) if "binds" in found else "budget"
+    if binds == "sigma":
+        allowed = f" One is allowed if it {', and '.join(kept)}." if kept else ""
+        return f"All noises have the same σ.{allowed}"
+    return f"Each noise has the largest σ that {', and '.join(kept)}. The best is bound by {binds}."

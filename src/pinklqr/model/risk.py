@@ -33,7 +33,11 @@ class Risk:
 
     @property
     def worst(self) -> float:
-        return max(self.episode, self.clipped_share)
+        return self.weighed(1.0)
+
+    def weighed(self, clipping: float) -> float:
+        """The same, with clipped steps counted so many times."""
+        return max(self.episode, clipping * self.clipped_share)
 
     def __repr__(self) -> str:
         numbers = f"episode={self.episode:.4g}, clipped_share={self.clipped_share:.4g}"

@@ -64,14 +64,20 @@ def stability_note(radius: float) -> str:
     }[stability(radius)]
 
 
+def warn_unless_stable(radius: float) -> None:
+    """From a function that the user called."""
+    if note := stability_note(radius):
+        warnings.warn(note, StabilityWarning, stacklevel=3)
+
+
 def warns_unless_stable(function: Function) -> Function:
     """The public form of a function of (problem, K, …), which warns once per call."""
 
     @wraps(function)
     def public(problem: Problem, K: ArrayLike, *args: Any, **kwargs: Any) -> Any:
         answer = function(problem, K, *args, **kwargs)
-        if note := stability_note(loop_radius(problem, K)):
-            warnings.warn(note, StabilityWarning, stacklevel=2)
+        known = isinstance(answer, HasLoop)
+        warn_unless_stable(answer.spectral_radius if known else loop_radius(problem, K))
         return answer
 
     public.__module__ = "pinklqr"  # where pickle looks for it

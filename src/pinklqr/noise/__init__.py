@@ -11,6 +11,7 @@ from pinklqr.noise.colored import ColoredNoise
 from pinklqr.noise.gaussian import GaussianNoise
 from pinklqr.noise.ornstein_uhlenbeck import OUNoise
 from pinklqr.noise.parameter import ParameterNoise
+from pinklqr.noise.sinusoids import SinusoidNoise
 from pinklqr.noise.white import WhiteNoise
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Noise",
     "OUNoise",
     "ParameterNoise",
+    "SinusoidNoise",
     "WhiteNoise",
 ]
 
@@ -28,6 +30,7 @@ KINDS: dict[str, type[Noise]] = {
     "white": WhiteNoise,
     "ou": OUNoise,
     "gaussian": GaussianNoise,
+    "sinusoids": SinusoidNoise,
     "parameter": ParameterNoise,
 }
 

@@ -1,41 +1,39 @@
-"""Which colored noise covers most within a budget on the cost."""
+"""Which colored noise covers most, within a risk or a budget on the cost."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, Decimal, localcontext
-from typing import Literal
+from functools import cache, cached_property
+from math import gcd
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.arrays import Array, as_number, as_positive
-from pinklqr.exact.exploration import Part, Space, covered, log_volume, mean_covariance
-from pinklqr.exact.response import Response
-from pinklqr.model.basis import closed_loop
-from pinklqr.model.loop import ClosedLoop, require_finite
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array
+from pinklqr.exact.exploration import Part, Space
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, loop_radius
-from pinklqr.noise import AdditiveNoise, ColoredNoise, Noise, OUNoise, WhiteNoise
+from pinklqr.noise import ColoredNoise, OUNoise, WhiteNoise
+from pinklqr.optimise.candidates import Candidate, Constraint, Constraints
+from pinklqr.optimise.colors import best_beta, beta_grid
 
 CAVEAT = "This is a result about the linear model, not a promise about learning."
-SEARCH_POINTS = 101
+SEARCH_POINTS, RISK_POINTS, LENGTH_POINTS = 101, 41, 9
 TIE = 0.01  # coverages are tied if the spreads that they stand for differ by less than this share
 MOST = 0.9  # of the benefit: the best coverage less the worst in the range
+LENGTH_RATIOS = (1 / 16, 1 / 4, 1, 4, 16)  # of the other buffers to an episode
+MOST_OFFSETS = 32  # into such a buffer, since the risk takes each by itself
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A noise with the σ that just spends the budget, and the coverage that it then gets."""
-
-    noise: Noise
-    coverage: float
-
-    @property
-    def sigma(self) -> float:
-        return float(self.noise.scale)
+class Search(NamedTuple):
+    beta: float
+    best: Candidate
+    curve: list[Candidate]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Recommendation(HasLoop):
     """The result of `recommend`. It is about the linear model, and promises nothing of learning.
 
@@ -51,17 +49,47 @@ class Recommendation(HasLoop):
     sufficient_beta: float
     sufficient: Candidate
     rivals: dict[str, Candidate]
-    budget: float
-    noise_free: float
-    dimensions: int
     betas: Array
     curve: list[Candidate]
-    pink_noise_rl: str
+    length: int
     spectral_radius: float
+    constraints: Constraints
+
+    def __repr__(self) -> str:
+        chosen = f"beta={self.beta:g}, sigma={self.sigma:.5g}, length={self.length}"
+        return f"Recommendation({chosen}, binds={self.binds!r}, outcome={self.outcome!r})"
 
     @property
     def sigma(self) -> float:
         return self.best.sigma
+
+    @property
+    def binds(self) -> Constraint:
+        return self.best.binds
+
+    @property
+    def budget(self) -> float | None:
+        """The extra cost that was allowed, if it was bounded."""
+        return self.constraints.budget
+
+    @property
+    def noise_free(self) -> float:
+        return self.constraints.effects.noise_free
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.constraints.effects.entries)
+
+    @property
+    def plant_sigma(self) -> Array:
+        """σ in the plant's action units, (m,)."""
+        return self.best.noise.amplitude(self._problem)
+
+    @property
+    def range_share(self) -> Array:
+        """That as a share of half the action range, or NaN where there is none."""
+        half = np.ptp(self._problem.box[..., self._problem.states :], axis=0).min(axis=0) / 2
+        return self.plant_sigma / np.where(np.isfinite(half), half, np.nan)
 
     @property
     def margins(self) -> dict[str, float]:
@@ -72,126 +100,112 @@ class Recommendation(HasLoop):
         """The factor on the standard deviation, as a geometric mean over directions."""
         return float(np.exp(margin / (2 * self.dimensions)))
 
+    @cached_property
+    def beta_by_length(self) -> dict[int, float]:
+        """The best β for this buffer, and for some shorter and longer ones."""
+        betas = beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
+        others = set(_lengths(self._problem)) - {self.length}
+        found = {length: _search(self.constraints, betas, length).beta for length in others}
+        return dict(sorted((found | {self.length: self.beta}).items()))
 
-def parse_budget(budget: float | str) -> tuple[float, bool]:
-    """The amount, and whether it is a share: "10%" is (0.1, True), and 5 is (5, False)."""
-    text = str(budget).strip()
-    try:
-        amount = as_positive("budget", text.removesuffix("%"))
-    except ValueError:
-        raise ValueError(
-            f"budget must be a share of the noise-free cost, such as 10%, or an extra cost above "
-            f"zero, such as 2.5; not {budget!r}."
-        ) from None
-    return (amount / 100, True) if text.endswith("%") else (amount, False)
+    @property
+    def pink_noise_rl(self) -> str:
+        """Stable-Baselines3 adds noise to actions normalised to [−1, 1], so the line converts σ.
 
+        β is a list because, given a single β, the library applies the first σ to every action.
+        """
+        with localcontext(prec=5, rounding=ROUND_DOWN):  # so as to keep to the constraints
+            sigma = [float(+Decimal(f"{value:.12g}")) for value in self.plant_sigma]
+        return (
+            "from pink import ColoredActionNoise; "
+            f"action_noise = ColoredActionNoise(beta={[self.beta] * len(sigma)}, "
+            f"sigma={sigma} / ((env.action_space.high - env.action_space.low) / 2), "
+            f"seq_len={self.length})"
+        )
 
-def check_beta_range(beta_range: Sequence[float]) -> tuple[float, float]:
-    low, high = (as_number("beta_range", end) for end in beta_range)
-    if not low < high:
-        raise ValueError(f"beta_range must run from low to high, not from {low:g} to {high:g}.")
-    return low, high
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _noise_free(problem: Problem, K: ArrayLike) -> float:
-    cost = float(closed_loop(problem, K).noise_free_cost().sum())
-    require_finite(cost)
-    return cost
-
-
-def extra_cost(problem: Problem, K: ArrayLike, budget: float | str) -> float:
-    amount, is_share = parse_budget(budget)
-    noise_free = _noise_free(problem, K)
-    if is_share and noise_free == 0:
-        raise ValueError("The noise-free cost is zero, so a share of it buys nothing. Drop the %.")
-    return amount * noise_free if is_share else amount
+    @property
+    def _problem(self) -> Problem:
+        return self.constraints.effects.problem
 
 
 def recommend(
     problem: Problem,
     K: ArrayLike,
-    budget: float | str = "10%",
+    budget: float | str | None = None,
     beta_range: Sequence[float] = (0.0, 2.0),
     of: Space = "states",
     part: Part = "noise",
     length: int | None = None,
+    risk: float | None = None,
+    sigma: float | None = None,
 ) -> Recommendation:
-    """The β and σ of `pink-noise-rl`'s noise with the most `coverage` for an excess ≤ `budget`.
+    """The β and σ of `pink-noise-rl`'s noise with the most `coverage` that the constraints allow.
 
-    The buffer holds `length` samples (T+1 by default) and runs on across episodes, as in that
-    library. Coverage rises with σ, so each β gets the σ that spends the whole budget.
+    A problem with limits keeps to `risk` (5%), and to a `budget` on the excess if one is given.
+    Without limits the budget is by default "10%" of the noise-free cost. Coverage rises with σ, so
+    each β gets the largest σ allowed. An unstable plant may have only a fifth of `risk` in clipped
+    steps. Given `sigma`, all get that, and the best covers most while it keeps to the constraints.
+    If none does, it is the one that overruns them least.
+
+    The buffer holds `length` samples (T+1 by default) and runs on across episodes.
     """
-    from scipy.optimize import minimize_scalar
+    betas = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
+    constraints = Constraints(problem, K, of, part, budget, risk, sigma)
+    beta, best, curve = _search(constraints, betas, length)
 
-    low, high = check_beta_range(beta_range)
-    excess = extra_cost(problem, K, budget)
-
-    loop = closed_loop(problem, K)
-    response = Response(ClosedLoop(loop.problem.unchecked(discount=1.0), loop.K[0]))
-    priced = response if problem.discount == 1 else Response(loop)
-    background = mean_covariance(problem, loop, WhiteNoise(0.0), part)
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def candidate(noise: AdditiveNoise) -> Candidate:
-        """Both the excess and the covariance are ∝ σ²."""
-        covariance = noise.covariance_over(problem)
-        driven = loop.joint(response.summed(covariance))[0, 0] / problem.steps
-        unit_cost = float(priced.excess(covariance)[0])
-        require_finite(driven, unit_cost)
-        if unit_cost <= 0:
-            raise ValueError(
-                "Noise costs nothing here, so no budget limits it. Give R some weight."
-            )
-        factor = excess / unit_cost
-        volume = log_volume(problem, K, background + factor * driven, of)
-        return Candidate(noise.scaled(np.sqrt(factor)), volume)
-
-    def colored(beta: float) -> Candidate:
-        return candidate(ColoredNoise(beta, length=length, run_on=True))
-
-    betas = np.linspace(low, high, SEARCH_POINTS).round(12)
-    curve = [colored(beta) for beta in betas]
+    allowed = np.flatnonzero([point.is_allowed for point in curve])
     values = np.array([point.coverage for point in curve])
-    top = int(values.argmax())
-    around = betas[max(top - 1, 0)], betas[min(top + 1, len(betas) - 1)]
-    refined = minimize_scalar(lambda beta: -colored(beta).coverage, bounds=around)
-    beta = min(max(round(float(refined.x), 3), low), high)
-    best = colored(beta)
-    if best.coverage <= values[top]:
-        beta, best = float(betas[top]), curve[top]
-
-    dimensions = len(covered(problem, of))
-    benefit = best.coverage - values.min()
-    tied = benefit < 2 * dimensions * np.log1p(TIE)
-    enough = 0 if tied else int(np.argmax(values >= values.min() + MOST * np.ptp(values)))
+    tied = np.ptp([best.coverage, *values]) < 2 * len(constraints.effects.entries) * np.log1p(TIE)
+    sufficient_beta, sufficient = beta, best
+    if len(allowed):
+        gains = values[allowed] - values[allowed].min()
+        enough = allowed[0 if tied else np.argmax(gains >= MOST * gains.max())]
+        sufficient_beta, sufficient = float(betas[enough]), curve[enough]
+    rivals = {
+        "white": WhiteNoise(),
+        "pink": ColoredNoise(length=length, run_on=True),
+        "ou": OUNoise(),
+    }
     return Recommendation(
         beta=beta,
         best=best,
-        outcome="tie" if tied else "edge" if beta in (low, high) else "interior",
-        sufficient_beta=float(betas[enough]),
-        sufficient=curve[enough],
-        rivals={"white": candidate(WhiteNoise()), "pink": colored(1.0), "ou": candidate(OUNoise())},
-        budget=excess,
-        noise_free=_noise_free(problem, K),
-        dimensions=dimensions,
+        outcome="tie" if tied else "edge" if beta in betas[[0, -1]] else "interior",
+        sufficient_beta=sufficient_beta,
+        sufficient=sufficient,
+        rivals={name: constraints.candidate(noise) for name, noise in rivals.items()},
         betas=betas,
         curve=curve,
-        pink_noise_rl=_training_line(problem, beta, best.sigma, length or problem.steps),
+        length=length or problem.steps,
         spectral_radius=loop_radius(problem, K),
+        constraints=constraints,
     )
 
 
-def _training_line(problem: Problem, beta: float, sigma: float, length: int) -> str:
-    """Stable-Baselines3 adds noise to actions normalised to [−1, 1], so the line converts σ.
+def _search(constraints: Constraints, betas: Array, length: int | None) -> Search:
+    @cache
+    def colored(beta: float) -> Candidate:
+        return constraints.candidate(ColoredNoise(float(beta), length=length, run_on=True))
 
-    β is a list because, given a single β, the library applies the first σ to every action.
-    """
-    with localcontext(prec=5, rounding=ROUND_DOWN):  # so as to stay within the budget
-        in_action_units = [float(+Decimal(value)) for value in sigma * problem.action_scale]
-    return (
-        "from pink import ColoredActionNoise; "
-        f"action_noise = ColoredActionNoise(beta={[beta] * problem.actions}, "
-        f"sigma={in_action_units} / ((env.action_space.high - env.action_space.low) / 2), "
-        f"seq_len={length})"
-    )
+    curve = [colored(beta) for beta in betas]
+    floor = min(point.coverage for point in curve) - 1
+
+    def score(beta: float) -> float:
+        found = colored(beta)
+        return found.coverage if found.is_allowed else floor - found.overrun
+
+    beta = best_beta(score, betas, np.array(list(map(score, betas))))
+    return Search(beta, colored(beta), curve)
+
+
+def _lengths(problem: Problem) -> list[int]:
+    """Near each ratio, the length that an episode enters at the fewest offsets."""
+
+    def offsets(length: int) -> int:
+        return min(length, problem.steps) // gcd(length, problem.steps)
+
+    found = []
+    for target in np.multiply(LENGTH_RATIOS, problem.steps).round().astype(int).tolist():
+        near = range(max(target - min(target // 4, 500), 1), target + min(target // 4, 500) + 1)
+        found.append(min(near, key=lambda n: (offsets(n), abs(n - target)), default=0))
+    most = MOST_OFFSETS if problem.has_limits else np.inf
+    return [n for n in found if 4 <= n <= limits.NOISE_LENGTH // 10 and offsets(n) <= most]

@@ -22,11 +22,11 @@ OBJECT_TAG = 0xDD000000
 def read_matrix(path: Path, key: str, name: str | None) -> Any:
     """The array given for the study's `key`. In a file of several it is `name`, or else `key`."""
     kind = path.suffix.lower()
-    if kind not in (".npz", ".npy", ".mat", ".csv", ".tsv", ".txt"):
-        raise ValueError(f"{path} must be a .npz, .npy, .mat or .csv file. Save it as one.")
+    if kind not in (".npz", ".npy", ".mat", ".nc", ".csv", ".tsv", ".txt"):
+        raise ValueError(f"{path} must be a .npz, .npy, .mat, .nc or .csv file. Save it as one.")
     if not path.is_file():
         raise ValueError(f"{path} does not exist. Give its path from the study file.")
-    if kind in (".npz", ".mat"):
+    if kind in (".npz", ".mat", ".nc"):
         array = _named(path, _load(path), name or key)
     else:
         array = _load(path) if kind == ".npy" else _read_table(path, key)
@@ -42,10 +42,15 @@ def _load(path: Path) -> Any:
         if kind == ".mat":
             with warnings.catch_warnings(action="ignore"):  # about objects, which we refuse below
                 return read_mat(path)
+        if kind == ".nc":
+            from xarray import load_dataset
+
+            return {name: array.values for name, array in load_dataset(path).variables.items()}
         loaded = np.load(path)
         return np.asarray(loaded, dtype=loaded.dtype) if kind == ".npy" else dict(loaded.items())
     except Exception:  # a damaged file makes these readers raise almost anything
-        remedy = SAVE_MAT if kind == ".mat" else "Save plain arrays with np.save or np.savez."
+        remedies = {".mat": SAVE_MAT, ".nc": "Name a result file."}
+        remedy = remedies.get(kind, "Save plain arrays with np.save or np.savez.")
         raise ValueError(f"{path} is not a readable {kind} file of numbers. {remedy}") from None
 
 

@@ -21,6 +21,8 @@ from pydantic import (
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_array, as_count
 from pinklqr.model.bounds import as_pair
+from pinklqr.optimise.budget import parse_budget
+from pinklqr.optimise.colors import check_beta_range
 from pinklqr.settings.matrix_files import read_matrix
 
 NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")
@@ -59,15 +61,24 @@ Number = Annotated[float, BeforeValidator(_number)]
 Horizon = Annotated[int, count(1, limits.HORIZON)]
 Episodes = Annotated[int, count(2, limits.EPISODES)]
 Seed = Annotated[int, count(0)]
+BetaRange = Annotated[tuple[Number, Number], AfterValidator(check_beta_range)]
+
+
+def _budget(budget: str | float) -> str | float:
+    parse_budget(budget)
+    return budget
+
+
+Budget = Annotated[str | Number, AfterValidator(_budget)]
 
 
 class MatrixFile(Model):
-    """An array in a .npz, .npy, .mat or .csv file, found relative to the study file."""
+    """An array in a .npz, .npy, .mat, .nc or .csv file, found relative to the study file."""
 
     file: str
     name: str | None = Field(
         default=None,
-        description="Its name in a .npz or .mat file, such as sys.A; by default the key.",
+        description="Its name in a .npz, .mat or .nc file, such as sys.A; by default the key.",
     )
 
 

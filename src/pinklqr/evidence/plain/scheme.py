@@ -32,6 +32,10 @@ class Scheme:
         return bool(self["kind"] != "parameter")
 
     @property
+    def is_buffered(self) -> bool:
+        return self["kind"] in ("colored", "sinusoids")
+
+    @property
     def is_gaussian(self) -> bool:
         """A buffer that runs on gives a mixture."""
         return self.is_additive and not (self.settings.get("run_on") and self.steps % self.length)
@@ -49,7 +53,7 @@ class Scheme:
         """The lag from which samples are independent."""
         if "autocovariance" in self.settings:
             return len(self["autocovariance"])
-        return {"white": 1, "colored": self.length}.get(self["kind"], np.inf)
+        return self.length if self.is_buffered else 1 if self["kind"] == "white" else np.inf
 
     def std(self, plant: Plant) -> Array:
         """The factor on each action's noise (m,), or on each entry of Δ (m, p)."""
@@ -66,7 +70,7 @@ class Scheme:
             found = self._episode_lags[t - u]
         if self["kind"] == "ou" and not self["stationary"]:
             found = found * np.cumsum(self._decay ** (2.0 * np.arange(self.steps)))[u][..., None]
-        if self["kind"] == "colored":
+        if self.is_buffered:
             found = found * (1 - self._chance_of_new_draw(t, u))[..., None]
         if "schedule" in self.settings:
             found = found * (self._schedule[t] * self._schedule[u])[..., None]
@@ -79,7 +83,7 @@ class Scheme:
 
     def long_run_lags(self, count: int) -> Array:
         """The average of E[z[t] z[t−k]] over unending time, (count, channels)."""
-        if self["kind"] == "colored":
+        if self.is_buffered:
             return self._lags(count) * (1 - np.arange(count) / self.length)[:, None]
         return (self.but(stationary=True) if self["kind"] == "ou" else self)._lags(count)
 
@@ -98,9 +102,8 @@ class Scheme:
         m, std = len(plant.R), self.std(plant)
         if not self.is_additive:
             return std * rng.standard_normal((episodes, -(-self.steps // self.hold), *std.shape))
-        if self["kind"] == "colored":
-            betas = np.broadcast_to(self["beta"], m)
-            z = np.stack([self._colored(beta, rng, episodes) for beta in betas], axis=-1)
+        if self.is_buffered:
+            z = np.stack([self._buffered(j, rng, episodes) for j in range(m)], axis=-1)
         else:
             z = rng.standard_normal((episodes, self.steps, m))
         if self["kind"] == "gaussian":
@@ -116,16 +119,30 @@ class Scheme:
             return plant.mask.size * -(-self.steps // self.hold)
         return len(plant.R) * (self.steps + 2 * self.settings.get("length", 0))
 
-    def _colored(self, beta: float, rng: Generator, episodes: int) -> Array:
+    def _buffered(self, action: int, rng: Generator, episodes: int) -> Array:
         from colorednoise import powerlaw_psd_gaussian
 
         # An episode starts wherever some earlier number of episodes has left the buffer.
         earlier = rng.integers(self.length, size=(episodes, 1)) * self["run_on"]
         where = earlier * self.steps % self.length + np.arange(self.steps)
         shape = episodes, int(where.max()) // self.length + 1, self.length
-        stream = powerlaw_psd_gaussian(beta, shape, self["fmin"], rng).reshape(episodes, -1)
-        variance = np.fft.irfft(self.power_spectrum(beta), self.length)[0]
-        return np.take_along_axis(stream, where, 1) / np.sqrt(variance) ** self["unit_variance"]
+        if self["kind"] == "sinusoids":
+            powers, angles = self._sinusoids(np.arange(self.length))
+            size = np.sqrt(powers[:, action % powers.shape[1]])
+            a, b = rng.standard_normal((2, *shape[:2], len(size))) * size
+            stream = a @ np.cos(angles) + b @ np.sin(angles)
+        else:
+            beta = np.take(self["beta"], action, mode="wrap")
+            variance = np.fft.irfft(self.power_spectrum(beta), self.length)[0]
+            stream = powerlaw_psd_gaussian(beta, shape, self["fmin"], rng)
+            stream /= np.sqrt(variance) ** self["unit_variance"]
+        return np.take_along_axis(stream.reshape(episodes, -1), where, 1)
+
+    def _sinusoids(self, steps: Array) -> tuple[Array, Array]:
+        """The power (sinusoids, channels) of those that have any, and their phase per step."""
+        power = np.array(self["power"])
+        present = np.flatnonzero(power.any(axis=1))
+        return power[present], 2 * np.pi * np.outer(present, steps) / self.length
 
     def _chance_of_new_draw(self, t: Array, u: Array) -> Array:
         spacing = gcd(self.steps, self.length) if self["run_on"] else self.length
@@ -139,6 +156,9 @@ class Scheme:
             for beta in np.ravel(self["beta"]):
                 r = np.fft.irfft(self.power_spectrum(beta), self.length)
                 columns.append(r[:count] / (r[0] if self["unit_variance"] else 1))
+        elif self["kind"] == "sinusoids":
+            powers, angles = self._sinusoids(k)
+            columns = list(powers.T @ np.cos(angles))
         elif self["kind"] == "ou":
             steady = 1 / (1 - self._decay**2) if self["stationary"] else 1
             columns = [self["dt"] * steady * self._decay**k]

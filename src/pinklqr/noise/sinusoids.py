@@ -1,0 +1,64 @@
+"""Noise with a chosen power at each frequency and on each action, as `best_spectrum` gives."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, as_array, as_count
+from pinklqr.model.problem import Problem
+from pinklqr.noise.base import PerAction, as_flag
+from pinklqr.noise.buffered import BufferedNoise
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SinusoidNoise(BufferedNoise):
+    """σ times a sum of independent Gaussian sinusoids, drawn `length` samples at a time.
+
+    `power[k]` is the variance of the one at k / `length` cycles per step, for k ≤ `length` / 2. It
+    has one column for all actions, or one for each. `length` and `run_on` are as for colored noise.
+    """
+
+    power: ArrayLike = ()
+    sigma: PerAction = 1.0
+    length: int | None = None
+    run_on: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        power = as_array("power", self.power)
+        if power.ndim not in (1, 2) or (power < 0).any():
+            raise ValueError("power must have a row for each frequency, and no negative entry.")
+        power = power.reshape(len(power), -1)
+        power.flags.writeable = False
+        self._store(power=power, run_on=as_flag("run_on", self.run_on))
+        if self.length is not None:
+            self._store(length=as_count("length", self.length, 2, limits.NOISE_LENGTH))
+
+    def __repr__(self) -> str:
+        return f"SinusoidNoise({self.label()}, sigma={self.sigma}, length={self.length})"
+
+    def label(self) -> str:
+        return f"{np.count_nonzero(self.power)} sinusoids"
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        (rows, columns), length = np.shape(self.power), self.length or problem.steps
+        if columns not in (1, problem.actions):
+            raise ValueError(f"power needs one column, or {problem.actions}; found {columns}.")
+        if rows != length // 2 + 1:
+            raise ValueError(
+                f"power has {rows} rows, and a draw of {length} samples has {length // 2 + 1} "
+                "frequencies. Set length to that of the draw that it was made for."
+            )
+
+    def spectrum(self, length: int) -> Array:
+        # All bins but the first and, for an even length, the last stand for two frequencies, ±f.
+        sides = np.where(2 * np.arange(length // 2 + 1) % length, 2, 1)
+        return np.asarray(self.power) * (length / sides[:, None])
+
+    def _channels(self) -> list[Self]:
+        columns = np.asarray(self.power).T
+        return [self] if len(columns) == 1 else [self.with_fields(power=c) for c in columns]
