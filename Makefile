@@ -5,16 +5,14 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 
 TORCH ?= torch==2.13.0
 
-.PHONY: paper beyond tasks report test test-training test-install test-lowest test-mutations test-slurm lint bench lock
+.PHONY: paper beyond why_pink learning tasks ppo report test test-training test-install test-lowest test-mutations test-slurm lint bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
 
-beyond: .venv/runtime
-	$(BIN)/python -m pinklqr run config/examples/beyond.yaml --out runs/beyond --cores $(CORES)
-
 tasks: .venv/tasks
-	$(BIN)/python -m pinklqr run config/examples/tasks.yaml --out runs/tasks --cores $(CORES) $(FLAGS)
+beyond why_pink learning tasks: .venv/runtime
+	$(BIN)/python -m pinklqr run config/examples/$@.yaml --out runs/$@ --cores $(CORES) $(FLAGS)
 
 report: .venv/runtime
 	$(BIN)/python -m pinklqr report --out . --cores $(CORES)
@@ -37,12 +35,11 @@ test-lowest: .venv/dev
 	.venv/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
 		$(addprefix tests/test_,cli.py docs.py lqr.py matrix_files.py released.py study.py)
 
-# PyTorch is large and its build depends on the machine, so it stays out of the pins.
-test-training: .venv/runtime
-	$(PYTHON) -m venv .venv/training
-	.venv/training/bin/python -m pip install --quiet --disable-pip-version-check \
-		--constraint constraints.txt '$(TORCH)' 'stable-baselines3==2.9.*' --editable '.[test]'
+test-training: .venv/training/ready
 	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_noise_applied.py
+
+ppo: .venv/training/ready
+	.venv/training/bin/python -m benchmarks.ppo
 
 test-slurm: .venv/dev .venv/slurm
 	$(BIN)/python -m pytest -m slurm
@@ -69,4 +66,11 @@ lock:
 
 .venv/dev .venv/tasks .venv/slurm .venv/bench: .venv/runtime
 	$(INSTALL) --editable '.[$(@F)]'
+	touch $@
+
+# PyTorch is large and its build depends on the machine, so it stays out of the pins.
+.venv/training/ready: .venv/runtime
+	$(PYTHON) -m venv .venv/training
+	.venv/training/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint constraints.txt '$(TORCH)' 'stable-baselines3==2.9.*' --editable '.[test]'
 	touch $@

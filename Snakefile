@@ -30,5 +30,6 @@ rule all:
 
 include: "workflow/rules/paper.smk"
 include: "workflow/rules/beyond.smk"
+include: "workflow/rules/learning.smk"
 include: "workflow/rules/tasks.smk"
 include: "workflow/rules/audit.smk"

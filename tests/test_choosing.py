@@ -210,7 +210,31 @@ def test_advice_does_not_let_clipping_topple_an_unstable_task(name, settings):
     task = pl.GymTask(name, **settings)
     K = pl.lqr_gain(task.problem)
     found = pl.recommend(task.problem, K)
-    assert found.best.risk.clipped_share == pytest.approx(0.01, rel=0.02)
+    assert found.best.risk.episode + 5 * found.best.risk.clipped_share == pytest.approx(0.05)
     runs = task.rollout(K, found.best.noise, 256)
     fell = (runs.lengths < task.problem.steps) | (np.abs(runs.states[:, -1, 0]) > 1)
     assert fell.mean() < 0.05 + 4 * np.sqrt(0.05 * 0.95 / 256)
+
+
+def test_advice_is_lowered_where_the_real_task_fails_inside_its_limits(tmp_path):
+    """Under this cost the double pendulum swings too fast for its linear model."""
+    settings = {"Q": [10, 1, 1, 0.1, 0.1, 0.1], "R": 10, "horizon": 200}
+    task = pl.GymTask("InvertedDoublePendulum-v5", **settings)
+    K = pl.lqr_gain(task.problem)
+    linear, found = pl.recommend(task.problem, K), task.recommend()
+    assert (found.binds, found.beta) == ("real episodes", pytest.approx(linear.beta, abs=0.002))
+    assert found.sigma == pytest.approx(found.trial.share * linear.sigma, rel=1e-3)
+    before, after = (
+        np.mean(task.rollout(K, r.best.noise, 96, 9).lengths < 201) for r in (linear, found)
+    )
+    assert before > 0.5
+    assert after < 0.05 + 4 * np.sqrt(0.05 * 0.95 / 96)
+
+    systems = {"two": {"gymnasium": "InvertedDoublePendulum-v5"} | settings}
+    results = run_jobs(
+        tmp_path, only(systems=systems, recommendation=True, audit={"episodes": 2000})
+    )
+    assert xr.load_dataset(results / "two/recommendation.nc")["sigma"][0] == pytest.approx(
+        found.sigma
+    )
+    assert "0 failed" in (results / "audit_summary.txt").read_text()

@@ -23,7 +23,7 @@ from scipy.optimize import minimize
 from test_estimates import copies
 
 import pinklqr as pl
-from pinklqr.exact.response import Response
+from pinklqr.exact.pairs import between_steps
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.sampling.simulation import rollout
@@ -106,12 +106,10 @@ def test_against_the_dense_quadratic_form(seed, model):
     expected = np.linalg.slogdet(joint.mean(axis=0)[:n, :n])[1]
     assert pl.coverage(problem, K, noise, part="whole") == pytest.approx(expected)
 
-    own = slice(n, n + 12 * problem.actions)
-    x, added = maps[:, :n, own], (maps[:, n:] + K @ maps[:, :n])[..., own]
-    found = Response(ClosedLoop.of(problem, K)).between_steps(noise.covariance_over(problem))
-    for pairs, left, right in zip(found, (x, x, added), (x, added, added), strict=True):
-        expected = left[:, None] @ Sigma[own, own] @ right.mT
-        assert_allclose(pairs, expected, atol=1e-10 * expected.max())
+    maps[:, n:] += K @ maps[:, :n]  # from the action to its noise
+    found = between_steps(ClosedLoop.of(problem, K), noise.covariance_over(problem).dense()[None])
+    (u, t), expected = np.tril_indices(12), maps[:, None] @ Sigma @ maps.mT
+    assert_allclose(found[0, u, :, t], expected[u, t], atol=1e-10 * expected.max())
 
 
 def test_mixed_noise_against_its_own_simulation():

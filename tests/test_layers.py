@@ -8,7 +8,7 @@ from helpers import ROOT, python
 
 PACKAGE = ROOT / "src/pinklqr"
 # A layer may import those before it. Figures compute no results, and so import none.
-MATHEMATICS = ["_numerics", "model", "noise", "sampling", "exact", "optimise"]
+MATHEMATICS = ["_numerics", "model", "noise", "sampling", "exact", "optimise", "learning"]
 LAYERS = [
     *MATHEMATICS,
     "tasks",

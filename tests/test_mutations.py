@@ -27,6 +27,8 @@ STUDIES = {
     "coverage": {"coverage": {"schemes": {"pink": {}}}},
     "recommendation": {"recommendation": True},
     "spectrum": {"robust_noise": True},
+    "learning": {"learned_grid": {"sweep": {"beta": [1]}, "gae_lambda": 0.5}},
+    "training": {"learning_paths": {"iterations": 100, "batch": 512}},
     "limits": {"cost_split": {"state_limits": [-1.5, 1.5], "action_limits": [-3, 3]}},
     "task": {
         "systems": {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4}},
@@ -181,6 +183,18 @@ MUTATIONS = {
         "optimise/design.py",
         "@ gains / paid",
         "@ gains / (2 * paid)",
+    ),
+    "a critic that is not bootstrapped": (
+        "learning",
+        "learning/update.py",
+        "and lam < 1",
+        "and lam < 0",
+    ),
+    "training on half the return": (
+        "training",
+        "learning/training.py",
+        "gamma * lam * returns",
+        "gamma * lam / 2 * returns",
     ),
     "a budget spent in part": (
         "recommendation",

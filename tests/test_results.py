@@ -28,6 +28,15 @@ EXTENSIONS = {
     "coverage": {"schemes": {"pink": {}, "step": {"kind": "parameter", "resample_every": 1}}},
     "recommendation": True,
     "robust_noise": True,
+    "learned_grid": {"sweep": {"beta": [0, 1], "sigma": [0.5, 1]}, "gae_lambda": 0.9},
+    "learning_paths": {"iterations": 60, "batch": 64},
+    "learning_speed": {
+        "sweep": {"beta": [0, 1]},
+        "batches": [16],
+        "runs": 9,
+        "episodes": 1024,
+        "s0_cov": 1,
+    },
 }
 POLE = {"gymnasium": "InvertedPendulum-v5", "Q": 1, "R": 1, "horizon": 40}
 
@@ -50,7 +59,7 @@ def load(results, name):
 
 def test_every_file_describes_itself(everything):
     paths = set(everything.glob("cart/*.nc")) - {everything / "cart/problem.nc"}
-    assert len(paths) == 12
+    assert len(paths) == 15
     for dataset in map(xr.load_dataset, paths):
         assert {"G", "H", "Q", "R", "s0_mean", "s0_cov"} <= set(dataset)
         assert {"title", "horizon", "setting", "seed", "stamp"} <= set(dataset.attrs)
@@ -59,7 +68,7 @@ def test_every_file_describes_itself(everything):
         assert "noise" in dataset.attrs or "scheme_noise" in dataset
         for variable in dataset.variables.values():
             assert variable.attrs["long_name"]
-            assert not variable.isnull().any()
+            assert not variable.isnull().any() or "missing" in variable.attrs["long_name"]
     assert load(everything, "cart/trajectories").attrs["seed"] == str(2**100)
 
 
@@ -82,7 +91,7 @@ def test_the_stored_noise_drives_the_trajectories(everything):
 def test_a_correct_run_passes_every_check(everything):
     table = load(everything, "audit")
     assert set(table["verdict"].values) == {"pass"}
-    assert len(set(table["file"].values)) == 15
+    assert len(set(table["file"].values)) == 18
 
 
 class Spy(xr.Dataset):

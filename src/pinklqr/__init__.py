@@ -7,6 +7,9 @@ from pinklqr.exact import cost, exploration, risk, scaling, spread
 from pinklqr.exact.cost import EstimateWarning, is_exact
 from pinklqr.exact.evaluator import Cost
 from pinklqr.exact.long_run import average_cost
+from pinklqr.learning import update
+from pinklqr.learning.gain import LearnedGain, learned_gain
+from pinklqr.learning.training import Training, train
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
@@ -47,6 +50,7 @@ efficiency = warns_unless_stable(spectrum.efficiency)
 episodes_to_distinguish = warns_unless_stable(spread.episodes_to_distinguish)
 expected_cost = warns_unless_stable(cost.expected_cost)
 expected_trajectory = warns_unless_stable(cost.expected_trajectory)
+expected_update = warns_unless_stable(update.expected_update)
 limit_risk = warns_unless_stable(risk.limit_risk)
 noise_power = warns_unless_stable(exploration.noise_power)
 recommend = warns_unless_stable(advice.recommend)
@@ -62,6 +66,7 @@ __all__ = [
     "EstimateWarning",
     "GaussianNoise",
     "GymTask",
+    "LearnedGain",
     "OUNoise",
     "OptimalGain",
     "ParameterNoise",
@@ -72,6 +77,7 @@ __all__ = [
     "Runs",
     "SinusoidNoise",
     "StabilityWarning",
+    "Training",
     "WhiteNoise",
     "action_noise",
     "average_cost",
@@ -85,8 +91,10 @@ __all__ = [
     "episodes_to_distinguish",
     "expected_cost",
     "expected_trajectory",
+    "expected_update",
     "gain_grid",
     "is_exact",
+    "learned_gain",
     "limit_risk",
     "lqr_gain",
     "noise_power",
@@ -101,6 +109,7 @@ __all__ = [
     "scale_to_power",
     "scale_to_risk",
     "simulate",
+    "train",
 ]
 
 

@@ -50,7 +50,12 @@ rule claims:
     """Judge each of the paper's claims from the stored numbers."""
     input:
         results=study.results(
-            "trajectories", "cost_grid", "gain_grid", "cost_split", "monte_carlo"
+            "trajectories",
+            "cost_grid",
+            "gain_grid",
+            "cost_split",
+            "monte_carlo",
+            "learned_grid",
         ),
         code=study.code("audit.claims"),
     output:

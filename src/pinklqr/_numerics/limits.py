@@ -14,6 +14,8 @@ STORED_NUMBERS = 5 * 10**8  # in one result
 SPREAD_VARIABLES = 13_000  # n + m(T+1)
 SPREAD_STEPS = 8192
 SPECTRUM_NUMBERS = 3 * 10**7  # (T+1) × covered entries × actions
+PAIRED_VARIABLES = 13_000  # (T+1)(n+m), for a policy gradient
+TRAINING_NUMBERS = 10**8
 RISK_NUMBERS = 3 * 10**7  # offsets into a buffer × (T+1) × limited entries
 
 

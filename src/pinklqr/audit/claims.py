@@ -112,6 +112,23 @@ def _optimal_gain(grid: xr.Dataset) -> Iterator[Claim]:
     )
 
 
+def _learning(grid: xr.Dataset) -> Claim:
+    cell = grid.sel(beta=1, sigma=1, method="nearest")
+    learned, best = (cell[name].values for name in ("gain", "optimal_gain"))
+    written = [f"({', '.join(f'{k:.2f}' for k in gain.flat)})" for gain in (learned, best)]
+    missed = grid["gain"] - grid["optimal_gain"]
+    worst = float(np.linalg.norm(missed, axis=(-2, -1)).max() / np.linalg.norm(best))
+    return Claim(
+        "K* is the policy that on-policy learning finds under colored noise.",
+        f"A gradient that scores the noise as independent, with the baseline "
+        f"'{grid.attrs['baseline']}', rests at {written[0]} for β = {float(cell['beta']):g}, "
+        f"σ = {float(cell['sigma']):g}, where K* is {written[1]}. That costs "
+        f"{float(cell['regret']):.1%} more, and at most "
+        f"{float(grid['regret'].max()):.1%} on the grid.",
+        _verdict(bool(grid["converged"].all()) and worst < SMALL, worst < NOTICEABLE),
+    )
+
+
 def _share(split: xr.Dataset) -> Claim:
     whole = float(split.get("noise_free_share", 0.0))
     papers = float(split.get("noise_free_share_without_direct", whole))
@@ -165,6 +182,11 @@ def paper_claims(results: Mapping[str, xr.Dataset], system: str) -> xr.Dataset:
         ),
         _color_and_cost(own["cost_grid"]),
         *_optimal_gain(own["gain_grid"]),
+        *(
+            _learning(d)
+            for k, d in own.items()
+            if k == "learned_grid" and d.attrs["sweep"] == "beta sigma"
+        ),
         _share(own["cost_split"]),
         _cross_term(own["monte_carlo"]),
         _variance(own["cost_grid"]),

@@ -21,6 +21,7 @@ BINDS = {
     "budget": "The budget binds.",
     "early ends": "The chance of an early end binds.",
     "clipping": "The share of clipped steps binds.",
+    "real episodes": "The real task binds: it fails at a σ that the linear model allows.",
     "sigma": "σ is as given.",
 }
 
@@ -42,7 +43,7 @@ def recommendation(case: Recommend) -> Answer:
         **case.options,
         "budget": found.budget and (case.budget or DEFAULT_BUDGET),
         "risk": risk,
-        "clipping": risk and risk / found.constraints.clipping,
+        "falls_per_clipping": risk and found.constraints.falls,
         "beta": found.beta,
         **_candidate(found.best),
         "plant_sigma": found.plant_sigma.tolist(),
@@ -50,6 +51,7 @@ def recommendation(case: Recommend) -> Answer:
         "outcome": found.outcome,
         "sufficient_beta": found.sufficient_beta,
         "sufficient_sigma": found.sufficient.sigma,
+        "trial": found.trial and found.trial._asdict(),
         "buffer": found.length,
         "beta_by_length": found.beta_by_length,
         "extra_cost": found.budget,
@@ -65,9 +67,9 @@ def recommendation_lines(answer: Answer) -> Iterator[str]:
     if answer["budget"]:
         yield "budget: {extra_cost:.6g} on a noise-free cost of {noise_free:.6g}".format(**answer)
     if answer["risk"]:
-        why = ", since clipping lets an unstable plant fall" * (answer["clipping"] < answer["risk"])
-        clipping = f"{percent(answer['clipping'])} of clipped steps{why}"
-        yield f"allowed: {percent(answer['risk'])} of early ends, and {clipping}"
+        falls, risk = answer["falls_per_clipping"], percent(answer["risk"])
+        both = f"plus {falls:g} times the clipped steps, which let an unstable plant fall"
+        yield f"allowed: {risk} of early ends {both if falls else 'and of clipped steps'}"
     yield f"best: β = {answer['beta']:g}, σ = {answer['sigma']:.5g} at the generator's own variance"
     units = ", ".join(f"{sigma:.4g}" for sigma in answer["plant_sigma"])
     shares = ", ".join(percent(share) for share in answer["range_share"] if share)
@@ -78,6 +80,9 @@ def recommendation_lines(answer: Answer) -> Iterator[str]:
         yield f"risk: {in_words(answer['early_end'], answer['clipped_share'], True)}"
         if note := risk_note(max(answer["early_end"], answer["clipped_share"])):
             yield note
+    if trial := answer["trial"]:
+        lowered = f", at {trial['share']:.0%} of the model's σ" * (trial["share"] < 1)
+        yield "On the real task, {failed} of {episodes} episodes failed{}.".format(lowered, **trial)
     if not answer["allowed"]:
         yield "NO COLOR KEEPS TO THE CONSTRAINTS at this σ. This one overruns them least."
     yield {

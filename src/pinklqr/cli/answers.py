@@ -1,6 +1,7 @@
 """Quick answers about one system, as plain data for --json and as lines for reading."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from pinklqr.datasets import setting_attrs
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.risk import risks, scale_to_risk
 from pinklqr.experiments._base import OnSystem
+from pinklqr.learning.gain import learned_gain
+from pinklqr.learning.learner import Baseline
 from pinklqr.model.risk import BEARABLE, in_words, is_bearable, percent, risk_note
 from pinklqr.model.stability import loop_radius, stability, stability_note
 from pinklqr.noise import noise_settings
@@ -141,8 +144,7 @@ def gain(case: OnSystem) -> Answer:
         **_loop(best.spectral_radius),
         **({} if best.stable else {"why_not_stable": why_not_stable(case.problem)}),
         **_risk(case, best.gain),
-        "rows": case.plant.names["action"],
-        "columns": case.plant.names["output" if case.problem.is_structured else "state"],
+        **_names(case),
     } | context_of(case, uses_gain=False)
 
 
@@ -159,3 +161,46 @@ def gain_lines(answer: Answer) -> Iterator[str]:
     )
     yield from _risk_lines(answer)
     yield from loop_lines(answer)
+
+
+def learned(case: OnSystem, baseline: Baseline = "critic", gae_lambda: float = 1.0) -> Answer:
+    found = learned_gain(case.problem, case.model, baseline, gae_lambda, case.K)
+    others = {"optimal": found.optimal, "noise_free": found.noise_free}
+    return {
+        "gain": found.gain.tolist(),
+        "cost": found.cost,
+        "noise_free_cost": found.noise_free_cost,
+        **{name: one._asdict() | {"gain": one.gain.tolist()} for name, one in others.items()},
+        "baseline": baseline,
+        "gae_lambda": gae_lambda,
+        "converged": found.converged,
+        "status": found.status,
+        "attracts": found.attracts,
+        **_loop(found.spectral_radius),
+        **_risk(case, found.gain),
+        **_names(case),
+    } | context_of(case, uses_gain=False)
+
+
+def learned_lines(answer: Answer) -> Iterator[str]:
+    yield _noise_line(answer)
+    yield "policy gradient with baseline {baseline} and λ = {gae_lambda:g}".format(**answer)
+    if not answer["converged"]:
+        yield f"LEARNING {answer['status'].upper()}: the gain below is only where it was given up."
+    three, several = (answer, answer["optimal"], answer["noise_free"]), len(answer["rows"]) > 1
+    rows: list[list[Any]] = [["", "learned", "K*", "best without noise"]]
+    for (i, action), (j, name) in product(*map(enumerate, (answer["rows"], answer["columns"]))):
+        rows.append([f"{action}, {name}" if several else name, *(k["gain"][i][j] for k in three)])
+    for label, key in (("cost with noise", "cost"), ("cost without", "noise_free_cost")):
+        rows.append([label, *(one[key] for one in three)])
+    yield from table(rows)
+    if answer["converged"]:
+        attracts = "which attracts" if answer["attracts"] else "BUT THAT POINT DOES NOT ATTRACT"
+        yield f"Learning rests there, {attracts}."
+    yield from _risk_lines(answer)
+    yield from loop_lines(answer)
+
+
+def _names(case: OnSystem) -> Answer:
+    columns = "output" if case.problem.is_structured else "state"
+    return {"rows": case.plant.names["action"], "columns": case.plant.names[columns]}

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -109,11 +110,20 @@ def gain(
     horizon: Horizon = None,
     system: Systems = None,
     as_json: AsJson = False,
+    learned: Annotated[bool, typer.Option("--learned", help="Where learning rests.")] = False,
+    baseline: Annotated[str | None, typer.Option(help="critic (default), mean or none.")] = None,
+    gae_lambda: Annotated[float | None, typer.Option(help="From 0 to 1, the default.")] = None,
 ) -> None:
-    """The best constant gain under the noise."""
-    flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    found = _each_system(study, read_study([study], flags), system, answers.gain)
-    _show(found, answers.gain_lines, as_json)
+    """The best constant gain under the noise, or the one that a policy gradient learns."""
+    if not learned and _given(baseline=baseline, gae_lambda=gae_lambda):
+        raise ValueError("--baseline and --gae-lambda are for learning. Add --learned.")
+    read = read_study([study], _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma)))
+    if learned:
+        learner = _given(baseline=baseline, gae_lambda=gae_lambda)
+        found = _each_system(study, read, system, partial(answers.learned, **learner))
+    else:
+        found = _each_system(study, read, system, answers.gain)
+    _show(found, answers.learned_lines if learned else answers.gain_lines, as_json)
 
 
 @app.command()
@@ -127,6 +137,9 @@ def recommend(
     ] = None,
     sigma: Annotated[float | None, typer.Option(help="Compare the colors at this scale.")] = None,
     length: Annotated[int | None, typer.Option(help="Samples in the noise's buffer.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(help="Real episodes on which a task's noise is tried; 32.")
+    ] = None,
     robust: Annotated[bool, typer.Option("--robust", help="One noise for all systems.")] = False,
     beta_range: Annotated[
         tuple[float, float] | None, typer.Option(help="Where to search; 0 2 by default.")
@@ -139,7 +152,7 @@ def recommend(
 ) -> None:
     """The colored noise that covers most within a risk, or a budget on the cost."""
     shared = _given(beta_range=beta_range, of=of)
-    own = _given(budget=budget, risk=risk, sigma=sigma, part=part)
+    own = _given(budget=budget, risk=risk, sigma=sigma, part=part, episodes=episodes)
     if robust:
         if own:
             raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(own))}.")

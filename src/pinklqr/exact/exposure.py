@@ -44,7 +44,7 @@ class Exposure:
         # Each entry is a row of the map from (z, ε), and each state's next value is another.
         rows = loop.onto[self.entries]
         self.now, self.by_noise = rows[:, :n], rows[:, n:]
-        self.next = self.now[: self.states] @ np.hstack([loop.C[0, 0], loop.problem.H])
+        self.next = self.now[: self.states] @ loop.transition[0]
         self.mean = loop.mean_path() @ self.now.T
         S = loop.free_moments(loop.problem.s0_cov, steps)
         X, D = (np.zeros((1, 1, size, problem.actions)) for size in problem.H.shape)

@@ -57,26 +57,6 @@ class Response:
         push(self.loop, X, D, out=S[:, 1:])
         return Moments(recur(congruence, self.loop.C, S), X, D)
 
-    def between_steps(self, covariance: Covariance) -> Moments:
-        """E[x[t] x[u]ᵀ], E[x[t] ε[u]ᵀ] and E[ε[t] ε[u]ᵀ], each (T+1, T+1, ·, ·), for one gain."""
-        H, (n, m), steps = self.problem.H, self.problem.H.shape, self.problem.steps
-        mixing = (
-            np.broadcast_to(np.eye(m), (steps, m, m))
-            if covariance.mixing is None
-            else covariance.mixing
-        )
-        channels = np.array([covariance.matrix(c) for c in range(mixing.shape[-1])])
-        noise = np.einsum("tic,ctu,ujc->tuij", mixing, channels, mixing, optimize=True)
-
-        def driven(with_noise: Array) -> Array:
-            """E[x[t] v[u]ᵀ] from E[ε[t] v[u]ᵀ], by x[t+1] = C x + H ε."""
-            y = np.zeros((1, steps, n, steps * with_noise.shape[-1]))
-            y[0, 1:] = H @ with_noise[:-1].swapaxes(1, 2).reshape(steps - 1, m, -1)
-            return recur(matmul, self.loop.C, y).reshape(steps, n, steps, -1).swapaxes(1, 2)
-
-        state_noise = driven(noise)
-        return Moments(driven(state_noise.swapaxes(0, 1).mT), state_noise, noise)
-
     def summed(self, covariance: Covariance, whole: bool = False) -> Moments:
         """Σ_t γᵗ of the three moments, each (batch, 1, ·, ·)."""
         X, _ = self._past(covariance)

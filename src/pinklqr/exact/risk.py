@@ -56,14 +56,14 @@ def as_risk(risk: float) -> float:
     return float(risk)
 
 
-def largest_factor(exposure: Exposure, driven: Spread, risk: float, clipping: float = 1.0) -> float:
+def largest_factor(exposure: Exposure, driven: Spread, risk: float, falls: float = 0.0) -> float:
     """On σ. The search is in 1/σ², in which the log of a Gaussian tail is nearly straight."""
     from scipy.optimize import brentq
 
     risk = as_risk(risk)
     if not exposure.problem.has_limits:
         raise ValueError("The problem has no limits. Give it state_limits or action_limits.")
-    if (quiet := exposure.quiet).weighed(clipping) >= risk:
+    if (quiet := exposure.quiet).with_falls(falls) >= risk:
         raise ValueError(
             f"The start alone breaks a risk of {risk:.3g}: without exploration, the chance of "
             f"leaving the limits is up to {quiet.episode:.3g}, and {quiet.clipped_share:.3g} of "
@@ -77,7 +77,7 @@ def largest_factor(exposure: Exposure, driven: Spread, risk: float, clipping: fl
 
     @cache
     def surplus(precision: float) -> float:
-        found = exposure.risk(driven, precision**-0.5).weighed(clipping)
+        found = exposure.risk(driven, precision**-0.5).with_falls(falls)
         return float(np.log(max(found, 1e-300) / risk))
 
     # The nearest limit starts three standard deviations away.

@@ -6,6 +6,7 @@ gets, with every level merged in and nothing that it does not depend on.
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from pkgutil import iter_modules
@@ -40,6 +41,8 @@ from pinklqr.settings.noise import noise_keys
 from pinklqr.settings.system import Shared, System
 from pinklqr.settings.values import Matrix, SystemName
 from pinklqr.sizes import Size, cost_seconds, working_mb
+from pinklqr.tasks.simulator import Simulator
+from pinklqr.tasks.world import RealWorld, copies
 
 START = ("s0_mean", "s0_cov")
 
@@ -137,6 +140,12 @@ class OnSystem(Experiment, Shared):
     def model(self) -> Noise:
         assert self.noise
         return self.noise.build()
+
+    def real_world(self) -> RealWorld:
+        """For a system that is a task."""
+        assert self.plant.anchor
+        anchor = replace(self.plant.anchor, from_resets=self.s0_mean is self.s0_cov is None)
+        return RealWorld(copies(Simulator(anchor.name), anchor), anchor, self.problem)
 
     def models(self) -> list[Noise]:
         """The noises that it uses, or enough of them to check and size it."""

@@ -25,8 +25,7 @@ from pinklqr.settings.system import Shared, System
 from pinklqr.settings.values import count
 from pinklqr.sizes import DOUBLE_MB, Size, working_mb
 from pinklqr.tasks.environments import versions
-from pinklqr.tasks.simulator import Simulator
-from pinklqr.tasks.world import COPIES, RealWorld, copies
+from pinklqr.tasks.world import COPIES
 
 SIGMAS = [0.01, 0.03, 0.1, 0.3]
 MOST_CELLS = 200
@@ -79,11 +78,7 @@ class RealityCheck(Split):
         return self.cell_count * self.blocks
 
     def solve(self, items: Indices) -> dict[str, Array]:
-        anchor = self.plant.anchor
-        assert anchor
-        anchor = replace(anchor, from_resets=self.s0_mean is None and self.s0_cov is None)
-        world = RealWorld(copies(Simulator(anchor.name), anchor), anchor, self.problem)
-        found = np.zeros((len(items), 2, COPIES))
+        world, found = self.real_world(), np.zeros((len(items), 2, COPIES))
         for row, item in zip(found, items, strict=True):
             cell, block = divmod(int(item), self.blocks)
             noise, size = self.cells.noise(cell), min(COPIES, self.episodes - block * COPIES)

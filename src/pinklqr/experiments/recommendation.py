@@ -20,8 +20,9 @@ from pinklqr.experiments._step import FromAbove
 from pinklqr.noise import ColoredNoise, WhiteNoise
 from pinklqr.optimise.candidates import DEFAULT_BUDGET, Constraints
 from pinklqr.optimise.recommend import CAVEAT, SEARCH_POINTS, Recommendation, recommend
-from pinklqr.settings.values import BetaRange, Budget, Number
+from pinklqr.settings.values import BetaRange, Budget, Number, count
 from pinklqr.sizes import Size, cost_seconds, working_mb
+from pinklqr.tasks.trial import EPISODES, tried
 
 
 class Recommend(OnSystem):
@@ -36,6 +37,9 @@ class Recommend(OnSystem):
     )
     sigma: Annotated[Number, Field(gt=0)] | None = Field(
         default=None, description="Compare the colors at this sigma."
+    )
+    episodes: Annotated[int, count(0, 10**5)] = Field(
+        default=EPISODES, description="Real episodes on which a task's noise is tried."
     )
     beta_range: BetaRange = (0.0, 2.0)
     of: Space = "states"
@@ -56,7 +60,10 @@ class Recommend(OnSystem):
 
     def size(self) -> Size:
         costs = SEARCH_POINTS * (30 if self.problem.has_limits else 3)
-        return Size(costs * cost_seconds(self.problem, WhiteNoise()), working_mb(self.problem, []))
+        real = self._is_tried * self.episodes * self.problem.steps * 1e-4
+        return Size(
+            real + costs * cost_seconds(self.problem, WhiteNoise()), working_mb(self.problem, [])
+        )
 
     @property
     def options(self) -> dict[str, Any]:
@@ -64,7 +71,13 @@ class Recommend(OnSystem):
         return {key: getattr(self, key) for key in keys}
 
     def recommendation(self) -> Recommendation:
-        return recommend(self.problem, self.gain, **self.options)
+        found = recommend(self.problem, self.gain, **self.options)
+        return tried(found, self.real_world(), self.episodes) if self._is_tried else found
+
+    @property
+    def _is_tried(self) -> bool:
+        """Process noise is the user's own addition, which the real task lacks."""
+        return bool(self.plant.anchor and self.episodes and not self.problem.process_cov.any())
 
     def run(self) -> Dataset:
         found = self.recommendation()
@@ -99,7 +112,9 @@ class Recommend(OnSystem):
             variables["budget"] = variable("", found.budget, "extra expected cost allowed")
             attrs["budget"] = str(self.budget or DEFAULT_BUDGET)
         if risk := found.constraints.risk:
-            attrs |= {"risk": risk, "clipping": risk / found.constraints.clipping}
+            attrs |= {"risk": risk, "falls_per_clipping": found.constraints.falls}
+        if found.trial:
+            attrs |= {f"trial_{key}": value for key, value in found.trial._asdict().items()}
         attrs |= {"pink_noise_rl": found.pink_noise_rl, "caveat": CAVEAT}
         return self.dataset("Recommended noise", variables, **attrs)
 
@@ -127,7 +142,7 @@ class Recommend(OnSystem):
             scheme = schemes["best"].but(beta=beta[j], sigma=found["curve_sigma"][j])
             label, stored = f"curve at β = {beta[j]:g}", {measure: curve[j]}
             yield from exact_coverage(found, label, scheme, np.ones(1), curve_excess[j], stored)
-        if "binds" in data and found["binds"][0] != "sigma":
+        if "binds" in data and found["binds"][0] not in ("sigma", "real episodes"):
             yield agrees("the tightest constraint against its allowance", _used(found), 1.0, 100)
 
         best = found["coverage"][0]
@@ -151,8 +166,9 @@ def _used(found: Evidence) -> Array:
     """Each scheme's largest share of a budget or risk."""
     shares = [found["excess"] / found["budget"]] if "budget" in found.dataset else []
     if "risk" in found.attrs:
-        shares += [found["episode_risk"] / found.attrs["risk"]]
-        shares += [found["clipped_share"] / found.attrs["clipping"]]
+        clipped, risk = found["clipped_share"], found.attrs["risk"]
+        ends = found["episode_risk"] + found.attrs["falls_per_clipping"] * clipped
+        shares += [ends / risk, clipped / risk]
     return np.max(shares, axis=0)
 
 

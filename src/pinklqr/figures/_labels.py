@@ -59,3 +59,8 @@ def variance_text(dataset: xr.Dataset) -> str:
     return (
         f"Colors have {' or '.join(words[flag] for flag in sorted(rescaled))}." if rescaled else ""
     )
+
+
+def learner_text(dataset: xr.Dataset) -> str:
+    words = {"critic": "a critic", "mean": "the mean as baseline", "none": "no baseline"}
+    return f"Learning with {words[dataset.attrs['baseline']]}, λ = {dataset.attrs['gae_lambda']:g}."

@@ -12,6 +12,7 @@ OUTCOMES = {
     "edge": "The best β lies on the edge of the range searched.",
     "tie": "All β in the range are tied.",
 }
+TRIAL = "At {trial_share:.0%} of that σ, {trial_failed} of {trial_episodes} real episodes failed."
 
 
 def draw(datasets: Sequence[xr.Dataset]) -> Figure:
@@ -53,6 +54,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
         footnote(
             row,
             _constraints(found),
+            TRIAL.format(**found.attrs) if "trial_share" in found.attrs else "",
             OUTCOMES[found.attrs["outcome"]],
             found.attrs["caveat"],
         )
@@ -65,8 +67,9 @@ def _constraints(found: xr.Dataset) -> str:
         costs = float(found["budget"]), float(found["noise_free"])
         kept.append("adds at most {:.4g} to a noise-free cost of {:.4g}".format(*costs))
     if "risk" in found.attrs:
-        risk, clipping = (100 * found.attrs[key] for key in ("risk", "clipping"))
-        kept.append(f"keeps to {risk:.3g}% of early ends and {clipping:.3g}% of clipped steps")
+        falls = found.attrs["falls_per_clipping"]
+        both = f"plus {falls:g} times its" if falls else "and of"
+        kept.append(f"keeps to {100 * found.attrs['risk']:.3g}% of early ends {both} clipped steps")
     binds = str(found["binds"].values[0]) if "binds" in found else "budget"
     if binds == "sigma":
         allowed = f" One is allowed if it {', and '.join(kept)}." if kept else ""

@@ -91,8 +91,16 @@ class ClosedLoop:
 
     def mean_path(self) -> Array:
         """Cᵗ E[s0], (T+1, n), for a loop of one gain."""
-        problem = self.problem
-        return self.powers.applied(matmul, problem.s0_mean[:, None], problem.steps)[0, ..., 0]
+        return self.mean_paths()[0, ..., 0]
+
+    def mean_paths(self) -> Array:
+        return self.powers.applied(matmul, self.problem.s0_mean[:, None], self.problem.steps)
+
+    @cached_property
+    def transition(self) -> Array:
+        """[C H], (batch, n, n+m), which takes (s, ε) to the next state."""
+        H = np.broadcast_to(self.problem.H, (len(self.C), *self.problem.H.shape))
+        return np.ascontiguousarray(np.dstack([self.C[:, 0], H]))
 
     def free_moments(self, start: Array, count: int, share: Array | float = 1.0) -> Array:
         """M[t+1] = C M Cᵀ + process_cov from `start`, (batch, count, n, n): no exploration.
@@ -142,6 +150,11 @@ class ClosedLoop:
         """γᵗ tr(W M[t]), (T+1,), for a loop of one gain: the paper's (12)."""
         M = self.free_moments(self.problem.s0_moment, self.problem.steps + 1)
         return self.over_steps(trace(self.W, M[:, :-1])[0], M[0, -1])
+
+    def noise_free_totals(self) -> Array:
+        """The sum of those for each gain, (batch,)."""
+        P, problem = self.cost_to_go(), self.problem
+        return trace(P[:, 0], problem.s0_moment) + trace(P[:, 1:], problem.process_cov).sum(axis=1)
 
     def evaluation(
         self, summed: Moments, final_cost: Array | float, by_C: Array, P: Array, to_go: Array

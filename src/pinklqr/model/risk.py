@@ -33,11 +33,11 @@ class Risk:
 
     @property
     def worst(self) -> float:
-        return self.weighed(1.0)
+        return self.with_falls(0.0)
 
-    def weighed(self, clipping: float) -> float:
-        """The same, with clipped steps counted so many times."""
-        return max(self.episode, clipping * self.clipped_share)
+    def with_falls(self, per_clipping: float) -> float:
+        """The same, where a share of clipped steps also ends that many times as many episodes."""
+        return max(self.episode + per_clipping * self.clipped_share, self.clipped_share)
 
     def __repr__(self) -> str:
         numbers = f"episode={self.episode:.4g}, clipped_share={self.clipped_share:.4g}"

@@ -181,6 +181,14 @@ class Covariance:
             lower += part
         return lower + np.tril(lower, -1).T
 
+    def dense(self) -> Array:
+        """E[ε[t] ε[u]ᵀ] at [t, :, u, :], for a batch of one in which every channel has its σ."""
+        count = self.lags.shape[-1]
+        plain = np.broadcast_to(np.eye(count), (self.steps, count, count))
+        mixing = plain if self.mixing is None else self.mixing
+        channels = np.array([self.matrix(c) for c in range(count)])
+        return np.ascontiguousarray(np.einsum("tic,ctu,ujc->tiuj", mixing, channels, mixing))
+
     def _table_diagonal(self) -> Array:
         return np.ones(1)
 

@@ -18,11 +18,11 @@ from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.optimise.budget import extra_cost
 
 DEFAULT_BUDGET = "10%"
-# Clipping lets an unstable plant fall, which the bound on early ends does not see. So there a
-# clipped step counts this many times. docs/choosing.md has the evidence.
-UNSTABLE_CLIPPING = 5.0
+# Clipping lets an unstable plant fall, which the bound on early ends does not see. So there the
+# share of clipped steps is added to it, this many times. docs/choosing.md has the evidence.
+FALLS_PER_CLIPPING = 5.0
 
-Constraint = Literal["budget", "early ends", "clipping", "sigma"]
+Constraint = Literal["budget", "early ends", "clipping", "real episodes", "sigma"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,8 @@ class Candidate:
 class Constraints:
     """With limits the risk is bounded, and the cost only if asked. Without, the cost is."""
 
+    share = 1.0  # of the σ that they allow, if the real task bears no more
+
     def __init__(
         self,
         problem: Problem,
@@ -71,8 +73,8 @@ class Constraints:
         self.budget = None if budget is None else extra_cost(effects, budget)
         self.exposure = Exposure(problem, effects.loop) if problem.has_limits else None
         self.risk = as_risk(BEARABLE if risk is None else risk) if self.exposure else None
-        falls = stability(float(spectral_radius(problem.G))) == "unstable"
-        self.clipping = UNSTABLE_CLIPPING if falls else 1.0
+        unstable = stability(float(spectral_radius(problem.G))) == "unstable"
+        self.falls = FALLS_PER_CLIPPING if unstable else 0.0
 
     def candidate(self, noise: AdditiveNoise) -> Candidate:
         """For a noise at σ = 1. Its excess and the covariance that it drives are ∝ σ²."""
@@ -87,13 +89,17 @@ class Constraints:
         overrun, risk = 0.0, None
         if exposure and spread and self.risk:
             risk = exposure.risk(spread, sigma) if sigma < np.inf else None
-            if risk is None or (risk.weighed(self.clipping) > self.risk and not self.sigma):
-                sigma = largest_factor(exposure, spread, self.risk, self.clipping)
+            if risk is None or (risk.with_falls(self.falls) > self.risk and not self.sigma):
+                sigma = largest_factor(exposure, spread, self.risk, self.falls)
                 risk = exposure.risk(spread, sigma)
-                binds = "early ends" if risk.episode == risk.weighed(self.clipping) else "clipping"
+                clipping = max(self.falls, 1) * risk.clipped_share
+                binds = "early ends" if risk.episode >= clipping else "clipping"
             # Among noises that are sure to leave, the one that is outside least is the mildest.
             sure = (risk.episode == 1) * risk.outside.mean()
-            overrun = (risk.weighed(self.clipping) + sure) / self.risk
+            overrun = (risk.with_falls(self.falls) + sure) / self.risk
+        if self.share < 1:
+            sigma, binds = sigma * self.share, "real episodes"
+            risk = exposure.risk(spread, sigma) if exposure and spread else None
         overrun = max(overrun, sigma**2 * excess / (self.budget or np.inf))
         coverage = self.effects.coverage(self.background + sigma**2 * driven)
         return Candidate(noise.scaled(sigma), coverage, sigma**2 * excess, risk, binds, overrun)

@@ -1,7 +1,8 @@
 """Which colored noise covers most, within a risk or a budget on the cost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Decimal, localcontext
 from functools import cache, cached_property
 from math import gcd
@@ -25,6 +26,14 @@ TIE = 0.01  # coverages are tied if the spreads that they stand for differ by le
 MOST = 0.9  # of the benefit: the best coverage less the worst in the range
 LENGTH_RATIOS = (1 / 16, 1 / 4, 1, 4, 16)  # of the other buffers to an episode
 MOST_OFFSETS = 32  # into such a buffer, since the risk takes each by itself
+
+
+class Trial(NamedTuple):
+    """How many real episodes went wrong, at this share of the σ that the linear model allows."""
+
+    failed: int
+    episodes: int
+    share: float
 
 
 class Search(NamedTuple):
@@ -54,6 +63,7 @@ class Recommendation(HasLoop):
     length: int
     spectral_radius: float
     constraints: Constraints
+    trial: Trial | None = None
 
     def __repr__(self) -> str:
         chosen = f"beta={self.beta:g}, sigma={self.sigma:.5g}, length={self.length}"
@@ -143,14 +153,29 @@ def recommend(
 
     A problem with limits keeps to `risk` (5%), and to a `budget` on the excess if one is given.
     Without limits the budget is by default "10%" of the noise-free cost. Coverage rises with σ, so
-    each β gets the largest σ allowed. An unstable plant may have only a fifth of `risk` in clipped
-    steps. Given `sigma`, all get that, and the best covers most while it keeps to the constraints.
+    each β gets the largest σ allowed. On an unstable plant, five times the share of clipped steps
+    is added to the chance of an early end.
+
+    Given `sigma`, all get that, and the best covers most while it keeps to the constraints.
     If none does, it is the one that overruns them least.
 
     The buffer holds `length` samples (T+1 by default) and runs on across episodes.
     """
     betas = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
-    constraints = Constraints(problem, K, of, part, budget, risk, sigma)
+    return _within(Constraints(problem, K, of, part, budget, risk, sigma), betas, length)
+
+
+def after_trial(found: Recommendation, trial: Trial) -> Recommendation:
+    """With every σ lowered to the trial's share."""
+    if trial.share < 1:
+        constraints = copy(found.constraints)
+        constraints.share = trial.share
+        found = _within(constraints, found.betas, found.length)
+    return replace(found, trial=trial)
+
+
+def _within(constraints: Constraints, betas: Array, length: int | None) -> Recommendation:
+    problem, K = constraints.effects.problem, constraints.effects.K
     beta, best, curve = _search(constraints, betas, length)
 
     allowed = np.flatnonzero([point.is_allowed for point in curve])

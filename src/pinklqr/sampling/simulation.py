@@ -102,11 +102,11 @@ def sample_noise(problem: Problem, noise: Noise, episodes: int, seed: Seed = 0) 
     """The draws that `simulate` makes for this seed: ε (episodes, T+1, m) if the noise is additive,
     Δ (episodes, draws per episode, m, p) for parameter noise."""
     episodes = as_count("episodes", episodes, 1)
-    shape = episodes, *noise.draw(problem, _generator(seed, 0, 0), 1).shape[1:]
+    shape = episodes, *noise.draw(problem, generator(seed, 0, 0), 1).shape[1:]
     limits.require("The number of noise samples", prod(shape), limits.STORED_NUMBERS)
     samples = np.empty(shape)
     for index, block in blocks(problem, noise, episodes):
-        samples[block] = noise.draw(problem, _generator(seed, index, 0), block.stop - block.start)
+        samples[block] = noise.draw(problem, generator(seed, index, 0), block.stop - block.start)
     return samples
 
 
@@ -138,8 +138,8 @@ def run_block(
     """One block of episodes, by default on the linear model."""
     episodes = block.stop - block.start
     if draws is None:
-        draws = noise.draw(problem, _generator(seed, index, 0), episodes)
-    world, rng = world or LinearModel(problem), _generator(seed, index, 1)
+        draws = noise.draw(problem, generator(seed, index, 0), episodes)
+    world, rng = world or LinearModel(problem), generator(seed, index, 1)
     runs = rollout(world, rng, problem, K, noise, draws, min(max(keep, 0), episodes))
     require_finite(runs.costs)
     return runs
@@ -180,7 +180,7 @@ def rollout(
     return Runs(costs, step_costs / episodes, paths[..., :n], paths[..., n:], lengths)
 
 
-def _generator(seed: Seed, block: int, stream: int) -> Generator:
+def generator(seed: Seed, block: int, stream: int) -> Generator:
     """Stream 0 is the noise, stream 1 the environment."""
     entropy = [as_count("seed", part, 0) for part in np.atleast_1d(np.array(seed, dtype=object))]
     return Generator(SFC64(SeedSequence(entropy, spawn_key=(block, stream))))

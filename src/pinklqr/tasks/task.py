@@ -9,7 +9,10 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array, as_number, square_root
 from pinklqr.model.problem import Problem
+from pinklqr.model.stability import warn_unless_stable
 from pinklqr.noise import Noise
+from pinklqr.optimise.default_gain import default_gain
+from pinklqr.optimise.recommend import Recommendation, recommend
 from pinklqr.sampling.simulation import Runs, Seed, model_or_samples, replay
 from pinklqr.tasks.ends import state_limits
 from pinklqr.tasks.environments import half_range
@@ -18,6 +21,7 @@ from pinklqr.tasks.local import SAMPLES, Local
 from pinklqr.tasks.reward import not_a_cost, reward_cost, reward_error
 from pinklqr.tasks.simulator import GetState, SetState, Simulator
 from pinklqr.tasks.survey import GENTLE, Survey, middle_action, survey
+from pinklqr.tasks.trial import EPISODES, tried
 from pinklqr.tasks.world import Anchor, RealWorld, copies
 
 TOO_FAR = 0.15  # the most that one linear step, or the quadratic cost, may miss from the start
@@ -99,8 +103,23 @@ class GymTask:
 
         A step costs what the reward falls short of its peak or, given Q and R, the quadratic cost.
         """
-        problem, world = self.problem, RealWorld(self._copies, self.anchor, self.problem)
-        return replay(problem, K, *model_or_samples(problem, noise), episodes, seed, keep, world)
+        model, stored = model_or_samples(self.problem, noise)
+        return replay(self.problem, K, model, stored, episodes, seed, keep, self._world())
+
+    def recommend(
+        self, K: ArrayLike | None = None, episodes: int = EPISODES, **options: Any
+    ) -> Recommendation:
+        """`recommend` under K or `default_gain`, then tried on so many real episodes.
+
+        If they fail more often than the risk allows, σ is lowered. `trial` has the outcome.
+        """
+        K = default_gain(self.problem) if K is None else K
+        found = recommend(self.problem, K, **options)
+        warn_unless_stable(found.spectral_radius)
+        return tried(found, self._world(), episodes)
+
+    def _world(self) -> RealWorld:
+        return RealWorld(self._copies, self.anchor, self.problem)
 
     @cached_property
     def _copies(self) -> list[Simulator]:

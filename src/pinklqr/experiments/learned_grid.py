@@ -1,0 +1,137 @@
+"""Where learning rests over a grid of noise settings: the counterpart of Fig. 5."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr.datasets import Dataset, gain_dims, on_grid, variable
+from pinklqr.evidence.findings import Finding, agrees
+from pinklqr.evidence.rests import resting_point
+from pinklqr.evidence.result import Evidence, best_gain, cell_name, shifts, stability
+from pinklqr.exact.cost import cell_costs
+from pinklqr.experiments._learning import Learning
+from pinklqr.experiments._risks import with_risks
+from pinklqr.experiments._sweeps import Split
+from pinklqr.learning.flow import End
+from pinklqr.learning.gain import as_start, cell_rests, priced
+from pinklqr.learning.learner import Baseline, Learner, gaussian
+from pinklqr.model.loop import ClosedLoop
+from pinklqr.model.stability import is_stable
+from pinklqr.noise import WhiteNoise
+from pinklqr.optimise.gain import cell_gains, check_optimisable, optimal_gain
+from pinklqr.optimise.minimize import Stop
+from pinklqr.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
+
+ENDS = ", ".join(f"{end.value} {end.reason}" for end in End)
+
+
+class LearnedGrid(Split, Learning):
+    default_points = 21
+    ignores = ("K",)
+    figures = ("learned_gain_shift",)
+
+    baseline: Baseline = "critic"
+
+    def with_defaults(self) -> Self:
+        """Without noise nothing is learnt, so σ starts above zero."""
+        found = super().with_defaults()
+        if self.sweep is None and found.sweep and "sigma" in found.sweep:
+            return found.but(sweep=found.sweep | {"sigma": {"start": 0.05, "stop": 1.0, "num": 20}})
+        return found
+
+    def check(self) -> None:
+        super().check()
+        as_start(self.problem, self.start)
+        for noise in self.models():
+            check_optimisable(
+                self.problem, gaussian(self.problem, noise.scaled(self.cells.factor.min()))
+            )
+
+    def size(self) -> Size:
+        problem, cells = self.problem, self.cell_count
+        each = (20 + 4 * problem.mask.size) * self.update_seconds + 2e-3
+        pairs = 3 * DOUBLE_MB * (problem.steps * sum(problem.H.shape)) ** 2
+        return Size(
+            cells * (each + gain_seconds(problem, self.last_noise) / 3),
+            working_mb(problem, [self.last_noise]) + pairs,
+            8 * DOUBLE_MB * cells * (problem.mask.size + 4),
+            pieces=cells,
+        )
+
+    def item_count(self) -> int:
+        return self.cell_count
+
+    def solve(self, items: Indices) -> dict[str, Array]:
+        problem, cells = self.problem, self.cells.take(items)
+        rests = cell_rests(problem, cells, Learner(self.baseline, self.gae_lambda), self.start)
+        best = cell_gains(problem, cells)
+        costs = [
+            priced(problem, *pair)[1:] for pair in zip(rests.gain, cells.noises(), strict=True)
+        ]
+        found: dict[str, Any] = {"costs": np.array(costs), **rests._asdict()}
+        found |= {"best": best.gain, "best_cost": best.cost, "best_stop": best.stop}
+        return found
+
+    def run(self) -> Dataset:
+        problem, found, dims = self.problem, self.solved(), gain_dims(self.problem)
+        quiet, grid = optimal_gain(problem, WhiteNoise(0.0)), partial(on_grid, self.grid)
+        noise_free, ignoring = cell_costs(problem, quiet.gain, self.cells)
+        gain, (cost, quiet_cost), best_cost = found["gain"], found["costs"].T, found["best_cost"]
+        radius, shift = ClosedLoop(problem, gain @ problem.outputs).radii, gain - quiet.gain
+        best_quiet = ClosedLoop(problem, found["best"] @ problem.outputs).noise_free_totals()
+        variables = {
+            "gain": grid(dims, gain, "gain at which learning rests, or where it was given up"),
+            "converged": grid("", found["end"] == End.CONVERGED, "whether it rests"),
+            "status": grid("", found["end"].astype(np.int8), f"how learning ended: {ENDS}"),
+            "attracts": grid("", found["attracts"], "whether it returns there from every side"),
+            "spectral_radius": grid("", radius, "spectral radius of its loop"),
+            "stable": grid("", is_stable(radius), "whether that is below 1"),
+            "cost": grid("", cost, "its expected cost"),
+            "cost_without_noise": grid("", quiet_cost, "its cost with the noise off"),
+            "optimal_gain": grid(dims, found["best"], "best constant gain found, K*"),
+            "optimal_converged": grid("", found["best_stop"] == Stop.CONVERGED, "of that search"),
+            "optimal_cost": grid("", best_cost, "expected cost of K*"),
+            "optimal_cost_without_noise": grid("", best_quiet, "its cost with the noise off"),
+            "regret": grid("", cost / best_cost - 1, "share by which learning costs more than K*"),
+            "noise_free_gain": variable(dims, quiet.gain, "best constant gain without noise, K0"),
+            "noise_free_converged": variable("", quiet.converged, "whether its search converged"),
+            "noise_free": variable("", noise_free, "its cost with the noise off"),
+            "noise_free_gain_cost": grid("", noise_free + ignoring.excess, "and with it on"),
+            "gain_shift": grid(dims, shift, "learned gain - K0"),
+            "shift_norm": grid("", np.linalg.norm(shift, axis=(1, 2)), "its Frobenius norm"),
+        }
+        learner = {"baseline": self.baseline, "gae_lambda": self.gae_lambda}
+        return with_risks(self.dataset("Where learning rests", variables, **learner))
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        gains, best, cost = map(found.cells, ("gain", "optimal_gain", "cost"))
+        quiet = np.broadcast_to(found["noise_free_gain"], gains.shape)
+        again = found.grid_costs(np.array([gains, best, quiet]))
+        stored = list(map(found.cells, ("cost", "optimal_cost", "noise_free_gain_cost")))
+        yield agrees("costs against the plain recursion", stored, again)
+        yield agrees("regret against those", found.cells("regret"), again[0] / again[1] - 1, 1)
+        yield from shifts(found)
+        yield stability(
+            found, "the learned gain", found["gain"], found["stable"], found["spectral_radius"]
+        )
+        for cell in found.simulated_cells(cost):
+            label, scheme = f"at {cell_name(found, cell)}", found.cell_noise(cell)
+            flags = (found.cells(name)[cell] for name in ("converged", "attracts"))
+            yield from resting_point(
+                found, f"gain {label}", gains[cell], scheme, found.attrs["baseline"], *flags
+            )
+            yield from best_gain(
+                found,
+                f"K* {label}",
+                best[cell],
+                scheme,
+                found.cells("optimal_converged")[cell],
+                None,
+            )
+            names = ("cost_without_noise", "optimal_cost_without_noise")
+            off = [found.exact(K[cell], found.quiet)["cost"] for K in (gains, best)]
+            yield agrees(f"costs without noise {label}", [found.cells(n)[cell] for n in names], off)

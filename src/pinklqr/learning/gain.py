@@ -1,0 +1,150 @@
+"""Where learning rests, beside the gain that it is meant to find."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.stacks import keep_freed_memory
+from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.learning.flow import End, Values, follow
+from pinklqr.learning.learner import Baseline, Learner, gaussian
+from pinklqr.learning.update import Update, mean_steps
+from pinklqr.model.basis import safe_basis
+from pinklqr.model.loop import ClosedLoop, require_finite
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import HasLoop, is_stable, loop_radius, stability
+from pinklqr.noise import Noise, WhiteNoise
+from pinklqr.noise.cells import Cells, single
+from pinklqr.optimise.default_gain import default_gain
+from pinklqr.optimise.gain import check_optimisable, optimal_gain
+
+AT_REST = 1e-10  # the change in cost that u predicts for a natural change in K, over the cost
+LOST = 1e3  # the growth in cost at which learning that has lost stability is said to diverge
+BATCH_NUMBERS = 2**20
+
+
+class Priced(NamedTuple):
+    """A gain, and its expected cost with the noise on and off."""
+
+    gain: Array
+    cost: float
+    noise_free_cost: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnedGain(HasLoop):
+    """Where learning ends, and what that gain costs with the noise on and off.
+
+    `status` is "converged", "diverged" or "did not settle"; only the first is a resting point.
+    It `attracts` if learning returns to it from every side. `stable` is about its loop. Beside it
+    stand K* as `optimal`, and the best gain without noise as `noise_free`.
+    """
+
+    gain: Array
+    cost: float
+    noise_free_cost: float
+    status: str
+    attracts: bool
+    spectral_radius: float
+    optimal: Priced
+    noise_free: Priced
+
+    @property
+    def converged(self) -> bool:
+        return self.status == End.CONVERGED.reason
+
+    def __repr__(self) -> str:
+        gain = self.gain.round(4).tolist() if self.gain.size <= 6 else f"of shape {self.gain.shape}"
+        costs = f"cost {self.cost:.6g} against {self.optimal.cost:.6g} for K*"
+        return f"LearnedGain({gain}, {self.status}, loop {self.stability}, {costs})"
+
+
+class CellRests(NamedTuple):
+    gain: Array
+    end: Indices
+    attracts: NDArray[np.bool_]
+
+
+def learned_gain(
+    problem: Problem,
+    noise: Noise,
+    baseline: Baseline = "critic",
+    gae_lambda: float = 1.0,
+    start: ArrayLike | None = None,
+) -> LearnedGain:
+    """Follows dK/dτ = −`expected_update` from `start`, by default `default_gain`, to u(K) = 0."""
+    check_optimisable(problem, gaussian(problem, noise))
+    gains, ends, attracts = cell_rests(problem, single(noise), Learner(baseline, gae_lambda), start)
+    best = (optimal_gain(problem, model).gain for model in (noise, WhiteNoise(0.0)))
+    own, optimal, quiet = (priced(problem, K, noise) for K in (gains[0], *best))
+    status, radius = End(ends[0]).reason, loop_radius(problem, own.gain)
+    return LearnedGain(*own, status, bool(attracts[0]), radius, optimal, quiet)
+
+
+def priced(problem: Problem, K: Array, noise: Noise) -> Priced:
+    cost = cost_or_estimate(problem, K, noise)
+    return Priced(K, cost.total, cost.noise_free)
+
+
+def as_start(problem: Problem, start: ArrayLike | None) -> Array:
+    K = default_gain(problem) if start is None else start
+    if stability(radius := loop_radius(problem, K)) == "unstable":
+        raise ValueError(
+            f"Learning starts from a stabilising gain, and this one's spectral radius is "
+            f"{radius:.6g}. Give a start that is."
+        )
+    return np.reshape(np.asarray(K, dtype=float), problem.mask.shape)
+
+
+def cell_rests(
+    problem: Problem, cells: Cells, learner: Learner, start: ArrayLike | None
+) -> CellRests:
+    """No cell's result depends on the others."""
+    keep_freed_memory()
+    start, free = as_start(problem, start), problem.mask == 1
+    moved, shapes = safe_basis(problem, start).problem, [gaussian(problem, s) for s in cells.shapes]
+    gaussian(problem, shapes[0].scaled(cells.factor.min()))
+    dense = np.array([shape.covariance_over(problem).dense() for shape in shapes])
+    amplitude = np.array([shape.amplitude(problem) for shape in shapes])[cells.shape_of]
+    variance = (amplitude * cells.factor[:, None])[..., None] ** 2
+    size = max(1, BATCH_NUMBERS // (problem.steps * sum(problem.H.shape)) ** 2)
+
+    def updates(gains: Array, which: Indices) -> Update:
+        # NumPy rounds a lone lane of tiny matrices differently.
+        parts = np.array_split(np.arange(len(which)), -(-len(which) // size))
+        found = []
+        for lanes, part in (
+            (part.repeat(2 if len(part) == 1 < size else 1), part) for part in parts
+        ):
+            noise = dense[cells.shape_of[which[lanes]]]
+            noise *= cells.factor[which[lanes], None, None, None, None] ** 2
+            steps = mean_steps(ClosedLoop(moved, gains[lanes] @ moved.outputs), noise, learner)
+            found.append([value[: len(part)] for value in steps])
+        return Update(*map(np.concatenate, zip(*found, strict=True)))
+
+    first = updates(np.array([start] * len(cells)), np.arange(len(cells)))
+    require_finite(*first)
+    unit = first.size[:, free]
+
+    def as_gains(x: Array, which: Indices) -> Array:
+        gains = np.zeros((len(x), *free.shape))
+        gains[:, free] = x * unit[which]
+        return gains
+
+    def values(x: Array, which: Indices) -> Values:
+        gains = as_gains(x, which)
+        step, cost, _ = updates(gains, which)
+        if (lost := ~(cost <= LOST * first.cost[which])).any():
+            lost[lost] = ~is_stable(ClosedLoop(problem, gains[lost] @ problem.outputs).radii)
+        u = (step / variance[which])[:, free]
+        at_rest = np.abs(u * unit[which]).max(axis=1) <= AT_REST * cost
+        return Values(u / unit[which], at_rest, lost)
+
+    with np.errstate(all="ignore"):
+        x, ends, attracts = map(
+            np.array, zip(*follow(list(start[free] / unit), values), strict=True)
+        )
+    return CellRests(as_gains(x, np.arange(len(cells))), ends, attracts)

@@ -1,0 +1,125 @@
+"""The mean policy-gradient step, exactly. docs/learning.md derives it.
+
+With z = (s, ε), each step's cost and each critic is a quadratic f(z[u]) with curvature M and slope
+2d at the mean. By Isserlis' theorem, with Σ = Cov(z[u], z[t]) and μ = E s[t]:
+
+    E[ε[t] s[t]ᵀ f] = E[ε sᵀ] E f + 2 (Σᵀd)_ε μᵀ + 2 (ΣᵀMΣ)_εs
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array, unit_diagonal
+from pinklqr.exact.pairs import between_steps
+from pinklqr.learning.learner import Baseline, Learner, gaussian
+from pinklqr.model.basis import safe_basis
+from pinklqr.model.loop import ClosedLoop, require_finite
+from pinklqr.model.problem import Problem
+from pinklqr.noise import Noise
+
+UNSEEN = 1e-13  # a direction of the state with this share of the variance tells the critic nothing
+
+
+class Update(NamedTuple):
+    """For a batch of gains: σ²u (batch, m, p), the undiscounted cost, and each entry's natural
+    size, which is its action's root mean square over its output's."""
+
+    step: Array
+    cost: Array
+    size: Array
+
+
+def expected_update(
+    problem: Problem,
+    K: ArrayLike,
+    noise: Noise,
+    baseline: Baseline = "critic",
+    gae_lambda: float = 1.0,
+) -> Array:
+    """u(K) = E[−Σ_t ε[t] y[t]ᵀ Â[t]] / σ², in the shape of K. Learning moves K along −u.
+
+    This is the step of PPO, which scores its noise as if it were independent with the nominal σ.
+    `Learner` defines Â. For white noise, γ = 1 and λ = 1 it is the gradient of the expected cost.
+    """
+    learner, additive = Learner(baseline, gae_lambda), gaussian(problem, noise)
+    basis = safe_basis(problem, K)
+    loop = ClosedLoop(basis.problem, basis.gain[None])
+    found = mean_steps(loop, additive.covariance_over(problem).dense()[None], learner).step[0]
+    require_finite(found)
+    return found / additive.amplitude(problem)[:, None] ** 2
+
+
+@np.errstate(all="ignore")
+def mean_steps(loop: ClosedLoop, noise: Array, learner: Learner) -> Update:
+    """`noise` is E[ε[t] ε[u]ᵀ] for each gain, (batch, T+1, m, T+1, m)."""
+    problem, (n, m) = loop.problem, loop.problem.H.shape
+    gamma, lam, steps, batch = problem.discount, learner.gae_lambda, problem.steps, len(noise)
+    pairs, t = between_steps(loop, noise), np.arange(steps)
+    own = np.moveaxis(pairs[:, t, :, t], 0, 1)  # Cov z[t], (batch, T+1, n+m, n+m)
+    mean = np.ascontiguousarray(loop.mean_paths())
+    M = _step_weights(loop)
+    d, moment = M[..., :n] @ mean, own.copy()
+    moment[..., :n, :n] += mean @ mean.mT
+    costs = np.sum(M * moment, axis=(2, 3))
+    costs[:, -1] += gamma * np.vdot(problem.Q_final, problem.process_cov)
+    whiten = _whitening(own[..., :n, :n]) if learner.baseline == "critic" else None
+    bootstraps = whiten is not None and lam < 1
+
+    # weighted[u, :, t] is [MΣ d] of all that step u adds to Y[t], and Ω[t] = Σ_u Σᵀ [MΣ d].
+    weighted, omega = (
+        np.empty((batch, steps, n + m, steps, n + 1)),
+        np.empty((batch, steps, n + m, n + 1)),
+    )
+    decay = (gamma * lam) ** np.arange(steps - 1.0, -1, -1)
+    for u in reversed(range(steps)):
+        weighted[:, u, :, u] = np.dstack([M[:, u] @ own[:, u, :, :n], d[:, u]])
+        later = (y[:, u:, :, u].reshape(batch, -1, y.shape[-1]) for y in (pairs, weighted))
+        omega[:, u] = next(later).mT @ next(later)
+        curvature, slope = gamma * lam * M[:, u], gamma * lam * d[:, u]
+        if whiten is not None and bootstraps:
+            W = whiten[:, u]
+            seen = gamma * (1 - lam) * W @ (W.mT @ omega[:, u, :n])
+            curvature[:, :n, :n] += seen[..., :n] @ W @ W.mT
+            slope[:, :n] += seen[..., n:]
+        row = weighted[:, u, :, :u]
+        bent = curvature @ pairs[:, u, :, :u].reshape(batch, n + m, -1)
+        row[..., :n], row[..., n] = bent.reshape(batch, n + m, u, n + m)[..., :n], slope
+        if gamma * lam < 1:
+            row *= decay[steps - u :, None]
+
+    with_noise, X = omega[:, :, n:], own[:, :, n:, :n]
+    if whiten is not None:  # the critic takes out what the state already tells of the noise
+        with_noise = with_noise - X @ whiten @ (whiten.mT @ omega[:, :, :n])
+    total = 2 * np.sum(with_noise[..., :n] + with_noise[..., n:] @ mean.mT, axis=1)
+    if learner.baseline == "none":
+        to_go = costs @ np.tril((gamma * lam) ** np.abs(t - t[:, None]))
+        total += np.einsum("bt,btij->bij", to_go, X)
+
+    acts, sees = (
+        np.dstack([-loop.K[:, 0], np.broadcast_to(np.eye(m), (batch, m, m))]),
+        problem.outputs,
+    )
+    summed = moment.sum(axis=1)
+    squares = np.vecdot(acts @ summed, acts), np.vecdot(sees @ summed[:, :n, :n], sees)
+    size = np.sqrt(squares[0][:, :, None] / np.where(squares[1] > 0, squares[1], 1.0)[:, None])
+    return Update(-total @ sees.T * problem.mask, costs.sum(axis=1), size)
+
+
+def _step_weights(loop: ClosedLoop) -> Array:
+    """M of each step's cost, (batch, T+1, n+m, n+m). The last takes the final cost."""
+    problem, (W, V) = loop.problem, (loop.W, loop.V)
+    R = np.broadcast_to(problem.R, (*W.shape[:2], *problem.R.shape))
+    M, last = np.block([[W, V], [V.mT, R]]).repeat(problem.steps, axis=1), loop.transition
+    M[:, -1] += problem.discount * last.mT @ problem.Q_final @ last
+    return M
+
+
+def _whitening(covariance: Array) -> Array:
+    """W with W Wᵀ a pseudo-inverse, since the state is at first confined to a subspace."""
+    scaled, root = unit_diagonal(np.nan_to_num(covariance, posinf=0.0, neginf=0.0))
+    values, vectors = np.linalg.eigh(scaled)
+    return (
+        vectors / root[..., None] / np.sqrt(np.where(values > UNSEEN, values, np.inf))[..., None, :]
+    )
