@@ -30,17 +30,21 @@ def tried(found: Recommendation, world: RealWorld, episodes: int = EPISODES) -> 
     risk, K = found.constraints.risk or BEARABLE, found.constraints.effects.K
     for attempt in range(TRIES):
         share = LOWER**attempt
-        failed = _failures(world, K, found.best.noise.scaled(share), episodes, attempt)
-        by_chance = not attempt and bdtrc(failed - 1, episodes, risk) > CHANCE
-        if failed <= risk * episodes or by_chance or found.binds == "sigma":
-            return after_trial(found, Trial(failed, episodes, share))
+        noise, count = found.best.noise.scaled(share), episodes
+        failed = _failures(world, K, noise, count, [attempt, 0])
+        by_chance = not attempt and bdtrc(failed - 1, count, risk) > CHANCE
+        if by_chance and failed > 1.5 * risk * count:  # too many to pass, and too few to tell
+            failed, count = failed + _failures(world, K, noise, 2 * count, [0, 1]), 3 * count
+            by_chance = bdtrc(failed - 1, count, risk) > CHANCE
+        if failed <= risk * count or by_chance or found.binds == "sigma":
+            return after_trial(found, Trial(failed, count, share))
     raise ValueError(
         f"This gain does not hold the real task: {failed} of {episodes} episodes fail at "
         f"{share:.0%} of the σ that the model allows. Narrow the start, or change the gain or cost."
     )
 
 
-def _failures(world: RealWorld, K: ArrayLike, noise: Noise, episodes: int, seed: int) -> int:
+def _failures(world: RealWorld, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]) -> int:
     """Episodes that end early, or that go where the model says none can: a fall without an end."""
     problem = world.problem
     runs = replay(problem, K, noise, None, episodes, seed, None, world)
