@@ -36,7 +36,7 @@ class LearningPaths(Learning):
     figures = ("paths_in_gain_space",)
 
     batch: Annotated[int, count(2, 10**6)] = 128
-    iterations: Annotated[int, count(10, 10**5)] = 600
+    iterations: Annotated[int, count(10, 10**5)] = 1500
     runs: Annotated[int, count(1, 100)] = 4
     step_size: Annotated[Number, Field(gt=0)] | None = Field(
         default=None, description="By default it follows the size of the gain and of the cost."

@@ -11,7 +11,7 @@ from pinklqr.model.loop import ClosedLoop
 
 WITHIN = 0.05  # of the best noise-free cost
 STEP_SIZES = 2.0 ** np.arange(-12, 0.5, 0.5)  # times ‖K₀‖² over the start's noise-free cost
-TUNING_RUNS = 16
+TUNING_RUNS = 32
 
 # From step sizes, one per run, and a number that tells its random draws apart.
 Trainers = Callable[[Array, int], Trainer]
