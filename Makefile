@@ -5,13 +5,13 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 
 TORCH ?= torch==2.13.0
 
-.PHONY: paper beyond why_pink learning tasks ppo report test test-training test-install test-lowest test-mutations test-slurm lint bench lock
+.PHONY: paper beyond why_pink learning gap tasks ppo report test test-training test-install test-lowest test-mutations test-slurm lint bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
 
 tasks: .venv/tasks
-beyond why_pink learning tasks: .venv/runtime
+beyond why_pink learning gap tasks: .venv/runtime
 	$(BIN)/python -m pinklqr run config/examples/$@.yaml --out runs/$@ --cores $(CORES) $(FLAGS)
 
 report: .venv/runtime

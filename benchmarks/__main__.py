@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import library, robots, spectrum, tasks, workflow
+from benchmarks import learning, library, robots, spectrum, tasks, workflow
 
 ROWS = [
     library.gains_against_scipy,
@@ -15,6 +15,9 @@ ROWS = [
     robots.parameter_gain,
     library.episodes,
     spectrum.spectrum_against_cvxpy,
+    learning.learned_grid,
+    learning.update_against_sampling,
+    learning.constrained_step,
     tasks.task_to_answer,
     tasks.rollouts,
     tasks.risk,

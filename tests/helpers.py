@@ -68,11 +68,22 @@ def random_problem(seed, states=None, actions=None, full=False, **settings):
 
 
 class Turning(pl.ColoredNoise):
-    """Noise with a mixing matrix per step."""
+    """Noise with a mixing matrix per step that fits any problem."""
 
     def mixing(self, problem):
         t, m = np.arange(problem.steps)[:, None, None], problem.actions
         return np.cos(0.3 * t + np.arange(m * m).reshape(m, m))
+
+    def draw(self, problem, rng, episodes):
+        return np.einsum("tij,etj->eti", self.mixing(problem), super().draw(problem, rng, episodes))
+
+
+def guided(noise, steps, actions=1, outputs=2, **settings):
+    """Under a primitive whose covariance turns as it goes."""
+    t, rng = np.linspace(0, 1, steps)[:, None, None], np.random.default_rng(0)
+    root = np.cos(4 * t + rng.uniform(0, 6, (outputs, outputs + 1)))
+    primitive = pl.MovementPrimitive(root[..., 0], root @ root.mT, rate=20, **settings)
+    return pl.GuidedNoise(primitive, 4 * rng.standard_normal((actions, outputs)), noise)
 
 
 def standard_errors(exact, samples):

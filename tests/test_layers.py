@@ -10,7 +10,9 @@ PACKAGE = ROOT / "src/pinklqr"
 # A layer may import those before it. Figures compute no results, and so import none.
 MATHEMATICS = ["_numerics", "model", "noise", "sampling", "exact", "optimise", "learning"]
 LAYERS = [
-    *MATHEMATICS,
+    "_numerics",
+    "files",
+    *MATHEMATICS[1:],
     "tasks",
     "settings",
     "sizes",

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.mutation
 SWEEP = {"sweep": {"beta": [0, 2], "sigma": [0, 1]}}
 HELD = {"kind": "parameter", "sigma": 0.3, "resample_every": 4}
 FULL_MODEL = {"N": [0.2, 0.1], "Q_final": 3, "process_cov": 0.05}
+GUIDE = {"demonstrations": [[0, 1, 2], [1, 1, 1]], "steps": 31, "tracking_gain": 9}
 STUDIES = {
     "spectra": {"spectra": True},
     "trajectories": {"trajectories": True},
@@ -29,6 +30,7 @@ STUDIES = {
     "spectrum": {"robust_noise": True},
     "learning": {"learned_grid": {"sweep": {"beta": [1]}, "gae_lambda": 0.5}},
     "training": {"learning_paths": {"iterations": 100, "batch": 512}},
+    "guided": {"cost_split": {"noise": {"guide": GUIDE}}},
     "limits": {"cost_split": {"state_limits": [-1.5, 1.5], "action_limits": [-3, 3]}},
     "task": {
         "systems": {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4}},
@@ -83,8 +85,8 @@ MUTATIONS = {
     "action_scale left out": (
         "cost_grid",
         "noise/base.py",
-        "return problem.action_scale * as",
-        "return as",
+        "else problem.action_scale * sigma",
+        "else sigma",
     ),
     "too few quadrature nodes": (
         "parameter grid",
@@ -195,6 +197,12 @@ MUTATIONS = {
         "learning/training.py",
         "gamma * lam * returns",
         "gamma * lam / 2 * returns",
+    ),
+    "a guide without its share": (
+        "guided",
+        "noise/primitive.py",
+        "self.share * self.root @",
+        "self.root @",
     ),
     "a budget spent in part": (
         "recommendation",

@@ -108,7 +108,15 @@ class Spy(xr.Dataset):
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
     check = {"sweep": {"beta": [0, 1], "sigma": [0.02, 0.3]}, "episodes": 40}
-    study = only(systems={"pole": POLE}, reality_check=check)
+    guide = {
+        "demonstrations": [[0, 1, 2], [1, 1, 1, 1]],
+        "steps": 41,
+        "tracking_gain": 30,
+        "normals": 1,
+        "bounds": 1.6,
+    }
+    guidance = {"guide": guide, "episodes": 1000, "schemes": {"pink": {}}}
+    study = only(systems={"pole": POLE}, reality_check=check, guidance=guidance)
     return run_jobs(tmp_path_factory.mktemp("task"), study)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from helpers import LQR, cart, random_problem, standard_errors
+from helpers import LQR, cart, guided, random_problem, standard_errors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pinklqr as pl
@@ -13,6 +13,7 @@ SCHEMES = [
     pl.ColoredNoise(2, 0.5),
     pl.ColoredNoise(1, length=20, run_on=True),
     pl.OUNoise(1),
+    guided(pl.ColoredNoise([2, 0.5], [1, 2], length=20, run_on=True, schedule=[1, 0.5]), 31),
     pl.SinusoidNoise([0.2, 0, 0.5, 0, 0, 0.3], length=10, run_on=True),
     pl.OUNoise(0.3, stationary=True),
     pl.GaussianNoise(spectrum=[0, 2, 0, 0]),

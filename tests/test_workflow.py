@@ -133,5 +133,7 @@ def test_an_experiment_is_only_its_declaration(tmp_path):
             assert not re.search(f'"({names})"', path.read_text("utf-8")), path
     systems = {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4, "horizon": 30}}
     study = only(systems=systems, **dict.fromkeys(FIGURES.values(), True))
+    guide = {"demonstrations": [[0, 1], [1, 1]], "steps": 31, "tracking_gain": 1}
+    study["guidance"] = {"guide": guide, "state_limits": [-1, 1]}
     every = steps_of(write_study(tmp_path, study))
     assert {work.rule for work in every.work} >= FIGURES.keys()

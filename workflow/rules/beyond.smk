@@ -307,3 +307,47 @@ rule efficiency_over_beta:
         settings=study.settings("efficiency_over_beta"),
     shell:
         study.command
+
+
+rule guidance:
+    """Constant σ against guided noise, with and without constraints, at equal risk."""
+    input:
+        problem="results/{system}/problem.nc",
+        code=study.code("experiments.guidance"),
+    output:
+        "results/{system}/guidance.nc",
+    log:
+        ".pinklqr/logs/{system}/guidance.log",
+    localrule: study.is_small("guidance")
+    resources:
+        **study.resources("guidance"),
+    params:
+        function="pinklqr.experiments.guidance.Guidance.run",
+        settings=study.settings("guidance"),
+    shell:
+        study.command
+
+
+rule guided_paths:
+    """Their paths between the walls, with coverage and cost."""
+    input:
+        results=study.results("guidance"),
+        code=study.code("figures.guided_paths"),
+    output:
+        report(
+            "figures/guided_paths.png",
+            caption="../report/guided_paths.rst",
+            category="Figures",
+            labels={"figure": "guided_paths"},
+        ),
+        "figures/guided_paths.pdf",
+    log:
+        ".pinklqr/logs/guided_paths.log",
+    localrule: study.is_small("guided_paths")
+    resources:
+        **study.resources("guided_paths"),
+    params:
+        function="pinklqr.figures.guided_paths.draw",
+        settings=study.settings("guided_paths"),
+    shell:
+        study.command

@@ -37,7 +37,7 @@ def announced(cost: Cost, what: str) -> Cost:
     """A number for the user: refused if in doubt, and with a warning if it is an estimate."""
     if not cost.vouched(what).exact:
         warnings.warn(
-            f"The exact {what} is out of reach for this parameter noise. It is estimated, as "
+            f"The exact {what} is out of reach for this noise. It is estimated, as "
             f"{cost.total:.6g} ± {cost.standard_error:.2g}.",
             EstimateWarning,
             stacklevel=4,

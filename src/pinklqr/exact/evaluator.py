@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,7 @@ from pinklqr.model.stability import HasLoop
 from pinklqr.noise import Noise
 from pinklqr.noise.cells import Cells
 from pinklqr.sampling.estimate import Sample
+from pinklqr.sampling.risk import sampled_risk
 
 Model = TypeVar("Model", bound=Noise)
 
@@ -145,48 +146,56 @@ class Evaluator(ABC, Generic[Model]):
         if not self.noise.scale.any():
             raise ValueError("sigma must be above zero, since it is scaled.")
 
-    @abstractmethod
-    def require_spread(self) -> None: ...
+    def require_spread(self) -> None:
+        self._lacks("The spread")
 
     @abstractmethod
     def cost(self, loop: ClosedLoop, radius: float) -> Cost: ...
 
-    @abstractmethod
-    def excess(self, loop: ClosedLoop, cells: Cells) -> "CellCosts": ...
+    def excess(self, loop: ClosedLoop, cells: Cells) -> "CellCosts":
+        """By default each cell by itself."""
+        models: list[Any] = cells.noises()
+        costs = [replace(self, noise=noise).cost(loop, 0.0) for noise in models]
+        return CellCosts(*(np.array([getattr(c, k) for c in costs]) for k in CellCosts._fields))
 
     @abstractmethod
     def power(self, K: ArrayLike) -> Cost:
         """The mean of ε_j[t]² over steps and actions, as the excess of a cost."""
 
-    @abstractmethod
-    def mean_path(self, loop: ClosedLoop) -> Array: ...
+    def risks(self, K: ArrayLike, factors: Array) -> Iterator[Risk]:
+        """Of meeting the problem's limits, at each factor on σ. By default it is sampled."""
+        return (sampled_risk(self.problem, K, self.noise.scaled(factor)) for factor in factors)
 
-    @abstractmethod
+    def mean_path(self, loop: ClosedLoop) -> Array:
+        self._lacks("The expected trajectory")
+
     def covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
         """Per step: of the `whole` state, or of its departure from the path without noise."""
+        self._lacks("A covariance")
 
     def mean_covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
         """Their average over time."""
         return Moments(*(part.mean(axis=0) for part in self.covariances(loop, whole)))
 
-    @abstractmethod
     def variance(self, loop: ClosedLoop) -> float:
         """Var J."""
+        self._lacks("The spread")
 
-    @abstractmethod
-    def risks(self, K: ArrayLike, factors: Array) -> Iterator[Risk]:
-        """Of meeting the problem's limits, at each factor on σ."""
-
-    @abstractmethod
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:
         """The cost per step in the steady state of a stable loop."""
+        self._lacks("The long run")
 
-    @abstractmethod
     def long_run_lags(self, count: int) -> Array:
         """What the best long-run gain depends on: r(k), (≤ count, m)."""
+        self._lacks("The long run")
 
-    @abstractmethod
-    def objectives(self, cells: Cells) -> Iterator[Objectives]: ...
+    def objectives(self, cells: Cells) -> Iterator[Objectives]:
+        self._lacks("An optimal gain")
+
+    def _lacks(self, what: str) -> NoReturn:
+        """A family that is only ever sampled leaves out what needs exact moments."""
+        self.require_exact(what)
+        raise NotImplementedError(what)
 
     @abstractmethod
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:

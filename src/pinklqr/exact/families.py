@@ -3,6 +3,7 @@
 from typing import Any
 
 from pinklqr.exact.additive import Additive
+from pinklqr.exact.constrained import Constrained
 from pinklqr.exact.evaluator import Evaluator
 from pinklqr.exact.multiplicative import Multiplicative
 from pinklqr.model.problem import Problem
@@ -13,8 +14,6 @@ def evaluator(problem: Problem, noise: Noise) -> Evaluator[Any]:
     if not isinstance(noise, AdditiveNoise | ParameterNoise):
         raise ValueError(f"noise must be a model such as ColoredNoise(), not {noise!r}.")
     noise.check(problem)
-    return (
-        Additive(problem, noise)
-        if isinstance(noise, AdditiveNoise)
-        else Multiplicative(problem, noise)
-    )
+    if isinstance(noise, ParameterNoise):
+        return Multiplicative(problem, noise)
+    return Constrained(problem, noise) if noise.is_constrained else Additive(problem, noise)

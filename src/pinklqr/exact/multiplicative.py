@@ -9,18 +9,16 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, spectral_radius
-from pinklqr.exact.evaluator import CellCosts, Cost, Evaluator, Objective, Objectives, Work
+from pinklqr.exact.evaluator import Cost, Evaluator, Objective, Objectives, Work
 from pinklqr.exact.quadrature import node_count
 from pinklqr.exact.random_gain import RandomGain
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments, require_finite
 from pinklqr.model.plants import power_problem
-from pinklqr.model.risk import Risk
 from pinklqr.model.stability import is_stable, loop_radius
 from pinklqr.noise import ParameterNoise
 from pinklqr.noise.cells import Cells
 from pinklqr.sampling.estimate import Sample, bears_out, estimate
-from pinklqr.sampling.risk import sampled_risk
 
 QUADRATURE_WORK = 6 * 10**8  # nodes × (T+1) × n²: seconds, not minutes
 LONGEST_HOLD = 500  # beyond it, nodes that matter have weights too small for floating point
@@ -70,10 +68,6 @@ class Multiplicative(Evaluator[ParameterNoise]):
         missing = np.nan if doubt else 0.0
         terms = {"noise_free": quiet, "excess": excess + missing}
         return Cost(terms, radius, False, error + missing, doubt)
-
-    def excess(self, loop: ClosedLoop, cells: Cells) -> CellCosts:
-        costs = [Multiplicative(self.problem, noise).cost(loop, 0.0) for noise in _models(cells)]
-        return CellCosts(*(np.array([getattr(c, k) for c in costs]) for k in CellCosts._fields))
 
     def power(self, K: ArrayLike) -> Cost:
         problem = power_problem(self.problem, K)
@@ -125,9 +119,6 @@ class Multiplicative(Evaluator[ParameterNoise]):
 
     def variance(self, loop: ClosedLoop) -> float:
         return self._under(loop).cost_variance()
-
-    def risks(self, K: ArrayLike, factors: Array) -> Iterator[Risk]:
-        return (sampled_risk(self.problem, K, self.noise.scaled(factor)) for factor in factors)
 
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:
         """The noise vanishes with the state, so only process noise keeps the cost above zero."""

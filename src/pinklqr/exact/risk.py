@@ -102,7 +102,8 @@ def _bracket(surplus: Callable[[float], float], guess: float, risk: float) -> tu
 def _additive(problem: Problem, noise: Noise) -> AdditiveNoise:
     if not evaluator(problem, noise).is_linear:
         raise ValueError(
-            "Parameter noise does not leave the state Gaussian, so its risk has no exact value. "
+            "Parameter noise and constraints do not leave the state Gaussian, so the risk has no "
+            "exact value. "
             "Count early ends with simulate(..., enforce_limits=True)."
         )
     return cast(AdditiveNoise, noise)

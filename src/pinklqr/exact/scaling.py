@@ -74,6 +74,8 @@ def scaled_to(
     while surplus(low) > 0:
         low, high = low - 1, low
     while surplus(high) <= 0:
+        if high > np.log(guess) + 5:
+            raise ValueError("No σ gets that far: the noise's constraints hold it back. Ask less.")
         low, high = high, high + 0.5
     # The answer must lie between two values that hold.
     while (top := measured(high)) is not None and top.doubt:

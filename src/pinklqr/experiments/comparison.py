@@ -132,7 +132,10 @@ class Comparison(Scaled):
             actions = added - s @ plant.loop(K)[0].T
             yield follows(f"{name}: paths against the noise added", plant, s, actions)
             if scheme.is_gaussian:
-                covariance = scheme.matrix(min(plant.steps, 200))[0] * scheme.std(plant)[0] ** 2
+                t = np.arange(min(plant.steps, 200))
+                covariance = scheme.between(
+                    plant, np.maximum.outer(t, t), np.minimum.outer(t, t), 0
+                )
                 check = f"{name}: noise added against its covariance"
                 yield amplitude(check, added[:, :200, 0], covariance)
             if not found["exact"][i]:

@@ -30,6 +30,8 @@ def noise_text(dataset: xr.Dataset, with_variance: bool = True) -> str:
     words = [f"{'OU' if kind == 'ou' else kind.capitalize()} noise"]
     if with_variance and kind == "colored" and not settings.get("unit_variance"):
         words[0] += " at the generator's own variance"
+    if guide := settings.pop("guide", None):
+        words.append("guided under constraints" if "normals" in guide else "guided")
     for name, value in settings.items():
         if value is True:
             words.append(name.replace("_", " "))

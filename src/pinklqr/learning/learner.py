@@ -30,8 +30,8 @@ class Learner:
 
 def scorable(problem: Problem, noise: Noise) -> AdditiveNoise:
     """The noise, if its actions have a log-probability."""
-    if not evaluator(problem, noise).is_linear:
-        raise ValueError("A policy gradient here needs additive noise, and not parameter noise.")
+    if not evaluator(problem, noise).is_linear or getattr(noise, "guide", None):
+        raise ValueError("A policy gradient here needs additive noise, without a guide.")
     if not noise.scale.all():
         raise ValueError("sigma must be above zero on every action, since the score divides by it.")
     return cast(AdditiveNoise, noise)

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.noise.base import AdditiveNoise, Noise
+from pinklqr.noise.base import AdditiveNoise, GuidedNoise, Noise
 from pinklqr.noise.colored import ColoredNoise
 from pinklqr.noise.gaussian import GaussianNoise
+from pinklqr.noise.guide import Guide
 from pinklqr.noise.ornstein_uhlenbeck import OUNoise
 from pinklqr.noise.parameter import ParameterNoise
+from pinklqr.noise.primitive import MovementPrimitive
 from pinklqr.noise.sinusoids import SinusoidNoise
 from pinklqr.noise.white import WhiteNoise
 
@@ -18,6 +20,8 @@ __all__ = [
     "AdditiveNoise",
     "ColoredNoise",
     "GaussianNoise",
+    "GuidedNoise",
+    "MovementPrimitive",
     "Noise",
     "OUNoise",
     "ParameterNoise",
@@ -43,6 +47,8 @@ def noise_from_settings(settings: Mapping[str, Any]) -> Noise:
     for name in arguments:
         if name not in known:
             raise ValueError(f"{kind} noise has no {name}. It takes {', '.join(known)}.")
+    if "guide" in arguments:
+        arguments["guide"] = Guide.from_settings(dict(arguments["guide"]))
     return KINDS[kind](**arguments)
 
 
@@ -50,4 +56,8 @@ def noise_settings(noise: Noise) -> dict[str, Any]:
     """The inverse of `noise_from_settings`, in plain numbers and lists."""
     kind = next((k for k, model in KINDS.items() if type(noise) is model), type(noise).__name__)
     values = {field.name: getattr(noise, field.name) for field in fields(noise)}
-    return {"kind": kind} | {k: np.asarray(v).tolist() for k, v in values.items() if v is not None}
+    return {"kind": kind} | {
+        name: value.settings() if isinstance(value, Guide) else np.asarray(value).tolist()
+        for name, value in values.items()
+        if value is not None
+    }

@@ -3,14 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array, as_number, as_vector
 from pinklqr.model.problem import Problem
 from pinklqr.noise.covariance import Covariance, Mixture
+from pinklqr.noise.guide import Guide
+from pinklqr.noise.primitive import MovementPrimitive
 
 PerAction = float | Sequence[float] | Array
 
@@ -69,9 +72,11 @@ class AdditiveNoise(Noise):
 
     A model supplies z: `unit_covariance`, `unit_draw` and `unit_steady_state`. The mixing is by
     default the `schedule`, whose factors are spread evenly from t = 0 to T and joined by lines.
+    With a `guide`, z has a channel for each of its outputs, and the guide mixes them into actions.
     """
 
     schedule: Sequence[float] | Array | None = field(default=None, kw_only=True)
+    guide: Guide | None = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         self._store(sigma=per_action("sigma", vars(self)["sigma"], low=0))
@@ -98,15 +103,32 @@ class AdditiveNoise(Noise):
         return Mixture(self.unit_covariance(steps), np.ones(steps), np.arange(0), np.ones(1))
 
     def mixing(self, problem: Problem) -> Array | None:
-        """What z is multiplied by at each step: factors (T+1,), or matrices (T+1, m, m)."""
+        """What z is multiplied by at each step: factors (T+1,), or matrices (T+1, m, channels)."""
+        if self.guide is None:
+            return None if self.schedule is None else self._factors(problem)
+        mixing = self.guide.onto_actions(problem) @ self.guide.primitive.gain
+        return mixing * self._factors(problem)[:, None, None]
+
+    def _factors(self, problem: Problem) -> Array:
         if self.schedule is None:
-            return None
+            return np.ones(problem.steps)
         knots = range(len(self.schedule))
         return np.interp(np.linspace(0, knots[-1], problem.steps), knots, self.schedule)
 
     def amplitude(self, problem: Problem) -> Array:
-        """action_scale · σ, (m,)."""
-        return problem.action_scale * as_vector("sigma", self.scale, problem.actions, "action")
+        """action_scale · σ, (channels,). A guide applies action_scale itself."""
+        sigma = as_vector("sigma", self.scale, *self.channels(problem))
+        return sigma if self.guide else problem.action_scale * sigma
+
+    def channels(self, problem: Problem) -> tuple[int, str]:
+        """How many there are, and what each belongs to."""
+        return (
+            (self.guide.primitive.outputs, "output") if self.guide else (problem.actions, "action")
+        )
+
+    @property
+    def is_constrained(self) -> bool:
+        return bool(self.guide and self.guide.primitive.constraints)
 
     def covariance_over(self, problem: Problem) -> Covariance:
         """The covariance of ε over an episode, as a batch of one."""
@@ -123,34 +145,57 @@ class AdditiveNoise(Noise):
     def steady_state(self, problem: Problem, lags: int) -> Array:
         """The long-run average of E[ε_j[t] ε_j[t−k]], (≤ lags, m)."""
         if self.mixing(problem) is not None:
-            raise ValueError("Noise that follows a schedule has no steady state. Drop schedule.")
+            raise ValueError(
+                "Noise that follows a schedule or a guide has no steady state. Drop it."
+            )
         return self.unit_steady_state(lags) * self.amplitude(problem) ** 2
 
     def check(self, problem: Problem) -> None:
         for name, value in vars(self).items():
             if isinstance(value, tuple) and name != "schedule":
-                as_vector(name, value, problem.actions, "action")
+                as_vector(name, value, *self.channels(problem))
+        if self.guide:
+            self.guide.onto_actions(problem)
 
     def draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
         """ε, (episodes, T+1, m)."""
-        samples, mixing = (
-            self.unit_draw(rng, episodes, problem.steps, problem.actions),
-            self.mixing(problem),
-        )
+        samples = self.channel_draw(problem, rng, episodes)
+        if self.guide:
+            return self.guide.primitive.departures(samples) @ self.guide.onto_actions(problem).T
+        return samples
+
+    def channel_draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
+        """The noise before any guide, (episodes, T+1, channels)."""
+        samples = self.unit_draw(rng, episodes, problem.steps, self.channels(problem)[0])
         samples *= self.amplitude(problem)
-        if mixing is None:
-            return samples
-        return (
-            np.einsum("tij,etj->eti", mixing, samples)
-            if mixing.ndim == 3
-            else samples * mixing[:, None]
-        )
+        if self.schedule is not None:
+            samples *= self._factors(problem)[:, None]
+        return samples
 
     def draw_size(self, problem: Problem) -> int:
-        return problem.steps * problem.actions
+        return problem.steps * self.channels(problem)[0]
 
     def perturbation(self, draws: Array, t: int, outputs: Array) -> Array:
         return draws[:, t].T
+
+
+Driver = TypeVar("Driver", bound=AdditiveNoise)
+
+
+def GuidedNoise(primitive: MovementPrimitive, tracking_gain: ArrayLike, noise: Driver) -> Driver:
+    """`noise` as the primitive's exploratory action ξ, with a channel for each of its d outputs:
+
+        ε[t] = B (β/γ) P[t, t] ξ[t]        B = `tracking_gain`, (m, d)
+
+    It keeps the fields of `noise`. If the primitive has constraints, results are estimates.
+    """
+    if (
+        not isinstance(noise, AdditiveNoise)
+        or noise.guide
+        or not isinstance(primitive, MovementPrimitive)
+    ):
+        raise ValueError("GuidedNoise takes a MovementPrimitive, a gain, and an additive noise.")
+    return noise.with_fields(guide=Guide(primitive, as_array("tracking_gain", tracking_gain)))
 
 
 def per_action(name: str, value: PerAction, low: float = -np.inf) -> float | tuple[float, ...]:

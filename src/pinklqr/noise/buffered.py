@@ -85,7 +85,7 @@ class BufferedNoise(AdditiveNoise):
 
     def draw_size(self, problem: Problem) -> int:
         length = self.length or problem.steps
-        return problem.actions * length * self._draws_per_episode(problem.steps)
+        return self.channels(problem)[0] * length * self._draws_per_episode(problem.steps)
 
     def _grain(self, steps: int) -> int:
         """Episodes start at the multiples of this in the buffer, each equally often."""

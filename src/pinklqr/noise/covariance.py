@@ -122,10 +122,10 @@ class Covariance:
 
     def summed_lags(self, weights: Array, count: int) -> Array:
         """Σ_t weights[t] E[ε[t−k] ε[t]ᵀ] for k = 1 … count, (batch, ≤ count, m, m)."""
-        weights, identity = weights[None, :, None, None], np.eye(self.lags.shape[-1])
+        weights = weights[None, :, None, None]
         if self.mixing is None:
-            return self.past_transposed(weights, count) * identity
-        return self.past_transposed(weights * identity, count).mT
+            return self.past_transposed(weights, count) * np.eye(self.lags.shape[-1])
+        return self.past_transposed(weights * np.eye(self.mixing.shape[1]), count).mT
 
     def _pieces(
         self, count: int

@@ -46,8 +46,8 @@ class SinusoidNoise(BufferedNoise):
     def check(self, problem: Problem) -> None:
         super().check(problem)
         (rows, columns), length = np.shape(self.power), self.length or problem.steps
-        if columns not in (1, problem.actions):
-            raise ValueError(f"power needs one column, or {problem.actions}; found {columns}.")
+        if columns not in (1, count := self.channels(problem)[0]):
+            raise ValueError(f"power needs one column, or {count}; found {columns}.")
         if rows != length // 2 + 1:
             raise ValueError(
                 f"power has {rows} rows, and a draw of {length} samples has {length // 2 + 1} "

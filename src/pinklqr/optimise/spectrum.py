@@ -64,8 +64,8 @@ def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states
     Noise that is not stationary, or that has frequencies between k / (T+1), can pass 1.
     """
     evaluator(problem, noise).require_effect()
-    if not isinstance(noise, AdditiveNoise):
-        raise ValueError("Efficiency is for additive noise, whose coverage grows evenly with cost.")
+    if not isinstance(noise, AdditiveNoise) or noise.is_constrained:
+        raise ValueError("Efficiency is for additive noise without constraints.")
     return Scorer(Effects(problem, K, of))(noise)
 
 

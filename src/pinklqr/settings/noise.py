@@ -9,11 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Tag, create_model
 
 from pinklqr.noise import KINDS, Noise, noise_from_settings
+from pinklqr.noise.guide import Guide
+from pinklqr.settings.guide import GuideKeys
 from pinklqr.settings.values import Matrix, Model, Number, count
 
 INHERITED = "inherited"
 # All else is a Matrix.
-TYPES: dict[Any, Any] = {bool: bool, float: Number, int | None: Annotated[int, count(1)]}
+TYPES: dict[Any, Any] = {
+    bool: bool,
+    float: Number,
+    int | None: Annotated[int, count(1)],
+    Guide | None: GuideKeys,
+}
 
 
 class NoiseKeys(Model):

@@ -20,10 +20,10 @@ from pydantic import (
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_array, as_count
-from pinklqr.model.bounds import as_pair
+from pinklqr.files.matrices import read_matrix
+from pinklqr.model.bounds import as_pair, as_side
 from pinklqr.optimise.budget import parse_budget
 from pinklqr.optimise.colors import check_beta_range
-from pinklqr.settings.matrix_files import read_matrix
 
 NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")
 
@@ -91,7 +91,7 @@ def _matrix(value: Any, info: ValidationInfo) -> Any:
     else:
         value = _numbers(value, booleans=key == "mask")
     array = as_array(key, value, booleans=key == "mask")
-    if array.ndim > 2:
+    if array.ndim > 2 + (key == "cov"):
         raise ValueError(f"must be a number, a list or a list of rows; found shape {array.shape}.")
     return array.tolist()
 
@@ -122,23 +122,34 @@ Matrix = Annotated[
     ),
     PlainSerializer(_written),
 ]
+Matrices = Annotated[
+    Any,
+    PlainValidator(_matrix, json_schema_input_type=list[Any] | MatrixFile),
+    PlainSerializer(_written),
+]
+
+
+def _with_gaps(given: Any, key: str) -> Any:
+    """Numbers, or a file of them, in which null or an infinity stands for no limit."""
+    if isinstance(given, list):
+        return [_with_gaps(entry, key) for entry in given]
+    if not isinstance(given, dict):
+        return None if given in (None, "null") else _numbers(_infinity(given))
+    source = MatrixFile.model_validate(given)
+    return read_matrix(Path(source.file), key, source.name)
+
+
+def _bounds(value: Any) -> Any:
+    return as_side("bounds", _with_gaps(value, "bounds"), np.inf).tolist()
 
 
 def _limits(value: Any, info: ValidationInfo) -> Any:
-    def side(given: Any) -> Any:
-        if isinstance(given, list):
-            return [side(entry) for entry in given]
-        if not isinstance(given, dict):
-            return None if given in (None, "null") else _numbers(_infinity(given))
-        source = MatrixFile.model_validate(given)
-        return read_matrix(Path(source.file), key, source.name)
-
     key = info.field_name or "It"
     if isinstance(value, dict):
         if value.keys() - {"low", "high"}:
             raise ValueError("must be [low, high], or {low: ..., high: ...}.")
         value = [value.get("low"), value.get("high")]
-    return dict(zip(("low", "high"), as_pair(key, side(value)).tolist(), strict=True))
+    return dict(zip(("low", "high"), as_pair(key, _with_gaps(value, key)).tolist(), strict=True))
 
 
 def _infinity(value: Any) -> Any:
@@ -147,6 +158,9 @@ def _infinity(value: Any) -> Any:
 
 
 Side = float | list[float | None] | list[list[float | None]] | MatrixFile | None
+Bounds = Annotated[
+    Any, PlainValidator(_bounds, json_schema_input_type=Side), PlainSerializer(_written)
+]
 Limits = Annotated[
     Any,
     PlainValidator(_limits, json_schema_input_type=tuple[Side, Side] | dict[str, Side]),

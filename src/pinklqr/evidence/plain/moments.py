@@ -94,35 +94,42 @@ def _additive(
 ) -> Values:
     """S[t+1] = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ, with X[t] = Σ_k Cᵏ⁻¹H E[ε[t−k] ε[t]ᵀ]."""
     (K, C, W), H, R, (n, m) = plant.loop(gains), plant.H, plant.R, plant.H.shape
-    h = _responses(C, H, min(scheme.reach, plant.steps)) * variance[:, None, None]
+    mixing, h = scheme.mixing(plant), _responses(C, H, min(scheme.reach, plant.steps))
+    h = h * variance[:, None, None] if mixing is None else h
     lags, by_action = (
         np.arange(1, h.shape[1] + 1),
         h.transpose(3, 1, 0, 2).reshape(m, -1, C[..., 0].size),
     )
-    S, terms, sums = 0 * C, [], [0 * C, 0 * h[:, 0], 0 * variance]
+    S, terms, sums = 0 * C, [], [0 * C, 0 * h[:, 0], 0 * R]
     size = max(1, CHUNK_NUMBERS // max(len(lags) * m, C.size))
     for t in np.split(np.arange(plant.steps), range(size, plant.steps, size)):
         earlier = t[:, None] - lags
         table = scheme.covariance(t[:, None], np.maximum(earlier, 0)) * (earlier >= 0)[..., None]
-        X = like(C, np.moveaxis(table, -1, 0)) @ by_action
-        X = X.reshape(m, len(t), -1, n).transpose(1, 2, 3, 0)  # (t, lanes, n, m)
         D = like(C, scheme.covariance(t, t))[:, None] * variance
+        if mixing is None:
+            X = like(C, np.moveaxis(table, -1, 0)) @ by_action
+            X = X.reshape(m, len(t), -1, n).transpose(1, 2, 3, 0)  # (t, lanes, n, m)
+            D = D[..., None] * like(C, np.eye(m))
+        else:
+            then, now = like(C, mixing[earlier] * table[:, :, None]), like(C, mixing[t, None])
+            X = np.tensordot(then, h, ([1, 2], [1, 3])).transpose(0, 2, 3, 1)
+            X, D = X * variance[:, None] @ now.mT, now * D[:, :, None] @ now.mT
         moments = C @ X @ H.T
-        moments = moments + moments.mT + H * D[:, :, None] @ H.T
+        moments = moments + moments.mT + H @ D @ H.T
         for i in range(len(t)):
             moments[i], S = S, C @ S @ C.mT + moments[i]
         cross = 2 * ((plant.N - K.mT @ R) * X).sum(axis=(2, 3))
-        terms.append(np.array([D @ np.diag(R), (W * moments).sum(axis=(2, 3)), cross]))
+        terms.append(np.array([(R * D).sum(axis=(2, 3)), (W * moments).sum(axis=(2, 3)), cross]))
         sums = [total + part.sum(axis=0) for total, part in zip(sums, (moments, X, D), strict=True)]
 
     terms[-1][1, -1] += _final(plant, S)
     direct, propagated, cross = np.concatenate(terms, axis=1).mT * weights
     S, X, D = (total / plant.steps for total in sums)
     with_action = X - S @ K.mT
-    action = D[:, None] * like(C, np.eye(m)) - K @ with_action - X.mT @ K.mT
+    action = D - K @ with_action - X.mT @ K.mT
     joint = np.block([[S, with_action], [with_action.mT, action]])
     found = {"direct": direct, "propagated": propagated, "cross": cross}
-    return found | {"noise": joint, "power": D.sum(axis=1) / m}
+    return found | {"noise": joint, "power": np.trace(D, axis1=1, axis2=2) / m}
 
 
 def _multiplicative(

@@ -10,7 +10,8 @@ MOST_WORK = 3e10  # multiplications
 
 def is_within_reach(plant: Plant, scheme: Scheme) -> bool:
     n, m = plant.H.shape
-    return scheme.is_gaussian and plant.steps**2 * m * (n + m) * (30 * n + 1000) < MOST_WORK
+    plain = scheme.is_gaussian and "guide" not in scheme.settings
+    return plain and plant.steps**2 * m * (n + m) * (30 * n + 1000) < MOST_WORK
 
 
 def risk(plant: Plant, K: Array, scheme: Scheme) -> tuple[float, float]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pinklqr.evidence.plain.plant import Array, Plant
+from pinklqr.evidence.plain.primitive import mixing
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,23 @@ class Scheme:
     @property
     def is_additive(self) -> bool:
         return bool(self["kind"] != "parameter")
+
+    @property
+    def is_constrained(self) -> bool:
+        return "normals" in self.settings.get("guide", ())
+
+    def mixing(self, plant: Plant) -> Array | None:
+        """From the channels to the actions, (steps, m, channels), if there is a guide."""
+        if self.is_constrained:
+            raise NotImplementedError("the audit has no formula for noise under constraints")
+        return mixing(self["guide"], plant.action_scale) if "guide" in self.settings else None
+
+    def between(self, plant: Plant, t: Array, u: Array, action: int) -> Array:
+        """E[ε[t] ε[u]] on one action, for u ≤ t."""
+        channels, mixed = self.covariance(t, u) * self.std(plant) ** 2, self.mixing(plant)
+        if mixed is None:
+            return channels[..., action]
+        return np.sum(mixed[t, action] * channels * mixed[u, action], axis=-1)
 
     @property
     def is_buffered(self) -> bool:
@@ -56,8 +74,10 @@ class Scheme:
         return self.length if self.is_buffered else 1 if self["kind"] == "white" else np.inf
 
     def std(self, plant: Plant) -> Array:
-        """The factor on each action's noise (m,), or on each entry of Δ (m, p)."""
+        """The factor on each channel's noise, or on each entry of Δ (m, p)."""
         sigma, scale = np.array(self["sigma"]), plant.action_scale
+        if "guide" in self.settings:
+            return sigma * np.ones(len(self["guide"]["mean"][0]))
         if self.is_additive:
             return sigma * scale
         return (sigma.T * scale).T.reshape(len(scale), -1) * plant.mask
@@ -99,7 +119,8 @@ class Scheme:
 
     def draw(self, plant: Plant, rng: Generator, episodes: int) -> Array:
         """ε (episodes, steps, m), or for parameter noise Δ (episodes, draws, m, p)."""
-        m, std = len(plant.R), self.std(plant)
+        std, mixed = self.std(plant), self.mixing(plant)
+        m = len(std)
         if not self.is_additive:
             return std * rng.standard_normal((episodes, -(-self.steps // self.hold), *std.shape))
         if self.is_buffered:
@@ -107,12 +128,13 @@ class Scheme:
         else:
             z = rng.standard_normal((episodes, self.steps, m))
         if self["kind"] == "gaussian":
-            return self._root @ z * std
+            z = self._root @ z * std
         if self["kind"] == "ou":
             x = rng.standard_normal((episodes, m)) * np.sqrt(self._lags(1)) * self["stationary"]
             for t in range(self.steps):
                 x = z[:, t] = x - self["theta"] * x * self["dt"] + np.sqrt(self["dt"]) * z[:, t]
-        return z * std * self._schedule[:, None]
+        z = z if self["kind"] == "gaussian" else z * std * self._schedule[:, None]
+        return z if mixed is None else np.einsum("tic,etc->eti", mixed, z)
 
     def numbers_per_draw(self, plant: Plant) -> int:
         if not self.is_additive:

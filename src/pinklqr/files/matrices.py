@@ -139,3 +139,8 @@ def _cell(text: str) -> float | str:
         return float({"true": "1", "false": "0"}.get(text.lower(), text).replace(",", "."))
     except ValueError:
         return text
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """Every array of a .npz or .mat file."""
+    return {name: array for name, array in _load(path).items() if not name.startswith("__")}

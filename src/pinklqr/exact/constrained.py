@@ -1,0 +1,62 @@
+"""The evaluator for guided noise under constraints, which is not Gaussian, and so is sampled."""
+
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array
+from pinklqr.exact.evaluator import Cost, Evaluator, Work
+from pinklqr.model.loop import ClosedLoop
+from pinklqr.model.stability import loop_radius
+from pinklqr.noise import AdditiveNoise
+from pinklqr.sampling.estimate import Sample
+from pinklqr.sampling.simulation import sample_noise, simulate
+
+EPISODES = 2000
+
+
+class Constrained(Evaluator[AdditiveNoise]):
+    """The draws are fixed, so that an estimate is smooth in σ."""
+
+    is_linear = False
+
+    @property
+    def is_exact(self) -> bool:
+        return False
+
+    def require_exact(self, what: str) -> NoReturn:
+        raise ValueError(
+            f"{what} needs exact moments, and guided noise with constraints has none. Drop the "
+            "constraints, or use simulate."
+        )
+
+    def cost(self, loop: ClosedLoop, radius: float) -> Cost:
+        """Only the mean of the start meets the noise, so the rest of it is left exact."""
+        fixed = loop.problem.unchecked(
+            s0_cov=0 * loop.problem.Q,
+            process_cov=0 * loop.problem.Q,
+            outputs=np.eye(self.problem.states),
+            mask=np.ones_like(loop.K[0, 0]),
+        )
+        samples = sample_noise(self.problem, self.noise, EPISODES)
+        runs, quiet = (simulate(fixed, loop.K[0, 0], s, keep=0) for s in (samples, 0 * samples[:1]))
+        terms = {"noise_free": loop.noise_free_cost(), "excess": runs.step_costs - quiet.step_costs}
+        return Cost(terms, radius, False, _error(runs.costs))
+
+    def power(self, K: ArrayLike) -> Cost:
+        squares = np.mean(sample_noise(self.problem, self.noise, EPISODES) ** 2, axis=2)
+        per_step = squares.mean(axis=0) / self.problem.steps
+        terms = {"noise_free": 0 * per_step, "excess": per_step}
+        return Cost(terms, loop_radius(self.problem, K), False, _error(squares.mean(axis=1)))
+
+    def trusts(self, K: ArrayLike, sample: Sample) -> bool:
+        """Constraints only thin the tails."""
+        return True
+
+    def work(self) -> Work:
+        return Work(0.03 * self.problem.steps, 0.0, 0.0)
+
+
+def _error(samples: Array) -> float:
+    return float(samples.std(ddof=1) / np.sqrt(len(samples)))

@@ -1,0 +1,234 @@
+"""Constant σ, guided noise, and guided noise with constraints, at equal risk of touching a wall."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array
+from pinklqr.datasets import Dataset, described, scheme_axis, time_axis, variable
+from pinklqr.evidence.findings import Finding, agrees, matches_sample, within
+from pinklqr.evidence.plain.primitive import commanded
+from pinklqr.evidence.result import Evidence, follows
+from pinklqr.exact.exploration import log_volume
+from pinklqr.exact.risk import as_risk, scale_to_risk
+from pinklqr.experiments._schemes import ADDITIVE, Scaled
+from pinklqr.model.problem import Problem
+from pinklqr.noise import AdditiveNoise
+from pinklqr.noise.guide import Guide
+from pinklqr.sampling.simulation import generator, simulate
+from pinklqr.settings.guide import GuideKeys
+from pinklqr.settings.values import Number, count
+from pinklqr.sizes import DOUBLE_MB, Size, working_mb
+
+PATHS = 20
+MOST_FACTOR = 16  # on the σ at which the bound on the risk is met without constraints
+
+
+class Guidance(Scaled):
+    """The primitive's outputs are the first states."""
+
+    draws_at_random = True
+    figures = ("guided_paths",)
+    usual_schemes = {name: ADDITIVE[name] for name in ("white", "pink")}  # noqa: RUF012
+
+    guide: GuideKeys | None = None
+    risk: Annotated[Number, AfterValidator(as_risk), Field(ge=0.001, le=0.5)] = 0.05
+    episodes: Annotated[int, count(100, 10**6)] = 4000
+
+    @cached_property
+    def guides(self) -> dict[str, Guide | None]:
+        if not self.guide:
+            raise ValueError("Give it a guide, with demonstrations and a tracking_gain.")
+        settings = self.guide.model_dump()
+        free = Guide.from_settings(settings | {"normals": None, "bounds": None})
+        bound = {"constrained": Guide.from_settings(settings)} if self.guide.normals else {}
+        return {"constant σ": None, "guided": free, **bound}
+
+    def variants(self) -> dict[str, AdditiveNoise]:
+        found: dict[str, AdditiveNoise] = {}
+        for name, noise in self.named_models.items():
+            if not isinstance(noise, AdditiveNoise) or noise.guide:
+                raise ValueError(f"schemes.{name} must be additive, and have no guide of its own.")
+            found |= {f"{name}, {k}": noise.with_fields(guide=g) for k, g in self.guides.items()}
+        return found
+
+    def check(self) -> None:
+        super().check()
+        problem, numbers = (
+            self.problem,
+            self.episodes * self.problem.steps * sum(self.problem.H.shape),
+        )
+        if not np.isfinite(problem.state_limits).any():
+            raise ValueError("It compares at equal risk of touching a wall. Give state_limits.")
+        limits.require(
+            "episodes × (horizon + 1) × (states + actions)", numbers, limits.STORED_NUMBERS / 10
+        )
+        for noise in self.variants().values():
+            self._by_bound(noise)
+            if noise.guide and noise.guide.primitive.outputs > problem.plant_states:
+                raise ValueError("The primitive's outputs must be the plant's first states.")
+
+    def size(self) -> Size:
+        steps = self.episodes * self.problem.steps
+        working = working_mb(self.problem, []) + 6 * DOUBLE_MB * steps * sum(self.problem.H.shape)
+        return Size(len(self.named_models) * steps * 1e-4, working)
+
+    def _by_bound(self, noise: AdditiveNoise) -> AdditiveNoise:
+        walls = self.problem.but(action_limits=None)
+        free = noise.with_fields(guide=noise.guide and self.guides["guided"])
+        return noise.with_fields(sigma=scale_to_risk(walls, self.gain, free, self.risk).scale)
+
+    def _at_risk(self, noise: AdditiveNoise) -> tuple[AdditiveNoise, bool]:
+        """By counting, since the bound is looser for some noises than for others. Constraints may
+        keep the risk below its allowance at any σ, which the flag says."""
+        from scipy.optimize import brentq
+
+        base, seed = self._by_bound(noise), self.seed_for(noise, "equal risk")
+
+        @cache
+        def surplus(log_factor: float) -> float:
+            scaled = base.scaled(np.exp(log_factor))
+            states = simulate(self.problem, self.gain, scaled, self.episodes, seed).states
+            return float(
+                np.log(_touched(self.problem, states).mean() / self.risk + 0.1) - np.log(1.1)
+            )
+
+        steps = np.log(2) * np.arange(-1, np.log2(MOST_FACTOR) + 1)
+        past = next((i for i in range(1, len(steps)) if surplus(steps[i]) > 0), None)
+        if past is None:
+            return base.scaled(MOST_FACTOR), True
+        if surplus(steps[past - 1]) > 0:
+            raise ValueError("The start alone comes too near that risk. Narrow it.")
+        return base.scaled(np.exp(brentq(surplus, *steps[past - 1 : past + 1], xtol=3e-3))), False
+
+    def run(self) -> Dataset:
+        problem, last = self.problem, list(self.guides.values())[-1]
+        assert last
+        scaled = {name: self._at_risk(noise) for name, noise in self.variants().items()}
+        rows = [self._measured(noise, last) for noise, _ in scaled.values()]
+        meanings = {
+            "cost": ("", "mean cost of sampled episodes: an ESTIMATE"),
+            "standard_error": ("", "its error"),
+            "coverage": ("", "coverage of the states, from the same episodes"),
+            "touched": ("", "share of episodes in which a state leaves its limits"),
+            "commanded_breaks": ("", "share in which the commanded point breaks a constraint"),
+            "plant_breaks": ("", "share in which the plant does"),
+            "paths": ("path t state", "states of the first episodes, less the nominal path"),
+            "actions": ("path t action", "their actions"),
+            "xi": ("path t tracked", "the exploratory actions behind those; zero without a guide"),
+        }
+        variables = scheme_axis({name: noise for name, (noise, _) in scaled.items()}) | {
+            **{
+                k: variable(f"scheme {d}", [r[k] for r in rows], s)
+                for k, (d, s) in meanings.items()
+            },
+            "t": time_axis(problem),
+            "sigma": variable(
+                "scheme", [n.scale.max() for n, _ in scaled.values()], "largest sigma"
+            ),
+            "capped": variable(
+                "scheme", [c for _, c in scaled.values()], "true if no sigma has that risk"
+            ),
+            "nominal": variable("t tracked", last.primitive.path(), "the primitive's own path"),
+        }
+        found = described("Guided exploration at equal risk", variables, problem, self.gain)
+        attrs = {"risk": self.risk, "episodes": self.episodes, "variants": len(self.guides)}
+        return self.labelled(found).assign_attrs(attrs)
+
+    def _measured(self, noise: AdditiveNoise, last: Guide) -> dict[str, Any]:
+        """On episodes that had no part in choosing σ."""
+        problem, K, seed, primitive = self.problem, self.gain, self.seed_for(noise), last.primitive
+        xi = noise.channel_draw(problem, generator(seed, 0, 2), self.episodes)
+        moved = (
+            noise.guide.primitive.departures(xi)
+            if noise.guide
+            else np.zeros((len(xi), *primitive.mean.shape))
+        )
+        added = moved @ noise.guide.onto_actions(problem).T if noise.guide else xi
+        runs, quiet = (simulate(problem, K, samples, seed=seed) for samples in (added, 0 * added))
+        driven = runs.states - quiet.states
+        driven = (driven - driven.mean(axis=0)).reshape(-1, problem.states)
+
+        def breaks(departures: Array) -> float:
+            if not primitive.constraints:
+                return 0.0
+            (A, b), points = primitive.constraints, primitive.path() + departures
+            return float((points @ A.T - b > 1e-7 * np.abs(points).max()).any(axis=(1, 2)).mean())
+
+        return {
+            "cost": runs.costs.mean(),
+            "standard_error": runs.costs.std(ddof=1) / np.sqrt(self.episodes),
+            "coverage": log_volume(problem, K, driven.T @ driven / len(driven), "states"),
+            "touched": _touched(problem, runs.states).mean(),
+            "commanded_breaks": breaks(moved),
+            "plant_breaks": breaks(runs.states[..., : primitive.outputs]),
+            "paths": runs.states[:PATHS],
+            "actions": runs.actions[:PATHS],
+            "xi": xi[:PATHS] if noise.guide else moved[:PATHS],
+        }
+
+    @staticmethod
+    def audit(found: Evidence) -> Iterator[Finding]:
+        plant, K, episodes, risk = (
+            found.plant,
+            found["K"],
+            found.attrs["episodes"],
+            found.attrs["risk"],
+        )
+        error, n = np.sqrt(2 * risk * (1 - risk) / episodes), len(plant.G) - plant.memory
+        touched = np.where(found["capped"], np.maximum(found["touched"], risk), found["touched"])
+        yield matches_sample(
+            "touched against the risk asked for", risk, touched, error, episodes, scale=1
+        )
+        for i, name, scheme in found.schemes():
+            states, actions, xi = (found[key][i] for key in ("paths", "actions", "xi"))
+            yield follows(f"{name}: paths against their actions", plant, states, actions)
+            yield agrees(
+                f"{name}: sigma against its settings", found["sigma"][i], np.max(scheme["sigma"])
+            )
+            if scheme.is_constrained:
+                guide, t = scheme["guide"], np.arange(plant.steps)
+                nominal = commanded(guide, t[:1], 0 * xi[0, :1])[0]
+                moved = np.array([commanded(guide, t, one)[t, t] for one in xi[:3]]) - nominal
+                added = (
+                    moved
+                    @ np.reshape(guide["tracking_gain"], (len(plant.R), -1)).T
+                    * plant.action_scale
+                )
+                stored = (actions + states @ plant.loop(K)[0].T)[:3]
+                for what, own, again in (
+                    ("nominal", found["nominal"], nominal),
+                    ("noise", stored, added),
+                ):
+                    yield within(
+                        f"{name}: {what} against the dual program",
+                        own,
+                        again,
+                        abs(own - again),
+                        1e-4 * abs(again).max(),
+                    )
+                yield agrees(
+                    f"{name}: commanded breaks against none", found["commanded_breaks"][i], 0, 1
+                )
+                continue
+            exact = found.exact(K, scheme)
+            check = f"{name}: cost against the plain recursion"
+            yield matches_sample(
+                check, exact["cost"], found["cost"][i], found["standard_error"][i], episodes
+            )
+            # One Gaussian sample per episode would have this error; a whole path has less.
+            coverage, bound = (
+                np.linalg.slogdet(exact["noise"][:n, :n]).logabsdet,
+                np.sqrt(2 * n / episodes),
+            )
+            check = f"{name}: coverage against the plain recursion"
+            yield matches_sample(check, coverage, found["coverage"][i], bound, episodes, scale=n)
+
+
+def _touched(problem: Problem, states: Array) -> Array:
+    low, high = problem.box[..., : problem.states]
+    return np.any((states < low) | (states > high), axis=(1, 2))

@@ -1,0 +1,50 @@
+"""Exploration that demonstrations guide: ε[t] = B · (how far ξ[t] moves the commanded path)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array, as_matrix
+from pinklqr.model.problem import Problem
+from pinklqr.noise.primitive import MovementPrimitive
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """The state is the departure from the primitive's own path, and B is `tracking_gain`."""
+
+    primitive: MovementPrimitive
+    tracking_gain: ArrayLike
+
+    def onto_actions(self, problem: Problem) -> Array:
+        """action_scale · B, (m, d)."""
+        if self.primitive.steps != problem.steps:
+            raise ValueError(
+                f"The primitive has {self.primitive.steps} steps, and an episode {problem.steps}. "
+                f"Set horizon to {self.primitive.steps - 1}, or resample it with steps."
+            )
+        shape = problem.actions, self.primitive.outputs
+        B = as_matrix(
+            "tracking_gain", self.tracking_gain, shape, "actions × the primitive's outputs"
+        )
+        return problem.action_scale[:, None] * B
+
+    def settings(self) -> dict[str, Any]:
+        """In plain numbers and lists, with None for a bound that is infinite."""
+        found = {key: vars(self.primitive)[key] for key in ("mean", "cov", "rate", "weights")}
+        if self.primitive.constraints:
+            A, b = self.primitive.constraints
+            found |= {"normals": A, "bounds": np.where(np.isfinite(b), b, np.array(None))}
+        found["tracking_gain"] = np.asarray(self.tracking_gain, dtype=float)
+        return {key: np.asarray(value).tolist() for key, value in found.items()}
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        given = {key: value for key, value in settings.items() if value is not None}
+        if "normals" in given:
+            given["constraints"] = given.pop("normals"), given.pop("bounds")
+        tracking_gain = given.pop("tracking_gain")
+        return cls(MovementPrimitive(**given), tracking_gain)

@@ -1,0 +1,200 @@
+"""Linearly constrained null-space kernelised movement primitives (Padalkar and others, 2025)."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import (
+    Array,
+    as_array,
+    as_count,
+    as_positive,
+    as_semidefinite,
+    as_vector,
+)
+from pinklqr._numerics.projection import Infeasible, each_nearest, nearest
+from pinklqr.files.demonstrations import read_demonstrations
+from pinklqr.model.bounds import as_side
+
+FLOOR = 1e-12  # added to each variance, so that demonstrations may agree exactly
+Demonstrations = Sequence[ArrayLike] | ArrayLike | str | PathLike[str]
+
+
+class MovementPrimitive:
+    """From the demonstrations' `mean` μ (T+1, d) and `cov` Σ (T+1, d, d), or variances (T+1, d).
+
+    With time scaled to [0, 1], 𝐊 = exp(−`rate` (t − u)²), `weights` (λ, β) and γ = λ + β, an
+    exploratory action ξ at step t commands the path
+
+        η = 𝐊 (𝐊 + γΣ)⁻¹ μ + (β/γ) P[:, t] ξ        P = 𝐊 − 𝐊 (𝐊 + γΣ)⁻¹ 𝐊
+
+    `constraints` (A, b) ask for A η[t] ≤ b at every step. A is (F, d), and b is (F,), or (T+1, F)
+    with inf for none. The path is then the feasible one nearest to η in the metric P⁻¹.
+    """
+
+    def __init__(
+        self,
+        mean: ArrayLike,
+        cov: ArrayLike,
+        rate: float = 50.0,
+        weights: ArrayLike = (6.0, 6.0),
+        constraints: tuple[ArrayLike, ArrayLike] | None = None,
+    ) -> None:
+        mean = as_array("mean", mean)
+        if mean.ndim not in (1, 2) or len(mean) < 2:
+            raise ValueError(f"mean must have a row for each step; found shape {mean.shape}.")
+        self.mean = mean.reshape(len(mean), -1)
+        self.steps, self.outputs = self.mean.shape
+        limits.require("The number of a primitive's steps", self.steps, limits.DENSE_STEPS)
+        self.cov, self.rate = _covariances(cov, self.mean.shape), as_positive("rate", rate)
+        self.weights = [
+            as_positive("weights", w) for w in as_vector("weights", weights, 2, "weight")
+        ]
+        self.constraints = (
+            None if constraints is None else _constraints(constraints, self.mean.shape)
+        )
+        self._factor()
+        if self.constraints:
+            self.path()  # refuses constraints that no path meets
+
+    def __repr__(self) -> str:
+        constrained = f", {len(self.constraints[0])} constraints" if self.constraints else ""
+        return f"MovementPrimitive({self.steps} steps, {self.outputs} outputs{constrained})"
+
+    @classmethod
+    def from_demonstrations(
+        cls, demonstrations: Demonstrations, steps: int | None = None, **settings: Any
+    ) -> Self:
+        """From two or more paths, each (samples, d) or flat, or a file of them.
+
+        Each is stretched evenly to `steps` points, by default as many as the longest has.
+        """
+        return cls(*statistics(demonstrations, steps), **settings)
+
+    def _factor(self) -> None:
+        """The kernel is singular to rounding, and Σ may be too. So 𝐊 = F Fᵀ is cut to its rank,
+        and P = L Lᵀ with L = F (I + Fᵀ (γΣ)⁻¹ F)^−½ comes from one QR factorisation."""
+        from scipy.linalg import lapack, solve_triangular
+
+        time, d = np.linspace(0, 1, self.steps), self.outputs
+        lower, order, rank, _ = lapack.dpstrf(
+            np.exp(-self.rate * (time - time[:, None]) ** 2), 1e-15, 1
+        )
+        limits.require(
+            "steps × outputs² × the kernel's rank",
+            self.steps * d**2 * rank,
+            limits.MATRIX_ENTRIES,
+            "Lower the rate.",
+        )
+        F = np.kron(np.tril(lower)[np.argsort(order), :rank], np.eye(d)).reshape(self.steps, d, -1)
+        values, vectors = np.linalg.eigh(self.cov)
+        whiten = vectors.mT / np.sqrt(sum(self.weights) * (values.clip(0) + FLOOR))[..., None]
+        seen = (whiten @ np.dstack([F, self.mean])).reshape(self.mean.size, -1)
+        R = np.asarray(np.linalg.qr(np.vstack([seen, np.eye(rank * d, rank * d + 1)]), "r"))[:-1]
+        self.root = solve_triangular(R[:, :-1], F.reshape(self.mean.size, -1).T, "T").T.reshape(
+            F.shape
+        )
+        self.free_path = self.root @ R[:, -1]
+
+    @property
+    def share(self) -> float:
+        """β/γ."""
+        return self.weights[1] / sum(self.weights)
+
+    @cached_property
+    def gain(self) -> Array:
+        """(β/γ) P[t, t], (T+1, d, d): how far ξ moves the unconstrained path at its own step."""
+        return self.share * self.root @ self.root.mT
+
+    def path(self, step: int = 0, action: ArrayLike = 0.0) -> Array:
+        """The commanded path (T+1, d) under ξ = `action` at this step, by default under none."""
+        L = self.root[as_count("step", step, 0, self.steps - 1)]
+        moved = self.share * as_vector("action", action, self.outputs, "output") @ L
+        if self.constraints:
+            normals, room = self._faces
+            try:
+                moved = moved + nearest(normals, room - normals @ moved)[0]
+            except Infeasible:
+                raise ValueError(self._why_infeasible()) from None
+        return self.free_path + self.root @ moved
+
+    def departures(self, actions: Array) -> Array:
+        """How far each step's own ξ moves its point of `path()`. Both are (episodes, T+1, d)."""
+        found = np.einsum("tij,etj->eti", self.gain, actions)
+        if self.constraints:
+            (normals, room), offsets = self._faces, self.free_path - self.path()
+            for t, L in enumerate(self.root):
+                pushed = each_nearest(normals, room, self.share * normals @ L.T, actions[:, t])
+                found[:, t] += pushed @ L.T + offsets[t]
+        return found
+
+    @cached_property
+    def _faces(self) -> tuple[Array, Array]:
+        """The constraints on v in η = `free_path` + L v, as normals · v ≤ room."""
+        assert self.constraints
+        (A, b), finite = self.constraints, np.isfinite(self.constraints[1])
+        normals, room = (A @ self.root)[finite], (b - self.free_path @ A.T)[finite]
+        lengths = np.linalg.norm(normals, axis=1)
+        return normals / lengths[:, None], room / lengths
+
+    def _why_infeasible(self) -> str:
+        assert self.constraints
+        A, bounds = self.constraints
+        for t, b in enumerate(bounds):
+            try:
+                nearest(A[np.isfinite(b)], b[np.isfinite(b)])
+            except Infeasible:
+                return f"The constraints are infeasible: at step {t} they contradict each other."
+        return (
+            "The constraints are infeasible for this primitive: it would have to bend too sharply. "
+            "Raise the rate, or ease the constraints."
+        )
+
+
+def statistics(demonstrations: Demonstrations, steps: int | None = None) -> tuple[Array, Array]:
+    """The mean (steps, d) and the sample covariance (steps, d, d) at each step."""
+    given: Any = demonstrations
+    given = read_demonstrations(given) if isinstance(given, str | PathLike) else given
+    paths = [as_array("A demonstration", path) for path in (given if np.iterable(given) else ())]
+    if len(paths) < 2 or any(path.ndim not in (1, 2) or len(path) < 2 for path in paths):
+        raise ValueError("Give two or more demonstrations, each with a row for each sample.")
+    paths = [path.reshape(len(path), -1) for path in paths]
+    if len(widths := sorted({path.shape[1] for path in paths})) > 1:
+        raise ValueError(f"Demonstrations must have the same outputs; they have {widths} columns.")
+    time = np.linspace(
+        0, 1, as_count("steps", steps or max(map(len, paths)), 2, limits.DENSE_STEPS)
+    )
+    even = np.array([[np.interp(time, np.linspace(0, 1, len(p)), y) for y in p.T] for p in paths]).T
+    centred = even - even.mean(axis=2, keepdims=True)
+    cov, (_, d, count) = centred @ centred.mT / (len(paths) - 1), even.shape
+    # So few cannot span every direction, and would pin the path in those that they miss.
+    return even.mean(axis=2), cov * np.eye(d) if count <= d else cov
+
+
+def _covariances(given: ArrayLike, shape: tuple[int, ...]) -> Array:
+    cov, (steps, d) = as_array("cov", given), shape
+    if cov.shape not in (shape, (steps, d, d), (steps,) * (d == 1) or None):
+        raise ValueError(f"cov must have shape {(steps, d, d)}, or {shape}; found {cov.shape}.")
+    return np.array([as_semidefinite(f"cov[{t}]", one, d) for t, one in enumerate(cov)])
+
+
+def _constraints(given: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    try:
+        normals, bounds = given
+        A = as_array("A", normals)
+        A = A.reshape(-1, 1) if shape[1] == 1 and A.ndim < 2 else np.atleast_2d(A)
+        b = as_side("b", bounds, np.inf)
+        b = b[:, None] if len(A) == 1 and b.ndim == 1 else b
+        if A.shape[1:] != shape[1:] or not A.any(axis=1).all():
+            raise ValueError
+        return A, np.broadcast_to(b, (shape[0], len(A)))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"constraints must be (A, b) for A · path ≤ b. A has a row of {shape[1]} numbers, not "
+            f"all zero, for each constraint. b has a number for each, or {shape[0]} rows of those."
+        ) from None
