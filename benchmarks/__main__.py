@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import learning, library, robots, spectrum, tasks, workflow
+from benchmarks import learning, library, robots, spectrum, sweep, tasks, workflow
 
 ROWS = [
     library.gains_against_scipy,
@@ -24,6 +24,7 @@ ROWS = [
     workflow.monte_carlo_memory,
     workflow.paper,
     library.start_up,
+    sweep.across_the_board,
     library.gains_against_jax,  # last, since its threads stay behind
     robots.robots_against_jax,
 ]

@@ -9,7 +9,6 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.text import Text
 from snakemake.api import SnakemakeApi
 from snakemake.settings.enums import Quietness, RerunTrigger
@@ -17,7 +16,6 @@ from snakemake.settings.types import ConfigSettings, DAGSettings, OutputSettings
 
 import pinklqr as pl
 from pinklqr.experiments._base import OnSystem, declared
-from pinklqr.figures import _style
 from pinklqr.pipeline import job
 from pinklqr.pipeline.provenance import fingerprint
 from pinklqr.pipeline.wiring import Wiring
@@ -174,7 +172,6 @@ def rewritten(where, before):
 
 
 def words(module, *datasets):
-    with rc_context(_style.STYLE):
-        figure = module.draw(datasets)
-        figure.draw_without_rendering()
+    figure = pl.plot(datasets, module.__name__.rpartition(".")[2])
+    figure.draw_without_rendering()
     return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split()), figure

@@ -1,16 +1,14 @@
 """Studies and results stored with each released format. The files in released/ never change."""
 
 import shutil
-from importlib import import_module
 
 import numpy as np
 import pytest
 import xarray as xr
 from helpers import FIGURES, ROOT, run_jobs
-from matplotlib import rc_context
 
+import pinklqr as pl
 from pinklqr.audit.verdicts import audit
-from pinklqr.figures._style import STYLE
 from pinklqr.pipeline.storage import read_dataset
 
 pytestmark = pytest.mark.parametrize(
@@ -35,8 +33,9 @@ def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
     stored = {dataset.attrs["experiment"] for dataset in results.values()}
     for figure in [figure for figure, experiment in FIGURES.items() if experiment in stored]:
         datasets = [d for d in results.values() if d.attrs["experiment"] == FIGURES[figure]]
-        with rc_context(STYLE):
-            import_module(f"pinklqr.figures.{figure}").draw(datasets).draw_without_rendering()
+        pl.plot(datasets, figure).draw_without_rendering()
+    for path in release.glob("results/**/*.nc"):
+        assert pl.plot(path).axes
 
 
 def test_a_stored_study_gives_the_same_numbers_in_its_own_folder(release, tmp_path):

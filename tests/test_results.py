@@ -20,6 +20,7 @@ from pinklqr.evidence.findings import matches_sample
 from pinklqr.evidence.result import Evidence
 from pinklqr.figures import fig3_trajectories, fig4_expected_cost, fig5_optimal_gain
 from pinklqr.figures._fonts import fonts_for
+from pinklqr.figures._page import Page
 
 EXTENSIONS = {
     "comparison": {"schemes": {"pink": {}, "gSDE": {"kind": "parameter", "resample_every": 8}}},
@@ -125,7 +126,8 @@ def test_every_variable_that_a_figure_plots_has_evidence(everything, task, figur
     (path,) = (p for where in (everything, task) for p in where.rglob(f"{FIGURES[figure]}.nc"))
     dataset = xr.load_dataset(path)
     Spy.read.clear()
-    import_module(f"pinklqr.figures.{figure}").draw([Spy(dataset.data_vars, attrs=dataset.attrs)])
+    draw = import_module(f"pinklqr.figures.{figure}").draw
+    Page(draw, [Spy(dataset.data_vars, attrs=dataset.attrs)], 7.2, True, True)
     # These two only choose what is shown, and label an estimate.
     plotted = Spy.read & set(dataset.data_vars) - {"state_cost", "standard_error"}
     numbers = [v for v in sorted(plotted) if dataset[v].dtype == float and dataset[v].any()]

@@ -39,6 +39,8 @@ from pinklqr.tasks.action_noise import action_noise
 from pinklqr.tasks.task import GymTask
 
 if TYPE_CHECKING:
+    from pinklqr.direct.plotting import plot
+    from pinklqr.direct.running import run
     from pinklqr.experiments.cost_grid import cost_grid
     from pinklqr.experiments.gain_grid import gain_grid
 
@@ -105,9 +107,11 @@ __all__ = [
     "optimal_average_gain",
     "optimal_gain",
     "pd_problem",
+    "plot",
     "random_plant",
     "recommend",
     "robust_noise",
+    "run",
     "sample_noise",
     "scale_to_cost",
     "scale_to_power",
@@ -117,8 +121,20 @@ __all__ = [
 ]
 
 
+# These need xarray, which takes longer to import than everything else together.
+_LAZY = {
+    "cost_grid": "experiments.cost_grid",
+    "gain_grid": "experiments.gain_grid",
+    "plot": "direct.plotting",
+    "run": "direct.running",
+}
+
+
 def __getattr__(name: str) -> Any:
-    # The grids need xarray, which takes longer to import than everything else together.
-    if name in ("cost_grid", "gain_grid"):
-        return getattr(import_module(f"pinklqr.experiments.{name}"), name)
+    if name in _LAZY:
+        return getattr(import_module(f"pinklqr.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'pinklqr' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -27,12 +27,12 @@ rule scheme_comparison:
         code=study.code("figures.scheme_comparison"),
     output:
         report(
-            "figures/scheme_comparison.png",
+            f"figures/scheme_comparison.{study.formats[0]}",
             caption="../report/scheme_comparison.rst",
             category="Figures",
             labels={"figure": "scheme_comparison"},
         ),
-        "figures/scheme_comparison.pdf",
+        expand("figures/scheme_comparison.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/scheme_comparison.log",
     localrule: study.is_small("scheme_comparison")
@@ -71,12 +71,12 @@ rule long_run_gain:
         code=study.code("figures.long_run_gain"),
     output:
         report(
-            "figures/long_run_gain.png",
+            f"figures/long_run_gain.{study.formats[0]}",
             caption="../report/long_run_gain.rst",
             category="Figures",
             labels={"figure": "long_run_gain"},
         ),
-        "figures/long_run_gain.pdf",
+        expand("figures/long_run_gain.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/long_run_gain.log",
     localrule: study.is_small("long_run_gain")
@@ -115,12 +115,12 @@ rule cost_spread:
         code=study.code("figures.cost_spread"),
     output:
         report(
-            "figures/cost_spread.png",
+            f"figures/cost_spread.{study.formats[0]}",
             caption="../report/cost_spread.rst",
             category="Figures",
             labels={"figure": "cost_spread"},
         ),
-        "figures/cost_spread.pdf",
+        expand("figures/cost_spread.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/cost_spread.log",
     localrule: study.is_small("cost_spread")
@@ -159,12 +159,12 @@ rule coverage_per_cost:
         code=study.code("figures.coverage_per_cost"),
     output:
         report(
-            "figures/coverage_per_cost.png",
+            f"figures/coverage_per_cost.{study.formats[0]}",
             caption="../report/coverage_per_cost.rst",
             category="Figures",
             labels={"figure": "coverage_per_cost"},
         ),
-        "figures/coverage_per_cost.pdf",
+        expand("figures/coverage_per_cost.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/coverage_per_cost.log",
     localrule: study.is_small("coverage_per_cost")
@@ -203,12 +203,12 @@ rule recommended_noise:
         code=study.code("figures.recommended_noise"),
     output:
         report(
-            "figures/recommended_noise.png",
+            f"figures/recommended_noise.{study.formats[0]}",
             caption="../report/recommended_noise.rst",
             category="Figures",
             labels={"figure": "recommended_noise"},
         ),
-        "figures/recommended_noise.pdf",
+        expand("figures/recommended_noise.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/recommended_noise.log",
     localrule: study.is_small("recommended_noise")
@@ -247,12 +247,12 @@ rule best_power:
         code=study.code("figures.best_power"),
     output:
         report(
-            "figures/best_power.png",
+            f"figures/best_power.{study.formats[0]}",
             caption="../report/best_power.rst",
             category="Figures",
             labels={"figure": "best_power"},
         ),
-        "figures/best_power.pdf",
+        expand("figures/best_power.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/best_power.log",
     localrule: study.is_small("best_power")
@@ -291,12 +291,12 @@ rule efficiency_over_beta:
         code=study.code("figures.efficiency_over_beta"),
     output:
         report(
-            "figures/efficiency_over_beta.png",
+            f"figures/efficiency_over_beta.{study.formats[0]}",
             caption="../report/efficiency_over_beta.rst",
             category="Figures",
             labels={"figure": "efficiency_over_beta"},
         ),
-        "figures/efficiency_over_beta.pdf",
+        expand("figures/efficiency_over_beta.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/efficiency_over_beta.log",
     localrule: study.is_small("efficiency_over_beta")
@@ -335,12 +335,12 @@ rule guided_paths:
         code=study.code("figures.guided_paths"),
     output:
         report(
-            "figures/guided_paths.png",
+            f"figures/guided_paths.{study.formats[0]}",
             caption="../report/guided_paths.rst",
             category="Figures",
             labels={"figure": "guided_paths"},
         ),
-        "figures/guided_paths.pdf",
+        expand("figures/guided_paths.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/guided_paths.log",
     localrule: study.is_small("guided_paths")

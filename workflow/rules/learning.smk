@@ -49,12 +49,12 @@ rule learned_gain_shift:
         code=study.code("figures.learned_gain_shift"),
     output:
         report(
-            "figures/learned_gain_shift.png",
+            f"figures/learned_gain_shift.{study.formats[0]}",
             caption="../report/learned_gain_shift.rst",
             category="Figures",
             labels={"figure": "learned_gain_shift"},
         ),
-        "figures/learned_gain_shift.pdf",
+        expand("figures/learned_gain_shift.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/learned_gain_shift.log",
     localrule: study.is_small("learned_gain_shift")
@@ -93,12 +93,12 @@ rule paths_in_gain_space:
         code=study.code("figures.paths_in_gain_space"),
     output:
         report(
-            "figures/paths_in_gain_space.png",
+            f"figures/paths_in_gain_space.{study.formats[0]}",
             caption="../report/paths_in_gain_space.rst",
             category="Figures",
             labels={"figure": "paths_in_gain_space"},
         ),
-        "figures/paths_in_gain_space.pdf",
+        expand("figures/paths_in_gain_space.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/paths_in_gain_space.log",
     localrule: study.is_small("paths_in_gain_space")
@@ -159,12 +159,12 @@ rule episodes_to_learn:
         code=study.code("figures.episodes_to_learn"),
     output:
         report(
-            "figures/episodes_to_learn.png",
+            f"figures/episodes_to_learn.{study.formats[0]}",
             caption="../report/episodes_to_learn.rst",
             category="Figures",
             labels={"figure": "episodes_to_learn"},
         ),
-        "figures/episodes_to_learn.pdf",
+        expand("figures/episodes_to_learn.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/episodes_to_learn.log",
     localrule: study.is_small("episodes_to_learn")

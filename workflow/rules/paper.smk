@@ -44,12 +44,12 @@ rule fig1_noise_sequences:
         code=study.code("figures.fig1_noise_sequences"),
     output:
         report(
-            "figures/fig1_noise_sequences.png",
+            f"figures/fig1_noise_sequences.{study.formats[0]}",
             caption="../report/fig1_noise_sequences.rst",
             category="Figures",
             labels={"figure": "fig1_noise_sequences"},
         ),
-        "figures/fig1_noise_sequences.pdf",
+        expand("figures/fig1_noise_sequences.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/fig1_noise_sequences.log",
     localrule: study.is_small("fig1_noise_sequences")
@@ -69,12 +69,12 @@ rule fig2_power_spectra:
         code=study.code("figures.fig2_power_spectra"),
     output:
         report(
-            "figures/fig2_power_spectra.png",
+            f"figures/fig2_power_spectra.{study.formats[0]}",
             caption="../report/fig2_power_spectra.rst",
             category="Figures",
             labels={"figure": "fig2_power_spectra"},
         ),
-        "figures/fig2_power_spectra.pdf",
+        expand("figures/fig2_power_spectra.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/fig2_power_spectra.log",
     localrule: study.is_small("fig2_power_spectra")
@@ -133,12 +133,12 @@ rule fig3_trajectories:
         code=study.code("figures.fig3_trajectories"),
     output:
         report(
-            "figures/fig3_trajectories.png",
+            f"figures/fig3_trajectories.{study.formats[0]}",
             caption="../report/fig3_trajectories.rst",
             category="Figures",
             labels={"figure": "fig3_trajectories"},
         ),
-        "figures/fig3_trajectories.pdf",
+        expand("figures/fig3_trajectories.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/fig3_trajectories.log",
     localrule: study.is_small("fig3_trajectories")
@@ -177,12 +177,12 @@ rule fig4_expected_cost:
         code=study.code("figures.fig4_expected_cost"),
     output:
         report(
-            "figures/fig4_expected_cost.png",
+            f"figures/fig4_expected_cost.{study.formats[0]}",
             caption="../report/fig4_expected_cost.rst",
             category="Figures",
             labels={"figure": "fig4_expected_cost"},
         ),
-        "figures/fig4_expected_cost.pdf",
+        expand("figures/fig4_expected_cost.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/fig4_expected_cost.log",
     localrule: study.is_small("fig4_expected_cost")
@@ -243,12 +243,12 @@ rule fig5_optimal_gain:
         code=study.code("figures.fig5_optimal_gain"),
     output:
         report(
-            "figures/fig5_optimal_gain.png",
+            f"figures/fig5_optimal_gain.{study.formats[0]}",
             caption="../report/fig5_optimal_gain.rst",
             category="Figures",
             labels={"figure": "fig5_optimal_gain"},
         ),
-        "figures/fig5_optimal_gain.pdf",
+        expand("figures/fig5_optimal_gain.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/fig5_optimal_gain.log",
     localrule: study.is_small("fig5_optimal_gain")
@@ -287,12 +287,12 @@ rule fig6_cost_split:
         code=study.code("figures.fig6_cost_split"),
     output:
         report(
-            "figures/fig6_cost_split.png",
+            f"figures/fig6_cost_split.{study.formats[0]}",
             caption="../report/fig6_cost_split.rst",
             category="Figures",
             labels={"figure": "fig6_cost_split"},
         ),
-        "figures/fig6_cost_split.pdf",
+        expand("figures/fig6_cost_split.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/fig6_cost_split.log",
     localrule: study.is_small("fig6_cost_split")

@@ -49,12 +49,12 @@ rule predicted_and_measured:
         code=study.code("figures.predicted_and_measured"),
     output:
         report(
-            "figures/predicted_and_measured.png",
+            f"figures/predicted_and_measured.{study.formats[0]}",
             caption="../report/predicted_and_measured.rst",
             category="Figures",
             labels={"figure": "predicted_and_measured"},
         ),
-        "figures/predicted_and_measured.pdf",
+        expand("figures/predicted_and_measured.{kind}", kind=study.formats[1:]),
     log:
         ".pinklqr/logs/predicted_and_measured.log",
     localrule: study.is_small("predicted_and_measured")

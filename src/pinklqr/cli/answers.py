@@ -95,7 +95,7 @@ def task_lines(answer: Answer) -> Iterator[str]:
         )
 
 
-def _noise_line(answer: Answer) -> str:
+def noise_line(answer: Answer) -> str:
     settings = dict(answer["noise"])
     kind = settings.pop("kind")
     shown = {k: str(v).lower() if len(str(v)) < 60 else "as given" for k, v in settings.items()}
@@ -119,7 +119,7 @@ def cost(case: OnSystem) -> Answer:
 
 
 def cost_lines(answer: Answer) -> Iterator[str]:
-    yield _noise_line(answer)
+    yield noise_line(answer)
     labels = {
         "total": "expected cost" if answer["exact"] else "ESTIMATE of the cost",
         "noise_free": "  noise-free",
@@ -149,7 +149,7 @@ def gain(case: OnSystem) -> Answer:
 
 
 def gain_lines(answer: Answer) -> Iterator[str]:
-    yield _noise_line(answer)
+    yield noise_line(answer)
     # Transposed, since there are more states than actions and a terminal has few columns.
     entries = zip(answer["columns"], *answer["gain"], strict=True)
     yield from table([("best gain K*", *answer["rows"]), *entries])
@@ -183,7 +183,7 @@ def learned(case: OnSystem, baseline: Baseline = "critic", gae_lambda: float = 1
 
 
 def learned_lines(answer: Answer) -> Iterator[str]:
-    yield _noise_line(answer)
+    yield noise_line(answer)
     yield "policy gradient with baseline {baseline} and λ = {gae_lambda:g}".format(**answer)
     if not answer["converged"]:
         yield f"LEARNING {answer['status'].upper()}: the gain below is only where it was given up."

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -12,7 +12,9 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 import pinklqr
-from pinklqr.cli import advice, answers
+from pinklqr._numerics.arrays import as_number
+from pinklqr.cli import advice, answers, rows
+from pinklqr.cli.printing import blocks, printer, system_rows
 from pinklqr.experiments._base import OnSystem, blame
 from pinklqr.experiments.problem import Build
 from pinklqr.study.reading import read_study
@@ -40,6 +42,8 @@ Sigma = Annotated[float | None, typer.Option(help="The noise's scale.")]
 Horizon = Annotated[float | None, typer.Option(metavar="INTEGER", help="T, the last step.")]
 Systems = Annotated[list[str] | None, typer.Option("--system", help="Only this system.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print a table as CSV.")]
+AsLatex = Annotated[bool, typer.Option("--latex", help="Print a table for LaTeX's booktabs.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -95,11 +99,14 @@ def cost(
     horizon: Horizon = None,
     system: Systems = None,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    as_latex: AsLatex = False,
 ) -> None:
     """The expected cost under each system's gain."""
+    show = printer(as_json, as_csv, as_latex)
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
     found = _each_system(study, read_study([study], flags), system, answers.cost)
-    _show(found, answers.cost_lines, as_json)
+    show(found, blocks(found, answers.cost_lines), system_rows(found, rows.cost))
 
 
 @app.command()
@@ -110,20 +117,24 @@ def gain(
     horizon: Horizon = None,
     system: Systems = None,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    as_latex: AsLatex = False,
     learned: Annotated[bool, typer.Option("--learned", help="Where learning rests.")] = False,
     baseline: Annotated[str | None, typer.Option(help="critic (default), mean or none.")] = None,
     gae_lambda: Annotated[float | None, typer.Option(help="From 0 to 1, the default.")] = None,
 ) -> None:
     """The best constant gain under the noise, or the one that a policy gradient learns."""
+    show = printer(as_json, as_csv, as_latex)
     if not learned and _given(baseline=baseline, gae_lambda=gae_lambda):
         raise ValueError("--baseline and --gae-lambda are for learning. Add --learned.")
     read = read_study([study], _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma)))
     if learned:
         learner = _given(baseline=baseline, gae_lambda=gae_lambda)
         found = _each_system(study, read, system, partial(answers.learned, **learner))
+        show(found, blocks(found, answers.learned_lines), system_rows(found, rows.learned))
     else:
         found = _each_system(study, read, system, answers.gain)
-    _show(found, answers.learned_lines if learned else answers.gain_lines, as_json)
+        show(found, blocks(found, answers.gain_lines), system_rows(found, rows.gain))
 
 
 @app.command()
@@ -149,8 +160,11 @@ def recommend(
     horizon: Horizon = None,
     system: Systems = None,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    as_latex: AsLatex = False,
 ) -> None:
     """The colored noise that covers most within a risk, or a budget on the cost."""
+    show = printer(as_json, as_csv, as_latex)
     shared = _given(beta_range=beta_range, of=of)
     own = _given(budget=budget, risk=risk, sigma=sigma, part=part, episodes=episodes)
     if robust:
@@ -163,13 +177,35 @@ def recommend(
         cases = _each_system(study, read, names, lambda case: case, "best_spectrum")
         with blame(str(study)):
             answer = advice.robust(cases, sections["robust_noise"].length)
-        print(json.dumps(answer) if as_json else "\n".join(advice.robust_lines(answer)))
+        show(answer, advice.robust_lines(answer), rows.robust(answer))
         return
     noise = None if length is None else {"kind": "colored", "length": length}
     flags = _given(horizon=horizon, recommendation=shared | own | _given(noise=noise))
     read = read_study([study], flags)
     found = _each_system(study, read, system, advice.recommendation, "recommendation")
-    _show(found, advice.recommendation_lines, as_json)
+    show(found, blocks(found, advice.recommendation_lines), system_rows(found, rows.recommendation))
+
+
+@app.command()
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="An output folder.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="Another.")],
+    tolerance: Annotated[float, typer.Option(help="Smaller relative changes are ignored.")] = 1e-9,
+    as_json: AsJson = False,
+) -> None:
+    """Which settings and numbers differ. It exits with 0 if none do, 1 if some do, 2 on trouble."""
+    from pinklqr.cli.comparison import lines
+    from pinklqr.pipeline.differences import differences
+
+    try:
+        found = list(differences(old, new, as_number("--tolerance", tolerance, 0, 1)))
+    except (ValueError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2) from None
+    print(
+        json.dumps([d._asdict() for d in found]) if as_json else "\n".join(lines(found, tolerance))
+    )
+    raise typer.Exit(int(any(one.kind != "version" for one in found)))
 
 
 @app.command()
@@ -210,21 +246,6 @@ def _each_system(
             settings = getattr(study, section, OnSystem()).on(study, study.seed, name, system)
             found[name] = answer(settings.using(Build.of(study, study.seed, name, system).plant()))
     return found
-
-
-def _show(
-    found: dict[str, answers.Answer],
-    lines: Callable[[answers.Answer], Iterator[str]],
-    as_json: bool,
-) -> None:
-    if as_json:
-        print(json.dumps(found, allow_nan=False))
-        return
-    blocks = [
-        "\n  ".join([f"{name}: {a['setting']}", *answers.task_lines(a), *lines(a)])
-        for name, a in found.items()
-    ]
-    print("\n\n".join(blocks))
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import congruence, recur_backward, trace
 from pinklqr.exact.response import Response
 from pinklqr.noise.covariance import Mixture
@@ -23,7 +24,7 @@ def cost_variance(response: Response, mixture: Mixture) -> float:
     same_draw = np.equal.outer(signs, signs)
     # Entry 0 is for the first case, and each further one is what its flip changes.
     mean, variance = np.zeros((2, len(mixture.chances)))
-    for i, coupling in enumerate(form.couplings()):
+    for i, coupling in enumerate(tracked(form.couplings(), "spread", form.channels)):
         own, diagonal = within[i] * same_draw, form.block(i, i)
         for total, weight in ((mean, diagonal), (variance, 4 * coupling)):
             total[0] += np.vdot(weight, own)
@@ -31,7 +32,7 @@ def cost_variance(response: Response, mixture: Mixture) -> float:
                 total[cases] += 2 * np.einsum(
                     "ft,tf->f", weight[at], _change(within[i], at, before)
                 )
-        for j in range(i + 1):
+        for j in tracked(range(i + 1), "pairs of actions"):
             block, pairs = (diagonal, 2) if i == j else (form.block(i, j), 4)
             other = own if i == j else within[j] * same_draw
             variance[0] += pairs * np.vdot(own @ block, block @ other)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
@@ -155,7 +156,7 @@ class Evaluator(ABC, Generic[Model]):
     def excess(self, loop: ClosedLoop, cells: Cells) -> "CellCosts":
         """By default each cell by itself."""
         models: list[Any] = cells.noises()
-        costs = [replace(self, noise=noise).cost(loop, 0.0) for noise in models]
+        costs = [replace(self, noise=noise).cost(loop, 0.0) for noise in tracked(models, "costs")]
         return CellCosts(*(np.array([getattr(c, k) for c in costs]) for k in CellCosts._fields))
 
     @abstractmethod

@@ -8,6 +8,7 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.normal import steps_over
+from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import matmul
 from pinklqr.exact.response import Response
 from pinklqr.model.loop import ClosedLoop, Moments, require_finite
@@ -70,7 +71,8 @@ class Exposure:
         )
         # The signs cancel the covariance between different draws, and double that within one.
         whole, signed = self.driven(mixture.within), []
-        for some in np.array_split(cases, -(-len(cases) // batch_size(self.problem))):
+        batches = np.array_split(cases, -(-len(cases) // batch_size(self.problem)))
+        for some in tracked(batches, "offsets into the buffer"):
             signs = mixture.signs_of(some)
             signed.append(self.driven(mixture.within.take(0 * some).mixed(signs)))
         variance, with_next, _ = map(np.concatenate, zip(*signed, strict=True))

@@ -11,6 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import matmul, trace
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.noise.cells import BATCH_NUMBERS
@@ -34,7 +35,7 @@ class Quadrature:
         entries = np.zeros((len(rows), *self.std.shape))
         entries[range(len(rows)), rows, columns] = self.std[rows, columns]
         entries = entries @ self.loop.problem.outputs
-        for first in range(0, count, size):
+        for first in tracked(range(0, count, size), "quadrature"):
             z, weights = _grid(points, len(rows), first, min(first + size, count))
             yield np.tensordot(z, entries, 1), weights[:, None, None, None]
 

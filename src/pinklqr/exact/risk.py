@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_number
+from pinklqr._numerics.progress import tracked
 from pinklqr.exact.exposure import Exposure, Spread
 from pinklqr.exact.families import evaluator
 from pinklqr.model.basis import closed_loop
@@ -37,7 +38,8 @@ def risks(problem: Problem, K: ArrayLike, noise: Noise, factors: ArrayLike = 1.0
 def cell_risks(problem: Problem, K: ArrayLike, cells: Cells) -> Iterator[tuple[int, Risk]]:
     """Each cell of a sweep with its risk, in no particular order."""
     order = np.argsort(cells.shape_of, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(cells.shape_of[order])) + 1):
+    groups = np.split(order, np.flatnonzero(np.diff(cells.shape_of[order])) + 1)
+    for own in tracked(groups, "risks"):
         shape = cells.shapes[cells.shape_of[own[0]]]
         yield from zip(own.tolist(), risks(problem, K, shape, cells.factor[own]), strict=True)
 

@@ -51,6 +51,8 @@ class Result(Step):
     """A step that stores a dataset. It takes its name from its module."""
 
     figures: ClassVar[tuple[str, ...]] = ()  # the modules in pinklqr.figures that draw it
+    previews: ClassVar[tuple[str, ...]] = ()  # those that only `plot` calls, and that need no rule
+    stands_alone: ClassVar[bool] = False  # if so it needs no system
 
     @classmethod
     def name(cls) -> str:
@@ -145,7 +147,8 @@ class OnSystem(Experiment, Shared):
         """For a system that is a task."""
         assert self.plant.anchor
         anchor = replace(self.plant.anchor, from_resets=self.s0_mean is self.s0_cov is None)
-        return RealWorld(copies(Simulator(anchor.name), anchor), anchor, self.problem)
+        simulators = self.plant.task.simulators if self.plant.task else None
+        return RealWorld(simulators or copies(Simulator(anchor.name), anchor), anchor, self.problem)
 
     def models(self) -> list[Noise]:
         """The noises that it uses, or enough of them to check and size it."""

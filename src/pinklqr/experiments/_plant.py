@@ -1,7 +1,8 @@
 """A system once it is built: what no experiment's section can change."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pinklqr.datasets import (
@@ -14,7 +15,10 @@ from pinklqr.datasets import (
 )
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.problem import Problem
+from pinklqr.tasks.task import GymTask
 from pinklqr.tasks.world import Anchor
+
+Names = Sequence[str] | None
 
 ARRAYS = [name for name, field in FIELDS.items() if field.of_plant]
 ATTRS = ("system", "random_plant", "task", "task_summary")  # passed on to every result
@@ -30,6 +34,34 @@ class Plant:
     problem: Problem
     names: dict[str, list[str]]
     attrs: dict[str, str]
+    task: GymTask | None = None  # if it is at hand, and need not be made from its name
+
+    @classmethod
+    def named(
+        cls, name: str, problem: Problem, states: Names, actions: Names, **attrs: str
+    ) -> Self:
+        names = default_names(problem)
+        sizes = {"state": (states, problem.plant_states), "action": (actions, problem.actions)}
+        for axis, (labels, size) in sizes.items():
+            given = list(names[axis][:size] if labels is None else map(str, labels))
+            if len(given) != size or len(set(given)) != size:
+                raise ValueError(f"{axis}_names must be {size} different names; found {given}.")
+            names[axis] = given
+        if "outputs" not in problem.given:
+            names["output"] = names["state"][:]
+        if problem.memory:
+            suffixes = [""] if problem.memory == 1 else [f" {i + 1}" for i in range(problem.memory)]
+            names["state"] += [f"previous PD position{suffix}" for suffix in suffixes]
+            names["output"] = [f"{term}{suffix}" for term in ("Kp", "Kd") for suffix in suffixes]
+        return cls(problem, names, {"system": name} | attrs)
+
+    @classmethod
+    def of_task(
+        cls, name: str, task: GymTask, problem: Problem, states: Names, actions: Names
+    ) -> Self:
+        about = {"task": json.dumps(vars(task.anchor)), "task_summary": task.anchor.summary}
+        labels = states or task.state_names, actions or task.action_names
+        return replace(cls.named(name, problem, *labels, **about), task=task)
 
     @property
     def name(self) -> str:

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, stored_noise, stored_problem, variable
 from pinklqr.exact.risk import cell_risks, risks
 from pinklqr.model.bounds import LIMITS
@@ -43,7 +44,9 @@ def _over_sweep(dataset: Dataset) -> tuple[list[str], list[Risk]]:
         by_cell = dict(cell_risks(problem, dataset["K"].values, cells))
         return dims, [by_cell[cell] for cell in range(len(cells))]
     gains = dataset["gain"].values.reshape(-1, *problem.mask.shape)
-    return dims, [next(risks(problem, K, cells.noise(cell))) for cell, K in enumerate(gains)]
+    return dims, [
+        next(risks(problem, K, cells.noise(cell))) for cell, K in enumerate(tracked(gains, "risks"))
+    ]
 
 
 def _over_schemes(dataset: Dataset) -> tuple[list[str], list[Risk]]:

@@ -45,7 +45,8 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
             ),
         }
     title = "Expected cost over a grid of noise"
-    return with_risks(described(title, variables, problem, K, noise, grid))
+    found = with_risks(described(title, variables, problem, K, noise, grid))
+    return found.assign_attrs(experiment=CostGrid.name())
 
 
 class CostGrid(Swept):

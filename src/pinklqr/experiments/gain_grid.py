@@ -68,7 +68,8 @@ def _dataset(
     }
     title = "Best constant gain over a grid of noise"
     advice = unstable_advice(problem, is_stable(found.spectral_radius), quiet.stable)
-    return with_risks(described(title, variables, problem, None, noise, axes)).assign_attrs(advice)
+    dataset = with_risks(described(title, variables, problem, None, noise, axes))
+    return dataset.assign_attrs(advice, experiment=GainGrid.name())
 
 
 class GainGrid(Split):

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, described, scheme_axis, time_axis, variable
 from pinklqr.evidence.findings import Finding, agrees, matches_sample, within
 from pinklqr.evidence.plain.primitive import commanded
@@ -108,7 +109,10 @@ class Guidance(Scaled):
     def run(self) -> Dataset:
         problem, last = self.problem, list(self.guides.values())[-1]
         assert last
-        scaled = {name: self._at_risk(noise) for name, noise in self.variants().items()}
+        scaled = {
+            name: self._at_risk(noise)
+            for name, noise in tracked(self.variants().items(), "schemes")
+        }
         rows = [self._measured(noise, last) for noise, _ in scaled.values()]
         meanings = {
             "cost": ("", "mean cost of sampled episodes: an ESTIMATE"),

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, gain_dims, on_grid, variable
 from pinklqr.evidence.findings import Finding, agrees, is_lowest
 from pinklqr.evidence.plain.moments import moments
@@ -112,7 +113,9 @@ class LearningSpeed(Split, Learning):
 
     def solve(self, items: Indices) -> dict[str, Array]:
         found, goal = [], (1 + speed.WITHIN) * self.quiet.cost
-        for cell, footing, size in zip(*np.unravel_index(items, self.shape), strict=True):
+        for cell, footing, size in tracked(
+            np.transpose(np.unravel_index(items, self.shape)), "cells"
+        ):
             seed = self.seed_for(
                 self.cells.noise(cell), f"{FOOTINGS[footing]} {self.batches[size]}"
             )

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
+from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, gain_dims, scheme_axis, unstable_advice, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.plain.moments import long_run_cost
@@ -56,7 +57,10 @@ class LongRun(Compared):
         horizons = np.array(self.horizons)
         models = list(self.named_models.values())
         limits = [optimal_average_gain(problem, noise, start=self.gain) for noise in models]
-        finite = [[optimal_gain(replace(problem, horizon=T), n) for T in horizons] for n in models]
+        finite = [
+            [optimal_gain(replace(problem, horizon=T), n) for T in horizons]
+            for n in tracked(models, "schemes")
+        ]
 
         def over_horizons(field: str) -> np.ndarray:
             return np.array([[getattr(best, field) for best in row] for row in finite])

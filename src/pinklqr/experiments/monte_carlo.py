@@ -8,6 +8,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, on_grid
 from pinklqr.evidence.findings import Finding, agrees, matches_sample, undecided
 from pinklqr.evidence.result import Evidence
@@ -25,6 +26,7 @@ MOST_CELLS = 1000
 
 class MonteCarlo(Split):
     draws_at_random = True
+    previews = ("sampled_costs",)
 
     episodes: Episodes = 100_000
 
@@ -54,10 +56,10 @@ class MonteCarlo(Split):
         first = self.first_blocks
         cell_of = np.searchsorted(first, items, side="right") - 1
         rows = np.empty((len(items), 5))
-        for cell in np.unique(cell_of):
+        for cell in tracked(np.unique(cell_of), "cells"):
             noise = self.cells.noise(cell)
             size, seed = block_size(self.problem, noise), self.seed_for(noise)
-            for row in np.flatnonzero(cell_of == cell):
+            for row in tracked(np.flatnonzero(cell_of == cell), "blocks of episodes"):
                 index = int(items[row] - first[cell])
                 episodes = slice(index * size, min((index + 1) * size, self.episodes))
                 costs = run_block(self.problem, self.gain, noise, seed, index, episodes).costs

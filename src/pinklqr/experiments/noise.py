@@ -18,6 +18,7 @@ from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 
 class Draws(Swept):
     draws_at_random = True
+    previews: ClassVar[tuple[str, ...]] = ("noise_draws",)
     is_section = False  # `trajectories` asks for it
     ignores: ClassVar[tuple[str, ...]] = ("K",)
 

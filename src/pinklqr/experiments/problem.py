@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.datasets import Dataset, default_names, variable
+from pinklqr.datasets import Dataset, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.result import Evidence
 from pinklqr.experiments._base import Result
@@ -23,6 +23,8 @@ from pinklqr.tasks.task import GymTask
 
 
 class Build(Result, PlantKeys):
+    previews = ("plant_matrices",)
+
     system: str
     Q: Matrix | None = None  # a task without these takes its cost from its reward
     R: Matrix | None = None
@@ -70,34 +72,24 @@ class Build(Result, PlantKeys):
         given = {key: getattr(self, key) for key in keys}
         start = {key: value for key, value in self.start or () if value is not None}
         task = GymTask(self.gymnasium, **given, **start)
-        named = {"state_names": task.state_names, "action_names": task.action_names}
-        plant = self.but(**{k: getattr(self, k) or v for k, v in named.items()})._around(
-            task.problem
+        names = self.state_names, self.action_names
+        # A job rebuilds the simulator from its name.
+        return replace(
+            Plant.of_task(self.system, task, self._structured(task.problem), *names), task=None
         )
-        about = {"task": json.dumps(vars(task.anchor)), "task_summary": task.anchor.summary}
-        return replace(plant, attrs=plant.attrs | about)
 
     @property
     def _discrete(self) -> tuple[Any, Any]:
         return self.G, self.H
 
-    def _around(self, bare: Problem) -> Plant:
+    def _structured(self, bare: Problem) -> Problem:
         problem = bare.but(outputs=self.outputs, mask=self.mask)
-        problem = pd_problem(problem, **dict(self.pd)) if self.pd else problem
-        names = default_names(problem)
-        for axis, size in (("state", bare.states), ("action", bare.actions)):
-            given = getattr(self, f"{axis}_names") or names[axis][:size]
-            if len(given) != size or len(set(given)) != size:
-                raise ValueError(f"{axis}_names must be {size} different names; found {given}.")
-            names[axis] = list(given)
-        if self.outputs is None:
-            names["output"] = names["state"][:]
-        if problem.memory:
-            suffixes = [""] if problem.memory == 1 else [f" {i + 1}" for i in range(problem.memory)]
-            names["state"] += [f"previous PD position{suffix}" for suffix in suffixes]
-            names["output"] = [f"{term}{suffix}" for term in ("Kp", "Kd") for suffix in suffixes]
+        return pd_problem(problem, **dict(self.pd)) if self.pd else problem
+
+    def _around(self, bare: Problem) -> Plant:
         origin = {"random_plant": json.dumps(dict(self.random))} if self.random else {}
-        return Plant(problem, names, {"system": self.system} | origin)
+        names = self.state_names, self.action_names
+        return Plant.named(self.system, self._structured(bare), *names, **origin)
 
     def run(self) -> Dataset:
         dataset = self.plant().dataset()

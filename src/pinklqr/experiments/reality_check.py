@@ -11,6 +11,7 @@ from pydantic import Field
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, on_grid
 from pinklqr.evidence.findings import Finding, agrees, matches_mean, undecided, within
 from pinklqr.evidence.result import Evidence, cell_name
@@ -79,7 +80,7 @@ class RealityCheck(Split):
 
     def solve(self, items: Indices) -> dict[str, Array]:
         world, found = self.real_world(), np.zeros((len(items), 2, COPIES))
-        for row, item in zip(found, items, strict=True):
+        for row, item in zip(found, tracked(items, "blocks of real episodes"), strict=True):
             cell, block = divmod(int(item), self.blocks)
             noise, size = self.cells.noise(cell), min(COPIES, self.episodes - block * COPIES)
             seed = [*self.seed_for(noise), block]

@@ -26,6 +26,7 @@ MOST_DECADES = 24
 
 
 class Spectra(Experiment):
+    stands_alone = True
     on_by_default = draws_at_random = True
     figures = ("fig1_noise_sequences", "fig2_power_spectra")
 

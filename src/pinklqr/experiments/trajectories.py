@@ -24,7 +24,7 @@ from pinklqr.settings.values import count
 class Trajectories(Draws):
     on_by_default = is_section = True
     sweeps_sigma = False
-    ignores = ()
+    ignores = previews = ()
     figures = ("fig3_trajectories",)
 
     paths: Annotated[int, count(1, 1000)] = Field(

@@ -1,1 +1,1 @@
-"""Figures: one module each, whose `draw` turns stored datasets, one per system, into a Figure."""
+"""Figures: one module each, whose `draw` fills a `Page` from datasets, one per system."""

@@ -8,9 +8,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from pinklqr.figures._style import BLUE, DIVERGING, SEQUENTIAL, log_axis
+from pinklqr.figures._colors import BLUE, DIVERGING, SEQUENTIAL
+from pinklqr.figures._style import log_axis
 
 MOST_TICKS = 6
 FINE_GRID = 8  # contours need this many points on each axis
@@ -38,6 +39,12 @@ def shared_scale(*values: xr.DataArray) -> Normalize:
 def centred_scale(values: xr.DataArray) -> Normalize:
     reach = float(abs(values).max()) or 1.0
     return Normalize(-reach, reach)
+
+
+def round_levels(scale: Normalize) -> list[float]:
+    if isinstance(scale, LogNorm):
+        return sorted({float(f"{level:.0e}") for level in scale.inverse(np.linspace(0.1, 0.9, 5))})
+    return list(MaxNLocator(7).tick_values(scale.vmin or 0.0, scale.vmax or 0.0))
 
 
 def has_contours(values: xr.DataArray) -> bool:
@@ -98,9 +105,11 @@ def _heat_map(axes: Axes, values: xr.DataArray, scale: Normalize, levels: Sequen
     x, y = map(_positions, points)
     z = values.values.T
     axes.pcolormesh(x, y, z, norm=scale, cmap=_colors(scale), shading="nearest", rasterized=True)
-    levels = [level for level in levels if (z < level).any() and (z > level).any()]
+    # A contour within the first cells would rest on interpolation alone.
+    levels = [level for level in levels if (z < level).mean() > 0.13 and (z > level).any()]
     if levels and has_contours(values):
-        axes.contour(x, y, z, levels, colors="white", linewidths=0.5)
+        lines = axes.contour(x, y, z, levels, colors="white", linewidths=0.5)
+        axes.clabel(lines, fmt="%g", fontsize=6)
     for axis, where, labels in zip((axes.xaxis, axes.yaxis), (x, y), points, strict=True):
         if len(labels) <= MOST_TICKS or where is not labels:
             every = -(-len(labels) // MOST_TICKS)

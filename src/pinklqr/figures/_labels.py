@@ -1,12 +1,39 @@
 """Words for a dataset's noise and axes."""
 
 import json
+import re
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 SYMBOLS = {"beta": "β", "sigma": "σ", "theta": "θ"}
 UNTRUSTWORTHY = "rare unstable draws defeat sampling."
+LOOPS = {
+    "marginal": "marginal, and not stable",
+    "unstable": "UNSTABLE, with spectral radius {spectral_radius:.6g}",
+}
+RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def number(value: float) -> str:
+    """Three digits, as one would print them: 3.33·10⁻⁵."""
+    digits, _, exponent = f"{float(f'{value:.3g}'):g}".partition("e")
+    power = f"10{str(int(exponent or 0)).translate(RAISED)}"
+    text = digits if not exponent else power if digits == "1" else f"{digits}·{power}"
+    return text.replace("-", "−")
+
+
+def setting_text(dataset: xr.Dataset) -> str:
+    start = dataset.attrs.get("start", "")
+    rounded = re.sub(r"-?[0-9][0-9.]*(e[-+][0-9]+)?", lambda found: number(float(found[0])), start)
+    return str(dataset.attrs.get("setting", "")).replace(start, rounded)
+
+
+def alerts(dataset: xr.Dataset) -> list[str]:
+    loop = LOOPS.get(dataset.attrs.get("stability", ""), "").format(**dataset.attrs)
+    estimated = "estimated" in dataset.attrs or ("exact" in dataset and not dataset["exact"].all())
+    return [f"The loop is {loop}"] * bool(loop) + ["Some numbers are ESTIMATES"] * estimated
 
 
 def swept(dataset: xr.Dataset) -> list[str]:
@@ -20,6 +47,14 @@ def assignment(name: str, value: Any) -> str:
     else:
         text = f"{float(value):g}"
     return f"{SYMBOLS.get(name, name)} = {text}"
+
+
+def cells_of(dataset: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
+    """Each cell of the sweep, with its title."""
+    names = swept(dataset)
+    indices = np.ndindex(*(dataset.sizes[name] for name in names))
+    cells = [dataset.isel(dict(zip(names, index, strict=True))) for index in indices]
+    return [("\n".join(assignment(n, cell[n].item()) for n in names), cell) for cell in cells]
 
 
 def noise_text(dataset: xr.Dataset, with_variance: bool = True) -> str:

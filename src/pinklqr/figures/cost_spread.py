@@ -5,31 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
+from pinklqr.figures._colors import (
+    scheme_styles,
+)
 from pinklqr.figures._labels import variance_text
-from pinklqr.figures._style import footnote, line_style, short, system_rows
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import short
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, [2.6 + 0.12 * d.sizes["scheme"] for d in datasets])
-    for row, dataset in rows:
-        axes, table = row.subplots(1, 2, width_ratios=[2, 1])
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, dataset in page.systems(datasets):
+        height = 2.1 + 0.08 * dataset.sizes["scheme"]
+        axes, table = row.panels(2, height, least=1.8, legend=True, width_ratios=[3, 2])
         top = float(dataset["density"].max())
-        for i, scheme in enumerate(dataset["scheme"].values):
-            style, mean, std = (
-                line_style(i),
-                dataset["cost"].values[i],
-                dataset["cost_std"].values[i],
-            )
+        for i, style in enumerate(scheme_styles(dataset)):
+            scheme, mean, std = (dataset[k].values[i] for k in ("scheme", "cost", "cost_std"))
             axes.stairs(dataset["density"].values[i], dataset["edges"].values, color=style["color"])
-            label = f"{short(scheme)}: {mean:.4g} ± {std:.3g}"
+            label = f" {short(scheme)}: {mean:.4g} ± {std:.3g}"
             axes.errorbar(mean, top * (1.08 + 0.07 * i), xerr=std, capsize=2, label=label, **style)
         axes.set(xlabel="cost J of one episode", ylabel="probability density")
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3, columnspacing=1)
+        row.legend()
         _episodes_needed(table, dataset)
-        footnote(
-            row,
+        row.footnote(
             f"Histograms of {dataset.attrs['episodes']:,} episodes.",
             "Above them: the exact mean ± standard deviation. The test is two-sided,",
             "at {confidence:.4g} confidence and {power:.4g} power.".format(**dataset.attrs),
@@ -38,7 +36,6 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             if not dataset["trustworthy"].all()
             else "",
         )
-    return figure
 
 
 def _episodes_needed(axes: Axes, dataset: xr.Dataset) -> None:

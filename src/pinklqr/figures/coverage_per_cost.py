@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 import xarray as xr
-from matplotlib.figure import Figure
 
-from pinklqr.figures._style import footnote, line_style, log_axis, short, system_rows
+from pinklqr.figures._colors import (
+    scheme_styles,
+)
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import log_axis, short
 
 PANELS = {
     "states, noise-driven": {"part": "noise", "space": "states"},
@@ -14,30 +17,28 @@ PANELS = {
 }
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, 2.7)
-    for row, dataset in rows:
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, dataset in page.systems(datasets):
         noise_free = float(dataset["noise_free"])
         extra = 100 * dataset["excess"] / noise_free if noise_free else dataset["excess"]
-        panels = row.subplots(1, len(PANELS))
+        panels = row.panels(len(PANELS), 2.1, least=1.5, legend=True)
         for axes, (title, measure) in zip(panels, PANELS.items(), strict=True):
             shown = dataset.sel(measure)
-            for i, scheme in enumerate(dataset["scheme"].values):
+            for i, style in enumerate(scheme_styles(dataset)):
                 # The leading space keeps a name that starts with _ in the legend.
-                axes.plot(extra, shown["coverage"][i], label=f" {short(scheme)}", **line_style(i))
+                label = f" {short(dataset['scheme'].values[i])}"
+                axes.plot(extra, shown["coverage"][i], label=label, **style)
             if shown["singular"].all():
                 axes.text(0.5, 0.5, "singular:\nno value", ha="center", transform=axes.transAxes)
                 axes.set(yticks=[], xlim=(float(extra[0]), float(extra[-1])))
-            axes.set(title=title, xlabel="extra cost (%)" if noise_free else "extra cost")
+            axes.set_title(title)
             log_axis(axes, "x")
-        panels[0].set_ylabel("coverage")
-        row.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
-        footnote(
-            row,
+        row.outer_labels("extra cost (%)" if noise_free else "extra cost", "coverage")
+        row.legend()
+        row.footnote(
             "Coverage is the log-determinant of the time-averaged covariance.",
             "Extra cost is a share of the noise-free cost." if noise_free else "",
             "It has no value where some direction is never explored."
             if dataset["singular"].any()
             else "",
         )
-    return figure

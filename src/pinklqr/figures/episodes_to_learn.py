@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 import xarray as xr
-from matplotlib.figure import Figure
 
+from pinklqr.figures._colors import (
+    line_style,
+)
 from pinklqr.figures._labels import learner_text, noise_text, swept
-from pinklqr.figures._style import footnote, line_style, log_axis, system_rows
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import log_axis
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, 3.0)
-    for row, found in rows:
-        *panels, coverage = row.subplots(1, 3, sharex=True)
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, found in page.systems(datasets):
+        *panels, coverage = row.panels(3, least=1.5, legend=True, sharex=True)
         x, most, runs = found[swept(found)[0]], found.attrs["most_episodes"], found.sizes["run"]
         panels[1].sharey(panels[0])
         for axes, footing, dashes in zip(panels, found["footing"].values, ("-", "--"), strict=True):
@@ -42,18 +44,18 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
                         )
             axes.set_title(title)
             coverage.plot(
-                x, found["coverage"].sel(footing=footing), dashes, color="black", label=title
+                x, found["coverage"].sel(footing=footing), dashes, color="0.4", label=title
             )
         for axes in panels:
             log_axis(axes, "y")
-        panels[0].set_ylabel("episodes to come within 5%")
+        for axes in panels[:: row.columns]:
+            axes.set_ylabel("episodes to come within 5%")
         coverage.set_title("coverage of the states")
-        coverage.legend()
+        coverage.add_artist(coverage.legend())  # so that it stays beside the row's own
+        row.legend()
         for axes in (*panels, coverage):
             axes.set_xlabel(x.attrs["long_name"])
-        row.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
-        footnote(
-            row,
+        row.footnote(
             noise_text(found),
             learner_text(found),
             f"Medians of {runs} runs with 95% intervals, each at its own best step size.",
@@ -62,4 +64,3 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             "Some best step size lies on the edge of those tried."
             * bool(found["step_at_edge"].any()),
         )
-    return figure

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import xarray as xr
-from matplotlib.figure import Figure
 
-from pinklqr.figures._style import footnote, line_style, log_axis, page
+from pinklqr.figures._colors import (
+    beta_color,
+    line_style,
+)
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import log_axis
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    (spectra,) = datasets
-    figure = page(3.2, width=5.6)
-    axes = figure.subplots()
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    (spectra,), (row,) = datasets, page.rows(1)
+    (axes,) = row.panels(1, 2.9, legend=True)
     frequency = spectra["frequency"]
     for i in range(spectra.sizes["beta"]):
         one = spectra.isel(beta=i)
@@ -26,6 +29,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             label="exact" if i == 0 else "",
         )
         style: dict[str, Any] = line_style(i) | {
+            "color": beta_color(float(one["beta"])),
             "linestyle": "",
             "markersize": 2,
             "rasterized": len(frequency) > 2000,
@@ -34,11 +38,9 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
     axes.set(xlabel="frequency f (cycles per step)", ylabel="power spectral density")
     log_axis(axes, "x")
     log_axis(axes, "y")
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), markerscale=2)
-    footnote(
-        figure,
+    row.legend(markerscale=2)
+    row.footnote(
         f"Markers: mean periodogram of {spectra.attrs['draws']:,} draws",
         f"of {spectra.sizes['t']} steps,",
         "at σ = 1 and the generator's own variance. Slopes are least-squares fits to them.",
     )
-    return figure

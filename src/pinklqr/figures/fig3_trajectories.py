@@ -1,69 +1,61 @@
 """Fig. 3: sampled trajectories, their mean, and the exact expected trajectory."""
 
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
+from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import NDArray
 
-from pinklqr.figures._labels import assignment, noise_text, swept
-from pinklqr.figures._style import BLUE, ORANGE, RED, footnote, short, system_rows
+from pinklqr.figures._colors import (
+    ORANGE,
+    SKY,
+    noise_color,
+)
+from pinklqr.figures._labels import cells_of, noise_text
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import short
 
-PER_ROW = 4
+LONG = 200  # steps, from which whole paths would blur into one blot
+BINS = 45
 
 
-def _shape(dataset: xr.Dataset) -> tuple[int, ...]:
-    return tuple(dataset.sizes[name] for name in swept(dataset))
-
-
-def _rows(dataset: xr.Dataset) -> int:
-    return -(-prod(_shape(dataset)) // PER_ROW)
-
-
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, [0.7 + 2.0 * _rows(dataset) for dataset in datasets])
-    for row, dataset in rows:
-        cells = list(np.ndindex(_shape(dataset)))
-        panels = row.subplots(
-            _rows(dataset), min(len(cells), PER_ROW), sharex=True, sharey=True, squeeze=False
-        )
-        for axes, index in zip(panels.flat, cells, strict=False):
-            cell = dataset.isel(dict(zip(swept(dataset), index, strict=True)))
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, dataset in page.systems(datasets):
+        cells, shown = cells_of(dataset), _shown(dataset)
+        panels = row.panels(len(cells), 2.1, least=1.4, legend=True, sharex=True, sharey=True)
+        for axes, (title, cell) in zip(panels, cells, strict=True):
             _panel(axes, cell)
-            axes.set_title(
-                "\n".join(assignment(name, cell[name].item()) for name in swept(dataset))
-            )
-            axes.label_outer()
-        for axes in panels.flat[len(cells) :]:
-            axes.remove()
+            axes.set_title(title)
+        names = [short(name) for name in dataset["state"].values[shown]]
+        row.outer_labels(names[0] if len(shown) == 2 else "step t", names[-1])
         trusted = dataset["trustworthy"]
         if not trusted.all():
-            _zoom_to_usual_paths(panels[0, 0], dataset)
-        row.legend(
-            *panels.flat[int(trusted.values.argmax())].get_legend_handles_labels(),
-            loc="outside right center",
-        )
-        footnote(
-            row,
+            _zoom_to_usual_paths(panels[0], dataset)
+        row.legend(max(panels, key=lambda axes: len(axes.lines)))
+        row.footnote(
             noise_text(dataset),
             "" if dataset["s0_mean"].any() else "From this start the mean stays on the goal.",
             f"Mean of {dataset.attrs['episodes']:,} episodes." if trusted.any() else "",
             "Shown: the two states that cost most." if dataset.sizes["state"] > 2 else "",
+            f"Shading: where {dataset.sizes['path']} episodes spend their time. Line: the first"
+            f" {LONG // 2} steps of one." * _is_dense(dataset),
             "There is no exact mean for this noise." if "expected" not in dataset else "",
             "A sample mean is left out where rare unstable draws defeat sampling."
             " Runaway samples are cut off."
             if not trusted.all()
             else "",
         )
-    return figure
 
 
 def _shown(dataset: xr.Dataset) -> NDArray[np.intp]:
     return np.sort(np.argsort(-dataset["state_cost"].values, kind="stable")[:2])
+
+
+def _is_dense(dataset: xr.Dataset) -> bool:
+    return dataset.sizes["t"] > LONG and bool(dataset["trustworthy"].all())
 
 
 def _zoom_to_usual_paths(axes: Axes, dataset: xr.Dataset) -> None:
@@ -76,7 +68,6 @@ def _zoom_to_usual_paths(axes: Axes, dataset: xr.Dataset) -> None:
 def _panel(axes: Axes, cell: xr.Dataset) -> None:
     """The phase plane of two states, or a single state against time."""
     shown = _shown(cell)
-    names = [short(name) for name in cell["state"].values[shown]]
 
     def points(name: str) -> np.ndarray:
         states = cell[name].values[..., shown]
@@ -84,14 +75,18 @@ def _panel(axes: Axes, cell: xr.Dataset) -> None:
             return states
         return np.stack(np.broadcast_arrays(cell["t"].values, states[..., 0]), axis=-1)
 
-    paths = list(points("paths"))
-    style = {"colors": "black", "linewidths": 0.4, "alpha": 0.3, "rasterized": len(paths[0]) > 1000}
-    axes.add_collection(LineCollection(paths, label="samples", **style))  # type: ignore[arg-type]
+    paths, color = points("paths"), noise_color(cell)
+    if _is_dense(cell):
+        _density(axes, paths.reshape(-1, 2), color)
+        axes.plot(*paths[0, : LONG // 2].T, color="0.2", linewidth=0.4, label="a sample")
+    else:
+        style = {"colors": color, "linewidths": 0.5, "alpha": 0.55, "rasterized": paths.size > 1e5}
+        axes.add_collection(LineCollection(list(paths), **style))  # type: ignore[arg-type]
     if cell["trustworthy"]:
-        axes.plot(*points("mean").T, color=BLUE, linewidth=2.6, label="their mean")
+        axes.plot(*points("mean").T, color=SKY, linewidth=2.6, label="sample mean")
     if "expected" in cell:
         axes.plot(
-            *points("expected").T, color=RED, linewidth=1.2, linestyle="--", label="exact mean"
+            *points("expected").T, color="black", linewidth=1.1, linestyle="--", label="exact mean"
         )
     goal = (0, 0) if len(shown) == 2 else (cell["t"].values[-1], 0)
     axes.plot(
@@ -99,7 +94,14 @@ def _panel(axes: Axes, cell: xr.Dataset) -> None:
     )
     if "state_limits" in cell:
         _limits(axes, cell["state_limits"][..., shown])
-    axes.set(xlabel=names[0] if len(shown) == 2 else "step t", ylabel=names[-1])
+
+
+def _density(axes: Axes, points: np.ndarray, color: str) -> None:
+    counts, x, y = np.histogram2d(points[:, 0], points[:, 1], bins=BINS)
+    shades = LinearSegmentedColormap.from_list("", [(color, 0.12), (color, 1.0)])
+    visited = np.ma.masked_equal(counts.T, 0)
+    axes.pcolormesh(x, y, np.sqrt(visited), cmap=shades, rasterized=True)
+    axes.use_sticky_edges = False
 
 
 def _limits(axes: Axes, limits: xr.DataArray) -> None:

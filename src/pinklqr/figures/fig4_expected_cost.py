@@ -1,15 +1,15 @@
-"""Fig. 4: the expected cost over the sweep, and beside it the same at unit variance."""
+"""Fig. 4: the expected cost over the sweep at both variances, and what color does to it."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 
-import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 
-from pinklqr.figures._grids import Mark, draw_grid, has_contours, past_limits, shared_scale
+from pinklqr.figures._grids import Mark, draw_grid, past_limits, round_levels, shared_scale
 from pinklqr.figures._labels import UNTRUSTWORTHY, noise_text
-from pinklqr.figures._style import footnote, system_rows
+from pinklqr.figures._page import Page
 
 IDENTITY = (
     "At unit variance, color matters to the LQR gain only through the last state s′ = s[T+1]. With "
@@ -17,9 +17,8 @@ IDENTITY = (
 )
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, 2.9)
-    for row, dataset in rows:
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, dataset in page.systems(datasets):
         noise, panels = noise_text(dataset), {"": dataset["cost"]}
         if "cost_unit_variance" in dataset:
             noise = noise_text(dataset, with_variance=False)
@@ -28,7 +27,6 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
                 "unit variance": dataset["cost_unit_variance"],
             }
         scale = shared_scale(*panels.values())
-        levels = scale.inverse(np.linspace(0.1, 0.9, 5)).tolist()
         label, marks, notes = "expected cost E[J]", [], []
         if "exact" in dataset:
             trusted, error = (
@@ -45,27 +43,51 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             notes += [] if trusted.all() else [f"Crosses: no value, since {UNTRUSTWORTHY}"]
         risky, legend = past_limits(dataset)
         marks, notes, has_risk = marks + risky, [*notes, legend], "episode_risk" in dataset
-        across = row.subplots(1, len(panels) + has_risk, squeeze=False)[0]
+        sigma = _largest_sigma(dataset)
+        count = len(panels) + bool(sigma) + has_risk
+        across = row.panels(count, 2.4, least=2.0, across=2 if count == 4 else 3)[:]
         if has_risk:
-            *across, axes = across
             risk = 100 * dataset["episode_risk"].clip(min=dataset["clipped_share"])
-            draw_grid(axes, risk, "early ends or clipped steps (%)", Normalize(0, 100))
+            draw_grid(
+                axes := across.pop(), risk, "early ends or clipped steps (%)", Normalize(0, 100)
+            )
             axes.set_title("risk of meeting a limit")
-        for axes in across[1:]:
-            axes.sharey(across[0])
+        if sigma:
+            _excess_over_beta(across.pop(), dataset, panels, sigma)
         for axes, (title, cost) in zip(across, panels.items(), strict=True):
-            draw_grid(axes, cost, label, scale, marks, axes is across[-1], levels)
+            has_bar = axes is across[-1] or row.columns == 1
+            draw_grid(axes, cost, label, scale, marks, has_bar, round_levels(scale))
             if "exact" in dataset and cost.squeeze().ndim == 1:
                 x, bars = cost[cost.squeeze().dims[0]], dataset["standard_error"].squeeze()
                 axes.errorbar(x, cost.squeeze(), bars, fmt="none", color="black", capsize=2)
             axes.set_title(title)
-            axes.label_outer()
-        if has_contours(dataset["cost"]):
-            notes.append("White lines join equal costs.")
-        footnote(row, noise, *notes)
-    if all(_identity_applies(dataset) for dataset in datasets):
-        footnote(figure, IDENTITY)
-    return figure
+        for axes in across[1:]:
+            axes.sharey(across[0])
+            if row.columns > 1:
+                axes.set_ylabel("")
+                axes.tick_params(labelleft=False)
+        identity = dataset is datasets[-1] and all(map(_identity_applies, datasets))
+        row.footnote(noise, *notes, IDENTITY * identity)
+
+
+def _largest_sigma(dataset: xr.Dataset) -> float:
+    """Zero unless β is swept, and the excess is ∝ σ² so that one σ tells it for all."""
+    noise = json.loads(dataset.attrs["noise"])
+    sigma = dataset["sigma"].max().item() if "sigma" in dataset.coords else noise["sigma"]
+    over_beta = set(dataset["cost"].squeeze().dims) - {"sigma"} == {"beta"}
+    return sigma if over_beta and isinstance(sigma, float) and "exact" not in dataset else 0.0
+
+
+def _excess_over_beta(
+    axes: Axes, dataset: xr.Dataset, panels: Mapping[str, xr.DataArray], sigma: float
+) -> None:
+    for (title, cost), dashes in zip(panels.items(), ("-", "--"), strict=False):
+        excess = (cost.sel(sigma=sigma) if "sigma" in cost.dims else cost) - dataset["noise_free"]
+        label = title.removeprefix("generator's ")
+        axes.plot(dataset["beta"], excess.squeeze() / sigma**2, dashes, color="black", label=label)
+    axes.set(xlabel="noise color β", ylabel="excess cost / σ²", title="what color does")
+    if len(panels) > 1:
+        axes.legend()
 
 
 def _identity_applies(dataset: xr.Dataset) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import xarray as xr
-from matplotlib.figure import Figure
 
 from pinklqr.figures._grids import Mark, centred_scale, draw_grid, past_limits
 from pinklqr.figures._labels import entry_names, noise_text, unstable_optima
-from pinklqr.figures._style import footnote, short, system_rows
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import short
 
 MOST_ENTRIES = 4  # a larger gain gets summaries
 
@@ -16,18 +16,13 @@ def _entries(dataset: xr.Dataset) -> int:
     return dataset["noise_free_gain"].size
 
 
-def _layout(dataset: xr.Dataset) -> tuple[int, int]:
-    count = _entries(dataset)
-    return (2, 2) if count == MOST_ENTRIES else (1, min(count, 3))
-
-
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, [0.6 + 2.3 * _layout(d)[0] for d in datasets])
-    for row, dataset in rows:
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, dataset in page.systems(datasets):
         converged, stable = dataset["converged"], dataset["stable"]
         risky, legend = past_limits(dataset)
         marks = [*risky, Mark(~stable & converged, "o"), Mark(~converged, "X")]
-        panels = row.subplots(*_layout(dataset), squeeze=False).ravel()
+        count = _entries(dataset) if _entries(dataset) <= MOST_ENTRIES else 3
+        panels = row.panels(count, least=2.2)
         if _entries(dataset) <= MOST_ENTRIES:
             shift = dataset["gain_shift"].stack(
                 entry=dataset["noise_free_gain"].dims, create_index=False
@@ -46,8 +41,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             for axes, (label, values) in zip(panels, summaries.items(), strict=True):
                 draw_grid(axes, values, label, marks=marks)
         at_rest = not (dataset["s0_mean"].any() or dataset["s0_cov"].any())
-        footnote(
-            row,
+        row.footnote(
             noise_text(dataset),
             "K* is the best constant gain found, and K₀ the best without noise.",
             "From a start at zero every gain is best without noise, so K₀ is arbitrary."
@@ -60,4 +54,3 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             else "",
             "The search for K₀ did not converge." if not dataset["noise_free_converged"] else "",
         )
-    return figure

@@ -3,30 +3,35 @@
 from collections.abc import Sequence
 
 import xarray as xr
-from matplotlib.figure import Figure
 
+from pinklqr.figures._colors import (
+    BLUE,
+    NAVY,
+    ORANGE,
+    noise_color,
+)
 from pinklqr.figures._labels import UNTRUSTWORTHY, noise_text
-from pinklqr.figures._style import BLUE, GREEN, ORANGE, PURPLE, RED, footnote, log_axis, system_rows
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import log_axis
 
 SMALLEST_SHOWN = 1e-10  # relative to the largest cost
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, 3.1)
-    for row, split in rows:
-        whole, noise = row.subplots(1, 2)
-        t = split["t"]
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, split in page.systems(datasets):
+        whole, noise = row.panels(2, 2.6, least=2.6)
+        t, added = split["t"], noise_color(split)
         if not split["trustworthy"]:
-            whole.plot(t, split["noise_free"], color=BLUE)
+            whole.plot(t, split["noise_free"], color="black")
             whole.set(xlabel="step t", ylabel="expected cost per step", title="without noise")
             noise.text(0.5, 0.5, "what the noise adds:\nno value", ha="center", va="center")
             noise.set_axis_off()
-            footnote(row, noise_text(split), f"There is no estimate, since {UNTRUSTWORTHY}")
+            row.footnote(noise_text(split), f"There is no estimate, since {UNTRUSTWORTHY}")
             continue
         estimated = "" if split["exact"] else " (estimate)"
-        whole.plot(t, split["per_step"], color="0.75", linewidth=3.5, label=f"total{estimated}")
-        whole.plot(t, split["noise_free"], color=BLUE, label="noise-free")
-        whole.plot(t, split["excess"], color=RED, linestyle="--", label="added by noise")
+        whole.plot(t, split["per_step"], color="0.82", linewidth=3.5, label=f"total{estimated}")
+        whole.plot(t, split["noise_free"], color="black", label="noise-free")
+        whole.plot(t, split["excess"], color=added, linestyle="--", label="added by noise")
         top, lowest = float(split["per_step"].max()), float(split["per_step"].min())
         if top > 100 * lowest > 0:
             bottom = max(lowest / 30, top * SMALLEST_SHOWN)
@@ -36,17 +41,16 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
 
         noise.axhline(0, color="0.6", linewidth=0.5)
         noise.plot(
-            t, split["excess"], color=RED, linestyle="--", label=f"added by noise{estimated}"
+            t, split["excess"], color=added, linestyle="--", label=f"added by noise{estimated}"
         )
         if "direct" in split:
             noise.plot(t, split["direct"], color=ORANGE, label="direct")
-            noise.plot(t, split["propagated"], color=GREEN, linestyle="-.", label="propagated")
-            noise.plot(t, split["cross"], color=PURPLE, linestyle=":", label="cross")
+            noise.plot(t, split["propagated"], color=BLUE, linestyle="-.", label="propagated")
+            noise.plot(t, split["cross"], color=NAVY, linestyle=":", label="cross")
         noise.set(xlabel="step t", ylabel="expected cost per step", title="what the noise adds")
         for axes in (whole, noise):
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=0.8)
-        footnote(row, noise_text(split), *_shares(split))
-    return figure
+        row.footnote(noise_text(split), *_shares(split))
 
 
 def _shares(split: xr.Dataset) -> list[str]:

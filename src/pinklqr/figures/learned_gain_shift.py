@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 
 import xarray as xr
-from matplotlib.figure import Figure
 
 from pinklqr.figures._grids import Mark, centred_scale, draw_grid, past_limits
 from pinklqr.figures._labels import entry_names, learner_text, noise_text
-from pinklqr.figures._style import footnote, short, system_rows
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import short
 
 MOST_ENTRIES = 2  # a larger gain gets its norm
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, 2.8)
-    for row, found in rows:
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, found in page.systems(datasets):
         rests, quiet = found["converged"], found["noise_free_gain"]
         shaky, (marks, legend) = rests & ~(found["stable"] & found["attracts"]), past_limits(found)
         marks += [Mark(shaky, "o"), Mark(~rests, "X")]
-        *panels, last = row.subplots(1, 1 + (quiet.size if quiet.size <= MOST_ENTRIES else 1))
+        *panels, last = row.panels(1 + (quiet.size if quiet.size <= MOST_ENTRIES else 1), least=2.2)
         if quiet.size <= MOST_ENTRIES:
             shift = found["gain_shift"].where(rests).stack(entry=quiet.dims, create_index=False)
             for i, (axes, name) in enumerate(zip(panels, entry_names(found), strict=True)):
@@ -30,8 +29,7 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
                 panels[0], found["shift_norm"].where(rests), "‖learned gain − K₀‖", marks=marks
             )
         draw_grid(last, 100 * found["regret"].where(rests), "cost over K*'s (%)", marks=marks)
-        footnote(
-            row,
+        row.footnote(
             noise_text(found),
             learner_text(found),
             "K* is the best constant gain found, and K₀ the best without noise.",
@@ -39,4 +37,3 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             "Circles: that point repels, or its loop is not stable." * bool(shaky.any()),
             "Crosses: learning diverges or does not settle." * bool((~rests).any()),
         )
-    return figure

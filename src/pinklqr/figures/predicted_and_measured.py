@@ -1,27 +1,34 @@
 """The linear model's cost, spread and risk, beside those measured in the real environment."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
+from pinklqr.figures._colors import (
+    line_style,
+    noise_color,
+)
 from pinklqr.figures._labels import assignment, noise_text, swept
-from pinklqr.figures._style import footnote, line_style, log_axis, system_rows
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import log_axis
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, 2.7)
-    for row, dataset in rows:
-        cost, spread, ends = panels = row.subplots(1, 3, sharex=True)
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, dataset in page.systems(datasets):
+        cost, spread, ends = panels = row.panels(3, 2.0, least=1.5, legend=True, sharex=True)
         *outer, across = swept(dataset) or ["noise"]
         dataset = dataset if across in dataset.dims else dataset.expand_dims(noise=[1])
         lines = [dataset.isel({n: i}) for n in outer for i in range(dataset.sizes[n])] or [dataset]
         x = dataset[across].values
         for i, line in enumerate(lines):
-            style, label = line_style(i), "".join(assignment(n, line[n].item()) for n in outer)
-            predicted = {"color": style["color"], "marker": "_" if len(x) == 1 else ""}
-            measured = style | {"linestyle": "", "markerfacecolor": "none", "markersize": 4.5}
+            style: dict[str, Any] = line_style(i) | (
+                {"color": noise_color(line)} if across == "sigma" else {}
+            )
+            label = "".join(assignment(n, line[n].item()) for n in outer)
+            predicted: Any = {"color": style["color"], "marker": "_" if len(x) == 1 else ""}
+            measured: Any = style | {"linestyle": "", "markerfacecolor": "none", "markersize": 4.5}
             cost.plot(x, line["cost"], **predicted)
             error = 2 * line["standard_error"]
             cost.errorbar(x, line["measured_cost"], error, label=label or "measured", **measured)
@@ -41,12 +48,10 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
         for axes, name in ((cost, "cost"), (spread, "cost_std")):
             if np.max(dataset[name].values) > 10 * np.min(dataset[name].values) > 0:
                 log_axis(axes, "y")
-        row.legend(*cost.get_legend_handles_labels(), loc="outside right center")
-        footnote(
-            row,
+        row.legend()
+        row.footnote(
             noise_text(dataset),
             "Lines: the linear model; for early ends its bound, and dotted its share of clipped",
             f"steps. Marks: {dataset.attrs['episodes']:,} real episodes, ± 2 standard errors.",
             "An episode that ends early costs nothing more." * bool(dataset["ended_early"].any()),
         )
-    return figure

@@ -1,11 +1,17 @@
 """Coverage within the constraints against β, with the recommendation and its rivals."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import xarray as xr
-from matplotlib.figure import Figure
 
-from pinklqr.figures._style import BLUE, GREEN, ORANGE, RED, footnote, log_axis, system_rows
+from pinklqr.figures._colors import (
+    GREEN,
+    GREY,
+    beta_color,
+)
+from pinklqr.figures._page import Page
+from pinklqr.figures._style import STAR, log_axis, over_beta
 
 OUTCOMES = {
     "interior": "",
@@ -15,23 +21,24 @@ OUTCOMES = {
 TRIAL = "At {trial_share:.0%} of that σ, {trial_failed} of {trial_episodes} real episodes failed."
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, 2.7)
-    for row, found in rows:
-        panels = row.subplots(1, 1 + ("length" in found), squeeze=False)[0]
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, found in page.systems(datasets):
+        panels = row.panels(1 + ("length" in found), 2.1, legend=True)
         axes = panels[0]
         if "length" in found:
-            panels[1].plot(found["length"], found["beta_by_length"], "o-", color=RED, clip_on=False)
+            panels[1].plot(
+                found["length"], found["beta_by_length"], "o-", color="black", clip_on=False
+            )
             panels[1].set(xlabel="samples in the buffer", ylabel="best β")
             panels[1].set_ylim(*found["beta"].values[[0, -1]])
             log_axis(panels[1], "x")
         coverage, sigma = found["coverage"], found["sigma"]
-        axes.plot(found["beta"], found["curve"], color=BLUE, label="colored noise")
+        over_beta(axes, found["beta"], found["curve"])
         if not (allowed := found.get("curve_allowed", found["curve"].notnull())).all():
             over = found["beta"][~allowed], found["curve"][~allowed]
             axes.plot(*over, "+", color="black", label="breaks a constraint")
         for name, label, color, dashes in (
-            ("white", "white", ORANGE, "--"),
+            ("white", "white", GREY, "--"),
             ("ou", "OU", GREEN, ":"),
         ):
             axes.axhline(
@@ -43,22 +50,20 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
         ):
             beta = float(found[f"{name}_beta"])
             text = f"{label}: β = {beta:g}, σ = {float(sigma.sel(scheme=name)):.3g}"
-            size = 10 if name == "best" else 5
-            axes.plot(
-                beta, coverage.sel(scheme=name), marker, color=RED, markersize=size, label=text
+            style: Any = (
+                STAR | {"color": beta_color(beta)} | ({} if name == "best" else {"markersize": 5})
             )
+            axes.plot(beta, coverage.sel(scheme=name), marker, label=text, **style)
         axes.set(
             xlabel="noise color β", ylabel=f"coverage of {found.attrs['of'].replace('_', ' ')}"
         )
-        row.legend(loc="outside right center")
-        footnote(
-            row,
+        row.legend()
+        row.footnote(
             _constraints(found),
             TRIAL.format(**found.attrs) if "trial_share" in found.attrs else "",
             OUTCOMES[found.attrs["outcome"]],
             found.attrs["caveat"],
         )
-    return figure
 
 
 def _constraints(found: xr.Dataset) -> str:

@@ -5,38 +5,34 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
 
+from pinklqr.figures._colors import (
+    scheme_styles,
+)
 from pinklqr.figures._labels import UNTRUSTWORTHY, unstable_optima
-from pinklqr.figures._style import footnote, line_style, short, system_rows
-
-PER_ROW = 4
-
-
-def _path_rows(dataset: xr.Dataset) -> int:
-    return -(-dataset.sizes["scheme"] // PER_ROW)
+from pinklqr.figures._page import Page, Row
+from pinklqr.figures._style import short
 
 
-def draw(datasets: Sequence[xr.Dataset]) -> Figure:
-    figure, rows = system_rows(datasets, [3.2 + 1.3 * _path_rows(d) for d in datasets])
-    for row, dataset in rows:
-        heights = [1.3 * _path_rows(dataset), 2.4]
-        above, below = row.subfigures(2, squeeze=False, height_ratios=heights)[:, 0]
-        _sample_paths(above, dataset)
-        cost, gain, path = below.subplots(1, 3, sharey=True)
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    rows = page.rows(2 * len(datasets))
+    for above, row, dataset in zip(rows[::2], rows[1::2], datasets, strict=True):
+        above.introduce(dataset, len(datasets) > 1)
+        colors = [style["color"] for style in scheme_styles(dataset)]
+        _sample_paths(above, dataset, colors)
+        cost, gain, path = row.panels(3, 0.7 + 0.19 * len(colors), least=2.0, sharey=True)
         exact, trusted = dataset["exact"].values, dataset["trustworthy"].values
         unsure = np.where(exact, "", " (estimate)")
         doubt = np.where(dataset["converged"], np.where(dataset["stable"], "", " ○"), " ✕")
-        _bars(cost, dataset["excess"].values, unsure, "extra cost")
-        _bars(gain, dataset["shift_norm"].values, doubt, "‖K* − K₀‖")
+        _bars(cost, dataset["excess"].values, colors, unsure, "extra cost")
+        _bars(gain, dataset["shift_norm"].values, colors, doubt, "‖K* − K₀‖")
         # Rounding leaves a trace where the true shift is zero.
         shift = dataset["path_shift"].max("t", skipna=False).values.copy()
         shift[shift < 1e-12 * float(abs(dataset["noise_free_path"]).max())] = 0
-        _bars(path, shift, np.full(len(shift), ""), "largest shift of E[s]")
+        _bars(path, shift, colors, np.full(len(shift), ""), "largest shift of E[s]")
         cost.set_yticks(range(len(exact)), [short(name, 30) for name in dataset["scheme"].values])
         cost.invert_yaxis()
-        footnote(
-            row,
+        row.footnote(
             f"Each scheme adds a mean square of {dataset.attrs['power']:g} to the action",
             "under this gain. K* is the best constant gain with σ then held fixed, and K₀ the best",
             "without noise.",
@@ -44,30 +40,23 @@ def draw(datasets: Sequence[xr.Dataset]) -> Figure:
             "" if trusted.all() else f"A scheme without values cannot be scaled: {UNTRUSTWORTHY}",
             "✕: did not converge." if np.any(doubt[exact] == " ✕") else "",
         )
-    return figure
 
 
-def _sample_paths(part: SubFigure, dataset: xr.Dataset) -> None:
-    count = dataset.sizes["scheme"]
-    panels = part.subplots(
-        _path_rows(dataset), min(count, PER_ROW), sharex=True, sharey=True, squeeze=False
-    )
-    for i, axes in enumerate(panels.flat[:count]):
+def _sample_paths(row: Row, dataset: xr.Dataset, colors: Sequence[str]) -> None:
+    for i, axes in enumerate(row.panels(len(colors), 1.5, least=1.6, sharex=True, sharey=True)):
         added = dataset["added"].values[i, :, :, 0]
-        axes.plot(dataset["t"], added[1:].T, color="0.8", linewidth=0.5)
-        axes.plot(dataset["t"], added[0], color=line_style(i)["color"])
+        axes.plot(dataset["t"], added[1:].T, color="0.87", linewidth=0.5)
+        axes.plot(dataset["t"], added[0], color=colors[i])
         name, sigma = short(dataset["scheme"].values[i], 28), dataset["sigma"].values[i]
         axes.set_title(
             f"{name}\n{'no value' if np.isnan(sigma) else f'σ = {sigma:.3g}'}", fontsize=7
         )
-        axes.set(xlabel="step t", ylabel=f"ε on {short(dataset['action'].values[0], 12)}")
-        axes.label_outer()
-    for axes in panels.flat[count:]:
-        axes.remove()
+    row.outer_labels("step t", f"ε on {short(dataset['action'].values[0], 12)}")
 
 
-def _bars(axes: Axes, values: np.ndarray, suffixes: np.ndarray, label: str) -> None:
-    colors = [line_style(i)["color"] for i in range(len(values))]
+def _bars(
+    axes: Axes, values: np.ndarray, colors: Sequence[str], suffixes: np.ndarray, label: str
+) -> None:
     texts = [
         "no value" if np.isnan(value) else f"{value:.3g}{suffix}"
         for value, suffix in zip(values, suffixes, strict=True)

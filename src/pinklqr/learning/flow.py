@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 
 STEPS = 400
 STRIDE = 0.25  # the longest step, relative to x or to 1
@@ -48,7 +49,7 @@ def follow(starts: Sequence[Array], values: Callable[[Array, Indices], Values]) 
     """`values` gets points (points, d), and the number of the flow that each belongs to."""
     flows = list(map(_flow, starts))
     asked, ended = {i: next(flow) for i, flow in enumerate(flows)}, {}
-    while asked:
+    for _ in tracked(iter(lambda: bool(asked), False), "steps of learning"):
         counts = [len(points) for points in asked.values()]
         found = values(np.concatenate(list(asked.values())), np.repeat(list(asked), counts))
         for i, stop, count in zip(list(asked), np.cumsum(counts), counts, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.learning.flow import End, Values, follow
@@ -116,9 +117,8 @@ def cell_rests(
         # NumPy rounds a lone lane of tiny matrices differently.
         parts = np.array_split(np.arange(len(which)), -(-len(which) // size))
         found = []
-        for lanes, part in (
-            (part.repeat(2 if len(part) == 1 < size else 1), part) for part in parts
-        ):
+        for part in tracked(parts, "updates"):
+            lanes = part.repeat(2 if len(part) == 1 < size else 1)
             noise = dense[cells.shape_of[which[lanes]]]
             noise *= cells.factor[which[lanes], None, None, None, None] ** 2
             steps = mean_steps(ClosedLoop(moved, gains[lanes] @ moved.outputs), noise, learner)

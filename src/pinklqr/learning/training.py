@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count, as_number, unit_diagonal
+from pinklqr._numerics.progress import tracked
 from pinklqr.learning.critic import Critic, feature_count, features
 from pinklqr.learning.gain import as_start
 from pinklqr.learning.learner import Baseline, Learner, gaussian, scorable
@@ -70,7 +71,7 @@ def train(
     )
     found = Training(np.full(shape, np.nan), np.full((runs, iterations, *shape[2:]), np.nan))
     found.gains[:, 0] = trainer.gains
-    for i in range(iterations):
+    for i in tracked(range(iterations), "training"):
         updates = trainer.step()
         found.updates[trainer.runs, i], found.gains[trainer.runs, i + 1] = updates, trainer.gains
     return found

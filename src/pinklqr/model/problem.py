@@ -185,6 +185,11 @@ class Problem(_Checked):
         """The problem as if built with these arguments changed."""
         return replace(self, **changes)
 
+    @property
+    def given(self) -> Mapping[str, Array]:
+        """The arrays beside G and H that it was built with, without any default."""
+        return self._given
+
     def unchecked(self, **arrays: Any) -> Self:
         """A copy with these values replaced, by ones derived from values that were checked."""
         derived = copy(self)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_array
+from pinklqr._numerics.progress import tracked
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.covariance import Covariance, stack
@@ -100,7 +101,7 @@ def stacked_shapes(
         positions, covariances = zip(*waiting.pop(structure), strict=True)
         return np.array(positions), stack(covariances)
 
-    for position, shape in enumerate(shapes):
+    for position, shape in enumerate(tracked(shapes, "noises")):
         shape.check(problem)
         covariance = cast(AdditiveNoise, shape).covariance_over(problem)
         structure = covariance.structure()

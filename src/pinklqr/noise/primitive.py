@@ -17,6 +17,7 @@ from pinklqr._numerics.arrays import (
     as_semidefinite,
     as_vector,
 )
+from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.projection import Infeasible, each_nearest, nearest
 from pinklqr.files.demonstrations import read_demonstrations
 from pinklqr.model.bounds import as_side
@@ -128,7 +129,7 @@ class MovementPrimitive:
         found = np.einsum("tij,etj->eti", self.gain, actions)
         if self.constraints:
             (normals, room), offsets = self._faces, self.free_path - self.path()
-            for t, L in enumerate(self.root):
+            for t, L in enumerate(tracked(self.root, "constrained steps")):
                 pushed = each_nearest(normals, room, self.share * normals @ L.T, actions[:, t])
                 found[:, t] += pushed @ L.T + offsets[t]
         return found

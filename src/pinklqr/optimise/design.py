@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 from pinklqr.exact.frequencies import Frequencies
 
 ROUNDS, NEWTON_STEPS = 100, 100
@@ -53,7 +54,7 @@ def best_design(plants: Sequence[Frequencies], bests: Array, gap: float) -> Desi
     new = np.unique(first.astype(int)[:, None] * channels + np.arange(channels))
     chosen, Zs = new[:0], [np.empty((0, p.dimensions, p.dimensions)) for p in plants]
     reached = 1.0
-    for _ in range(ROUNDS):
+    for _ in tracked(iter(range(ROUNDS)), "rounds of the best spectrum"):
         chosen = np.concatenate([chosen, new])
         Zs = [
             np.concatenate([Z, plant.covariances(new) / unit[new, None, None]])

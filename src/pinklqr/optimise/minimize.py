@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, Indices, regularised_inverse, unit_diagonal
+from pinklqr._numerics.progress import progress
 from pinklqr.exact.evaluator import Objective
 from pinklqr.model.loop import Evaluation
 from pinklqr.optimise.curvature import Curvature, dot
@@ -81,11 +82,13 @@ def minimize(
 ) -> Outcome:
     """`mask` (m, p) is 1 for the entries that may move."""
     searches = Searches(objective, starts, mask)
-    for _ in range(ITERATIONS * (1 + min(mask.size, 500) // 100)):
-        direction = searches.aim(settled)
-        if not len(searches.going):
-            break
-        searches.step(direction)
+    with progress("searches for a gain", count := len(searches.going)) as report:
+        for _ in range(ITERATIONS * (1 + min(mask.size, 500) // 100)):
+            direction = searches.aim(settled)
+            if not len(searches.going):
+                break
+            report(count - len(searches.going))
+            searches.step(direction)
     return searches.outcome()
 
 

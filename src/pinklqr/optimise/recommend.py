@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.progress import tracked
 from pinklqr.exact.exploration import Part, Space
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, loop_radius
@@ -115,7 +116,10 @@ class Recommendation(HasLoop):
         """The best β for this buffer, and for some shorter and longer ones."""
         betas = beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
         others = set(_lengths(self._problem)) - {self.length}
-        found = {length: _search(self.constraints, betas, length).beta for length in others}
+        found = {
+            length: _search(self.constraints, betas, length).beta
+            for length in tracked(others, "buffers")
+        }
         return dict(sorted((found | {self.length: self.beta}).items()))
 
     @property
@@ -211,7 +215,7 @@ def _search(constraints: Constraints, betas: Array, length: int | None) -> Searc
     def colored(beta: float) -> Candidate:
         return constraints.candidate(ColoredNoise(float(beta), length=length, run_on=True))
 
-    curve = [colored(beta) for beta in betas]
+    curve = [colored(beta) for beta in tracked(betas, "colors")]
     floor = min(point.coverage for point in curve) - 1
 
     def score(beta: float) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.progress import tracked
 from pinklqr.exact.effects import Effects
 from pinklqr.exact.exploration import Space
 from pinklqr.exact.frequencies import Frequencies
@@ -78,14 +79,19 @@ def robust_noise(
         raise ValueError("Give a list of problems and, if any, a gain for each.")
     gains = list(map(default_gain, problems)) if gains is None else gains
     betas, longest = beta_grid(beta_range, POINTS), max(problem.steps for problem in problems)
-    scorers = [Scorer(Effects(p, K, of)) for p, K in zip(problems, gains, strict=True)]
+    scorers = [
+        Scorer(Effects(p, K, of))
+        for p, K in tracked([*zip(problems, gains, strict=True)], "best spectra")
+    ]
     warn_unless_stable(max(map(loop_radius, problems, gains)))
     colored = partial(ColoredNoise, length=length or longest, run_on=True)
 
     def worst(among: Sequence[Scorer], beta: float) -> float:
         return min(scorer(colored(beta)) for scorer in among)
 
-    curves = np.array([[scorer(colored(beta)) for beta in betas] for scorer in scorers])
+    curves = np.array(
+        [[scorer(colored(beta)) for beta in betas] for scorer in tracked(scorers, "plants")]
+    )
     own = [best_beta(partial(worst, [s]), betas, c) for s, c in zip(scorers, curves, strict=True)]
     beta = best_beta(partial(worst, scorers), betas, curves.min(axis=0))
 

@@ -2,15 +2,13 @@
 
 import sys
 import warnings
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
 from pinklqr.datasets import Dataset, checksum
-from pinklqr.exact.cost import EstimateWarning
-from pinklqr.model.stability import StabilityWarning
 from pinklqr.pipeline import provenance
 from pinklqr.pipeline.storage import FORMAT_VERSION, atomically, read_dataset, write_dataset
 
@@ -37,39 +35,29 @@ def main(arguments: Sequence[str]) -> None:
     damaged = [path for path, found in inputs.items() if checksum(found) != found.checksum]
     owner, _, name = job.function.rpartition(".")
     if isinstance(settings := resolve_name(owner), type):
+        from pinklqr.experiments._running import marked
         from pinklqr.experiments._step import RESOLVED
 
         if damaged and ".audit." not in job.function:
             raise ValueError(f"The numbers in {damaged[0]} fail their checksum. Delete that file.")
         step = settings.model_validate_json(job.settings, context=RESOLVED)  # type: ignore[attr-defined]
-        dataset = _result(getattr(step.reading(inputs, job.threads), name))
-        write: Callable[[Path, str], None] = partial(_write, _stamped(dataset, job.function, stamp))
+        dataset = marked(getattr(step.reading(inputs, job.threads), name))
+        write: Callable[[Path, str], None] = partial(_write, _stamped(dataset, job, stamp))
     else:
-        from pinklqr.figures._saving import saver
+        from pinklqr.pipeline.drawing import drawn, save
 
-        write = saver(resolve_name(job.function), list(inputs.values()), damaged, stamp)
+        page = drawn(resolve_name(job.function), list(inputs.values()), job.settings, damaged)
+        write = partial(save, page, stamp)
     for output in job.output:
         with atomically(output, still_wanted) as hidden:
             write(hidden, output.suffix[1:])
 
 
-def _result(run: Callable[[], Dataset]) -> Dataset:
-    """No estimate goes unmarked, even if the experiment has no flag of its own for it."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", EstimateWarning)
-        warnings.simplefilter("ignore", StabilityWarning)  # every dataset says that itself
-        dataset = run()
-    for warning in caught:
-        print(warning.message, file=sys.stderr)
-    if "exact" not in dataset and any(warning.category is EstimateWarning for warning in caught):
-        dataset.attrs["estimated"] = "Some of these numbers are estimates from sampling."
-    return dataset
-
-
-def _stamped(dataset: Dataset, function: str, stamp: str) -> Dataset:
-    packages = provenance.versions(function)
+def _stamped(dataset: Dataset, job: Namespace, stamp: str) -> Dataset:
+    packages = provenance.versions(job.function)
     return dataset.assign_attrs(
-        experiment=dataset.attrs.get("experiment", provenance.source_file(function).stem),
+        experiment=dataset.attrs.get("experiment", provenance.source_file(job.function).stem),
+        settings=job.settings,
         format_version=FORMAT_VERSION,
         versions=", ".join(f"{name} {version}" for name, version in packages.items()),
         stamp=stamp,
@@ -87,6 +75,7 @@ def _write(dataset: Dataset, path: Path, kind: str) -> None:
 
 
 if __name__ == "__main__":
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     try:
         main(sys.argv[1:])
     except (ValueError, OSError) as error:

@@ -15,6 +15,7 @@ PACKAGE = Path(pinklqr.__file__).parent
 STAMP = "pinklqr-stamp:"
 IMPORT = re.compile(r"^ *from pinklqr([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 WRITING = [PACKAGE / "pipeline/job.py", PACKAGE / "pipeline/storage.py"]
+DRAWING, RUNNING = "pipeline/drawing.py", "experiments/_running.py"
 
 
 def digest(value: Any) -> str:
@@ -63,7 +64,7 @@ def versions(function: str) -> dict[str, str]:
 def code_digest(function: str) -> str:
     """Of the function's module and all that it imports. Evidence changes no result, only audits."""
     layer = function.split(".")[1]
-    start = {"figures": ["figures/_saving.py"], "audit": ["pipeline/tables.py"]}.get(layer, [])
+    start = {"figures": [DRAWING], "audit": [RUNNING, "pipeline/tables.py"]}.get(layer, [RUNNING])
     files, waiting = set(), {source_file(function), *(PACKAGE / name for name in start)}
     waiting |= set(PACKAGE.glob("evidence/**/*.py") if layer == "audit" else [])
     while waiting:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 PATTERN = rb"pinklqr-stamp:[0-9a-f]{24}-[0-9a-f]{24}"
-ENDINGS = {".png": b"IEND\xaeB`\x82", ".pdf": b"%%EOF\n"}
+ENDINGS = {".png": b"IEND\xaeB`\x82", ".pdf": b"%%EOF\n", ".svg": b"</svg>\n"}
 MOST_SECONDS = 60  # to open one file
 
 

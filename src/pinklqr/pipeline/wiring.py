@@ -32,6 +32,7 @@ class Wiring:
         self.steps, self.state = steps, state
         self._work = {(work.rule, work.system, work.part): work for work in steps.work}
         self._matrices: dict[Path, Any] = {}
+        self.formats = steps.study.figures.formats
         self.system_names = "|".join(map(re.escape, steps.study.systems))
         # BLAS stays on one thread, so that no number depends on the cores. Threads are processes.
         python, wanted = (
@@ -83,7 +84,7 @@ class Wiring:
             "audit": "results/audit.nc",
             "claims": "results/claims.nc",
         }
-        drawn = [f"figures/{figure}.{kind}" for figure in figures for kind in ("png", "pdf")]
+        drawn = [f"figures/{figure}.{kind}" for figure in figures for kind in self.formats]
         return [*self.results(), *drawn, *(p for rule, p in tables.items() if self.asks_for(rule))]
 
     @staticmethod

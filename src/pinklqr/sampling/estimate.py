@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import SFC64, Generator
 
 from pinklqr._numerics.arrays import Array, square_root
+from pinklqr._numerics.progress import tracked
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.sampling.rare_draws import Hold, unseen_share
 
@@ -72,7 +73,8 @@ def _chains(hold: Hold, pairs: int) -> tuple[Array, Array]:
         int(np.clip(CHAIN_NUMBERS // (pairs * hold.std.size), 1, CHAINS)),
     )
     groups = np.array_split(range(CHAINS), CHAINS // size)
-    costs, moments = zip(*(_compose(hold, rng, len(group), pairs) for group in groups), strict=True)
+    found = (_compose(hold, rng, len(group), pairs) for group in tracked(groups, "estimate"))
+    costs, moments = zip(*found, strict=True)
     return np.concatenate(costs), np.concatenate(moments)
 
 

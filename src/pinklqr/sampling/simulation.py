@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_array, as_count
+from pinklqr._numerics.progress import tracked
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, WhiteNoise
@@ -120,7 +121,8 @@ def blocks(
     """Each block's index and episodes. Draws are keyed by the index, so blocks can run anywhere."""
     noise.check(problem)
     size = min(block_size(problem, noise), (world or LinearModel).most_episodes)
-    return enumerate(slice(i, min(i + size, episodes)) for i in range(0, episodes, size))
+    firsts = tracked(range(0, episodes, size), "blocks of episodes")
+    return enumerate(slice(i, min(i + size, episodes)) for i in firsts)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -160,7 +162,7 @@ def rollout(
     costs, step_costs = np.zeros(episodes), np.zeros(problem.steps)
     paths, lengths = np.empty((problem.steps, n + m, keep)), np.full(episodes, problem.steps)
     states, running = world.reset(rng, episodes), episodes
-    for t, discount in enumerate(problem.step_weights):
+    for t, discount in enumerate(tracked(problem.step_weights, "steps")):
         if (still := int(np.count_nonzero(world.running))) < running:
             lengths[~world.running & (lengths > t)], running = t, still
             if not running:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import YAMLError
@@ -14,6 +14,8 @@ from ruamel.yaml.reader import ReaderError
 
 from pinklqr.settings.system import Shared
 from pinklqr.study.schema import Study
+
+Valid = TypeVar("Valid", bound=BaseModel)
 
 MOST_BYTES = 5 * 10**6
 MOST_VALUES = 10**6  # with aliases expanded
@@ -31,10 +33,17 @@ def read_study(paths: Sequence[Path], flags: Mapping[str, Any] | None = None) ->
     flags = _plain(flags or {})
     _override_levels(data, flags)
     try:
-        return Study.model_validate(_merged(data, flags))
-    except ValidationError as error:
+        return validated(_merged(data, flags), Study)
+    except StudyError as error:
         where = f"{paths[-1]}{' with the flags given' if flags else ''}" if paths else "config"
-        raise StudyError(f"{where}: {_explain(error)}") from None
+        raise StudyError(f"{where}: {error}") from None
+
+
+def validated(data: Mapping[str, Any], model: type[Valid]) -> Valid:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise StudyError(_explain(error)) from None
 
 
 def _read_yaml(path: Path) -> dict[Any, Any]:

@@ -9,6 +9,7 @@ from pinklqr.experiments._base import Experiment, OnSystem, declared
 from pinklqr.experiments._step import Switch
 from pinklqr.settings.system import Shared, System
 from pinklqr.settings.values import Seed, SystemName, count
+from pinklqr.study.figures import Figures
 
 MOST_SYSTEMS = 40
 
@@ -29,6 +30,9 @@ class TopLevel(Shared):
     format_version: Annotated[Literal[1], count(1)] = 1
     seed: Seed = 0
     systems: dict[SystemName, System] = Field(min_length=1, max_length=MOST_SYSTEMS)
+    figures: Annotated[Figures, BeforeValidator(lambda given: {} if given is None else given)] = (
+        Figures()
+    )
 
     @field_validator("systems", mode="wrap")
     @classmethod

@@ -89,7 +89,8 @@ class Steps:
         for work in self.results:
             for figure in getattr(work.step, "figures", ()):
                 drawn[figure] = drawn.get(figure, 0) + 20 + work.size.result_mb
-        return (Work(figure, Step(), Size(2.0, result_mb=mb)) for figure, mb in drawn.items())
+        look = self.study.figures.look
+        return (Work(figure, look, Size(2.0, result_mb=mb)) for figure, mb in drawn.items())
 
     def _tables(self) -> Iterator[Work]:
         audit, sizes = self.study.audit, [work.size for work in self.results]

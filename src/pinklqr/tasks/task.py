@@ -119,10 +119,11 @@ class GymTask:
         return tried(found, self._world(), episodes)
 
     def _world(self) -> RealWorld:
-        return RealWorld(self._copies, self.anchor, self.problem)
+        return RealWorld(self.simulators, self.anchor, self.problem)
 
     @cached_property
-    def _copies(self) -> list[Simulator]:
+    def simulators(self) -> list[Simulator]:
+        """Copies of the environment, which step side by side."""
         return copies(self._simulator, self.anchor)
 
 

@@ -1,0 +1,1 @@
+"""Experiments and figures from Python, without the workflow."""

@@ -1,0 +1,108 @@
+"""The figure of any result."""
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from pinklqr.datasets import checksum, upgraded
+from pinklqr.experiments._base import declared
+from pinklqr.figures._page import Page
+from pinklqr.pipeline.storage import read_dataset
+from pinklqr.study.figures import Look
+from pinklqr.study.reading import validated
+
+Stored = xr.Dataset | str | PathLike[str]
+
+
+def plot(
+    dataset: Stored | Iterable[Stored] | Mapping[str, Stored],
+    figure: str | None = None,
+    *,
+    width: float | str = 7.2,
+    titles: bool = True,
+    footnotes: bool = True,
+) -> Figure:
+    """The figure of a result, whether it is fresh or was stored by any release.
+
+    Parameters
+    ----------
+    dataset : xarray.Dataset or path, or a list or dict of those from one experiment
+        Each gets a row.
+    figure : str
+        Which figure, where a result has several: "fig2_power_spectra" for the spectra.
+    width, titles, footnotes
+        As in a study's `figures` section. The width is in inches, or has a unit: "8.5cm".
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A notebook shows it, and `savefig` stores it. Its `caption` has the titles and footnotes.
+
+    Examples
+    --------
+    >>> costs = pl.cost_grid(problem, K, pink, beta=[0, 1, 2], sigma=[0.5, 1])
+    >>> pl.plot(costs, width=3.4, titles=False).get_figwidth().item()
+    3.4
+    """
+    look = validated({"width": width, "titles": titles, "footnotes": footnotes}, Look)
+    several = dataset.values() if type(dataset) is dict else dataset
+    given = list(several) if isinstance(several, Iterable) and not _is_one(several) else [dataset]
+    datasets = list(map(_opened, given))
+    choices = {tuple(_figures(one)) for one in datasets}
+    if len(choices) != 1:
+        raise ValueError("Give one or more results of the same experiment.")
+    (names,) = choices
+    if figure not in (None, *names):
+        raise ValueError(f"This result has no figure {figure!r}. Use {', '.join(names)}.")
+    draw = import_module(f"pinklqr.figures.{figure or names[0]}").draw
+    try:
+        page = Page(draw, datasets, look.width, look.titles, look.footnotes)
+    except KeyError as error:
+        lacks = str(error).split(". ")[0].strip('"')
+        raise ValueError(f"Plot the whole result, or a part with every axis: {lacks}.") from None
+    if page.illegible:
+        warnings.warn(f"No installed font can show {', '.join(page.illegible)}.", stacklevel=2)
+    return page
+
+
+def _is_one(given: object) -> bool:
+    return isinstance(given, xr.Dataset | xr.DataArray | str)
+
+
+def _opened(given: object) -> xr.Dataset:
+    if isinstance(given, str | PathLike):
+        found = read_dataset(Path(given))
+        if found.attrs.get("checksum", checksum(found)) != checksum(found):
+            raise ValueError(f"The numbers in {given} fail their checksum. Delete that file.")
+        given = found
+    if not isinstance(given, xr.Dataset) or "experiment" not in given.attrs:
+        raise ValueError(
+            "plot takes a dataset from run, cost_grid or gain_grid, or a result file; "
+            f"not this {type(given).__name__}."
+        )
+    # A grid from Python is in the order given, and `sel` may have taken one of its axes.
+    found = upgraded(given)
+    for name in found.attrs.get("sweep", "").split():
+        found = found.sortby(name) if name in found.dims else _fixed(found, name)
+    return found
+
+
+def _fixed(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    """With a selected value as one of the noise's fixed settings."""
+    noise = json.loads(dataset.attrs["noise"]) | {name: dataset[name].item()}
+    sweep = " ".join(axis for axis in dataset.attrs["sweep"].split() if axis != name)
+    return dataset.drop_vars(name).assign_attrs(noise=json.dumps(noise), sweep=sweep)
+
+
+def _figures(dataset: xr.Dataset) -> list[str]:
+    if "verdict" in dataset:
+        return ["verdict_counts"]
+    if (result := declared().get(dataset.attrs["experiment"])) is None:
+        raise ValueError(f"This release cannot draw {dataset.attrs['experiment']}. Upgrade it.")
+    return [*result.figures, *result.previews]

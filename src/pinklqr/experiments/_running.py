@@ -1,0 +1,21 @@
+"""Running a step so that no estimate goes unmarked."""
+
+import warnings
+from collections.abc import Callable
+
+from pinklqr.datasets import Dataset
+from pinklqr.exact.cost import EstimateWarning
+from pinklqr.model.stability import StabilityWarning
+
+
+def marked(run: Callable[[], Dataset]) -> Dataset:
+    """The result, which says that it holds estimates even if it has no flag of its own for that."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", EstimateWarning)
+        warnings.simplefilter("ignore", StabilityWarning)  # every dataset says that itself
+        dataset = run()
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=4)
+    if "exact" not in dataset and any(warning.category is EstimateWarning for warning in caught):
+        dataset.attrs["estimated"] = "Some of these numbers are estimates from sampling."
+    return dataset

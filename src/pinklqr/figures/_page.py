@@ -1,0 +1,163 @@
+"""The frame of every figure: rows of panels, which stack as the page narrows."""
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from io import BytesIO
+from typing import Any
+
+import xarray as xr
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.transforms import offset_copy
+
+from pinklqr.figures._fonts import fonts_for
+from pinklqr.figures._labels import alerts, setting_text
+from pinklqr.figures._style import STYLE
+
+NARROW = 5.0  # inches, below which a legend goes under the panels
+LEGEND = 1.3  # inches that it takes beside them
+
+
+class Page(Figure):
+    """A Figure that keeps its style wherever it is drawn. Sizes are in inches.
+
+    `caption` has the titles and footnotes, whether or not they are drawn. `illegible` are the
+    names that no installed font can show.
+    """
+
+    def __init__(
+        self,
+        draw: Callable[["Page", Sequence[xr.Dataset]], None],
+        datasets: Sequence[xr.Dataset],
+        width: float,
+        titles: bool,
+        footnotes: bool,
+    ) -> None:
+        families, self.illegible = fonts_for(datasets)
+        self.style: Any = STYLE | {"font.family": families}
+        self.width, self.titles, self.footnotes = width, titles, footnotes
+        with rc_context(self.style):
+            super().__init__(figsize=(width, 1), layout="constrained")
+            draw(self, datasets)
+        heights = [row.height for row in self._rows]
+        self._grid.set_height_ratios(heights)
+        self.set_figheight(sum(heights))
+        self.caption = "\n".join(text for row in self._rows for text in row.said)
+
+    def rows(self, count: int) -> list["Row"]:
+        self._grid = self.add_gridspec(count)
+        self._rows = [Row(self, self.add_subfigure(self._grid[i])) for i in range(count)]
+        return self._rows
+
+    def systems(self, datasets: Sequence[xr.Dataset]) -> Iterator[tuple["Row", xr.Dataset]]:
+        """A row for each system, titled with its name, gain, start and horizon."""
+        for row, dataset in zip(self.rows(len(datasets)), datasets, strict=True):
+            row.introduce(dataset, len(datasets) > 1)
+            yield row, dataset
+
+    def deface(self, warning: str) -> None:
+        style: Any = {"ha": "center", "color": "red", "backgroundcolor": "white", "zorder": 9}
+        with rc_context(self.style):
+            self.text(0.5, 0.5, textwrap.fill(warning, int(14 * self.width)), **style)
+
+    def draw(self, renderer: RendererBase) -> None:
+        with rc_context(self.style):
+            super().draw(renderer)
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with rc_context(self.style):
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        """A notebook shows it without pyplot."""
+        self.savefig(image := BytesIO(), format="png", dpi=120)
+        return image.getvalue()
+
+
+class Row:
+    """It grows by the `height` of all that is put into it."""
+
+    def __init__(self, page: Page, part: SubFigure) -> None:
+        self.page, self.part, self.height = page, part, 0.05
+        self.said: list[str] = []
+
+    def panels(
+        self,
+        count: int,
+        height: float = 2.3,
+        least: float = 1.8,
+        legend: bool = False,
+        across: int = 6,
+        **options: Any,
+    ) -> list[Axes]:
+        """Side by side, as far as each is `least` wide. `options` are those of `subplots`."""
+        room = self.page.width - LEGEND * legend
+        fit = 1 if legend and self.page.width < NARROW else max(1, int(room / least))
+        lines = -(-count // min(fit, across))
+        self.columns = -(-count // lines)
+        if lines > 1:
+            options.pop("width_ratios", None)
+        grid = self.part.subplots(lines, self.columns, squeeze=False, **options).ravel()
+        self.axes: list[Axes] = list(grid[:count])
+        for spare, above in zip(grid[count:], grid[count - self.columns :], strict=False):
+            spare.remove()
+            above.tick_params(labelbottom=True)
+        self.height += lines * height * (0.85 if lines > 1 else 1)
+        return self.axes
+
+    def outer_labels(self, x: str, y: str) -> None:
+        for axes in self.axes[-self.columns :]:
+            axes.set_xlabel(x)
+        for axes in self.axes[:: self.columns]:
+            axes.set_ylabel(y)
+
+    def legend(self, of: Axes | None = None, **options: Any) -> None:
+        """Of the first panel by default. Ask `panels` to leave room for it."""
+        handles, labels = (of or self.axes[0]).get_legend_handles_labels()
+        if self.page.width >= NARROW:
+            self.part.legend(handles, labels, loc="outside right center", **options)
+            self.height = max(self.height, 0.4 + 0.15 * len(labels))
+            return
+        columns = max(1, int((self.page.width - 0.5) / (0.45 + 0.055 * max(map(len, labels)))))
+        last = self.axes[-1]
+        below = offset_copy(last.transAxes, self.page, y=-0.4, units="inches")
+        last.legend(
+            handles,
+            labels,
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            bbox_transform=below,
+            ncols=columns,
+            columnspacing=1,
+            **options,
+        )
+        self.height += 0.1 + 0.15 * (-(-len(labels) // columns) + ("title" in options))
+
+    def introduce(self, dataset: xr.Dataset, among_others: bool) -> None:
+        name = dataset.attrs.get("system", "")
+        task = f"{dataset.attrs['task_summary']}. " if "task" in dataset.attrs else ""
+        notes = f"{task}{dataset.attrs.get('risk_note', '')}"
+        title = ". ".join(
+            [": ".join(filter(None, [name, setting_text(dataset)])), *alerts(dataset)]
+        )
+        risky = "past_limits" in dataset and bool(dataset["past_limits"].any())
+        needed = [name] * among_others + alerts(dataset) + ["Some risks are above 5%"] * risky
+        self.title(title, notes, always=needed)
+
+    def title(self, *paragraphs: str, always: Sequence[str] = ()) -> None:
+        """Without titles there is still what tells rows apart, and what puts numbers in doubt."""
+        self.said += filter(None, paragraphs)
+        shown = paragraphs if self.page.titles else [". ".join(filter(None, always))]
+        lines = [line for text in shown for line in textwrap.wrap(text, int(14 * self.page.width))]
+        if lines:
+            self.part.suptitle("\n".join(lines))
+            self.height += 0.05 + 0.15 * len(lines)
+
+    def footnote(self, *sentences: str) -> None:
+        text = " ".join(filter(None, sentences))
+        self.said.append(text)
+        if self.page.footnotes and (lines := textwrap.wrap(text, int(18 * self.page.width))):
+            self.part.supxlabel("\n".join(lines), fontsize=7, color="0.25")
+            self.height += 0.05 + 0.115 * len(lines)

@@ -1,0 +1,33 @@
+"""The verdicts of the audit by file, or those on the paper's claims."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.ticker import MaxNLocator
+
+from pinklqr.figures._colors import OTHERS
+from pinklqr.figures._page import Page
+
+ORDER = ["pass", "holds", "inconclusive", "holds with a qualification"]
+
+
+def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    for row, table in zip(page.rows(len(datasets)), datasets, strict=True):
+        subjects, verdicts = table["file" if "file" in table else "claim"].values, table["verdict"]
+        names = list(dict.fromkeys(subjects))
+        labels = [textwrap.fill(name, int(7 * page.width)) for name in names]
+        lines = 1 + max(label.count("\n") for label in labels)
+        (axes,) = row.panels(1, 0.6 + (0.06 + 0.12 * lines) * len(names), legend=True)
+        left = np.zeros(len(names))
+        for verdict in dict.fromkeys(verdicts.values):
+            counts = [np.sum((subjects == name) & (verdicts.values == verdict)) for name in names]
+            color = OTHERS[ORDER.index(verdict) // 2 if verdict in ORDER else 2]
+            axes.barh(labels, counts, left=left, color=color, label=verdict)
+            left += counts
+        axes.invert_yaxis()
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set_xlabel("verdicts")
+        row.legend()
+        row.title(table.attrs["summary"])
