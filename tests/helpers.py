@@ -13,8 +13,10 @@ from matplotlib.text import Text
 from snakemake.api import SnakemakeApi
 from snakemake.settings.enums import Quietness, RerunTrigger
 from snakemake.settings.types import ConfigSettings, DAGSettings, OutputSettings, ResourceSettings
+from typer.testing import CliRunner
 
 import pinklqr as pl
+from pinklqr.cli.main import app
 from pinklqr.experiments._base import OnSystem, declared
 from pinklqr.pipeline import job
 from pinklqr.pipeline.provenance import fingerprint
@@ -124,7 +126,7 @@ def case_of(path, system="cart", experiment="", flags=None):
     return steps.on(section, system).using(steps.plant(system))
 
 
-def run_jobs(where, study, threads=1):
+def run_jobs(where, study, threads=1, figures=True):
     """The commands that Snakemake finds due, run in this process to save starting Python."""
     Path(where).mkdir(exist_ok=True)
     source = study if isinstance(study, Path) else write_study(where, study)
@@ -137,6 +139,7 @@ def run_jobs(where, study, threads=1):
         workflow._build_dag()
         dag, wiring = workflow.dag, workflow.globals["study"]
         due = [j for level in dag.toposorted() for j in level if dag.needrun(j) and j.shellcmd]
+        due = [j for j in due if figures or ".figures." not in j.params.function]
         wiring.freeze(fingerprint(j.params.function, j.params.settings) for j in due)
         for words in (shlex.split(j.shellcmd.replace("\\\n", "")) for j in due):
             arguments = words[words.index("pinklqr.pipeline.job") + 1 : -2]
@@ -159,6 +162,13 @@ def python(*arguments, check=True, env=None, interpreter=sys.executable, **optio
 
 def pinklqr(*arguments, **options):
     return python("-m", "pinklqr", *arguments, **options)
+
+
+def command(*arguments, status=0):
+    """A quick command, in this process."""
+    done = CliRunner().invoke(app, list(map(str, arguments)))
+    assert done.exit_code == status, (done.output, done.exception)
+    return done
 
 
 def written(where):

@@ -21,8 +21,12 @@ LAYERS = [
     "experiments",
     "audit",
     "study",
+    "pipeline",
+    "direct",
+    "cli",
 ]
 ALLOWED = {layer: set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)} | {"figures": {"figures"}}
+ALLOWED |= {layer: ALLOWED[layer] | {"figures"} for layer in ("pipeline", "direct")}
 FORBIDDEN = dict.fromkeys(MATHEMATICS, frozenset({"xarray", "matplotlib", "pathlib", "pydantic"}))
 FORBIDDEN["experiments"] = {"matplotlib", "pathlib"}
 

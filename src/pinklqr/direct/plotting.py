@@ -1,5 +1,7 @@
 """The figure of any result."""
 
+from __future__ import annotations
+
 import json
 import warnings
 from collections.abc import Iterable, Mapping
@@ -46,9 +48,11 @@ def plot(
 
     Examples
     --------
-    >>> costs = pl.cost_grid(problem, K, pink, beta=[0, 1, 2], sigma=[0.5, 1])
-    >>> pl.plot(costs, width=3.4, titles=False).get_figwidth().item()
-    3.4
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> costs = pl.cost_grid(cart, [1, 2], pl.ColoredNoise(), beta=[0, 1, 2])
+    >>> figure = pl.plot(costs, width="8.5cm", titles=False)
+    >>> figure.caption.splitlines()[0]
+    'given gain, s₀ ~ N(0, I), T = 30'
     """
     look = validated({"width": width, "titles": titles, "footnotes": footnotes}, Look)
     several = dataset.values() if type(dataset) is dict else dataset

@@ -1,5 +1,7 @@
 """Any experiment of a study, on problems that are already in memory."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, overload
@@ -9,7 +11,7 @@ from numpy.typing import ArrayLike
 from xarray import Dataset
 
 from pinklqr._numerics.progress import tracked
-from pinklqr.experiments._base import Experiment, OnSystem, Result, blame
+from pinklqr.experiments._base import START, Experiment, OnSystem, Result, blame
 from pinklqr.experiments._plant import Names, Plant
 from pinklqr.experiments._running import marked
 from pinklqr.model.problem import Problem
@@ -64,9 +66,10 @@ def run(
 
     Examples
     --------
-    >>> found = pl.run("spread", problem, schemes={"pink": pink}, episodes=1000)
-    >>> round(found["cost_std"].sel(scheme="pink").item(), 4)
-    13.6741
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> found = pl.run("spread", cart, K=[1, 2], schemes={"pink": pl.ColoredNoise()})
+    >>> round(found["cost_std"].sel(scheme="pink").item(), 3)
+    42.585
     """
     if experiment not in EXPERIMENTS:
         close = get_close_matches(str(experiment), EXPERIMENTS, 1) or EXPERIMENTS
@@ -76,7 +79,9 @@ def run(
     if unknown := gains.keys() - subjects.keys():
         raise ValueError(f"K names {', '.join(map(repr, unknown))}, which is no system.")
 
-    others = {key: settings.pop(key) for key in list(settings) if key in EXPERIMENTS}
+    others = {
+        key: settings.pop(key) for key in list(settings) if key in {*EXPERIMENTS} - {experiment}
+    }
     sections = _plain(others | {experiment: settings})
     study = validated(
         {"seed": seed, "systems": dict.fromkeys(subjects, STAND_IN), **sections}, Study
@@ -116,7 +121,9 @@ def _results(
 def _system(subject: Subject, K: ArrayLike | None) -> System:
     """What a study would say of it, beside its plant."""
     if isinstance(subject, GymTask):
-        return System.model_construct(gymnasium=subject.anchor.name, K=K)
+        own = () if subject.anchor.from_resets else subject.problem.given.keys() & START
+        start: Any = {key: subject.problem.given[key] for key in own}
+        return System.model_construct(gymnasium=subject.anchor.name, K=K, **start)
     if not isinstance(subject, Problem):
         raise ValueError(f"A system is a Problem or a GymTask, not {type(subject).__name__}.")
     shared: Any = {key: value for key, value in subject.given.items() if key in Shared.model_fields}

@@ -1,5 +1,7 @@
 """The expected cost and the expected trajectory."""
 
+from __future__ import annotations
+
 import warnings
 
 import numpy as np
@@ -21,14 +23,51 @@ class EstimateWarning(UserWarning):
 
 
 def is_exact(problem: Problem, noise: Noise) -> bool:
-    """Whether `expected_cost` is exact for this noise, and not an estimate."""
+    """Whether `expected_cost` is exact for this noise, and not an estimate.
+
+    It is unless a guide has constraints, or Δ is held for k > 1 steps on d entries with k > 500 or
+    (k+1)ᵈ (T+1) n² > 6·10⁸.
+
+    Parameters
+    ----------
+    problem : Problem
+    noise : noise model
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.is_exact(cart, pl.ParameterNoise())
+    True
+    """
     return evaluator(problem, noise).is_exact
 
 
 def expected_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
-    """E[J] under a = −K s + ε, for K of shape (m, n).
+    """E[J] = E[Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa)] under a = −K s + ε, with any final cost.
 
-    An estimate comes with an EstimateWarning, and one that cannot be trusted is refused.
+    Unless `is_exact`, it is an estimate with an EstimateWarning, or is refused as untrustworthy.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+
+    Returns
+    -------
+    Cost
+        `total` = `noise_free` + `excess`, with `per_step` (T+1,) and the `terms`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.expected_cost(cart, [1, 2], pl.ColoredNoise(beta=1)).total, 3)
+    71.17
     """
     return announced(cost_or_estimate(problem, K, noise), "cost")
 
@@ -65,7 +104,26 @@ def cell_costs(problem: Problem, K: ArrayLike, cells: Cells) -> tuple[float, Cel
 
 @np.errstate(over="ignore", invalid="ignore")
 def expected_trajectory(problem: Problem, K: ArrayLike, noise: Noise | None = None) -> Array:
-    """E[s[t]], (T+1, n). It is Cᵗ E[s0] under any additive noise: the paper's Q1."""
+    """E[s[t]]. It is (G − HK)ᵗ E[s0] under any additive noise: the paper's Q1.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+        Only parameter noise changes the answer.
+
+    Returns
+    -------
+    (T+1, n) array
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.expected_trajectory(cart.but(s0_mean=[1, 0]), [1, 2])[1]
+    array([ 0.995, -0.1  ])
+    """
     loop = closed_loop(problem, K)
     mean = evaluator(problem, noise or WhiteNoise()).mean_path(loop)
     require_finite(mean)

@@ -1,5 +1,7 @@
 """What noise buys: the covariance of states and actions, coverage, and the noise's power."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, unit_diagonal
+from pinklqr._numerics.brief import briefly
 from pinklqr.exact.cost import announced
 from pinklqr.exact.evaluator import Cost
 from pinklqr.exact.families import evaluator
@@ -26,7 +29,7 @@ class SingularCovariance(ValueError):
     """Some direction is never explored, so the log-determinant is −∞."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Covariances:
     """Cov[(s[t], a[t])] as `joint`, (T+1, n+m, n+m), with its blocks `states` and `actions`."""
 
@@ -34,11 +37,36 @@ class Covariances:
     states: Array
     actions: Array
 
+    def __repr__(self) -> str:
+        return briefly(self, "joint", "states", "actions")
+
 
 @np.errstate(over="ignore", invalid="ignore")
 def covariances(problem: Problem, K: ArrayLike, noise: Noise, part: Part = "whole") -> Covariances:
-    """The exact covariance over time. With part="noise" it is that of the departure from the
-    noise-free path that has the same start and process noise."""
+    """Cov[(s[t], a[t])] at each step. With X = E[s εᵀ] and D = E[ε εᵀ], that of the state obeys
+
+        S ← C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ + process_cov        C = G − HK
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+    part : "noise" or "whole"
+        The departure from the noise-free path, or all that varies.
+
+    Returns
+    -------
+    Covariances
+        `states` (T+1, n, n), `actions` (T+1, m, m) and `joint` (T+1, n+m, n+m).
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.covariances(cart, [1, 2], pl.ColoredNoise(beta=1)).states[-1].round(3).tolist()
+    [[0.163, -0.03], [-0.03, 0.117]]
+    """
     loop, n = closed_loop(problem, K), problem.states
     joint = loop.joint(evaluator(problem, noise).covariances(loop, _is_whole(part)))
     require_finite(joint)
@@ -62,9 +90,31 @@ def _is_whole(part: Part) -> bool:
 def coverage(
     problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states", part: Part = "noise"
 ) -> float:
-    """log det of the time-averaged covariance, which grows with the volume explored.
+    """log det (Σ_t Cov[s[t]] / (T+1)), which grows with the volume explored.
 
     By default only the part that the noise drives counts, since a wide start swamps it.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+    of : "states" or "states_and_actions"
+        What is covered.
+    part : "noise" or "whole"
+        The departure from the noise-free path, or all that varies.
+
+    Returns
+    -------
+    float
+        If some direction is never explored, it raises ValueError.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.coverage(cart, [1, 2], pl.ColoredNoise(beta=1)), 3)
+    -5.494
     """
     return log_volume(
         problem, K, mean_covariance(problem, closed_loop(problem, K), noise, part), of
@@ -100,7 +150,25 @@ def log_volume(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> float
 
 
 def noise_power(problem: Problem, K: ArrayLike, noise: Noise) -> float:
-    """The mean of ε_j[t]² over steps and actions. It is estimated, or refused, as the cost is."""
+    """Σ_t E[εᵀε] / (m (T+1)). It is estimated, or refused, as the cost is.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.noise_power(cart, [1, 2], pl.ColoredNoise(beta=1)), 3)
+    1.151
+    """
     return announced(power_as_cost(problem, K, noise), "power").total
 
 

@@ -1,5 +1,7 @@
 """The cost per step in the long run. It is not discounted, and has no final cost."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,6 +18,24 @@ def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     """lim J / (T+1) = tr(W S) + 2 tr(VᵀX) + tr(R D), averaged over a buffer's period.
 
     X = Σ_k Cᵏ⁻¹ H r(k) and S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ + process_cov.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        A stabilising gain.
+    noise : noise model
+        Colored noise needs a `length`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.average_cost(cart, [1, 2], pl.ColoredNoise(length=32)), 4)
+    1.2682
     """
     radius = loop_radius(problem, K)
     if not is_stable(radius):

@@ -1,5 +1,7 @@
 """The risk of meeting a limit, and the largest σ that keeps to a given risk."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TypeVar, cast
@@ -26,6 +28,24 @@ def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
         P(leaves) ≤ Σ over states of [ P(outside at 0) + Σ_t P(inside at t−1, outside at t) ]
 
     All are for the loop without clipping. Clipping weakens the feedback, and can raise the risk.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : additive noise model
+
+    Returns
+    -------
+    Risk
+        `outside` (T+1, n), `clipped` (T+1, m), `clipped_share`, and the bound `episode`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], 1, 1, state_limits=(-4, 4))
+    >>> round(pl.limit_risk(cart, [1, 2], pl.ColoredNoise(beta=1)).episode, 4)
+    0.0001
     """
     return next(risks(problem, K, _additive(problem, noise)))
 
@@ -45,8 +65,29 @@ def cell_risks(problem: Problem, K: ArrayLike, cells: Cells) -> Iterator[tuple[i
 
 
 def scale_to_risk(problem: Problem, K: ArrayLike, noise: Model, risk: float = BEARABLE) -> Model:
-    """The same model with the largest σ at which `limit_risk`'s `episode` and `clipped_share` are
-    both at most `risk`. Raises ValueError if the start breaks that even without noise."""
+    """The noise with the largest σ at which max(`episode`, `clipped_share`) ≤ `risk`.
+
+    Those are `limit_risk`'s. If the start breaks that even without noise, it raises ValueError.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : additive noise model
+    risk : float
+        A chance, such as 0.05.
+
+    Returns
+    -------
+    noise model
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], 1, 1, state_limits=(-4, 4))
+    >>> round(pl.scale_to_risk(cart, [1, 2], pl.ColoredNoise(beta=1), 0.05).sigma, 3)
+    4.517
+    """
     additive, exposure = _additive(problem, noise), Exposure(problem, closed_loop(problem, K))
     evaluator(problem, noise).require_effect()
     return noise.scaled(largest_factor(exposure, exposure.driven_by(additive), risk))

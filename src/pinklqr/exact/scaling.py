@@ -1,5 +1,7 @@
 """Putting different noises on the same footing, by scaling σ."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cache
 
@@ -19,7 +21,26 @@ Measure = Callable[[Problem, ArrayLike, Noise], Cost]
 
 
 def scale_to_power(problem: Problem, K: ArrayLike, noise: Noise, power: float) -> Noise:
-    """The same model with σ scaled so that `noise_power` under K equals `power`."""
+    """The noise with the σ at which `noise_power`, Σ_t E[εᵀε] / (m (T+1)), is `power`.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+    power : float
+
+    Returns
+    -------
+    noise model
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.scale_to_power(cart, [1, 2], pl.WhiteNoise(), 0.04)
+    WhiteNoise(sigma=0.2)
+    """
     scaled = scaled_to(power_as_cost, problem, K, noise, as_positive("power", power))
     if not is_exact(problem, scaled):
         announced(power_as_cost(problem, K, scaled), "power")
@@ -27,7 +48,26 @@ def scale_to_power(problem: Problem, K: ArrayLike, noise: Noise, power: float) -
 
 
 def scale_to_cost(problem: Problem, K: ArrayLike, noise: Noise, excess: float) -> Noise:
-    """The same model with σ scaled so that it adds `excess` to the expected cost under K."""
+    """The noise with the σ at which E[J] = the noise-free cost + `excess`.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+    excess : float
+
+    Returns
+    -------
+    noise model
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.scale_to_cost(cart, [1, 2], pl.WhiteNoise(), 1.0).sigma, 4)
+    0.1666
+    """
     scaled = scaled_to(cost_or_estimate, problem, K, noise, as_positive("excess", excess))
     if not is_exact(problem, scaled):
         announced(cost_or_estimate(problem, K, scaled), "cost")

@@ -1,5 +1,7 @@
 """The spread of one episode's cost, and how many episodes it takes to compare two noises."""
 
+from __future__ import annotations
+
 from math import ceil, hypot
 from statistics import NormalDist
 
@@ -20,6 +22,23 @@ def cost_std(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     """The exact standard deviation of J over episodes.
 
     Under additive noise J = ξᵀAξ with ξ = (s0, w, ε) ~ N(μ, Σ), so Var J = 2 tr(AΣAΣ) + 4 μᵀAΣAμ.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.cost_std(cart, [1, 2], pl.ColoredNoise(beta=1)), 3)
+    42.585
     """
     model = evaluator(problem, noise)
     model.require_spread()
@@ -36,7 +55,30 @@ def episodes_to_distinguish(
     confidence: float = 0.95,
     power: float = 0.8,
 ) -> float:
-    """Episodes of each noise that a two-sided z-test needs to find that their costs differ."""
+    """Episodes of each noise that a two-sided z-test needs to find that their costs differ:
+
+        N = ⌈(z_{(1+confidence)/2} + z_power)² (std₁² + std₂²) / (J₁ − J₂)²⌉
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    first, second : noise models
+    confidence, power : float
+        Of the test.
+
+    Returns
+    -------
+    int
+        Or infinity, if the costs are equal.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.episodes_to_distinguish(cart, [1, 2], pl.WhiteNoise(), pl.OUNoise())
+    23
+    """
     spreads = [cost_std(problem, K, noise) for noise in (first, second)]
     costs = [cost_or_estimate(problem, K, noise).total for noise in (first, second)]
     return sample_size(costs, spreads, confidence, power)

@@ -1,5 +1,7 @@
 """The expected cost of one gain over a grid of noise settings (Fig. 4)."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
 
@@ -19,11 +21,29 @@ from pinklqr.noise.cells import as_axis, sweep
 
 
 def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -> Dataset:
-    """`cost`, `excess` and `noise_free` for each combination of the named fields of the noise.
+    """E[J] = the noise-free cost + the excess, over a grid of the noise's settings.
 
-    If any cell had to be estimated there are also `exact`, `standard_error` and `trustworthy`.
-    A cell whose estimate cannot be trusted is missing (NaN). A problem with limits adds
-    `episode_risk` and `clipped_share`.
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model
+    **axes : lists of numbers
+        Fields of the noise, such as beta and sigma. Every combination is a cell.
+
+    Returns
+    -------
+    xarray.Dataset
+        `cost`, `excess` and `noise_free`. If any cell was estimated, also `exact`, `standard_error`
+        and `trustworthy`; a cell that is not is NaN. Limits add `episode_risk` and `clipped_share`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> grid = pl.cost_grid(cart, [1, 2], pl.ColoredNoise(), beta=[0, 1], sigma=[0.5, 1])
+    >>> grid["cost"].sel(sigma=1).values.round(3)
+    array([72.96, 71.17])
     """
     grid = {name: as_axis(name, values) for name, values in axes.items()}
     noise_free, costs = cell_costs(problem, K, sweep(noise, grid))

@@ -1,5 +1,7 @@
 """The best constant gain over a grid of noise settings (Fig. 5)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -34,8 +36,27 @@ STOPS = ", ".join(f"{stop.value} {stop.reason}" for stop in Stop)
 
 
 def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> Dataset:
-    """`optimal_gain` for each combination of the named fields of the noise: `gain`, `cost`,
-    `converged` and `spectral_radius`, and how far each lies from the best noise-free gain."""
+    """K* = argmin_K E[J], over a grid of the noise's settings.
+
+    Parameters
+    ----------
+    problem : Problem
+    noise : noise model
+    **axes : lists of numbers
+        Fields of the noise, such as beta and sigma. Every combination is a cell.
+
+    Returns
+    -------
+    xarray.Dataset
+        `gain`, `cost`, `converged` and `stable`, with `gain_shift` from `noise_free_gain` and the
+        `saving` over it.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.gain_grid(cart, pl.ColoredNoise(), beta=[0, 1])["gain"].sel(beta=1).values.round(3)
+    array([[0.966, 2.273]])
+    """
     grid = {name: as_axis(name, values) for name, values in axes.items()}
     cells = sweep(noise, grid)
     return _dataset(problem, noise, grid, cells, cell_gains(problem, cells))

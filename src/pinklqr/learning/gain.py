@@ -1,5 +1,7 @@
 """Where learning rests, beside the gain that it is meant to find."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.cost import cost_or_estimate
@@ -34,6 +37,9 @@ class Priced(NamedTuple):
     cost: float
     noise_free_cost: float
 
+    def __repr__(self) -> str:
+        return briefly(self, *self._fields)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearnedGain(HasLoop):
@@ -58,9 +64,7 @@ class LearnedGain(HasLoop):
         return self.status == End.CONVERGED.reason
 
     def __repr__(self) -> str:
-        gain = self.gain.round(4).tolist() if self.gain.size <= 6 else f"of shape {self.gain.shape}"
-        costs = f"cost {self.cost:.6g} against {self.optimal.cost:.6g} for K*"
-        return f"LearnedGain({gain}, {self.status}, loop {self.stability}, {costs})"
+        return briefly(self, "gain", "cost", "status", "attracts", "stability", "optimal")
 
 
 class CellRests(NamedTuple):
@@ -76,7 +80,30 @@ def learned_gain(
     gae_lambda: float = 1.0,
     start: ArrayLike | None = None,
 ) -> LearnedGain:
-    """Follows dK/dτ = −`expected_update` from `start`, by default `default_gain`, to u(K) = 0."""
+    """Follows dK/dτ = −u(K), with u the `expected_update`, to where u(K) = 0.
+
+    Parameters
+    ----------
+    problem : Problem
+    noise : additive noise model
+    baseline : "critic", "mean" or "none"
+        b[t] is E[Y[t] given s[t]], E[Y[t]], or zero.
+    gae_lambda : float
+        λ, from 0 to 1.
+    start : (m, n) array
+        A stabilising gain, by default `default_gain`.
+
+    Returns
+    -------
+    LearnedGain
+        `gain`, `status`, `attracts`, its costs, and K* as `optimal`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.learned_gain(cart, pl.ColoredNoise(beta=1)).gain.round(3)
+    array([[0.905, 1.986]])
+    """
     check_optimisable(problem, gaussian(problem, noise))
     gains, ends, attracts = cell_rests(problem, single(noise), Learner(baseline, gae_lambda), start)
     best = (optimal_gain(problem, model).gain for model in (noise, WhiteNoise(0.0)))

@@ -1,5 +1,7 @@
 """A small learner that really trains: stochastic gradient steps, for many runs side by side."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Literal
 
@@ -58,6 +60,33 @@ def train(
 
     The "usual" score is ε/σ², whose mean step is `expected_update`. The "unbiased" one is Σ⁻¹ε for
     the noise's covariance over the episode, with the whole episode's advantage, and leads to K*.
+
+    Parameters
+    ----------
+    problem : Problem
+    noise : additive noise model
+    step_size : float
+    iterations, batch, runs : int
+        Steps in a run, episodes in a step, and runs side by side.
+    baseline : "critic", "mean" or "none"
+        b[t] is E[Y[t] given s[t]], E[Y[t]], or zero.
+    gae_lambda : float
+        λ, from 0 to 1.
+    score : "usual" or "unbiased"
+    start : (m, n) array
+        A stabilising gain, by default `default_gain`.
+    seed : int
+
+    Returns
+    -------
+    Training
+        `gains` (runs, iterations + 1, m, n), `updates`, and which runs `diverged`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.train(cart, pl.ColoredNoise(beta=1), step_size=1e-3, iterations=20).gains.shape
+    (8, 21, 1, 2)
     """
     iterations, runs = as_count("iterations", iterations, 1), as_count("runs", runs, 1)
     shape = runs, iterations + 1, *problem.mask.shape

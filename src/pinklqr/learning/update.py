@@ -6,6 +6,8 @@ With z = (s, ε), each step's cost and each critic is a quadratic f(z[u]) with c
     E[ε[t] s[t]ᵀ f] = E[ε sᵀ] E f + 2 (Σᵀd)_ε μᵀ + 2 (ΣᵀMΣ)_εs
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +40,34 @@ def expected_update(
     baseline: Baseline = "critic",
     gae_lambda: float = 1.0,
 ) -> Array:
-    """u(K) = E[−Σ_t ε[t] y[t]ᵀ Â[t]] / σ², in the shape of K. Learning moves K along −u.
+    """The mean step of a policy gradient that scores its noise as if it were independent:
 
-    This is the step of PPO, which scores its noise as if it were independent with the nominal σ.
-    `Learner` defines Â. For white noise, γ = 1 and λ = 1 it is the gradient of the expected cost.
+        u(K) = E[−Σ_t ε[t] y[t]ᵀ Â[t]] / σ²        Â[t] = Y[t] − b[t]
+        Y[t] = c[t] + γ ((1−λ) b[t+1] + λ Y[t+1])
+
+    Learning moves K along −u. For white noise, γ = 1 and λ = 1, u is the gradient of E[J].
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : additive noise model
+    baseline : "critic", "mean" or "none"
+        b[t] is E[Y[t] given s[t]], E[Y[t]], or zero.
+    gae_lambda : float
+        λ, from 0 to 1.
+
+    Returns
+    -------
+    array
+        In the shape of K.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.expected_update(cart, pl.lqr_gain(cart), pl.ColoredNoise(beta=1)).round(3)
+    array([[  8.014, -10.226]])
     """
     learner, additive = Learner(baseline, gae_lambda), gaussian(problem, noise)
     basis = safe_basis(problem, K)

@@ -1,5 +1,7 @@
 """The infinite-horizon LQR gain."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np
@@ -21,6 +23,20 @@ def lqr_gain(problem: Problem) -> Array:
 
     The loop is stable, but for modes on the unit circle that Q ignores, which are left alone.
     With a discount γ all this holds for √γ (G − HK), and the loop itself may be unstable.
+
+    Parameters
+    ----------
+    problem : Problem
+
+    Returns
+    -------
+    (m, n) array
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.lqr_gain(cart).round(4)
+    array([[0.9171, 1.6356]])
     """
     if problem.is_structured:
         raise ValueError(

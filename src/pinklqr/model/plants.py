@@ -1,5 +1,7 @@
 """Problems built from a recipe: a seeded random plant, and a plant under PD control."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,7 +13,23 @@ from pinklqr.model.problem import Problem, as_outputs
 
 
 def random_plant(states: int, actions: int, seed: int = 0) -> tuple[Array, Array]:
-    """G (n, n), standard normal and then scaled to spectral radius 1, and H (n, m) ~ N(0, 1/n)."""
+    """G = Z / ρ(Z) for a standard normal Z, so that its spectral radius is 1, and H ~ N(0, 1/n).
+
+    Parameters
+    ----------
+    states, actions : int
+        n and m.
+    seed : int
+
+    Returns
+    -------
+    G (n, n) and H (n, m)
+
+    Examples
+    --------
+    >>> pl.Problem(*pl.random_plant(12, 4), Q=1, R=1)
+    Problem(12 states, 4 actions, horizon=30)
+    """
     n = as_count("states", states, 1, limits.STATES)
     m = as_count("actions", actions, 1, limits.ACTIONS)
     rng = np.random.default_rng(as_count("seed", seed, 0))
@@ -22,8 +40,22 @@ def random_plant(states: int, actions: int, seed: int = 0) -> tuple[Array, Array
 def pd_problem(problem: Problem, position: ArrayLike, dt: float) -> Problem:
     """The problem under a = Kp e[t] + Kd (e[t] − e[t−1]) / dt, e = −position · s, e[−1] = e[0].
 
-    `position` is (p, n). The state is extended by the previous position, which costs nothing, and
-    gains are [Kp, Kd], of shape (m, 2p).
+    Parameters
+    ----------
+    problem : Problem
+    position : (p, n) array
+    dt : float
+
+    Returns
+    -------
+    Problem
+        Its state also has the previous position, at no cost. Gains are [Kp, Kd], (m, 2p).
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.pd_problem(cart, position=[1, 0], dt=0.1).states
+    3
     """
     if problem.is_structured:
         raise ValueError("PD control sets the outputs itself. Drop outputs and mask.")

@@ -1,5 +1,7 @@
 """The linear-quadratic problem."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
@@ -50,21 +52,38 @@ class Problem(_Checked):
 
         J = Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa) + γᵀ⁺¹ s[T+1]ᵀ Q_final s[T+1]
 
-    With n states and m actions, G and Q are (n, n), H is (n, m) and R is (m, m). Q, R and `s0_cov`
-    may be a number or a diagonal. With neither `s0_mean` nor `s0_cov`, s[0] ~ N(0, I); with one,
-    the other is zero. `action_scale` multiplies every noise's σ, and `discount` is γ.
+    A square cost or covariance may be a number or a diagonal. `but` gives a changed copy.
 
-    [[Q, N], [Nᵀ, R]] is positive semidefinite, and w ~ N(0, `process_cov`). N is (n, m); `Q_final`
-    and `process_cov` are written as Q is. All three are zero by default.
+    Parameters
+    ----------
+    G, H : (n, n) and (n, m) arrays
+    Q, R, N : (n, n), (m, m) and (n, m) arrays
+        [[Q, N], [Nᵀ, R]] is positive semidefinite. N is zero by default.
+    horizon : int
+        T.
+    s0_mean, s0_cov : (n,) and (n, n) arrays
+        With neither, s[0] ~ N(0, I); with one, the other is zero.
+    action_scale : float, or one per action
+        It multiplies every noise's σ.
+    discount : float
+        γ.
+    outputs : (p, n) array
+        The policy sees y = outputs · s, by default s. Gains are (m, p).
+    mask : (m, p) array
+        1 for the entries of a gain that are free, and 0 for those fixed at zero.
+    Q_final, process_cov : (n, n) arrays
+        w ~ N(0, process_cov). Both are zero by default.
+    state_limits, action_limits : (low, high)
+        Each side is a number, a vector, or a row per step, with ±inf for none. They change no cost:
+        see `limit_risk`.
+    memory : int
+        So many last states belong to the controller, as under `pd_problem`. They do not count
+        towards coverage, and a start given for the plant alone is extended to them.
 
-    The policy sees y = s, unless `outputs` (p, n) says y = outputs · s. Gains are then (m, p).
-    `mask` (m, p) is 1 for the entries of a gain that are free, and 0 for those fixed at zero.
-
-    `state_limits` and `action_limits` are (low, high), with ±inf for none. Each side is a number,
-    a vector, or a row per step. They change no cost: see `limit_risk`.
-
-    The last `memory` states belong to the controller, as under `pd_problem`. They do not count
-    towards coverage, and a start given for the plant alone is extended to them.
+    Examples
+    --------
+    >>> pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=[10, 1], R=1, horizon=100)
+    Problem(2 states, 1 actions, horizon=100)
     """
 
     # These are the fields that dataclasses.replace passes on. The other arguments travel as they

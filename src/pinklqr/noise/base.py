@@ -1,8 +1,10 @@
 """What every noise model offers."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array, as_number, as_vector
+from pinklqr._numerics.brief import briefly
 from pinklqr.model.problem import Problem
 from pinklqr.noise.covariance import Covariance, Mixture
 from pinklqr.noise.guide import Guide
@@ -18,12 +21,21 @@ from pinklqr.noise.primitive import MovementPrimitive
 PerAction = float | Sequence[float] | Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Noise(ABC):
     """An exploration scheme: what is added to the action. It is proportional to `sigma`."""
 
     # The field that sets the noise's character, with the range that studies sweep by default.
     shape_range: ClassVar[dict[str, tuple[float, float]]] = {}
+
+    def __repr__(self) -> str:
+        """Its shape and σ, and whatever else is not as by default."""
+        always = {*self.shape_range, "sigma"}
+        defaults: Any = {
+            f.name: f.default for f in sorted(fields(self), key=lambda f: bool(f.kw_only))
+        }
+        changed = {k for k, v in defaults.items() if not np.array_equal(getattr(self, k), v)}
+        return briefly(self, *(name for name in defaults if name in always | changed))
 
     @property
     def scale(self) -> Array:
@@ -66,7 +78,7 @@ class Noise(ABC):
             object.__setattr__(self, name, value)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class AdditiveNoise(Noise):
     """ε[t] = mixing[t] (action_scale · σ · z[t]), with each z_j independent of all else.
 
@@ -76,7 +88,7 @@ class AdditiveNoise(Noise):
     """
 
     schedule: Sequence[float] | Array | None = field(default=None, kw_only=True)
-    guide: Guide | None = field(default=None, kw_only=True, repr=False)
+    guide: Guide | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self._store(sigma=per_action("sigma", vars(self)["sigma"], low=0))
@@ -188,6 +200,24 @@ def GuidedNoise(primitive: MovementPrimitive, tracking_gain: ArrayLike, noise: D
         ε[t] = B (β/γ) P[t, t] ξ[t]        B = `tracking_gain`, (m, d)
 
     It keeps the fields of `noise`. If the primitive has constraints, results are estimates.
+
+    Parameters
+    ----------
+    primitive : MovementPrimitive
+        With T+1 steps.
+    tracking_gain : (m, d) array
+    noise : additive noise model
+
+    Returns
+    -------
+    noise model
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> primitive = pl.MovementPrimitive.from_demonstrations([[0, 1, 2], [0, -1, 2]], steps=31)
+    >>> round(pl.noise_power(cart, [1, 2], pl.GuidedNoise(primitive, 10, pl.ColoredNoise())), 3)
+    7.981
     """
     if (
         not isinstance(noise, AdditiveNoise)

@@ -1,5 +1,7 @@
 """Colored noise from the Timmer–König generator, as `colorednoise` and `pink-noise-rl` have it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, Self
@@ -13,13 +15,32 @@ from pinklqr.noise.base import PerAction, as_flag, per_action
 from pinklqr.noise.buffered import BufferedNoise
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ColoredNoise(BufferedNoise):
-    """Gaussian noise with power ∝ f^−β, flat below `fmin`, made in draws of `length` samples.
+    """Gaussian noise with power ∝ f^−β, from the Timmer–König generator.
 
-    `length` is T+1 by default. A longer draw is cut off, and a shorter one is followed by
-    independent draws. With `run_on`, an episode starts where the last one left the buffer.
-    The generator's variance exceeds σ², the more so the larger β; `unit_variance` makes it σ².
+    Parameters
+    ----------
+    beta : float, or one per action
+        0 is white, 1 pink and 2 red.
+    sigma : float, or one per action
+        In action units, times `action_scale`.
+    length : int
+        Samples in one draw, by default T+1. A longer draw is cut off, and a shorter one is followed
+        by independent draws.
+    fmin : float
+        The spectrum is flat below this frequency, in cycles per step.
+    unit_variance : bool
+        The generator's variance exceeds σ², the more so the larger β. This makes it σ².
+    run_on : bool
+        Whether an episode starts where the last one left the buffer.
+    schedule : list of float
+        Factors on σ, spread evenly over the episode and joined by lines.
+
+    Examples
+    --------
+    >>> pl.ColoredNoise(beta=1, sigma=0.3, length=1024, run_on=True)
+    ColoredNoise(beta=1, sigma=0.3, length=1024, run_on=True)
     """
 
     beta: PerAction = 1.0

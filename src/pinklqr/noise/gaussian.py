@@ -1,5 +1,7 @@
 """The user's own Gaussian noise."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -13,14 +15,28 @@ from pinklqr.noise.base import AdditiveNoise, PerAction
 from pinklqr.noise.covariance import Covariance, Tabulated, require_dense
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class GaussianNoise(AdditiveNoise):
-    """σ times a zero-mean Gaussian process, the same for every action, given by one of:
+    """σ z[t] for a zero-mean Gaussian process z, alike on all actions, in one of three forms.
 
-    - `spectrum`: the density S at evenly spaced frequencies from 0 to ½ cycle per step, joined by
-      straight lines. r(k) = ∫ S(|f|) cos(2πfk) df over [−½, ½], so S = 1 is unit white noise.
-    - `autocovariance`: r(0), r(1), …, and zero beyond.
-    - `covariance`: E[z[t] z[u]], at least (T+1, T+1).
+    Parameters
+    ----------
+    sigma : float, or one per action
+        In action units, times `action_scale`.
+    spectrum : list of float
+        The density S at evenly spaced frequencies from 0 to ½ cycle per step, joined by lines. r(k)
+        = ∫ S(|f|) cos(2πfk) df over [−½, ½], so S = 1 is unit white noise.
+    autocovariance : list of float
+        r(0), r(1), …, and zero beyond.
+    covariance : array
+        E[z[t] z[u]], at least (T+1, T+1).
+    schedule : list of float
+        Factors on σ, spread evenly over the episode and joined by lines.
+
+    Examples
+    --------
+    >>> pl.GaussianNoise(autocovariance=[1, 0.4])
+    GaussianNoise(sigma=1, autocovariance=[1, 0.4])
     """
 
     sigma: PerAction = 1.0

@@ -8,16 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_matrix
+from pinklqr._numerics.brief import briefly
 from pinklqr.model.problem import Problem
 from pinklqr.noise.primitive import MovementPrimitive
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Guide:
     """The state is the departure from the primitive's own path, and B is `tracking_gain`."""
 
     primitive: MovementPrimitive
     tracking_gain: ArrayLike
+
+    def __repr__(self) -> str:
+        return briefly(self, "primitive", "tracking_gain")
 
     def onto_actions(self, problem: Problem) -> Array:
         """action_scale · B, (m, d)."""

@@ -1,5 +1,7 @@
 """Ornstein–Uhlenbeck noise, as Stable-Baselines3 has it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +12,25 @@ from pinklqr.noise.base import AdditiveNoise, PerAction, as_flag
 from pinklqr.noise.covariance import Covariance, Term
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class OUNoise(AdditiveNoise):
     """x ← x − θ x dt + σ √dt ξ, from x = 0 in each episode; ε[0] is already one step in.
 
-    σ is not its standard deviation, and `dt` is the noise's own, whatever the plant's step.
-    With `stationary`, x starts from its steady state instead.
+    Parameters
+    ----------
+    sigma : float, or one per action
+        It is not the standard deviation.
+    theta, dt : float
+        `dt` is the noise's own, whatever the plant's step.
+    stationary : bool
+        If so, x starts from its steady state.
+    schedule : list of float
+        Factors on σ, spread evenly over the episode and joined by lines.
+
+    Examples
+    --------
+    >>> pl.OUNoise(sigma=0.2, stationary=True)
+    OUNoise(sigma=0.2, stationary=True)
     """
 
     sigma: PerAction = 1.0

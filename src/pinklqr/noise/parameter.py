@@ -1,5 +1,7 @@
 """Parameter-space noise and gSDE."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +13,22 @@ from pinklqr.model.problem import Problem
 from pinklqr.noise.base import Noise, per_action
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ParameterNoise(Noise):
     """a = −(K + Δ) y with independent Δ_ij ~ N(0, (action_scale_i σ_ij)²) on the free entries of K.
 
-    Δ is drawn once per episode, or anew every `resample_every` steps. `sigma` is one number, one
-    per action, or one per entry of K. This noise multiplies the state: ε[t] = −Δ y[t].
+    This noise multiplies the state: ε[t] = −Δ y[t].
+
+    Parameters
+    ----------
+    sigma : float, one per action, or one per entry of K
+    resample_every : int
+        Steps between draws of Δ. By default it is drawn once per episode.
+
+    Examples
+    --------
+    >>> pl.ParameterNoise(0.1, resample_every=4)
+    ParameterNoise(sigma=0.1, resample_every=4)
     """
 
     sigma: ArrayLike = 1.0

@@ -1,5 +1,7 @@
 """Linearly constrained null-space kernelised movement primitives (Padalkar and others, 2025)."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
@@ -27,15 +29,30 @@ Demonstrations = Sequence[ArrayLike] | ArrayLike | str | PathLike[str]
 
 
 class MovementPrimitive:
-    """From the demonstrations' `mean` μ (T+1, d) and `cov` Σ (T+1, d, d), or variances (T+1, d).
-
-    With time scaled to [0, 1], 𝐊 = exp(−`rate` (t − u)²), `weights` (λ, β) and γ = λ + β, an
-    exploratory action ξ at step t commands the path
+    """A path that an exploratory action ξ at step t moves, far where demonstrations vary:
 
         η = 𝐊 (𝐊 + γΣ)⁻¹ μ + (β/γ) P[:, t] ξ        P = 𝐊 − 𝐊 (𝐊 + γΣ)⁻¹ 𝐊
 
-    `constraints` (A, b) ask for A η[t] ≤ b at every step. A is (F, d), and b is (F,), or (T+1, F)
-    with inf for none. The path is then the feasible one nearest to η in the metric P⁻¹.
+    Under constraints the path is the feasible one nearest to η in the metric P⁻¹.
+
+    Parameters
+    ----------
+    mean : (T+1, d) array
+        μ.
+    cov : (T+1, d, d) array, or variances (T+1, d)
+        Σ.
+    rate : float
+        𝐊 = exp(−rate (t − u)²), with time scaled to [0, 1].
+    weights : (λ, β)
+        γ = λ + β. Large ones pull the path towards zero where Σ is large.
+    constraints : (A, b)
+        A η[t] ≤ b at every step. A is (F, d), and b is (F,), or (T+1, F) with inf for none.
+
+    Examples
+    --------
+    >>> primitive = pl.MovementPrimitive([0, 1, 2], [0.01, 1, 0.01], constraints=([1], 1.5))
+    >>> round(float(primitive.path(step=1, action=10).max()), 6)
+    1.5
     """
 
     def __init__(

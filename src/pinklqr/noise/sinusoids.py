@@ -1,5 +1,7 @@
 """Noise with a chosen power at each frequency and on each action, as `best_spectrum` gives."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,10 +17,25 @@ from pinklqr.noise.buffered import BufferedNoise
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SinusoidNoise(BufferedNoise):
-    """σ times a sum of independent Gaussian sinusoids, drawn `length` samples at a time.
+    """σ Σ_k √power[k] (a_k cos(2πkt/L) + b_k sin(2πkt/L)), with standard normal a_k and b_k.
 
-    `power[k]` is the variance of the one at k / `length` cycles per step, for k ≤ `length` / 2. It
-    has one column for all actions, or one for each. `length` and `run_on` are as for colored noise.
+    Parameters
+    ----------
+    power : (L // 2 + 1,) array, or with a column per action
+        The variance of each sinusoid.
+    sigma : float, or one per action
+        In action units, times `action_scale`.
+    length : int
+        L, the samples in one draw. By default T+1.
+    run_on : bool
+        Whether an episode starts where the last one left the buffer.
+    schedule : list of float
+        Factors on σ, spread evenly over the episode and joined by lines.
+
+    Examples
+    --------
+    >>> pl.SinusoidNoise([0, 1, 0], length=4)
+    SinusoidNoise(power=[[0], [1], [0]], sigma=1, length=4)
     """
 
     power: ArrayLike = ()
@@ -36,9 +53,6 @@ class SinusoidNoise(BufferedNoise):
         self._store(power=power, run_on=as_flag("run_on", self.run_on))
         if self.length is not None:
             self._store(length=as_count("length", self.length, 2, limits.NOISE_LENGTH))
-
-    def __repr__(self) -> str:
-        return f"SinusoidNoise({self.label()}, sigma={self.sigma}, length={self.length})"
 
     def label(self) -> str:
         return f"{np.count_nonzero(self.power)} sinusoids"

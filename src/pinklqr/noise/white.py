@@ -1,5 +1,7 @@
 """White noise."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +12,22 @@ from pinklqr.noise.base import AdditiveNoise, PerAction
 from pinklqr.noise.covariance import Covariance
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WhiteNoise(AdditiveNoise):
-    """ε[t] ~ N(0, σ²), independent from step to step."""
+    """ε[t] ~ N(0, σ²), independent from step to step.
+
+    Parameters
+    ----------
+    sigma : float, or one per action
+        In action units, times `action_scale`.
+    schedule : list of float
+        Factors on σ, spread evenly over the episode and joined by lines.
+
+    Examples
+    --------
+    >>> pl.WhiteNoise(0.1, schedule=[1, 0])
+    WhiteNoise(sigma=0.1, schedule=[1, 0])
+    """
 
     sigma: PerAction = 1.0
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_positive, spectral_radius
+from pinklqr._numerics.brief import briefly
 from pinklqr.exact.effects import FREE, Effects
 from pinklqr.exact.exploration import Part, Space, mean_covariance
 from pinklqr.exact.exposure import Exposure
@@ -25,7 +26,7 @@ FALLS_PER_CLIPPING = 5.0
 Constraint = Literal["budget", "early ends", "clipping", "real episodes", "sigma"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Candidate:
     """`binds` is what sets σ. `risk` is None without limits.
 
@@ -38,6 +39,9 @@ class Candidate:
     risk: Risk | None
     binds: Constraint
     overrun: float
+
+    def __repr__(self) -> str:
+        return briefly(self, "noise", "coverage", "excess", "binds", *["risk"] * bool(self.risk))
 
     @property
     def sigma(self) -> float:

@@ -1,5 +1,7 @@
 """The gain that is used where none is given: the best one for an unending episode."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 
 import numpy as np
@@ -20,10 +22,24 @@ DISCOUNT_STEPS = 60
 
 @np.errstate(all="ignore")
 def default_gain(problem: Problem) -> Array:
-    """The LQR gain or, for a fixed structure, its counterpart, (m, p).
+    """The LQR gain or, for a fixed structure, argmin tr(P E[s0 s0ᵀ]) with P = W + γCᵀPC.
 
     That is the stabilising gain with the least noise-free cost over an unending episode, or per
     step if process noise makes that infinite. With a discount it is √γ C that is stable.
+
+    Parameters
+    ----------
+    problem : Problem
+
+    Returns
+    -------
+    (m, p) array
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.default_gain(pl.pd_problem(cart, [1, 0], 0.1)).round(2)
+    array([[0.85, 1.53]])
     """
     if not problem.is_structured:
         return lqr_gain(problem)

@@ -1,5 +1,7 @@
 """The best constant gain under noise."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +10,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.evaluator import Objective, Objectives
@@ -26,7 +29,7 @@ RUNG = 4.0  # the ratio between the values of σ at which all starts are run
 SCOUTED = 1e-5  # how far a scout descends, on the scale of minimize.SETTLED
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class OptimalGain(HasLoop):
     """The best gain found, (m, n), its expected cost, and the spectral radius of G − HK.
 
@@ -43,6 +46,9 @@ class OptimalGain(HasLoop):
     @property
     def converged(self) -> bool:
         return self.status == Stop.CONVERGED.reason
+
+    def __repr__(self) -> str:
+        return briefly(self, "gain", "cost", "status", "stability")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +68,26 @@ class CellGains:
 
 
 def optimal_gain(problem: Problem, noise: Noise) -> OptimalGain:
-    """argmin_K E[J], by BFGS on exact gradients from each of `starting_gains`."""
+    """K* = argmin_K E[J], by BFGS on exact gradients from several starts.
+
+    The cost is not convex in K, so this is the best gain found. Check `converged` and `stable`.
+
+    Parameters
+    ----------
+    problem : Problem
+    noise : noise model
+
+    Returns
+    -------
+    OptimalGain
+        `gain` (m, n), `cost`, `status` and `spectral_radius`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.optimal_gain(cart, pl.ColoredNoise(beta=1)).gain.round(3)
+    array([[0.966, 2.273]])
+    """
     return cell_gains(problem, single(noise)).cell(0)
 
 

@@ -1,5 +1,7 @@
 """The gain with the least cost per step in the long run."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 
@@ -28,9 +30,26 @@ SEARCH_LAGS = 20_000
 def optimal_average_gain(
     problem: Problem, noise: Noise, start: ArrayLike | None = None
 ) -> OptimalGain:
-    """argmin_K `average_cost` over stable gains. For white noise it is the LQR gain.
+    """argmin_K lim E[J] / (T+1), over stable gains. For white noise it is the LQR gain.
 
-    `start` is one more gain to search from, which helps where stable gains are hard to find.
+    Parameters
+    ----------
+    problem : Problem
+    noise : additive noise model
+        Colored noise needs a `length`.
+    start : (m, n) array
+        One more gain to search from, where stable ones are hard to find.
+
+    Returns
+    -------
+    OptimalGain
+        Its `cost` is per step.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.optimal_average_gain(cart, pl.ColoredNoise(length=32)).gain.round(3)
+    array([[1.708, 6.385]])
     """
     lags_of = evaluator(problem, noise).long_run_lags
     direct = float(lags_of(1)[0] @ np.diag(problem.R))

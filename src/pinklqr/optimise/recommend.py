@@ -1,5 +1,7 @@
 """Which colored noise covers most, within a risk or a budget on the cost."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -13,11 +15,12 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr.exact.exploration import Part, Space
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, loop_radius
-from pinklqr.noise import ColoredNoise, OUNoise, WhiteNoise
+from pinklqr.noise import AdditiveNoise, ColoredNoise, OUNoise, WhiteNoise
 from pinklqr.optimise.candidates import Candidate, Constraint, Constraints
 from pinklqr.optimise.colors import best_beta, beta_grid
 
@@ -67,8 +70,13 @@ class Recommendation(HasLoop):
     trial: Trial | None = None
 
     def __repr__(self) -> str:
-        chosen = f"beta={self.beta:g}, sigma={self.sigma:.5g}, length={self.length}"
-        return f"Recommendation({chosen}, binds={self.binds!r}, outcome={self.outcome!r})"
+        doubts = ["stability"] * (not self.stable) + ["trial"] * bool(self.trial)
+        return briefly(self, "beta", "sigma", "length", "binds", "outcome", *doubts)
+
+    @property
+    def noise(self) -> AdditiveNoise:
+        """The recommended model."""
+        return self.best.noise
 
     @property
     def sigma(self) -> float:
@@ -153,17 +161,43 @@ def recommend(
     risk: float | None = None,
     sigma: float | None = None,
 ) -> Recommendation:
-    """The β and σ of `pink-noise-rl`'s noise with the most `coverage` that the constraints allow.
+    """argmax over β and σ of `coverage`, where the excess ≤ `budget` and the risk ≤ `risk`.
 
-    A problem with limits keeps to `risk` (5%), and to a `budget` on the excess if one is given.
-    Without limits the budget is by default "10%" of the noise-free cost. Coverage rises with σ, so
-    each β gets the largest σ allowed. On an unstable plant, five times the share of clipped steps
-    is added to the chance of an early end.
+    The noise is `pink-noise-rl`'s, whose buffer runs on. Coverage rises with σ, so each β gets the
+    largest σ allowed. On an unstable plant, five times the share of clipped steps is added to the
+    chance of an early end. For a task, `GymTask.recommend` also tries the answer on real episodes.
 
-    Given `sigma`, all get that, and the best covers most while it keeps to the constraints.
-    If none does, it is the one that overruns them least.
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    budget : float, or a share of the noise-free cost
+        By default "10%" without limits, and none with them.
+    beta_range : (low, high)
+        Where β is searched.
+    of : "states" or "states_and_actions"
+        What is covered.
+    part : "noise" or "whole"
+        The departure from the noise-free path, or all that varies.
+    length : int
+        Samples in one draw, by default T+1.
+    risk : float
+        Of early ends and of clipping. With limits it is 0.05 by default.
+    sigma : float
+        Compare the colors at this σ. If none keeps to the constraints, the best is the one that
+        overruns them least.
 
-    The buffer holds `length` samples (T+1 by default) and runs on across episodes.
+    Returns
+    -------
+    Recommendation
+        `beta`, `sigma` and that `noise`; what `binds`; `margins` over the `rivals`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.recommend(cart.but(horizon=999), [1, 2]).outcome
+    'interior'
     """
     betas = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
     return _within(Constraints(problem, K, of, part, budget, risk, sigma), betas, length)

@@ -1,5 +1,7 @@
 """The noise with the best worst efficiency over several plants."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr.exact.effects import Effects
 from pinklqr.exact.exploration import Space
@@ -53,10 +56,7 @@ class RobustNoise:
         return float(self.spectrum_efficiencies.min())
 
     def __repr__(self) -> str:
-        worst = (
-            f"efficiency={self.efficiency:.3f}, spectrum_efficiency={self.spectrum_efficiency:.3f}"
-        )
-        return f"RobustNoise(beta={self.beta:g}, {worst})"
+        return briefly(self, "beta", "efficiency", "spectrum_efficiency")
 
 
 def robust_noise(
@@ -66,10 +66,32 @@ def robust_noise(
     beta_range: Sequence[float] = (0.0, 2.0),
     length: int | None = None,
 ) -> RobustNoise:
-    """argmax over noises of min over plants of `efficiency`, each under its gain or `default_gain`.
+    """argmax over noises of min over plants of `efficiency`.
 
-    One noise serves all plants and actions, and each plant sets its own σ. The color's buffer runs
-    on, and holds `length` samples. By default that is the longest episode, as for the spectrum.
+    One noise serves all plants and actions, and each plant sets its own σ.
+
+    Parameters
+    ----------
+    problems : list of Problem
+    gains : list of arrays
+        By default each problem's `default_gain`.
+    of : "states" or "states_and_actions"
+        What is covered.
+    beta_range : (low, high)
+        Where β is searched.
+    length : int
+        Of the color's buffer, which runs on. By default the longest episode.
+
+    Returns
+    -------
+    RobustNoise
+        The best `beta` with its worst `efficiency`, and the best free `spectrum`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.robust_noise([cart, cart.but(R=0.01)], of="states_and_actions").beta, 1)
+    2.0
     """
     if (
         isinstance(problems, Problem)

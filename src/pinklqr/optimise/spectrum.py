@@ -1,11 +1,14 @@
 """The spectrum that covers most for its cost, and other noises' efficiency against it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_number
+from pinklqr._numerics.brief import briefly
 from pinklqr.exact.effects import Effects
 from pinklqr.exact.exploration import SingularCovariance, Space
 from pinklqr.exact.families import evaluator
@@ -19,7 +22,7 @@ from pinklqr.optimise.design import best_design
 GAP = 1e-4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BestSpectrum(HasLoop):
     """`noise` adds `budget` to the cost, and no spectrum's coverage passes `coverage` + `gap`."""
 
@@ -29,6 +32,10 @@ class BestSpectrum(HasLoop):
     budget: float
     spectral_radius: float
 
+    def __repr__(self) -> str:
+        lines = np.count_nonzero(self.noise.power)
+        return briefly(self, "coverage", "gap", "budget", "stability", sinusoids=int(lines))
+
 
 def best_spectrum(
     problem: Problem,
@@ -37,11 +44,33 @@ def best_spectrum(
     of: Space = "states",
     gap: float = GAP,
 ) -> BestSpectrum:
-    """The power at each frequency k / (T+1) and on each action with the most `coverage`, log det Z,
-    for an excess of `budget`: an extra cost, or a share of the noise-free cost such as "10%".
+    """The power at each frequency k / (T+1) and on each action with the most `coverage`, log det Z.
 
     With A_i the covariance that a unit of cost buys from sinusoid i, and D covered dimensions, the
     certificate is max_i tr(Z⁻¹A_i) − D ≤ `gap`.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    budget : float, or a share of the noise-free cost such as "10%"
+        What the noise adds to the cost.
+    of : "states" or "states_and_actions"
+        What is covered.
+    gap : float
+        How much coverage may be left to gain.
+
+    Returns
+    -------
+    BestSpectrum
+        `noise`, `coverage` and `gap`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.best_spectrum(cart, [1, 2], budget=1.0).coverage, 2)
+    -9.87
     """
     effects = Effects(problem, K, of)
     return spectrum_for(effects, extra_cost(effects, budget), as_number("gap", gap, 1e-8, 1))
@@ -62,6 +91,25 @@ def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states
     `best_spectrum` needs for the same coverage. It does not depend on the size of σ.
 
     Noise that is not stationary, or that has frequencies between k / (T+1), can pass 1.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : additive noise model
+    of : "states" or "states_and_actions"
+        What is covered.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.efficiency(cart, [1, 2], pl.ColoredNoise(beta=1)), 2)
+    0.25
     """
     evaluator(problem, noise).require_effect()
     if not isinstance(noise, AdditiveNoise) or noise.is_constrained:

@@ -1,5 +1,7 @@
 """Monte Carlo that steps the system. It shares no formula with the exact cost."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_array, as_count
+from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
@@ -21,7 +24,7 @@ Seed = int | Sequence[int]
 BLOCK_NUMBERS = 2**22  # fewer episodes per block where each needs many numbers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Runs:
     """`costs` (episodes,), their mean per step `step_costs` (T+1,), and the paths that were kept:
     `states` (kept, T+1, n) and `actions` (kept, T+1, m).
@@ -36,6 +39,11 @@ class Runs:
     actions: Array
     lengths: Indices
 
+    def __repr__(self) -> str:
+        early = int(np.sum(self.lengths < len(self.step_costs)))
+        counts = {"episodes": len(self.costs), "ended_early": early, "paths_kept": len(self.states)}
+        return briefly(self, mean_cost=self.costs.mean(), **counts)
+
 
 def simulate(
     problem: Problem,
@@ -46,10 +54,33 @@ def simulate(
     keep: int | None = None,
     enforce_limits: bool = False,
 ) -> Runs:
-    """Run episodes (1,000 by default), and keep the paths of the first `keep` (all by default).
+    """Sampled episodes of s[t+1] = G s[t] + H a[t] + w[t] under a = −K s + ε.
 
-    In place of a model, `noise` may be stored samples ε (episodes, T+1, m), added as they are.
-    With `enforce_limits`, actions are clipped, and a state outside its limits ends the episode.
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : noise model, or (episodes, T+1, m) array
+        Stored samples are added as they are.
+    episodes : int
+        By default 1,000, or all that are stored.
+    seed : int
+    keep : int
+        How many paths are kept, by default all.
+    enforce_limits : bool
+        If so, actions are clipped, and a state outside its limits ends the episode.
+
+    Returns
+    -------
+    Runs
+        `costs` and `lengths` (episodes,), `states` (keep, T+1, n) and `actions` (keep, T+1, m).
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.simulate(cart, [1, 2], pl.ColoredNoise(beta=1), episodes=100, keep=5).states.shape
+    (5, 31, 2)
     """
     world = LimitedModel(problem) if enforce_limits else None
     return replay(problem, K, *model_or_samples(problem, noise), episodes, seed, keep, world)
@@ -100,8 +131,26 @@ def replay(
 
 
 def sample_noise(problem: Problem, noise: Noise, episodes: int, seed: Seed = 0) -> Array:
-    """The draws that `simulate` makes for this seed: ε (episodes, T+1, m) if the noise is additive,
-    Δ (episodes, draws per episode, m, p) for parameter noise."""
+    """The draws that `simulate` makes for this seed: ε in a = −K s + ε, or Δ in a = −(K + Δ) s.
+
+    Parameters
+    ----------
+    problem : Problem
+    noise : noise model
+    episodes : int
+    seed : int
+
+    Returns
+    -------
+    array
+        ε (episodes, T+1, m), or Δ (episodes, draws per episode, m, p).
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.sample_noise(cart, pl.ColoredNoise(beta=1), 100).shape
+    (100, 31, 1)
+    """
     episodes = as_count("episodes", episodes, 1)
     shape = episodes, *noise.draw(problem, generator(seed, 0, 0), 1).shape[1:]
     limits.require("The number of noise samples", prod(shape), limits.STORED_NUMBERS)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 from pydantic import BeforeValidator, Discriminator, Tag, create_model
 
@@ -43,7 +43,7 @@ def _model(
     name: str, doc: str | None, noises: Iterable[type[Noise]], **own: Any
 ) -> type[NoiseKeys]:
     keys: dict[str, Any] = {
-        field.name: (TYPES.get(field.type, Matrix) | None, None)
+        field.name: (TYPES.get(get_type_hints(noise)[field.name], Matrix) | None, None)
         for noise in noises
         for field in fields(noise)
     }
@@ -53,7 +53,9 @@ def _model(
 
 
 MODELS = {
-    kind: _model(noise.__name__, noise.__doc__, [noise], kind=(Literal[kind], ...))
+    kind: _model(
+        noise.__name__, str(noise.__doc__).split("\n\n")[0], [noise], kind=(Literal[kind], ...)
+    )
     for kind, noise in KINDS.items()
 }
 MODELS[INHERITED] = _model(

@@ -1,5 +1,7 @@
 """From a noise that was chosen here back into a training script."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,26 @@ from pinklqr.tasks.environments import action_range, episode_steps, half_range
 
 
 def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
-    """The `action_noise` of TD3, DDPG or SAC in Stable-Baselines3, for `env`, vectorised or not.
+    """The `action_noise` of TD3, DDPG or SAC in Stable-Baselines3: ε / (half the action range).
 
-    σ is a share of half the action range and an episode is as long as the time limit, as in a
-    `GymTask`. If you chose the noise on a `problem` with another `action_scale` or horizon, pass
-    that too.
+    Each episode of each vectorised environment gets its own draw.
+
+    Parameters
+    ----------
+    noise : additive noise model
+    env : environment, vectorised or not
+    problem : Problem
+        The one on which the noise was chosen. Without it, σ is a share of half the action range and
+        an episode is as long as the time limit, as in a `GymTask`.
+
+    Returns
+    -------
+    stable_baselines3.common.noise.ActionNoise
+
+    Examples
+    --------
+    >>> noise = pl.action_noise(pl.ColoredNoise(sigma=0.1), env)  # doctest: +SKIP
+    >>> model = TD3("MlpPolicy", env, action_noise=noise)  # doctest: +SKIP
     """
     if not isinstance(noise, AdditiveNoise):
         raise ValueError(

@@ -1,5 +1,7 @@
 """A Gymnasium task as a linear problem about its equilibrium."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -30,13 +32,27 @@ TOO_FAR = 0.15  # the most that one linear step, or the quadratic cost, may miss
 class GymTask:
     """`problem` models the departure of an environment from the equilibrium (`state`, `action`).
 
-    `env` is a registered name or an environment. The equilibrium is the one nearest to the mean
-    reset or to `state`, which is a vector or maps some names to values. The cost is the reward's,
-    unless Q and R are given. `settings` are further arguments of `Problem`, and replace what the
-    task says: its horizon, start, action scale and limits. Both callables get `env.unwrapped`.
+    G = ∂step/∂s and H = ∂step/∂a there. `left_out` names the coordinates that no action moves.
+    `model_error` is how far one linear step misses from the start, as a share of its change.
 
-    `left_out` names the coordinates that no action moves. `model_error` is how far one linear step
-    misses from the start, as a share of the change that it predicts.
+    Parameters
+    ----------
+    env : a registered name, or an environment
+    Q, R : arrays
+        By default the cost is the reward's.
+    state : vector, or a dict from some names to values
+        The equilibrium is the one nearest to this, by default to the mean reset.
+    state_names : list of str
+    get_state, set_state : callables
+        For a state that is not found by itself. Both get `env.unwrapped`.
+    **settings
+        Further arguments of `Problem`. They replace the task's horizon, start, action scale and
+        limits.
+
+    Examples
+    --------
+    >>> pl.GymTask("Pendulum-v1", s0_cov=1e-4).problem
+    Problem(2 states, 1 actions, horizon=199)
     """
 
     def __init__(
