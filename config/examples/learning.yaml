@@ -17,6 +17,7 @@ learning_paths: {systems: [double_integrator]}
 learning_speed:
   sweep: {beta: [0, 0.5, 1, 1.5, 2]}
   batches: [4, 16, 64]
+  episodes: 2048
 
 spectra: false
 trajectories: false

@@ -1,6 +1,7 @@
 """The point of a polyhedron nearest to the origin, as the polyhedron's faces shift."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
 
@@ -11,10 +12,11 @@ class Infeasible(ValueError):
     pass
 
 
-def nearest(normals: Array, room: Array) -> tuple[Array, Indices]:
+def nearest(normals: Array, room: Array, guess: Indices | None = None) -> tuple[Array, Indices]:
     """argmin ‖v‖ with normals · v ≤ room, and the constraints that are active there.
 
-    This is Lawson and Hanson's reduction to non-negative least squares.
+    This is Lawson and Hanson's reduction to non-negative least squares. A `guess` of the active
+    constraints saves time.
     """
     from scipy.optimize import nnls
 
@@ -22,7 +24,8 @@ def nearest(normals: Array, room: Array) -> tuple[Array, Indices]:
     if size <= SLACK:
         return np.zeros(normals.shape[1]), np.arange(0)
     # Only a constraint that is broken on the way can be active, so most are never looked at.
-    used, target = room < 0, np.eye(normals.shape[1] + 1)[-1]
+    used, target = _deepest(-room, 0.0), np.eye(normals.shape[1] + 1)[-1]
+    used[[] if guess is None else guess] = True
     while True:
         system = -np.vstack([normals[used].T, room[used] / size])
         weights, _ = nnls(system, target, maxiter=100 * sum(system.shape))
@@ -30,12 +33,21 @@ def nearest(normals: Array, room: Array) -> tuple[Array, Indices]:
         if -residual[-1] < 1e-13:
             raise Infeasible
         v = -residual[:-1] * (size / residual[-1])
-        broken = normals @ v - room > SLACK * (1 + np.linalg.norm(v))
-        if not broken.any():
+        depth, allowed = normals @ v - room, SLACK * (1 + float(np.linalg.norm(v)))
+        if depth.max() <= allowed:
             return v, np.flatnonzero(used)[weights > 0]
-        if used[broken].all():
+        depth[used] = -np.inf
+        if depth.max() <= allowed:
             raise Infeasible
-        used |= broken
+        used |= _deepest(depth, allowed)
+
+
+def _deepest(depth: Array, allowed: float) -> NDArray[np.bool_]:
+    """The broken constraints that are more so than their neighbours, which are much like them."""
+    found = depth > allowed
+    found[1:] &= depth[1:] >= depth[:-1]
+    found[:-1] &= depth[:-1] >= depth[1:]
+    return found
 
 
 def each_nearest(normals: Array, room: Array, shift: Array, x: Array) -> Array:
@@ -47,9 +59,12 @@ def each_nearest(normals: Array, room: Array, shift: Array, x: Array) -> Array:
     found = np.zeros((len(x), normals.shape[1]))
     x, affine = np.column_stack([np.ones(len(x)), x]), np.column_stack([room, -shift])
     waiting = np.flatnonzero((x @ affine.T).min(axis=1, initial=0) < -SLACK)
+    first, active = 0, None
     while len(waiting):
-        first, waiting = waiting[0], waiting[1:]
-        found[first], active = nearest(normals, affine @ x[first])
+        # The row nearest to the last one has nearly its active constraints.
+        place = np.square(x[waiting] - x[first]).sum(axis=1).argmin()
+        first, waiting = waiting[place], np.delete(waiting, place)
+        found[first], active = nearest(normals, affine @ x[first], active)
         if len(waiting):
             Q, R = np.linalg.qr(normals[active].T)
             along = np.linalg.solve(R.T, affine[active])

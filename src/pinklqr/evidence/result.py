@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from pinklqr.datasets import Dataset, keyed_seed, stored_problem
-from pinklqr.evidence.findings import Finding, agrees, is_lowest, matches_sample, undecided
+from pinklqr.evidence.findings import (
+    FEWEST_EPISODES,
+    Finding,
+    agrees,
+    is_lowest,
+    matches_sample,
+    undecided,
+)
 from pinklqr.evidence.plain import moments as plain
 from pinklqr.evidence.plain.digits import Values
 from pinklqr.evidence.plain.episodes import Episodes, simulate
@@ -131,7 +138,7 @@ class Evidence:
         noise = noise_from_settings(like.settings)
         seed = keyed_seed(self.seed, "audit", self.attrs["system"], noise)
         runs = simulate(plant, K, scheme, count, seed, keep)
-        if scheme.is_additive or scheme is not like:
+        if scheme.is_additive or scheme is not like or count < FEWEST_EPISODES:
             return runs, True
         # The library has a say only in whether the tails are too heavy for a verdict.
         problem = stored_problem(self.dataset).but(horizon=plant.horizon)

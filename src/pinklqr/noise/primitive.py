@@ -156,7 +156,9 @@ class MovementPrimitive:
         """The constraints on v in η = `free_path` + L v, as normals · v ≤ room."""
         assert self.constraints
         (A, b), finite = self.constraints, np.isfinite(self.constraints[1])
-        normals, room = (A @ self.root)[finite], (b - self.free_path @ A.T)[finite]
+        # Constraint by constraint, so that neighbours are neighbours in time.
+        normals = (A @ self.root).swapaxes(0, 1)[finite.T]
+        room = (b - self.free_path @ A.T).T[finite.T]
         lengths = np.linalg.norm(normals, axis=1)
         return normals / lengths[:, None], room / lengths
 

@@ -7,7 +7,7 @@ import numpy as np
 from pinklqr.evidence.plain.plant import Array, Plant
 from pinklqr.evidence.plain.scheme import Scheme
 
-BATCH_NUMBERS = 2**21
+BATCH_NUMBERS = 2**23
 
 
 class Episodes(NamedTuple):
@@ -32,19 +32,24 @@ def simulate(
     start_rng, noise_rng, process_rng = np.random.default_rng(seed).spawn(3)
     numbers = plant.steps * sum(plant.H.shape) + scheme.numbers_per_draw(plant)
     size, parts = max(1, BATCH_NUMBERS // numbers), []
+    (n, m), onward = plant.H.shape, np.vstack([plant.G.T, plant.H.T])
+    weight = np.block([[plant.Q, plant.N], [plant.N.T, plant.R]])
     for done in range(0, episodes, size):
         count = min(size, episodes - done)
         s = plant.s0_mean + _normal(start_rng, plant.s0_cov, count)
         w = _normal(process_rng, plant.process_cov, count, plant.steps)
-        draws, costs, path = scheme.draw(plant, noise_rng, count), np.zeros(count), []
+        draws, path = (
+            scheme.draw(plant, noise_rng, count),
+            np.empty((plant.steps if keep else 1, count, n + m)),
+        )
+        costs = np.zeros(count)
         for t in range(plant.steps):
-            a = action(plant, K, scheme, draws, t, s)
-            cost = np.vecdot(s @ plant.Q, s) + np.vecdot(2 * s @ plant.N + a @ plant.R, a)
-            costs += plant.discount**t * cost
-            path.append(np.hstack([s[: count * keep], a[: count * keep]]))
-            s = s @ plant.G.T + a @ plant.H.T + w[:, t]
+            z = path[t * keep]
+            z[:, :n], z[:, n:] = s, action(plant, K, scheme, draws, t, s)
+            costs += plant.discount**t * np.einsum("ei,ei->e", z @ weight, z)
+            s = z @ onward + w[:, t] if plant.process_cov.any() else z @ onward
         costs += plant.discount**plant.steps * np.vecdot(s @ plant.Q_final, s)
-        parts.append((costs, np.stack(path, axis=1)))
+        parts.append((costs, path[:, : count * keep].swapaxes(0, 1).copy()))
     return Episodes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
