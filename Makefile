@@ -4,14 +4,15 @@ BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 TORCH ?= torch==2.13.0
+STUDIES = beyond schemes why_pink learning gap tasks
 
-.PHONY: paper beyond why_pink learning gap tasks ppo report test test-training test-install test-lowest test-mutations test-slurm lint bench lock
+.PHONY: paper $(STUDIES) ppo report notebook test test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
 
 tasks: .venv/tasks
-beyond why_pink learning gap tasks: .venv/runtime
+$(STUDIES): .venv/runtime
 	$(BIN)/python -m pinklqr run config/examples/$@.yaml --out runs/$@ --cores $(CORES) $(FLAGS)
 
 report: .venv/runtime
@@ -19,6 +20,13 @@ report: .venv/runtime
 
 test: .venv/dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+test-findings: .venv/dev paper $(STUDIES)
+	$(BIN)/python -m pytest -m findings --numprocesses auto --maxprocesses 8
+
+notebook: .venv/notebook
+	mkdir -p runs
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m jupyter execute docs/choose_a_noise.ipynb --output ../runs/choose_a_noise.ipynb
 
 test-install: .venv/dev
 	$(BIN)/python -m pytest -m install
@@ -64,7 +72,7 @@ lock:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev .venv/tasks .venv/slurm .venv/bench: .venv/runtime
+.venv/dev .venv/tasks .venv/slurm .venv/bench .venv/notebook: .venv/runtime
 	$(INSTALL) --editable '.[$(@F)]'
 	touch $@
 

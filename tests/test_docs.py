@@ -9,7 +9,8 @@ import colorednoise
 import numpy as np
 import pink
 import pytest
-from helpers import CART, LQR, ROOT, cart, case_of, only, pinklqr, run_jobs, steps_of, write_study
+from helpers import CART, LQR, ROOT, cart, only, pinklqr, run_jobs, steps_of, write_study
+from ruamel.yaml import YAML
 from scipy.io import savemat
 
 import pinklqr as pl
@@ -110,18 +111,5 @@ def test_the_calls_in_the_table_of_libraries_run():
             eval(theirs.strip("`"), names)
 
 
-def test_the_best_colors_are_as_stated():
-    rows = table_rows("docs/beyond.md", "| system | covering |")
-    assert len(rows) == 8
-    for system, of, *stated in rows:
-        case = case_of(ROOT / "config/examples/beyond.yaml", system)
-        own, long = (
-            pl.recommend(p, case.gain, of=of) for p in (case.problem, case.problem.but(horizon=999))
-        )
-        found = [
-            case.problem.horizon,
-            own.beta,
-            long.beta,
-            *map(long.spread_ratio, long.margins.values()),
-        ]
-        assert found == pytest.approx(list(map(float, stated)), abs=0.0051)
+def test_the_citation_is_for_this_version():
+    assert YAML(typ="safe").load(ROOT / "CITATION.cff")["version"] == pl.__version__

@@ -25,8 +25,13 @@ systems:
     horizon: 60
     # K: [[1, 3]]      # your own gain in a = -K s; LQR by default
     # action_scale: 2  # factor on sigma: half the action range, if your RL library normalises
+    # state_limits: [[-2, null], [2, null]]  # low and high, outside which an episode ends
+    # action_limits: [-5, 5]
 
-# Other kinds: white, ou, gaussian, parameter.
+  # Or a Gymnasium task, which sets its own horizon, start and limits:
+  # pole: {gymnasium: InvertedPendulum-v5, Q: 1, R: 1}
+
+# Other kinds: white, ou, gaussian, sinusoids, parameter.
 noise: {kind: colored, beta: 1, sigma: 1}
 
 # trajectories, cost_grid, gain_grid and cost_split run by default. Each takes settings like these:
@@ -43,4 +48,8 @@ noise: {kind: colored, beta: 1, sigma: 1}
 # long_run: true
 # spread: true
 # coverage: true
-# recommendation: {budget: 10%}
+# recommendation: true
+# best_spectrum: true
+# learned_grid: true
+
+# figures: {width: 8.5cm, formats: [pdf, svg], titles: false, footnotes: false}

@@ -1,4 +1,4 @@
-"""The mean policy-gradient step, exactly. docs/learning.md derives it.
+"""The mean policy-gradient step, exactly. docs/learning.md defines it.
 
 With z = (s, ε), each step's cost and each critic is a quadratic f(z[u]) with curvature M and slope
 2d at the mean. By Isserlis' theorem, with Σ = Cov(z[u], z[t]) and μ = E s[t]:

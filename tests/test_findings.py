@@ -1,0 +1,248 @@
+"""Each finding of the docs, held to the results that give it. `make test-findings` makes those.
+
+A finding is written here with its numbers left open, and must then stand in its page.
+"""
+
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import ROOT, case_of
+from scipy.signal import StateSpace
+
+import pinklqr as pl
+
+pytestmark = pytest.mark.findings
+
+
+def stored(study, name):
+    return xr.load_dataset(
+        ROOT / ("" if study == "paper" else f"runs/{study}") / f"results/{name}.nc"
+    )
+
+
+def assert_says(page, *passages):
+    text = " ".join((ROOT / page).read_text("utf-8").split())
+    missing = [passage for passage in passages if passage not in text]
+    assert not missing, "\n".join([f"{page} should say:", *missing])
+
+
+def row(*cells):
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def each(values, form):
+    return [format(value, form) for value in np.ravel(values)]
+
+
+def pair(gain):
+    return "({:.2f}, {:.2f})".format(*np.ravel(gain))
+
+
+def test_the_paper():
+    costs = stored("paper", "double_integrator/cost_grid").sel(beta=[0, 1, 2], sigma=1)
+    gains, split = (stored("paper", f"double_integrator/{k}") for k in ("gain_grid", "cost_split"))
+    sampled = stored("paper", "double_integrator/monte_carlo").sel(beta=1, sigma=1)
+    variances = [pl.noise_power(pl.Problem(1, 1, 1, 1), 1, pl.ColoredNoise(b)) for b in (0, 1, 2)]
+    saving = f"saves {gains['saving'].sel(beta=1, sigma=1):.1%} over the noise-free gain"
+    assert_says(
+        "docs/departures.md",
+        row("The generator's own variance", *each(costs["cost"], ".2f")),
+        row("Unit variance", *each(costs["cost_unit_variance"], ".2f")),
+        "its variance is {:.3f}, {:.3f} and {:.3f} σ²".format(*variances),
+        f"gives {sampled['cost'] - 1.5 * sampled['cross']:.2f}, where",
+        f"where the cost is {sampled['cost']:.2f}",
+        f"is {split['noise_free_share_without_direct']:.2%}, against",
+        f"Of the whole cost it is {split['noise_free_share']:.2%}",
+        "it is ({:.3f}, {:.3f}), against".format(*gains["noise_free_gain"][0]),
+        f"{saving}, and at most {gains['saving'].max():.0%} on the grid",
+    )
+    assert_says("README.md", saving, f"is {variances[2]:.2f} σ² for red noise")
+    assert stored("paper", "claims")["verdict"][:3].str.startswith("holds").all()
+
+
+SYSTEMS = ("double_integrator", "oscillator", "cart_pole", "quadrotor")
+
+
+def test_the_long_run_and_the_spread():
+    long_runs = [stored("beyond", f"{name}/long_run") for name in SYSTEMS]
+    saved = np.array([1 - found["long_run_cost"] / found["average_cost"] for found in long_runs])
+    assert abs(saved[:, 0]).max() < 1e-9
+    own, quadrotor = (stored("beyond", f"{name}/spread") for name in SYSTEMS[::3])
+    spreads = [f"{m:.1f} ± {s:.1f}" for m, s in zip(own["cost"], own["cost_std"], strict=True)]
+    needed = [int(found["episodes_needed"][1, 0]) for found in (own, quadrotor)]
+    assert_says(
+        "docs/beyond.md",
+        f"saves {saved[:, 1].min():.0%} to {saved[:, 1].max():.0%} of the LQR gain's cost",
+        f"and {saved[:, 2].min():.0%} to {saved[:, 2].max():.0%} at β = 2",
+        "{} for β = 0, {} for β = 1, and {} for β = 2".format(*spreads),
+        "takes {:,} episodes of each, and {:,} on the quadrotor".format(*needed),
+    )
+
+
+def test_coverage_and_the_best_color_of_each_system():
+    margins, rows = [], []
+    for name in SYSTEMS:
+        found = stored("beyond", f"{name}/coverage")
+        coverage = found["coverage"].sel(part="noise", space="states")[:, 0]
+        gains = coverage.sel(scheme=["pink", "parameter, every step"]) - coverage.sel(
+            scheme="white"
+        )
+        margins.append(np.exp(gains / (2 * found.sizes["state"])))
+        case = case_of(ROOT / "config/examples/beyond.yaml", name)
+        problems = case.problem, case.problem.but(horizon=999)
+        own, long = (pl.recommend(problem, case.gain) for problem in problems)
+        both = pl.recommend(problems[1], case.gain, of="states_and_actions")
+        numbers = own.beta, long.beta, *map(long.spread_ratio, long.margins.values()), both.beta
+        rows.append(row(name, case.problem.horizon, *each(numbers, ".2f")))
+    (low, _), (high, most) = np.min(margins, axis=0), np.max(margins, axis=0)
+    spread = f"{low:.1f} to {high:.1f} times as far as white noise"
+    assert_says("docs/choosing.md", *rows, spread, f"at most {most:.1f} times as far")
+
+
+def test_the_schemes_at_equal_power():
+    (found,) = (
+        xr.load_dataset(p) for p in (ROOT / "runs/schemes").glob("results/d*/comparison.nc")
+    )
+    excess = found["excess"].sel(scheme=["white", "pink", "Ornstein–Uhlenbeck"]).values
+    assert found["shift_norm"].idxmax() == found["path_shift"].max("t").idxmax()
+    assert_says(
+        "docs/schemes.md",
+        "white noise adds {:.2f} to the cost, pink {:.2f} and OU noise {:.2f}".format(*excess),
+        f"by up to {found['path_shift'].max():.3f}",
+    )
+
+
+def test_why_pink():
+    found = stored("why_pink", "robust_noise")
+    white, red = found["worst"].sel(beta=[0, 2]).values
+    headline = (
+        f"β = {found['best_beta']:.2f}, at {found['efficiency'].min():.0%} efficiency, against "
+        f"{white:.0%} for white noise and {red:.0%} for red"
+    )
+    own = f"from {found['own_beta'].max():.1f} down to {found['own_beta'].min():.1f}"
+    assert_says(
+        "docs/choosing.md", headline, own, f"reaches {found['spectrum_efficiency'].min():.0%}"
+    )
+    assert_says("README.md", headline)
+
+
+def time_scales(low=0.01, high=1, A=((0, 1), (0, 0)), R=1, horizon=999):
+    plant = StateSpace(A, [[0], [1]], np.eye(2), np.zeros((2, 1)))
+    steps = np.geomspace(low, high, 9)
+    return [pl.Problem.from_state_space(plant, 1, R, dt, horizon=horizon) for dt in steps]
+
+
+RINGING = ((0, 1), (-1, -0.02))
+VARIATIONS = {
+    "None": {},
+    "Steps from 0.03 to 0.3": {"low": 0.03, "high": 0.3},
+    "Steps from 0.003 to 3": {"low": 0.003, "high": 3},
+    "Steps from 0.001 to 0.1": {"low": 0.001, "high": 0.1},
+    "Steps from 0.1 to 10": {"low": 0.1, "high": 10},
+    "T = 99": {"horizon": 99},
+    "T = 9,999": {"horizon": 9999},
+    "R = 0.01": {"R": 0.01},
+    "R = 100": {"R": 100},
+    "An oscillator, x″ = a − x − 0.2 x′": {"A": ((0, 1), (-1, -0.2))},
+    "One that rings, x″ = a − x − 0.02 x′, with R = 100": {"A": RINGING, "R": 100},
+    "The four tasks of `tasks.yaml`": None,
+}
+
+
+@pytest.mark.parametrize("change", VARIATIONS)
+def test_where_pink_holds(change):
+    if VARIATIONS[change] is None:
+        names = ("pendulum", "pole", "double_pole", "reacher")
+        problems = [case_of(ROOT / "config/examples/tasks.yaml", name).problem for name in names]
+    else:
+        problems = time_scales(**VARIATIONS[change])
+    both, states = (pl.robust_noise(problems, of=of) for of in ("states_and_actions", "states"))
+    white, pink, red = both.curves.min(axis=0)[[0, 20, 40]]
+    shares = each([both.efficiency, pink, white, red], ".0%")
+    assert_says("docs/choosing.md", row(change, f"{both.beta:.2f}", *shares, f"{states.beta:.2f}"))
+
+
+@pytest.mark.parametrize(
+    ("name", "cost"),
+    [("InvertedPendulum-v5", {"Q": 1, "R": 1}), ("InvertedDoublePendulum-v5", {})],
+)
+def test_advice_on_the_real_task(name, cost):
+    task = pl.GymTask(name, **cost)
+    advice, K, rows = task.recommend(), pl.lqr_gain(task.problem), []
+    for label, one in ((f"β = {advice.beta:.2f}", advice.best), ("white", advice.rivals["white"])):
+        runs = task.rollout(K, one.noise, episodes=400, seed=1)
+        whole = runs.lengths == task.problem.steps
+        states = runs.states[whole].reshape(-1, task.problem.states)
+        coverages = each([one.coverage, np.linalg.slogdet(np.cov(states.T)).logabsdet], ".1f")
+        cells = f"{one.sigma:.3f}", f"{1 - whole.mean():.1%}", *coverages
+        rows.append(row(label, *cells).replace("-", "−"))
+    assert_says("docs/choosing.md", f"| {name} {rows[0]} | {rows[1]}")
+
+
+def test_the_reality_check():
+    rows, overruns = [], []
+    for name in ("pendulum", "pole", "double_pole", "reacher"):
+        found = stored("tasks", f"{name}/reality_check")
+        safe = np.maximum(found["episode_risk"], found["clipped_share"]) < 0.01
+        miss = abs(found["measured_cost"] / found["cost"] - 1).where(safe)
+        rows.append(
+            row(
+                found.task_summary.split(",")[0],
+                int(safe.sum()),
+                *each([miss.median(), miss.max()], ".1%"),
+            )
+        )
+        overruns.append(
+            (found["ended_early"] - found["episode_risk"])
+            .where(found["clipped_share"] < 0.01)
+            .max()
+        )
+    cell = stored("tasks", "double_pole/reality_check").sel(beta=0, sigma=0.2)
+    assert_says(
+        "docs/tasks.md",
+        *rows,
+        f"passed the bound by at most {100 * max(overruns):.1f} points",
+        f"With {cell['clipped_share']:.1%} of its steps clipped by white noise",
+        f"fell in {cell['ended_early']:.0%} of episodes",
+        f"against a bound of {cell['episode_risk']:.1%}",
+    )
+
+
+def test_where_learning_rests():
+    found = stored("learning", "double_integrator/learning_paths")
+    critic, mean = map(pair, found["learned_gain"].sel(baseline=["critic", "mean"]))
+    headline = f"K* is {pair(found['gain'])}, but learning rests at {critic} with a critic"
+    regret = stored("learning", "double_integrator/learned_grid")["regret"]
+    assert_says("README.md", headline)
+    assert_says(
+        "docs/learning.md", headline, f"at {mean} with", f"at most {regret.max():.1%} more than K*"
+    )
+
+
+def test_the_speed_of_learning():
+    rows = []
+    for name in ("double_integrator", "softer noise", "random"):
+        found = stored("learning", f"{name}/learning_speed").sel(batch=16)
+        for footing in found["footing"].values:
+            columns = (found[k].sel(footing=footing).values for k in ("median", "low", "high"))
+            cells = [
+                f"{median:g} ({low:g}–{high:g})" if np.isfinite(median) else "never"
+                for median, low, high in zip(*columns, strict=True)
+            ]
+            rows.append(row(footing.replace("sigma", "σ"), *cells))
+    problem = case_of(ROOT / "config/examples/learning.yaml", "random").problem
+    rest = pl.learned_gain(problem, pl.ColoredNoise())
+    over = rest.noise_free_cost / rest.noise_free.noise_free_cost - 1
+    assert_says("docs/learning.md", *rows, f"rests {over:.0%} above the best noise-free cost")
+
+
+def test_the_gap():
+    found = stored("gap", "point mass/guidance")
+    shown = found[
+        ["coverage", "cost", "touched", "commanded_breaks", "plant_breaks"]
+    ].to_dataframe()
+    rows = [
+        row(name, f"{coverage:.1f}".replace("-", "−"), f"{cost:.0f}", *each(shares, ".1%"))
+        for name, (coverage, cost, *shares) in shown.iterrows()
+    ]
+    assert_says("docs/schemes.md", *rows)
