@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 TORCH ?= torch==2.13.0
 STUDIES = beyond schemes why_pink learning gap tasks
 
-.PHONY: paper $(STUDIES) ppo report notebook test test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
+.PHONY: paper $(STUDIES) ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
@@ -20,6 +20,9 @@ report: .venv/runtime
 
 test: .venv/dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+test-workflow: .venv/dev
+	$(BIN)/python -m pytest -m workflow --numprocesses auto --maxprocesses 8
 
 test-findings: .venv/dev paper $(STUDIES)
 	$(BIN)/python -m pytest -m findings --numprocesses auto --maxprocesses 8
@@ -41,7 +44,7 @@ test-lowest: .venv/dev
 	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check \
 		--constraint .venv/lowest/pins.txt --editable '.[test]'
 	.venv/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
-		$(addprefix tests/test_,cli.py docs.py lqr.py matrix_files.py released.py study.py)
+		-m 'workflow or not workflow' $(addprefix tests/test_,cli.py docs.py figures.py lqr.py matrix_files.py released.py study.py)
 
 test-training: .venv/training/ready
 	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_noise_applied.py

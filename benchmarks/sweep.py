@@ -90,9 +90,9 @@ def _features(n, m, T):
             partial(pl.simulate, p, K, PINK, 10**4, keep=0),
             episodes(10**4),
         ),
-        "The same, 10³ under constraints": (
-            partial(pl.simulate, p, K, bound, 10**3, keep=0),
-            episodes(10**3),
+        "The same, 100 under constraints": (
+            partial(pl.simulate, p, K, bound, 100, keep=0),
+            episodes(100),
         ),
         "`limit_risk`": (partial(pl.limit_risk, limited, K, PINK), walk + tails),
         "`scale_to_risk`": (partial(pl.scale_to_risk, limited, K, PINK), walk + 5 * tails),
@@ -206,6 +206,7 @@ def across_the_board():
     with warnings.catch_warnings(action="ignore"):
         for size in SIZES.values():
             found = _from_python(size)
+            print(f"Timed from Python at {size}.", file=sys.stderr, flush=True)
             floors = {name: floor for name, (_, floor) in found.items()}
             columns.append(
                 found | _from_a_shell(size, floors) | _through_the_workflow(size, floors)

@@ -84,6 +84,7 @@ def test_a_missing_argument_and_the_schema():
     assert "systems" in json.loads(pinklqr("schema").stdout)["properties"]
 
 
+@pytest.mark.workflow
 def test_a_large_plant_in_a_file_runs(tmp_path):
     G, H = pl.random_plant(500, 2)
     np.savez(tmp_path / "plant.npz", G=0.9 * G, H=H)
@@ -124,6 +125,7 @@ def test_the_study_is_found_among_snakemakes_flags():
     assert (study.name, flags) == ("a=1.yaml", ["--profile", "p.yaml", "-n"])
 
 
+@pytest.mark.workflow
 def test_awkward_paths_and_names_and_a_report(tmp_path):
     home = tmp_path / "my {odd} folder; $HOME"
     home.mkdir()
@@ -146,6 +148,7 @@ def test_awkward_paths_and_names_and_a_report(tmp_path):
     assert warning in (home / "o u t/stale.html").read_text("utf-8")
 
 
+@pytest.mark.workflow
 def test_a_study_stands_alone_under_plain_snakemake(tmp_path):
     flags = ["-s", ROOT / "Snakefile", "-d", tmp_path, "--dry-run", "--configfile"]
     planned = python("-m", "snakemake", *flags, write_study(tmp_path, STUDY)).stdout

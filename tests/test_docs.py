@@ -66,6 +66,7 @@ def test_the_script_that_recomputes_a_cell(tmp_path, monkeypatch):
 def test_every_key_and_function_is_documented():
     text = "".join(page.read_text("utf-8") for page in PAGES)
     names = known_keys() | {name for name in pl.__all__ if name.islower() or name.endswith("Noise")}
+    names -= {"RobustNoise"}  # an answer, and no model
     assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
 
 
@@ -79,6 +80,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+@pytest.mark.workflow
 def test_the_experiment_in_the_developers_guide_runs(tmp_path):
     for name in ("src", "workflow", "profiles"):
         shutil.copytree(ROOT / name, tmp_path / name)

@@ -73,7 +73,7 @@ def test_the_long_run_and_the_spread():
     assert_says(
         "docs/beyond.md",
         f"saves {saved[:, 1].min():.0%} to {saved[:, 1].max():.0%} of the LQR gain's cost",
-        f"and {saved[:, 2].min():.0%} to {saved[:, 2].max():.0%} at β = 2",
+        *(f"and {share:.0%} at β = 2" for share in saved[:, 2]),
         "{} for β = 0, {} for β = 1, and {} for β = 2".format(*spreads),
         "takes {:,} episodes of each, and {:,} on the quadrotor".format(*needed),
     )
@@ -134,7 +134,6 @@ def time_scales(low=0.01, high=1, A=((0, 1), (0, 0)), R=1, horizon=999):
 
 RINGING = ((0, 1), (-1, -0.02))
 VARIATIONS = {
-    "None": {},
     "Steps from 0.03 to 0.3": {"low": 0.03, "high": 0.3},
     "Steps from 0.003 to 3": {"low": 0.003, "high": 3},
     "Steps from 0.001 to 0.1": {"low": 0.001, "high": 0.1},

@@ -29,6 +29,8 @@ from helpers import (
 from pinklqr.pipeline import folder, job
 from pinklqr.pipeline.storage import atomically
 
+pytestmark = pytest.mark.workflow
+
 STUDY = only(cost_grid=SMALL_SWEEP, cost_split=True)
 GRID, SPLIT = "results/cart/cost_grid.nc", "results/cart/cost_split.nc"
 FIG4, FIG6 = (

@@ -97,7 +97,7 @@ def test_whole_numbers_and_booleans_in_a_table(tmp_path):
         ("H.csv", b"", "empty"),
         ("H.csv", b"#N/A\n0.1\n", "spreadsheet error #N/A"),
         ("H.csv", b"1.5,#DIV/0!\n0,#REF!\n", "spreadsheet error #DIV/0!"),
-        ("H.xlsx", b"", "must be a .npz, .npy, .mat or .csv file"),
+        ("H.xlsx", b"", "must be a .npz, .npy, .mat, .nc or .csv file"),
         ("H.mat", OCTAVE.encode(), r"save\('-v7'"),
         *[
             (f"H.{kind}", b"x" * n, "not a readable")

@@ -114,7 +114,7 @@ def task(tmp_path_factory):
         "steps": 41,
         "tracking_gain": 30,
         "normals": 1,
-        "bounds": 1.6,
+        "bounds": 1.0,
     }
     guidance = {"guide": guide, "episodes": 1000, "schemes": {"pink": {}}}
     study = only(systems={"pole": POLE}, reality_check=check, guidance=guidance)

@@ -14,6 +14,8 @@ from pinklqr.experiments._base import declared
 from pinklqr.study.reading import read_study
 from pinklqr.study.steps import Steps
 
+pytestmark = pytest.mark.workflow
+
 STUDY = only(cost_split=True)
 PARENT = """
 module lqr:

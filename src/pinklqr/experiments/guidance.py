@@ -11,8 +11,8 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, described, scheme_axis, time_axis, variable
-from pinklqr.evidence.findings import Finding, agrees, matches_sample, within
-from pinklqr.evidence.plain.primitive import commanded
+from pinklqr.evidence.findings import Finding, agrees, matches_sample
+from pinklqr.evidence.guides import under_constraints, without_constraints
 from pinklqr.evidence.result import Evidence, follows
 from pinklqr.exact.exploration import log_volume
 from pinklqr.exact.risk import as_risk, scale_to_risk
@@ -177,60 +177,20 @@ class Guidance(Scaled):
 
     @staticmethod
     def audit(found: Evidence) -> Iterator[Finding]:
-        plant, K, episodes, risk = (
-            found.plant,
-            found["K"],
-            found.attrs["episodes"],
-            found.attrs["risk"],
-        )
-        error, n = np.sqrt(2 * risk * (1 - risk) / episodes), len(plant.G) - plant.memory
+        episodes, risk, schemes = found.attrs["episodes"], found.attrs["risk"], [*found.schemes()]
+        error = np.sqrt(2 * risk * (1 - risk) / episodes)
         touched = np.where(found["capped"], np.maximum(found["touched"], risk), found["touched"])
-        yield matches_sample(
-            "touched against the risk asked for", risk, touched, error, episodes, scale=1
-        )
-        for i, name, scheme in found.schemes():
-            states, actions, xi = (found[key][i] for key in ("paths", "actions", "xi"))
-            yield follows(f"{name}: paths against their actions", plant, states, actions)
-            yield agrees(
-                f"{name}: sigma against its settings", found["sigma"][i], np.max(scheme["sigma"])
-            )
+        check = "touched against the risk asked for"
+        yield matches_sample(check, risk, touched, error, episodes, scale=1)
+        for i, name, scheme in schemes:
+            paths = found["paths"][i], found["actions"][i]
+            yield follows(f"{name}: paths against their actions", found.plant, *paths)
+            sigma = np.max(scheme["sigma"])
+            yield agrees(f"{name}: sigma against its settings", found["sigma"][i], sigma)
             if scheme.is_constrained:
-                guide, t = scheme["guide"], np.arange(plant.steps)
-                nominal = commanded(guide, t[:1], 0 * xi[0, :1])[0]
-                moved = np.array([commanded(guide, t, one)[t, t] for one in xi[:3]]) - nominal
-                added = (
-                    moved
-                    @ np.reshape(guide["tracking_gain"], (len(plant.R), -1)).T
-                    * plant.action_scale
-                )
-                stored = (actions + states @ plant.loop(K)[0].T)[:3]
-                for what, own, again in (
-                    ("nominal", found["nominal"], nominal),
-                    ("noise", stored, added),
-                ):
-                    yield within(
-                        f"{name}: {what} against the dual program",
-                        own,
-                        again,
-                        abs(own - again),
-                        1e-4 * abs(again).max(),
-                    )
-                yield agrees(
-                    f"{name}: commanded breaks against none", found["commanded_breaks"][i], 0, 1
-                )
-                continue
-            exact = found.exact(K, scheme)
-            check = f"{name}: cost against the plain recursion"
-            yield matches_sample(
-                check, exact["cost"], found["cost"][i], found["standard_error"][i], episodes
-            )
-            # One Gaussian sample per episode would have this error; a whole path has less.
-            coverage, bound = (
-                np.linalg.slogdet(exact["noise"][:n, :n]).logabsdet,
-                np.sqrt(2 * n / episodes),
-            )
-            check = f"{name}: coverage against the plain recursion"
-            yield matches_sample(check, coverage, found["coverage"][i], bound, episodes, scale=n)
+                yield from under_constraints(found, i, name, scheme)
+            else:
+                yield from without_constraints(found, i, name, scheme, schemes[-1][2]["guide"])
 
 
 def _touched(problem: Problem, states: Array) -> Array:

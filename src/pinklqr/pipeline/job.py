@@ -5,6 +5,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -34,6 +35,7 @@ def main(arguments: Sequence[str]) -> None:
     inputs = {path: read_dataset(Path(path)) for path in job.input if path.endswith(".nc")}
     damaged = [path for path, found in inputs.items() if checksum(found) != found.checksum]
     owner, _, name = job.function.rpartition(".")
+    import_module(provenance.module_of(job.function))  # resolve_name would hide its errors
     if isinstance(settings := resolve_name(owner), type):
         from pinklqr.experiments._running import marked
         from pinklqr.experiments._step import RESOLVED

@@ -42,6 +42,10 @@ def source_file(name: str) -> Path:
     return path / "__init__.py"
 
 
+def module_of(name: str) -> str:
+    return ".".join(source_file(name).relative_to(PACKAGE.parent).with_suffix("").parts)
+
+
 @cache
 def _imported(file: Path) -> set[Path]:
     """The package's own __init__.py would bring in everything."""
