@@ -126,8 +126,11 @@ def case_of(path, system="cart", experiment="", flags=None):
     return steps.on(section, system).using(steps.plant(system))
 
 
-def run_jobs(where, study, threads=1, figures=True):
-    """The commands that Snakemake finds due, run in this process to save starting Python."""
+def run_jobs(where, study, threads=1, save_figures=False):
+    """The commands that Snakemake finds due, run in this process to save starting Python.
+
+    Figures are drawn, but by default not laid out and saved, which takes most of their time.
+    """
     Path(where).mkdir(exist_ok=True)
     source = study if isinstance(study, Path) else write_study(where, study)
     with SnakemakeApi(OutputSettings(quiet={Quietness.ALL})) as api, chdir(where):
@@ -139,9 +142,12 @@ def run_jobs(where, study, threads=1, figures=True):
         workflow._build_dag()
         dag, wiring = workflow.dag, workflow.globals["study"]
         due = [j for level in dag.toposorted() for j in level if dag.needrun(j) and j.shellcmd]
-        due = [j for j in due if figures or ".figures." not in j.params.function]
         wiring.freeze(fingerprint(j.params.function, j.params.settings) for j in due)
-        for words in (shlex.split(j.shellcmd.replace("\\\n", "")) for j in due):
+        for j in due:
+            if ".figures." in j.params.function and not save_figures:
+                pl.plot([path for path in j.input if path.endswith(".nc")], j.rule.name)
+                continue
+            words = shlex.split(j.shellcmd.replace("\\\n", ""))
             arguments = words[words.index("pinklqr.pipeline.job") + 1 : -2]
             job.main([*arguments, "--threads", str(threads)])
     return Path(where, "results")
@@ -183,5 +189,4 @@ def rewritten(where, before):
 
 def words(module, *datasets):
     figure = pl.plot(datasets, module.__name__.rpartition(".")[2])
-    figure.draw_without_rendering()
     return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split()), figure

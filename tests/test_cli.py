@@ -4,7 +4,18 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import CART, ROOT, SMALL_SWEEP, case_of, only, pinklqr, python, steps_of, write_study
+from helpers import (
+    CART,
+    ROOT,
+    SMALL_SWEEP,
+    case_of,
+    command,
+    only,
+    pinklqr,
+    python,
+    steps_of,
+    write_study,
+)
 from snakemake.cli import get_argument_parser
 
 import pinklqr as pl
@@ -50,16 +61,16 @@ def test_every_answer_says_when_its_loop_is_not_stable(tmp_path):
         "floating": CART | {"Q": [0, 1]},
     }
     path = write_study(tmp_path, {"systems": systems})
-    for command in ("cost", "recommend"):
-        said = pinklqr(command, path)
+    for name in ("cost", "recommend"):
+        said = command(name, path)
         assert (said.stdout.count("UNSTABLE"), said.stdout.count("marginal"), said.stderr) == (
             2,
             1,
             "",
         )
-        found = json.loads(pinklqr(command, path, "--json").stdout).values()
+        found = json.loads(command(name, path, "--json").stdout).values()
         assert [answer["stability"] for answer in found] == ["unstable", "unstable", "marginal"]
-    said = pinklqr("gain", path, "--system", "discounted").stdout
+    said = command("gain", path, "--system", "discounted").stdout
     assert "The discount" in said
     assert "horizon" not in said
 

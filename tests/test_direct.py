@@ -52,7 +52,7 @@ def test_every_experiment_gives_what_the_workflow_stores(tmp_path):
     assert {*SECTIONS, "reality_check"} == set(EXPERIMENTS)
     names = {"state_names": ["x", "v"]}
     study = only(systems={"system": CART | OWN | names}, seed=3, **SECTIONS)
-    results = run_jobs(tmp_path, study, figures=False)
+    results = run_jobs(tmp_path, study)
     for name, settings in SECTIONS.items():
         (path,) = results.rglob(f"{name}.nc")
         fresh = pl.run(name, pl.Problem(**CART | OWN), seed=3, **names, **settings)
@@ -64,7 +64,7 @@ def test_a_task_and_a_fixed_structure_give_what_the_workflow_stores(tmp_path):
     systems = {"task": {"gymnasium": "Pendulum-v1"} | task, "pd": CART | {"pd": pd, "s0_mean": 1}}
     real = {"sweep": {"sigma": [0.01]}, "episodes": 4}
     study = only(systems=systems, reality_check=real, cost_split=True)
-    results = run_jobs(tmp_path, study, figures=False)
+    results = run_jobs(tmp_path, study)
     given = {"task": pl.GymTask("Pendulum-v1", **task), "pd": pl.pd_problem(cart(s0_mean=1), **pd)}
     for name, settings in (("cost_split", {}), ("reality_check", real)):
         for system, fresh in pl.run(name, given, **settings).items():

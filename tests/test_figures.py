@@ -24,10 +24,10 @@ def texts(figure):
 
 def test_the_figures_section_reruns_only_figures(tmp_path):
     study, name = only(systems={"cart": CART}, cost_split=True), "figures/fig6_cost_split"
-    run_jobs(tmp_path, study)
+    run_jobs(tmp_path, study, save_figures=True)
     before = written(tmp_path)
     paper = {"width": "8.5cm", "formats": ["SVG", "png"], "titles": False, "footnotes": False}
-    run_jobs(tmp_path, study | {"figures": paper})
+    run_jobs(tmp_path, study | {"figures": paper}, save_figures=True)
     assert rewritten(tmp_path, before) == {f"{name}.png", f"{name}.svg"}
     svg = ElementTree.parse(tmp_path / f"{name}.svg").getroot()
     assert float(svg.get("width").removesuffix("pt")) == pytest.approx(8.5 / 2.54 * 72)
@@ -35,10 +35,10 @@ def test_the_figures_section_reruns_only_figures(tmp_path):
         assert "LQR gain" in png.info["Description"]
 
     before, content = written(tmp_path), (tmp_path / f"{name}.svg").read_bytes()
-    run_jobs(tmp_path, study | {"figures": paper})
+    run_jobs(tmp_path, study | {"figures": paper}, save_figures=True)
     assert not rewritten(tmp_path, before)
     (tmp_path / f"{name}.svg").unlink()
-    run_jobs(tmp_path, study | {"figures": paper})
+    run_jobs(tmp_path, study | {"figures": paper}, save_figures=True)
     assert (tmp_path / f"{name}.svg").read_bytes() == content
 
 
@@ -103,7 +103,7 @@ def test_fig4_labels_its_contours_and_shows_the_excess_per_variance():
 
 
 def test_a_file_whose_numbers_were_changed_is_not_plotted(tmp_path):
-    path = run_jobs(tmp_path, only(cost_split=True), figures=False) / "cart/cost_split.nc"
+    path = run_jobs(tmp_path, only(cost_split=True)) / "cart/cost_split.nc"
     changed = xr.load_dataset(path)
     assert json.loads(changed.attrs["settings"])["horizon"] == 30
     changed["per_step"] *= 2

@@ -38,9 +38,10 @@ def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
         assert pl.plot(path).axes
 
 
+@pytest.mark.workflow
 def test_a_stored_study_gives_the_same_numbers_in_its_own_folder(release, tmp_path):
     folder = shutil.copytree(release, tmp_path / "copy")
-    run_jobs(folder, folder / "study.yaml")
+    run_jobs(folder, folder / "study.yaml", save_figures=True)
     assert not list(folder.rglob("*.kept*"))
     new = results_of(folder)
     for path, old in results_of(release).items():

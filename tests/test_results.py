@@ -13,6 +13,7 @@ from helpers import CART, FIGURES, ROOT, SMALL_SWEEP, only, run_jobs, words
 from matplotlib.text import Text
 from ruamel.yaml import YAML
 
+import pinklqr as pl
 from pinklqr.audit.claims import paper_claims
 from pinklqr.audit.verdicts import audit, findings
 from pinklqr.datasets import checksum
@@ -116,7 +117,7 @@ def task(tmp_path_factory):
         "normals": 1,
         "bounds": 1.0,
     }
-    guidance = {"guide": guide, "episodes": 1000, "schemes": {"pink": {}}}
+    guidance = {"guide": guide, "episodes": 1000, "risk": 0.4, "schemes": {"pink": {}}}
     study = only(systems={"pole": POLE}, reality_check=check, guidance=guidance)
     return run_jobs(tmp_path_factory.mktemp("task"), study)
 
@@ -302,6 +303,16 @@ def test_figures_mark_unstable_and_unconverged_optima(everything):
     assert "1 of 9 cells did not converge" in text
     marks = {line.get_marker(): line.get_xydata().tolist() for line in figure.axes[0].lines}
     assert marks == {"o": [[0, 0]], "X": [[1, 0.5]]}
+
+
+@pytest.mark.workflow
+@pytest.mark.parametrize("width", [3.2, 7.2])
+def test_every_result_is_laid_out_within_its_page(everything, task, width):
+    for path in [*everything.rglob("*.nc"), *task.rglob("*.nc")]:
+        figure = pl.plot(path, width=width)
+        figure.draw_without_rendering()
+        box, (wide, high) = figure.get_tightbbox(), figure.get_size_inches()
+        assert max(-box.x0, -box.y0, box.x1 - wide, box.y1 - high) < 0.02, path.name
 
 
 def test_figures_at_extreme_sizes(tmp_path):

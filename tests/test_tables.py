@@ -68,7 +68,7 @@ def test_latex_escapes_names(study):
 
 def results(where, **changes):
     study = only(cost_grid=SMALL_SWEEP, recommendation=True) | changes
-    return run_jobs(where, study, figures=False).parent
+    return run_jobs(where, study).parent
 
 
 @pytest.fixture(scope="module")

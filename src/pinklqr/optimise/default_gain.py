@@ -54,7 +54,8 @@ def default_gain(problem: Problem) -> Array:
     problem = problem.unchecked(process_cov=source)
     stable = starts[is_stable(_radius(problem, starts))]
     if not len(stable):
-        found = (_stabilised(_every_mode_counts(problem, 1.0), start) for start in starts)
+        visited: list[Array] = []
+        found = (_stabilised(_every_mode_counts(problem, 1.0), K, visited) for K in starts)
         first = next((K for K in found if K is not None), None)
         if first is None:
             raise ValueError(
@@ -88,8 +89,12 @@ def _radius(problem: Problem, gains: Array) -> Array:
     return ClosedLoop(problem, gains @ problem.outputs).radii
 
 
-def _stabilised(problem: Problem, K: Array) -> Array | None:
-    """Any gain is stable under a heavy enough discount. Optimise there, ease it, and repeat."""
+def _stabilised(problem: Problem, K: Array, visited: list[Array]) -> Array | None:
+    """Any gain is stable under a heavy enough discount. Optimise there, ease it, and repeat.
+
+    It gives up on meeting a gain that an earlier attempt `visited`, since that led nowhere.
+    """
+    dead_ends = visited[:]
     radius = float(_radius(problem, K[None])[0])
     slack = 0.05
     for _ in range(DISCOUNT_STEPS):
@@ -99,6 +104,9 @@ def _stabilised(problem: Problem, K: Array) -> Array | None:
         previous, radius = radius, float(_radius(problem, K[None])[0])
         if radius < 1 - 10 * MARGIN:
             return K
+        if any(np.allclose(K, other, rtol=1e-4, atol=0) for other in dead_ends):
+            return None
+        visited.append(K)
         if radius > previous * (1 - slack / 20):
             slack /= 4  # closer to the edge, the slowest mode weighs more
         if slack < 10 * MARGIN:
