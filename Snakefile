@@ -30,6 +30,7 @@ rule all:
 
 include: "workflow/rules/paper.smk"
 include: "workflow/rules/beyond.smk"
+include: "workflow/rules/choosing.smk"
 include: "workflow/rules/learning.smk"
 include: "workflow/rules/tasks.smk"
 include: "workflow/rules/audit.smk"

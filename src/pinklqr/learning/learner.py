@@ -1,7 +1,7 @@
 """The choices that define a policy gradient."""
 
 from dataclasses import dataclass
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_number
@@ -30,11 +30,11 @@ class Learner:
 
 def scorable(problem: Problem, noise: Noise) -> AdditiveNoise:
     """The noise, if its actions have a log-probability."""
-    if not evaluator(problem, noise).is_linear or getattr(noise, "guide", None):
+    if not (model := evaluator(problem, noise)).is_linear or model.noise.guide:
         raise ValueError("A policy gradient here needs additive noise, without a guide.")
     if not noise.scale.all():
         raise ValueError("sigma must be above zero on every action, since the score divides by it.")
-    return cast(AdditiveNoise, noise)
+    return model.noise
 
 
 def gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:

@@ -111,10 +111,10 @@ def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states
     >>> round(pl.efficiency(cart, [1, 2], pl.ColoredNoise(beta=1)), 2)
     0.25
     """
-    evaluator(problem, noise).require_effect()
-    if not isinstance(noise, AdditiveNoise) or noise.is_constrained:
+    (model := evaluator(problem, noise)).require_effect()
+    if not model.is_linear:
         raise ValueError("Efficiency is for additive noise without constraints.")
-    return Scorer(Effects(problem, K, of))(noise)
+    return Scorer(Effects(problem, K, of))(model.noise)
 
 
 class Scorer:
