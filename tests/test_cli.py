@@ -36,6 +36,11 @@ def test_cost_with_flags_that_beat_the_study(tmp_path):
     assert "23.052295" in table
 
 
+def test_answers_are_utf8_in_any_locale(tmp_path):
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    assert "s₀" in pinklqr("cost", write_study(tmp_path, STUDY), "--csv", env=ascii_only).stdout
+
+
 def test_gain_marks_an_unstable_optimum(tmp_path):
     path = write_study(tmp_path, {"systems": {"cart": CART | {"s0_mean": 0}}})
     assert "The horizon is too short" in pinklqr("gain", path).stdout

@@ -107,6 +107,15 @@ def test_demonstrations_from_a_file(tmp_path, kind):
     assert_allclose(case.model.guide.primitive.gain, expected.gain, atol=1e-12)
 
 
+def test_a_table_with_every_cell_quoted_and_an_empty_one(tmp_path):
+    path = tmp_path / "shown.csv"
+    path.write_text('"# demo","y"\n"1","0"\n"1","2" # fast\n"2","0"\n"2","4"\n')
+    assert pl.MovementPrimitive.from_demonstrations(path).mean.tolist() == [[0], [3]]
+    path.write_text("demo,y\n")
+    with pytest.raises(ValueError, match="a row for each sample"):
+        pl.MovementPrimitive.from_demonstrations(path)
+
+
 def test_a_constraint_beats_demonstrations_that_agree():
     path = pl.MovementPrimitive(MEAN, 0 * COV, constraints=([1, 0], -5)).path()
     assert path[:, 0].max() == pytest.approx(-5)

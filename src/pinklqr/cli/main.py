@@ -249,6 +249,7 @@ def _each_system(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="pinklqr")
     except (ValueError, OSError) as error:

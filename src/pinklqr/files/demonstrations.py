@@ -19,7 +19,7 @@ def read_demonstrations(file: str | PathLike[str], name: str | None = None) -> l
     found = read_matrix(path, "demonstrations", name)
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         return list(found)
-    table = np.atleast_2d(found)
+    table = np.atleast_2d(found) if np.size(found) else np.zeros((1, 1))
     numbers, counts = np.unique(table[:, 0], return_counts=True)
     if (
         table.shape[1] < 2

@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pinklqr._numerics import limits
 SQUARE = ("G", "A", "Q", "R", "Q_final", "process_cov", "s0_cov", "covariance")
 DECIMAL_COMMA = re.compile(r"-?\d+,\d*[1-9]([eE][-+]?\d+)?|-?\d+")
 COMMA_NUMBER = re.compile(r"-?[\d.]+,\d+([eE][-+]?\d+)?")
+COMMENT = re.compile(r'("[^"]*")|#.*')  # quoted text is kept
 SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]{3,}[!?]|#{2,}(?=[,;\t]))")
 SAVE_MAT = "In MATLAB or Octave, save it with save('-v7', 'plant.mat', 'A', 'B')."
 UNPACK_OBJECT = "Of an ss object, save the matrices: [A, B] = ssdata(sys)."
@@ -80,13 +82,14 @@ def _read_table(path: Path, key: str) -> Any:
         raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
     if error := SPREADSHEET_ERROR.search(text):  # which would pass for a comment
         raise ValueError(f"{path} holds the spreadsheet error {error[0]}. Correct that cell.")
-    lines = {i: line.partition("#")[0].strip(" ") for i, line in enumerate(text.splitlines(), 1)}
+    lines = {i: COMMENT.sub(r"\1", line).strip(" ") for i, line in enumerate(text.splitlines(), 1)}
     lines = {i: line for i, line in lines.items() if line.strip(",;\t ") and line[:4] != "sep="}
     body = "\n".join(lines.values())
     separator = next((mark for mark in ";\t," if mark in body), " ")
-    rows = list(csv.reader(lines.values(), delimiter=separator, skipinitialspace=True))
+    read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    rows = [next(read([line])) for line in lines.values()]
     for row in rows:
-        while not row[-1].strip():
+        while len(row) > 1 and not row[-1].strip():
             row.pop()
     if separator == "," and key != "mask":
         _refuse_decimal_commas(path, key, [line for line in lines.values() if _has_number(line)])
