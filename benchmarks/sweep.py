@@ -211,7 +211,9 @@ def across_the_board():
             columns.append(
                 found | _from_a_shell(size, floors) | _through_the_workflow(size, floors)
             )
-    print(f"\n| | {' | '.join(SIZES)} |\n|---|{'---|' * len(SIZES)}")
+    print(
+        f"\n| time, and its ratio to the floor | {' | '.join(SIZES)} |\n|---|{'---|' * len(SIZES)}"
+    )
     for name in columns[0]:
         cells = (
             "refused" if ours is None else f"{seconds(ours)}, {float(f'{ours / floor:.2g}'):g}×"

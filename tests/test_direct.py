@@ -94,6 +94,14 @@ def test_settings_may_be_models_and_arrays():
         (lambda: pl.run("spread", {"a": cart()}, {"b": LQR}), "no system"),
         (lambda: pl.run("spread", {"a": cart()}, systems=["b"]), "no system"),
         (lambda: pl.run("cost_split", cart(), [1, 2, 3]), "shape"),
+        (lambda: pl.run("coverage", cart(), noise=PINK), "does not depend on noise"),
+        (lambda: pl.run("gain_grid", cart(), LQR), "does not depend on K"),
+        (lambda: pl.run("cost_split", cart(), cost_grid={"horizon": 3}), "does not build on"),
+        (lambda: pl.run("spread", cart(), noise=PINK, schemes={"a": PINK}), "Drop noise"),
+        (lambda: pl.run("cost_grid", cart(), beta=[0, 1]), "sweep="),
+        (lambda: pl.plot(pl.run("spread", cart(), **FEW).isel(scheme=[1, 2])), "cut or changed"),
+        (lambda: pl.plot(pl.gain_grid(cart(), PINK, beta=[1]).isel(state=1)), "cut or changed"),
+        (lambda: pl.plot("."), "is a folder"),
         (lambda: pl.run("reality_check", cart()), "real environment"),
         (lambda: pl.plot(pl.expected_cost(cart(), LQR, PINK)), "not this Cost"),
         (lambda: pl.plot(pl.cost_grid(cart(), LQR, PINK, beta=[1])["cost"]), "not this DataArray"),
@@ -117,6 +125,27 @@ def test_a_grid_is_drawn_in_any_order_and_in_part():
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 
+def test_a_part_of_a_grid_does_not_keep_the_risk_of_the_whole():
+    grid = pl.cost_grid(cart(action_limits=(-2, 2)), LQR, PINK, beta=[0, 1], sigma=[0.05, 2])
+    assert "NO LONGER" in pl.plot(grid).caption
+    assert "NO LONGER" in pl.plot(grid.sel(sigma=2)).caption
+    assert "NO LONGER" not in pl.plot(grid.sel(sigma=[0.05])).caption
+
+
+@pytest.mark.parametrize(
+    "change", [{"Q": 2}, {"Q": [1, 3]}, {"process_cov": 0.1}, {"Q_final": 4}, {"N": [0.1, 0.2]}]
+)
+def test_a_change_to_a_pd_problem_is_a_change_to_its_plant(change):
+    before, after = pl.pd_problem(cart(**change), [1, 0], 0.1), pl.pd_problem(cart(), [1, 0], 0.1)
+    (name,) = change
+    np.testing.assert_array_equal(getattr(after.but(**change), name), getattr(before, name))
+
+
+def test_a_task_in_place_of_its_problem_says_so():
+    with pytest.raises(AttributeError, match=r"task\.problem"):
+        pl.lqr_gain(pl.GymTask("Pendulum-v1", s0_cov=1e-4))
+
+
 def test_reprs_are_short_and_say_what_matters():
     problem = pl.Problem(*pl.random_plant(8, 3), 1, 1, 40, state_limits=(-30, 30))
     K, steps = pl.lqr_gain(problem), problem.steps
@@ -138,6 +167,7 @@ def test_reprs_are_short_and_say_what_matters():
         for text in map(repr, results):
             assert words in text
             assert len(text) < 250
+    assert "CONSTRAINTS=False" in repr(pl.recommend(cart(), LQR, "1%", sigma=3))
     assert "unstable" in repr(pl.optimal_gain(pl.Problem(G, H, 1, 1, 5, [0.5, 0.5]), PINK))
 
 

@@ -107,7 +107,7 @@ def test_diff_compares_the_cells_that_two_grids_share(old, tmp_path):
         ("cart/cost_split.nc", "file", ""),
         ("cart/recommendation.nc", "setting", "episodes"),
     }
-    assert found["cart/cost_grid.nc", "axis", "beta"]["new"] == "3 values, with 3.0"
+    assert found["cart/cost_grid.nc", "axis", "beta"]["new"] == "[0.0, 2.0, 3.0]"
 
 
 def test_diff_of_another_plant_horizon_and_noise(old, tmp_path):
@@ -115,6 +115,13 @@ def test_diff_of_another_plant_horizon_and_noise(old, tmp_path):
     new = results(tmp_path, systems=systems, horizon=9, noise={"length": 5})
     found = {(kind, name) for _, kind, name in differences(old, new)}
     assert {("axis", "state"), ("setting", "horizon"), ("setting", "noise.length")} <= found
+
+
+def test_diff_matches_states_by_position(old, tmp_path):
+    new = results(tmp_path, systems={"cart": CART | {"state_names": ["s2", "s1"]}})
+    found = differences(old, new)
+    assert {kind for file, kind, _ in found if file != "cart/problem.nc"} == {"axis"}
+    assert found["cart/cost_grid.nc", "axis", "state"]["new"] == "[s2, s1]"
 
 
 def test_diff_exits_with_two_on_trouble(old, tmp_path):

@@ -9,12 +9,14 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
 from pinklqr.datasets import checksum, upgraded
 from pinklqr.experiments._base import declared
 from pinklqr.figures._page import Page
+from pinklqr.model.risk import BEARABLE, VOID
 from pinklqr.pipeline.storage import read_dataset
 from pinklqr.study.figures import Look
 from pinklqr.study.reading import validated
@@ -35,7 +37,7 @@ def plot(
     Parameters
     ----------
     dataset : xarray.Dataset or path, or a list or dict of those from one experiment
-        Each gets a row.
+        Each gets a row. It must be whole, or selected only along the axes of a sweep.
     figure : str
         Which figure, where a result has several: "fig2_power_spectra" for the spectra.
     width, titles, footnotes
@@ -69,7 +71,7 @@ def plot(
         page = Page(draw, datasets, look.width, look.titles, look.footnotes)
     except KeyError as error:
         lacks = str(error).split(". ")[0].strip('"')
-        raise ValueError(f"Plot the whole result, or a part with every axis: {lacks}.") from None
+        raise ValueError(f"Plot the result with all its variables: {lacks}.") from None
     if page.illegible:
         warnings.warn(f"No installed font can show {', '.join(page.illegible)}.", stacklevel=2)
     return page
@@ -81,6 +83,8 @@ def _is_one(given: object) -> bool:
 
 def _opened(given: object) -> xr.Dataset:
     if isinstance(given, str | PathLike):
+        if Path(given).is_dir():
+            raise ValueError(f"{given} is a folder. Name one of the .nc files in it.")
         found = read_dataset(Path(given))
         if found.attrs.get("checksum", checksum(found)) != checksum(found):
             raise ValueError(f"The numbers in {given} fail their checksum. Delete that file.")
@@ -90,11 +94,25 @@ def _opened(given: object) -> xr.Dataset:
             "plot takes a dataset from run, cost_grid or gain_grid, or a result file; "
             f"not this {type(given).__name__}."
         )
+    found, axes = upgraded(given), given.attrs.get("sweep", "").split()
+    if found.attrs.get("checksum") != checksum(found):
+        found = _part_of_a_sweep(found, axes)
     # A grid from Python is in the order given, and `sel` may have taken one of its axes.
-    found = upgraded(given)
-    for name in found.attrs.get("sweep", "").split():
+    for name in axes:
         found = found.sortby(name) if name in found.dims else _fixed(found, name)
     return found
+
+
+def _part_of_a_sweep(dataset: xr.Dataset, axes: list[str]) -> xr.Dataset:
+    """A sweep's cells stand alone. Any other part would be drawn beside numbers of the whole."""
+    sizes, steps = dataset.sizes, dataset.attrs.get("horizon", 0) + 1
+    whole = [sizes.get(axis) == sizes.get(f"{axis}_column", 0) for axis in ("state", "action")]
+    if not (axes and all(whole) and sizes.get("t", steps) == steps):
+        raise ValueError(
+            "This result was cut or changed. Plot it whole, or select only along a sweep's axes."
+        )
+    risky = bool(np.any(dataset.get("past_limits", False)))
+    return dataset.assign_attrs(risk_note=f"Some risks are above {BEARABLE:.0%}: {VOID}." * risky)
 
 
 def _fixed(dataset: xr.Dataset, name: str) -> xr.Dataset:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from xarray import Dataset
 
 from pinklqr._numerics.progress import tracked
+from pinklqr.datasets import checksum
 from pinklqr.experiments._base import START, Experiment, OnSystem, Result, blame
 from pinklqr.experiments._plant import Names, Plant
 from pinklqr.experiments._running import marked
@@ -25,6 +26,7 @@ from pinklqr.tasks.task import GymTask
 Subject = Problem | GymTask
 
 EXPERIMENTS = [name for name, model in SECTIONS.items() if issubclass(model, Experiment)]
+ELSEWHERE = "Fields of the noise go in noise= or sweep=, and a plant's in its Problem."
 STAND_IN = {"G": 0, "H": 0}  # a study needs a system, though only its section is read
 
 
@@ -79,13 +81,13 @@ def run(
     if unknown := gains.keys() - subjects.keys():
         raise ValueError(f"K names {', '.join(map(repr, unknown))}, which is no system.")
 
+    _refuse_unused(experiment, K, settings)
     others = {
         key: settings.pop(key) for key in list(settings) if key in {*EXPERIMENTS} - {experiment}
     }
     sections = _plain(others | {experiment: settings})
-    study = validated(
-        {"seed": seed, "systems": dict.fromkeys(subjects, STAND_IN), **sections}, Study
-    )
+    keys = {"seed": seed, "systems": dict.fromkeys(subjects, STAND_IN), **sections}
+    study = validated(keys, Study, ELSEWHERE)
     given = {name: subject for name, subject in subjects.items() if subject is not None}
     systems = {name: _system(subject, gains.get(name)) for name, subject in given.items()}
     plants = {name: _plant(name, s, state_names, action_names) for name, s in given.items()}
@@ -96,6 +98,17 @@ def run(
     if isinstance(system, Mapping) and "system" in found[0].attrs:
         return {dataset.attrs["system"]: dataset for dataset in found}
     return found[0]
+
+
+def _refuse_unused(experiment: str, K: object, settings: Mapping[str, Any]) -> None:
+    """A study's settings serve many experiments, but a call's are meant for this one."""
+    given = {key for key, value in {"K": K, **settings}.items() if value is not None}
+    for key in given & set(getattr(SECTIONS[experiment], "ignores", ())):
+        raise ValueError(f"{experiment} does not depend on {key}. Drop it.")
+    schemes = settings.get("schemes")
+    models = schemes.values() if isinstance(schemes, Mapping) else ()
+    if "noise" in given and any(isinstance(model, Noise) for model in models):
+        raise ValueError("A model among the schemes has all its own settings. Drop noise.")
 
 
 def _results(
@@ -110,11 +123,14 @@ def _results(
         steps[-1].check()
     if not systems and not (steps and steps[0].stands_alone):
         raise ValueError("it needs a system: a Problem or a GymTask.")
+    if unused := study.model_fields_set & {*EXPERIMENTS} - {step.name() for step in steps}:
+        raise ValueError(f"it does not build on {unused.pop()}. Drop that.")
     made: list[Dataset] = []
     for step in tracked(steps, experiment):
         own = getattr(step, "system", None)
         inputs = {str(i): d for i, d in enumerate(made) if own in (None, d.attrs.get("system"))}
-        made.append(marked(step.reading(inputs).run).assign_attrs(experiment=step.name()))
+        found = marked(step.reading(inputs).run)
+        made.append(found.assign_attrs(experiment=step.name(), checksum=checksum(found)))
     return [dataset for dataset in made if dataset.attrs["experiment"] == experiment]
 
 

@@ -70,7 +70,8 @@ def _note(dataset: Dataset, dims: list[str], found: list[Risk]) -> str:
         names = [n if isinstance(n, str) else f"{axis} = {n:g}" for n in dataset[dims[0]].values]
         numbers = "; ".join(f"{percent(w)} for {n}" for n, w in zip(names, worst, strict=True))
     else:
-        numbers = f"from {percent(worst.min())} to {percent(worst.max())}"
+        low, high = percent(worst.min()), percent(worst.max())
+        numbers = high if low == high else f"from {low} to {high}"
     note = f"Risk of meeting a limit{sampled}: {numbers}."
     if not is_bearable(worst).all():
         return f"{note} Above {BEARABLE:.0%}, {VOID}."

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr.datasets import Dataset, described, on_grid, variable
+from pinklqr.datasets import Dataset, checksum, described, on_grid, variable
 from pinklqr.evidence.findings import Finding, agrees
 from pinklqr.evidence.result import Evidence, cell_name
 from pinklqr.exact.cost import EstimateWarning, cell_costs
@@ -66,7 +66,7 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
         }
     title = "Expected cost over a grid of noise"
     found = with_risks(described(title, variables, problem, K, noise, grid))
-    return found.assign_attrs(experiment=CostGrid.name())
+    return found.assign_attrs(experiment=CostGrid.name(), checksum=checksum(found))
 
 
 class CostGrid(Swept):

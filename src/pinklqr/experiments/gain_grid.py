@@ -11,7 +11,15 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.datasets import Dataset, described, gain_dims, on_grid, unstable_advice, variable
+from pinklqr.datasets import (
+    Dataset,
+    checksum,
+    described,
+    gain_dims,
+    on_grid,
+    unstable_advice,
+    variable,
+)
 from pinklqr.evidence.findings import Finding, agrees, is_lowest
 from pinklqr.evidence.result import (
     Evidence,
@@ -90,7 +98,7 @@ def _dataset(
     title = "Best constant gain over a grid of noise"
     advice = unstable_advice(problem, is_stable(found.spectral_radius), quiet.stable)
     dataset = with_risks(described(title, variables, problem, None, noise, axes))
-    return dataset.assign_attrs(advice, experiment=GainGrid.name())
+    return dataset.assign_attrs(advice, experiment=GainGrid.name(), checksum=checksum(dataset))
 
 
 class GainGrid(Split):

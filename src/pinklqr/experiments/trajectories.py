@@ -43,7 +43,7 @@ class Trajectories(Draws):
         episodes = draws.shape[1]
         models = cells.noises()
         # What matters here is the tail of the states, whatever Q and the discount make of them.
-        watched = power_problem(problem, K).but(Q=1, R=0)
+        watched = power_problem(problem, K).but(Q=np.eye(problem.states), R=0)
         paths, means, errors, trusted, squares = [], [], [], [], []
         for noise, stored in zip(models, draws, strict=True):
             runs = replay(problem, K, noise, stored, seed=self.seed_for(noise, "start"))

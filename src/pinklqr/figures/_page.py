@@ -150,7 +150,7 @@ class Row:
         """Without titles there is still what tells rows apart, and what puts numbers in doubt."""
         self.said += filter(None, paragraphs)
         shown = paragraphs if self.page.titles else [". ".join(filter(None, always))]
-        lines = [line for text in shown for line in textwrap.wrap(text, int(14 * self.page.width))]
+        lines = [line for text in shown for line in _wrapped(text, 14 * self.page.width)]
         if lines:
             self.part.suptitle("\n".join(lines))
             self.height += 0.05 + 0.15 * len(lines)
@@ -158,6 +158,12 @@ class Row:
     def footnote(self, *sentences: str) -> None:
         text = " ".join(filter(None, sentences))
         self.said.append(text)
-        if self.page.footnotes and (lines := textwrap.wrap(text, int(18 * self.page.width))):
+        if self.page.footnotes and (lines := _wrapped(text, 18 * self.page.width)):
             self.part.supxlabel("\n".join(lines), fontsize=7, color="0.25")
             self.height += 0.05 + 0.115 * len(lines)
+
+
+def _wrapped(text: str, columns: float) -> list[str]:
+    """No line ends within an equation such as T = 30."""
+    lines = textwrap.wrap(text.replace(" = ", "\0=\0"), int(columns))
+    return [line.replace("\0", " ") for line in lines]

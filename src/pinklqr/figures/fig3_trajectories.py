@@ -29,6 +29,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         for axes, (title, cell) in zip(panels, cells, strict=True):
             _panel(axes, cell)
             axes.set_title(title)
+            axes.locator_params("x", nbins=4)
         names = [short(name) for name in dataset["state"].values[shown]]
         row.outer_labels(names[0] if len(shown) == 2 else "step t", names[-1])
         trusted = dataset["trustworthy"]

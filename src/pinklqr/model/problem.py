@@ -137,15 +137,16 @@ class Problem(_Checked):
             raise ValueError("A problem needs both cost matrices, Q and R.")
 
         memory = as_count("memory", memory, 0, n - 1)
+        sized = given | _without_memory(given, n - memory, memory)
         mean, covariance = _start(given, G[n - memory :, : n - memory])
         outputs = as_outputs("outputs", given.get("outputs", np.eye(n)), n)
         shape = (m, len(outputs))
         values = {
             "G": G,
             "H": H,
-            **_weights(given, n, m),
-            "Q_final": as_semidefinite("Q_final", given.get("Q_final", 0), n),
-            "process_cov": as_semidefinite("process_cov", given.get("process_cov", 0), n),
+            **_weights(sized, n, m),
+            "Q_final": as_semidefinite("Q_final", sized.get("Q_final", 0), n),
+            "process_cov": as_semidefinite("process_cov", sized.get("process_cov", 0), n),
             "horizon": horizon,
             "s0_mean": mean,
             "s0_cov": covariance,
@@ -288,6 +289,17 @@ class Problem(_Checked):
         if K[self.mask == 0].any():
             raise ValueError("K must be zero where mask is zero.")
         return K @ self.outputs
+
+
+def _without_memory(given: Mapping[str, Array], own: int, memory: int) -> dict[str, Array]:
+    """A cost or process noise that is given for the plant alone does not reach the memory."""
+    found = {}
+    for name in given.keys() & {"Q", "Q_final", "process_cov"} if memory else ():
+        if given[name].ndim == 0 or len(given[name]) == own:
+            found[name] = np.pad(as_semidefinite(name, given[name], own), (0, memory))
+    if memory and (N := given.get("N")) is not None and N.ndim and len(N) == own:
+        found["N"] = np.pad(N.reshape(own, -1), ((0, memory), (0, 0)))
+    return found
 
 
 def _weights(given: Mapping[str, Array], n: int, m: int) -> dict[str, Array]:

@@ -79,7 +79,7 @@ def _stable_starts(problem: Problem, given: ArrayLike | None) -> tuple[Array, fl
         starts.append(np.reshape(given, problem.mask.shape))
     if not problem.is_structured:
         # Where Q ignores a marginal mode no LQR start is stable, though stable gains exist.
-        fallback = riccati_limit(problem.but(Q=1, N=None))
+        fallback = riccati_limit(problem.but(Q=np.eye(problem.states), N=None))
         starts += [] if fallback is None else [fallback]
     elif not is_stable(radii()).any():
         starts.append(default_gain(problem))

@@ -70,8 +70,9 @@ class Recommendation(HasLoop):
     trial: Trial | None = None
 
     def __repr__(self) -> str:
+        overrun = {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
         doubts = ["stability"] * (not self.stable) + ["trial"] * bool(self.trial)
-        return briefly(self, "beta", "sigma", "length", "binds", "outcome", *doubts)
+        return briefly(self, "beta", "sigma", "length", "binds", "outcome", *doubts, **overrun)
 
     @property
     def noise(self) -> AdditiveNoise:

@@ -18,6 +18,7 @@ SETTINGS = {*FIELDS, *LIMITS, "K"}  # variables that a result was computed from
 # These say how a file was made, or repeat in words what is compared exactly.
 UNCOMPARED = {"stamp", "checksum", "versions", "title", "model", "setting", "start", "risk_note"}
 UNCOMPARED |= {"spectral_radius", "why_not_stable", "pink_noise_rl", "caveat", "settings"}
+BY_POSITION = ("state", "action", "output")  # as the rows and columns of matrices are
 SMALL = 1e-6  # an entry below this share of its variable's largest is judged against that share
 
 
@@ -76,10 +77,9 @@ def _between(old: xr.Dataset, new: xr.Dataset, tolerance: float) -> Iterator[tup
         a, b = old[axis].values.tolist(), new[axis].values.tolist()
         if a != b:
             yield "axis", axis, _only(a, b), _only(b, a)
-            if axis in ("state", "action", "output") and len(a) == len(b) and set(a) != set(b):
-                new = new.assign_coords({axis: a})  # renamed, and not moved
-            elif axis not in old.coords or axis not in new.coords:
+            if axis in BY_POSITION or axis not in old.coords or axis not in new.coords:
                 old, new = (d.isel({axis: slice(min(len(a), len(b)))}) for d in (old, new))
+                new = new.assign_coords({axis: old[axis]}) if axis in old.coords else new
     old, new = xr.align(old, new, join="inner", copy=False)
     for name in dict.fromkeys(map(str, [*old.data_vars, *new.data_vars])):
         kind = "setting" if name in SETTINGS else "number"
@@ -159,6 +159,8 @@ def _shape(values: xr.DataArray) -> str:
 
 
 def _only(own: list[Any], other: list[Any]) -> str:
+    if max(len(own), len(other)) <= 8:
+        return f"[{', '.join(map(str, own))}]"
     shared = set(other)
     extra = [str(value) for value in own if value not in shared]
     listed = f", with {', '.join(extra[:3])}{', …' * (len(extra) > 3)}" * bool(extra)

@@ -14,8 +14,10 @@ NARROWEST, WIDEST = 3.0, 20.0
 
 
 def _inches(width: Any) -> Any:
-    found = isinstance(width, str) and re.fullmatch(r"(\d+\.?\d*) *(in|cm|mm|pt)", width.strip())
-    return float(found[1]) / PER_INCH[found[2]] if found else width
+    found = isinstance(width, str) and re.fullmatch(r"(\d+\.?\d*) *(in|cm|mm|pt)?", width.strip())
+    if isinstance(width, str) and not found:
+        raise ValueError(f"must be inches, or have a unit as in 8.5cm or 246pt; not {width!r}.")
+    return float(found[1]) / PER_INCH[found[2] or "in"] if found else width
 
 
 def _fits(width: float) -> float:

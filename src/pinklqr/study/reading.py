@@ -17,6 +17,7 @@ from pinklqr.study.schema import Study
 
 Valid = TypeVar("Valid", bound=BaseModel)
 
+INDENT = "Check its indentation."
 MOST_BYTES = 5 * 10**6
 MOST_VALUES = 10**6  # with aliases expanded
 
@@ -39,11 +40,11 @@ def read_study(paths: Sequence[Path], flags: Mapping[str, Any] | None = None) ->
         raise StudyError(f"{where}: {error}") from None
 
 
-def validated(data: Mapping[str, Any], model: type[Valid]) -> Valid:
+def validated(data: Mapping[str, Any], model: type[Valid], elsewhere: str = INDENT) -> Valid:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise StudyError(_explain(error)) from None
+        raise StudyError(_explain(error, elsewhere)) from None
 
 
 def _read_yaml(path: Path) -> dict[Any, Any]:
@@ -132,7 +133,7 @@ def known_keys() -> set[str]:
     return {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}
 
 
-def _explain(error: ValidationError) -> str:
+def _explain(error: ValidationError, elsewhere: str) -> str:
     # A misspelt key also makes the right one missing, and the misspelling is the cause.
     first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     key = ".".join(str(part) for part in first["loc"] if not str(part).startswith("["))
@@ -141,13 +142,14 @@ def _explain(error: ValidationError) -> str:
         word = str(first["loc"][-1])
         close = get_close_matches(word, known, 1) or get_close_matches(word.upper(), known, 1)
         if word in known:
-            message = "this key belongs elsewhere. Check its indentation."
+            message = f"this key belongs elsewhere. {elsewhere}"
         else:
             message = f"unknown key. {f'Did you mean {close[0]}?' if close else 'Remove it.'}"
     elif first["type"] == "missing":
         message = "is missing. Add it."
     elif first["type"] in ("model_type", "dict_type"):
-        message = "must be a mapping of keys to values. Check the indentation and the colons."
+        message = "must be a mapping of keys to values."
+        message += " Check the indentation and the colons." * (elsewhere == INDENT)
     else:
         message = first["msg"].removeprefix("Value error, ").rstrip(".") + "."
     return f"{key}: {message}" if key else message

@@ -35,8 +35,8 @@ def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
     """
     if not isinstance(noise, AdditiveNoise):
         raise ValueError(
-            "action_noise needs an additive model such as ColoredNoise(). For parameter noise, "
-            "use Stable-Baselines3's use_sde."
+            "action_noise needs an additive model such as ColoredNoise() or a recommendation's "
+            "noise. For parameter noise, use Stable-Baselines3's use_sde."
         )
     try:
         from pinklqr.tasks.training import for_environments

@@ -47,7 +47,7 @@ class Simulator:
         self, env: Any, get_state: GetState | None = None, set_state: SetState | None = None
     ) -> None:
         env = make(env) if isinstance(env, str) else env
-        if not hasattr(env, "has_wrapper_attr"):
+        if isinstance(env, type) or not hasattr(env, "has_wrapper_attr"):
             raise ValueError(f"A task is a name or one Gymnasium environment, not {env!r}.")
         self.name = env.spec.id if env.spec else type(env.unwrapped).__name__
         self.action_range, self.episode_steps = action_range(env), episode_steps(env)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -106,6 +106,9 @@ class GymTask:
 
     def __repr__(self) -> str:
         return f"GymTask({self.anchor.summary}; {self.problem})"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"A GymTask has no {name}. For its Problem, use task.problem.")
 
     def rollout(
         self,
