@@ -104,6 +104,8 @@ class Row:
         for spare, above in zip(grid[count:], grid[count - self.columns :], strict=False):
             spare.remove()
             above.tick_params(labelbottom=True)
+        for axes in self.axes:  # ticks that followed the size could outgrow their margin
+            axes.locator_params("y", nbins=round(2.5 * height))
         self.height += lines * height * (0.85 if lines > 1 else 1)
         return self.axes
 

@@ -48,8 +48,11 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
             noise.plot(t, split["propagated"], color=BLUE, linestyle="-.", label="propagated")
             noise.plot(t, split["cross"], color=NAVY, linestyle=":", label="cross")
         noise.set(xlabel="step t", ylabel="expected cost per step", title="what the noise adds")
+        columns = 4 if page.width >= 3.3 * row.columns else 2
         for axes in (whole, noise):
-            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=0.8)
+            axes.legend(
+                loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=columns, columnspacing=0.8
+            )
         row.footnote(noise_text(split), *_shares(split))
 
 
