@@ -216,6 +216,7 @@ def test_advice_does_not_let_clipping_topple_an_unstable_task(name, settings):
     assert fell.mean() < 0.05 + 4 * np.sqrt(0.05 * 0.95 / 256)
 
 
+@pytest.mark.findings
 def test_advice_is_lowered_where_the_real_task_fails_inside_its_limits(tmp_path):
     """Under this cost the double pendulum swings too fast for its linear model."""
     settings = {"Q": [10, 1, 1, 0.1, 0.1, 0.1], "R": 10, "horizon": 200}

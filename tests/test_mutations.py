@@ -173,7 +173,7 @@ MUTATIONS = {
         "((above, below), (below, above))",
         "((above, below),)",
     ),
-    "a task's curvature off by a fifth": ("task", "tasks/reward.py", "(8 * step", "(10 * step"),
+    "a task's curvature off by a ninth": ("task", "tasks/reward.py", "(8 * step", "(9 * step"),
     "sinusoids priced without their lags": (
         "spectrum",
         "exact/frequencies.py",
