@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from numpy.typing import NDArray
 
 from pinklqr.figures._colors import (
@@ -99,7 +99,7 @@ def _panel(axes: Axes, cell: xr.Dataset) -> None:
 
 def _density(axes: Axes, points: np.ndarray, color: str) -> None:
     counts, x, y = np.histogram2d(points[:, 0], points[:, 1], bins=BINS)
-    shades = LinearSegmentedColormap.from_list("", [(color, 0.12), (color, 1.0)])
+    shades = LinearSegmentedColormap.from_list("", [to_rgba(color, 0.12), to_rgba(color)])
     visited = np.ma.masked_equal(counts.T, 0)
     axes.pcolormesh(x, y, np.sqrt(visited), cmap=shades, rasterized=True)
     axes.use_sticky_edges = False
