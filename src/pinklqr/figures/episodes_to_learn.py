@@ -21,7 +21,9 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
             title = footing.replace("sigma", "σ")
             for i, batch in enumerate(found["batch"].values):
                 line, style = found.sel(footing=footing, batch=batch), line_style(i)
-                low, median, high = (line[k].clip(max=most) for k in ("low", "median", "high"))
+                low, median, high = (
+                    line[k].values.clip(max=most) for k in ("low", "median", "high")
+                )
                 axes.errorbar(
                     x,
                     median,
@@ -30,9 +32,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
                     label=f"batch of {batch}",
                     **style,
                 )
-                for at, height, never in zip(
-                    x.values, high.values, line["never"].values, strict=True
-                ):
+                for at, height, never in zip(x.values, high, line["never"].values, strict=True):
                     if never:
                         axes.annotate(
                             f"{never}",
