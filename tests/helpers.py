@@ -74,9 +74,6 @@ class Turning(pl.ColoredNoise):
         t, m = np.arange(problem.steps)[:, None, None], problem.actions
         return np.cos(0.3 * t + np.arange(m * m).reshape(m, m))
 
-    def draw(self, problem, rng, episodes):
-        return np.einsum("tij,etj->eti", self.mixing(problem), super().draw(problem, rng, episodes))
-
 
 def guided(noise, steps, actions=1, outputs=2, **settings):
     """Under a primitive whose covariance turns as it goes."""

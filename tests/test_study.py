@@ -221,3 +221,8 @@ def test_every_setting_of_the_paper_says_whose_choice_it_is():
     settings = [line for line in lines if line.split("#")[0].partition(":")[2].strip()]
     assert len(settings) > 30
     assert [line for line in settings if "[paper]" not in line and "[ours]" not in line] == []
+
+
+def test_an_empty_list_of_names_means_the_default(tmp_path):
+    study = {"systems": {"cart": CART | {"state_names": []}}}
+    assert case_of(write_study(tmp_path, study)).plant.names["state"] == ["s1", "s2"]

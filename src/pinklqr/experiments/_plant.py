@@ -43,7 +43,7 @@ class Plant:
         names = default_names(problem)
         sizes = {"state": (states, problem.plant_states), "action": (actions, problem.actions)}
         for axis, (labels, size) in sizes.items():
-            given = list(names[axis][:size] if labels is None else map(str, labels))
+            given = list(map(str, () if labels is None else labels)) or names[axis][:size]
             if len(given) != size or len(set(given)) != size:
                 raise ValueError(f"{axis}_names must be {size} different names; found {given}.")
             names[axis] = given

@@ -171,17 +171,23 @@ class AdditiveNoise(Noise):
 
     def draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
         """ε, (episodes, T+1, m)."""
-        samples = self.channel_draw(problem, rng, episodes)
-        if self.guide:
-            return self.guide.primitive.departures(samples) @ self.guide.onto_actions(problem).T
-        return samples
+        if self.guide and self.is_constrained:
+            moved = self.guide.primitive.departures(self.channel_draw(problem, rng, episodes))
+            return moved @ self.guide.onto_actions(problem).T
+        samples, mixing = self._unmixed_draw(problem, rng, episodes), self.mixing(problem)
+        if mixing is None:
+            return samples
+        if mixing.ndim == 3:
+            return np.einsum("tij,etj->eti", mixing, samples)
+        return samples * mixing[:, None]
 
     def channel_draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
         """The noise before any guide, (episodes, T+1, channels)."""
+        return self._unmixed_draw(problem, rng, episodes) * self._factors(problem)[:, None]
+
+    def _unmixed_draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
         samples = self.unit_draw(rng, episodes, problem.steps, self.channels(problem)[0])
         samples *= self.amplitude(problem)
-        if self.schedule is not None:
-            samples *= self._factors(problem)[:, None]
         return samples
 
     def draw_size(self, problem: Problem) -> int:
