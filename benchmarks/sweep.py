@@ -2,7 +2,7 @@
 
 That floor counts the arithmetic, the random numbers and the memory that the plainest statement of
 the work needs, at the rates that this machine reaches on large arrays. For a command it adds the
-libraries that must be imported, and for the workflow those of its longest chain of jobs.
+libraries that must be imported, and for the workflow those of each job, on two cores.
 """
 
 import json

@@ -208,3 +208,8 @@ def checksum(dataset: Dataset) -> str:
             digest.update(name.encode())
             digest.update(np.ascontiguousarray(values, dtype="<f8").data)
     return digest.hexdigest()
+
+
+def is_intact(dataset: Dataset) -> bool:
+    """Whether its numbers are those that it was made with."""
+    return bool(dataset.attrs.get("checksum") == checksum(dataset))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from pydantic import Field
 
-from pinklqr.datasets import Dataset, as_dataset, checksum, storable_seed, variable
+from pinklqr.datasets import Dataset, as_dataset, is_intact, storable_seed, variable
 from pinklqr.evidence.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
 from pinklqr.evidence.result import Evidence, own_gain
 from pinklqr.evidence.risks import stored_risks
@@ -63,7 +63,7 @@ class Gate(Step):
 
 def findings(evidence: Evidence) -> Iterator[Finding]:
     dataset = evidence.dataset
-    changed = float(checksum(dataset) != dataset.attrs.get("checksum"))
+    changed = float(not is_intact(dataset))
     yield Finding("numbers against the checksum taken on writing", 1, changed, 0.0, changed)
     try:
         with np.errstate(all="ignore"):

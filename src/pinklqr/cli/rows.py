@@ -46,8 +46,8 @@ def _entries(answer: Answer, **gains: Answer) -> Iterator[Row]:
 
 def gain(answer: Answer) -> Iterator[Row]:
     numbers = {key: answer[key] for key in ("cost", "spectral_radius")}
-    for entry in _entries(answer, gain=answer):
-        yield entry | numbers | _about(answer, answer.get("risk", {}))
+    about = _about(answer, answer.get("risk", {}))
+    return (entry | numbers | about for entry in _entries(answer, gain=answer))
 
 
 def learned(answer: Answer) -> Iterator[Row]:

@@ -9,15 +9,15 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from pinklqr.datasets import checksum, upgraded
+from pinklqr.datasets import is_intact, upgraded
 from pinklqr.experiments._base import declared
+from pinklqr.figures._labels import RISKY, is_risky
 from pinklqr.figures._page import Page
-from pinklqr.model.risk import BEARABLE, VOID
-from pinklqr.pipeline.storage import read_dataset
+from pinklqr.model.risk import VOID
+from pinklqr.pipeline.storage import read_intact
 from pinklqr.study.figures import Look
 from pinklqr.study.reading import validated
 
@@ -85,17 +85,16 @@ def _opened(given: object) -> xr.Dataset:
     if isinstance(given, str | PathLike):
         if Path(given).is_dir():
             raise ValueError(f"{given} is a folder. Name one of the .nc files in it.")
-        found = read_dataset(Path(given))
-        if found.attrs.get("checksum", checksum(found)) != checksum(found):
-            raise ValueError(f"The numbers in {given} fail their checksum. Delete that file.")
-        given = found
+        given, is_whole = read_intact(Path(given)), True
+    else:
+        is_whole = isinstance(given, xr.Dataset) and is_intact(given)
     if not isinstance(given, xr.Dataset) or "experiment" not in given.attrs:
         raise ValueError(
             "plot takes a dataset from run, cost_grid or gain_grid, or a result file; "
             f"not this {type(given).__name__}."
         )
     found, axes = upgraded(given), given.attrs.get("sweep", "").split()
-    if found.attrs.get("checksum") != checksum(found):
+    if not is_whole:
         found = _part_of_a_sweep(found, axes)
     # A grid from Python is in the order given, and `sel` may have taken one of its axes.
     for name in axes:
@@ -111,8 +110,7 @@ def _part_of_a_sweep(dataset: xr.Dataset, axes: list[str]) -> xr.Dataset:
         raise ValueError(
             "This result was cut or changed. Plot it whole, or select only along a sweep's axes."
         )
-    risky = bool(np.any(dataset.get("past_limits", False)))
-    return dataset.assign_attrs(risk_note=f"Some risks are above {BEARABLE:.0%}: {VOID}." * risky)
+    return dataset.assign_attrs(risk_note=f"{RISKY}: {VOID}." * is_risky(dataset))
 
 
 def _fixed(dataset: xr.Dataset, name: str) -> xr.Dataset:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any, overload
 
@@ -148,7 +149,7 @@ def _system(subject: Subject, K: ArrayLike | None) -> System:
 
 def _plant(name: str, subject: Subject, states: Names, actions: Names) -> Plant:
     if isinstance(subject, GymTask):
-        return Plant.of_task(name, subject, subject.problem, states, actions)
+        return replace(Plant.of_task(name, subject, subject.problem, states, actions), task=subject)
     bare = subject.but(**dict.fromkeys(subject.given.keys() & Shared.model_fields), discount=1.0)
     return Plant.named(name, bare, states, actions)
 

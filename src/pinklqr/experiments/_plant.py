@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pinklqr.datasets import (
@@ -61,7 +61,7 @@ class Plant:
     ) -> Self:
         about = {"task": json.dumps(vars(task.anchor)), "task_summary": task.anchor.summary}
         labels = states or task.state_names, actions or task.action_names
-        return replace(cls.named(name, problem, *labels, **about), task=task)
+        return cls.named(name, problem, *labels, **about)
 
     @property
     def name(self) -> str:

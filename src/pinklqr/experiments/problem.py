@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -73,10 +72,7 @@ class Build(Result, PlantKeys):
         start = {key: value for key, value in self.start or () if value is not None}
         task = GymTask(self.gymnasium, **given, **start)
         names = self.state_names, self.action_names
-        # A job rebuilds the simulator from its name.
-        return replace(
-            Plant.of_task(self.system, task, self._structured(task.problem), *names), task=None
-        )
+        return Plant.of_task(self.system, task, self._structured(task.problem), *names)
 
     @property
     def _discrete(self) -> tuple[Any, Any]:

@@ -7,8 +7,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from matplotlib.colors import LinearSegmentedColormap, to_hex
+
+from pinklqr.figures._labels import swept
 
 GREY, PINK, RED = "#6E6E6E", "#EE7FBF", "#B3261E"
 BLUE, ORANGE, GREEN, SKY, NAVY, OLIVE = (
@@ -37,7 +40,7 @@ def beta_color(beta: float) -> str:
 
 def scheme_color(settings: Mapping[str, Any]) -> str:
     if settings["kind"] == "colored":
-        return beta_color(xr.DataArray(settings["beta"]).mean().item())
+        return beta_color(np.mean(settings["beta"]))
     if settings["kind"] == "parameter":
         return BY_HOLD.get(settings.get("resample_every"), NAVY)
     return BY_KIND.get(settings["kind"], OLIVE)
@@ -45,9 +48,7 @@ def scheme_color(settings: Mapping[str, Any]) -> str:
 
 def noise_color(cell: xr.Dataset) -> str:
     """Of a dataset's one noise, once a cell of any sweep over its shape has been selected."""
-    chosen = {
-        name: cell[name].item() for name in cell.attrs["sweep"].split() if not cell[name].ndim
-    }
+    chosen = {name: cell[name].item() for name in swept(cell) if not cell[name].ndim}
     return scheme_color({"beta": 1} | json.loads(cell.attrs["noise"]) | chosen)
 
 

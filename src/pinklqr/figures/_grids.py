@@ -11,6 +11,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from pinklqr.figures._colors import BLUE, DIVERGING, SEQUENTIAL
+from pinklqr.figures._labels import is_risky
 from pinklqr.figures._style import log_axis
 
 MOST_TICKS = 6
@@ -25,7 +26,7 @@ class Mark(NamedTuple):
 
 def past_limits(dataset: xr.Dataset) -> tuple[list[Mark], str]:
     """The marks for cells that the linear model does not describe, and their legend."""
-    if not np.any(dataset.get("past_limits", False)):
+    if not is_risky(dataset):
         return [], ""
     return [Mark(dataset["past_limits"], "+")], "Pluses: the risk is above 5%."
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 SYMBOLS = {"beta": "β", "sigma": "σ", "theta": "θ"}
 UNTRUSTWORTHY = "rare unstable draws defeat sampling."
+RISKY = "Some risks are above 5%"
 LOOPS = {
     "marginal": "marginal, and not stable",
     "unstable": "UNSTABLE, with spectral radius {spectral_radius:.6g}",
@@ -34,6 +35,10 @@ def alerts(dataset: xr.Dataset) -> list[str]:
     loop = LOOPS.get(dataset.attrs.get("stability", ""), "").format(**dataset.attrs)
     estimated = "estimated" in dataset.attrs or ("exact" in dataset and not dataset["exact"].all())
     return [f"The loop is {loop}"] * bool(loop) + ["Some numbers are ESTIMATES"] * estimated
+
+
+def is_risky(dataset: xr.Dataset) -> bool:
+    return bool(np.any(dataset.get("past_limits", False)))
 
 
 def swept(dataset: xr.Dataset) -> list[str]:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.transforms import offset_copy
 
 from pinklqr.figures._fonts import fonts_for
-from pinklqr.figures._labels import alerts, setting_text
+from pinklqr.figures._labels import RISKY, alerts, is_risky, setting_text
 from pinklqr.figures._style import STYLE
 
 NARROW = 5.0  # inches, below which a legend goes under the panels
@@ -144,8 +144,7 @@ class Row:
         title = ". ".join(
             [": ".join(filter(None, [name, setting_text(dataset)])), *alerts(dataset)]
         )
-        risky = "past_limits" in dataset and bool(dataset["past_limits"].any())
-        needed = [name] * among_others + alerts(dataset) + ["Some risks are above 5%"] * risky
+        needed = [name] * among_others + alerts(dataset) + [RISKY] * is_risky(dataset)
         self.title(title, notes, always=needed)
 
     def title(self, *paragraphs: str, always: Sequence[str] = ()) -> None:

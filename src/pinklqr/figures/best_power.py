@@ -5,10 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    GREEN,
-    line_style,
-)
+from pinklqr.figures._colors import GREEN, line_style
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import frequency_axis, over_beta, short
 

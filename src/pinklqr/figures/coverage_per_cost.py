@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    scheme_styles,
-)
+from pinklqr.figures._colors import scheme_styles
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import log_axis, short
 

@@ -6,11 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 
-from pinklqr.figures._colors import (
-    ORANGE,
-    SEQUENTIAL,
-    beta_color,
-)
+from pinklqr.figures._colors import ORANGE, SEQUENTIAL, beta_color
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import STAR, frequency_axis, short
 

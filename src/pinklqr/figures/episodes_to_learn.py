@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    line_style,
-)
+from pinklqr.figures._colors import line_style
 from pinklqr.figures._labels import learner_text, noise_text, swept
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import log_axis

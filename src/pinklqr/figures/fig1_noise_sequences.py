@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    beta_color,
-)
+from pinklqr.figures._colors import beta_color
 from pinklqr.figures._page import Page
 
 

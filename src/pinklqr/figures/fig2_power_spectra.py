@@ -5,10 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    beta_color,
-    line_style,
-)
+from pinklqr.figures._colors import beta_color, line_style
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import log_axis
 

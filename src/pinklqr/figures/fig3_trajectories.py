@@ -9,11 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from numpy.typing import NDArray
 
-from pinklqr.figures._colors import (
-    ORANGE,
-    SKY,
-    noise_color,
-)
+from pinklqr.figures._colors import ORANGE, SKY, noise_color
 from pinklqr.figures._labels import cells_of, noise_text
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import short

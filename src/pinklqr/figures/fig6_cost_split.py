@@ -4,12 +4,7 @@ from collections.abc import Sequence
 
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    BLUE,
-    NAVY,
-    ORANGE,
-    noise_color,
-)
+from pinklqr.figures._colors import BLUE, NAVY, ORANGE, noise_color
 from pinklqr.figures._labels import UNTRUSTWORTHY, noise_text
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import log_axis

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    scheme_styles,
-)
+from pinklqr.figures._colors import scheme_styles
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import short
 

@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    BLUE,
-    ORANGE,
-)
+from pinklqr.figures._colors import BLUE, ORANGE
 from pinklqr.figures._labels import entry_names, noise_text
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import short

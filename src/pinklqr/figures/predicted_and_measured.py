@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    line_style,
-    noise_color,
-)
+from pinklqr.figures._colors import line_style, noise_color
 from pinklqr.figures._labels import assignment, noise_text, swept
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import log_axis

@@ -5,11 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from pinklqr.figures._colors import (
-    GREEN,
-    GREY,
-    beta_color,
-)
+from pinklqr.figures._colors import GREEN, GREY, beta_color
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import STAR, log_axis, over_beta
 

@@ -6,9 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pinklqr.figures._colors import (
-    scheme_styles,
-)
+from pinklqr.figures._colors import scheme_styles
 from pinklqr.figures._labels import UNTRUSTWORTHY, unstable_optima
 from pinklqr.figures._page import Page, Row
 from pinklqr.figures._style import short

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from pinklqr.datasets import checksum
 from pinklqr.model.bounds import LIMITS
 from pinklqr.model.fields import FIELDS
 from pinklqr.pipeline.stamps import read_stamps
-from pinklqr.pipeline.storage import read_dataset
+from pinklqr.pipeline.storage import read_intact
 
 SETTINGS = {*FIELDS, *LIMITS, "K"}  # variables that a result was computed from
 # These say how a file was made, or repeat in words what is compared exactly.
@@ -60,9 +59,7 @@ def _results(folder: Path) -> dict[str, Path]:
 
 
 def _read(path: Path) -> xr.Dataset:
-    found = read_dataset(path)
-    if checksum(found) != found.attrs["checksum"]:
-        raise ValueError(f"The numbers in {path} fail their checksum.")
+    found = read_intact(path)
     if "verdict" not in found:
         return found
     # A table's numbers are rounding and chance, so its verdicts stand for it.

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 
-from pinklqr.datasets import Dataset, checksum
+from pinklqr.datasets import Dataset, checksum, is_intact
 from pinklqr.pipeline import provenance
 from pinklqr.pipeline.storage import FORMAT_VERSION, atomically, read_dataset, write_dataset
 
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str]) -> None:
     still_wanted()
     stamp = provenance.stamp(job.function, job.settings, job.input)
     inputs = {path: read_dataset(Path(path)) for path in job.input if path.endswith(".nc")}
-    damaged = [path for path, found in inputs.items() if checksum(found) != found.checksum]
+    damaged = [path for path, found in inputs.items() if not is_intact(found)]
     owner, _, name = job.function.rpartition(".")
     import_module(provenance.module_of(job.function))  # resolve_name would hide its errors
     if isinstance(settings := resolve_name(owner), type):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from pinklqr.datasets import Dataset, upgraded
+from pinklqr.datasets import Dataset, is_intact, upgraded
 
 FORMAT_VERSION = 1
 
@@ -48,3 +48,9 @@ def read_dataset(path: Path) -> Dataset:
     import xarray
 
     return upgraded(xarray.load_dataset(path, engine="netcdf4"))
+
+
+def read_intact(path: Path) -> Dataset:
+    if not is_intact(found := read_dataset(path)):
+        raise ValueError(f"The numbers in {path} fail their checksum. Delete that file.")
+    return found

@@ -43,8 +43,8 @@ def _model(
     name: str, doc: str | None, noises: Iterable[type[Noise]], **own: Any
 ) -> type[NoiseKeys]:
     keys: dict[str, Any] = {
-        field.name: (TYPES.get(get_type_hints(noise)[field.name], Matrix) | None, None)
-        for noise in noises
+        field.name: (TYPES.get(hints[field.name], Matrix) | None, None)
+        for noise, hints in ((noise, get_type_hints(noise)) for noise in noises)
         for field in fields(noise)
     }
     model = create_model(name, __base__=NoiseKeys, __doc__=doc, **own, **keys)
