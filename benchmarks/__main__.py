@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import learning, library, robots, spectrum, sweep, tasks, workflow
+from benchmarks import learning, library, robots, saturation, spectrum, sweep, tasks, workflow
 
 ROWS = [
     library.gains_against_scipy,
@@ -21,6 +21,7 @@ ROWS = [
     tasks.task_to_answer,
     tasks.rollouts,
     tasks.risk,
+    saturation.promised_risk,
     workflow.monte_carlo_memory,
     workflow.paper,
     library.start_up,

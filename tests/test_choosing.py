@@ -197,7 +197,7 @@ def test_advice_within_limits_from_a_study(tmp_path, section):
     )
     assert "0 failed" in (run_jobs(tmp_path, study) / "audit_summary.txt").read_text()
     said = pinklqr("recommend", study).stdout
-    for words in ("of half the action range", "of episodes leave", "By its length, the best β"):
+    for words in ("of half the action range", "of episodes fail", "By its length, the best β"):
         assert words in said
     assert ("NO COLOR KEEPS" in said) == (section == {"sigma": 30})
 
@@ -210,7 +210,7 @@ def test_advice_does_not_let_clipping_topple_an_unstable_task(name, settings):
     task = pl.GymTask(name, **settings)
     K = pl.lqr_gain(task.problem)
     found = pl.recommend(task.problem, K)
-    assert found.best.risk.episode + 5 * found.best.risk.clipped_share == pytest.approx(0.05)
+    assert 0.035 < found.best.risk.worst <= 0.05 * (1 + 1e-9)
     runs = task.rollout(K, found.best.noise, 256)
     fell = (runs.lengths < task.problem.steps) | (np.abs(runs.states[:, -1, 0]) > 1)
     assert fell.mean() < 0.05 + 4 * np.sqrt(0.05 * 0.95 / 256)

@@ -32,6 +32,7 @@ from pinklqr._numerics.normal import steps_over
 from pinklqr.datasets import stored_problem
 from pinklqr.evidence.result import Evidence
 from pinklqr.evidence.risks import stored_risks
+from pinklqr.exact.risk_curve import RiskCurve
 
 inf = np.inf
 RAILS = {"state_limits": ([-1.4, -inf], [1.4, inf]), "s0_cov": 0.01, "horizon": 100}
@@ -78,14 +79,18 @@ def test_a_running_buffer_is_a_mixture_over_its_offsets(length):
         between = np.einsum("tia,ab,uib->itu", maps, reference.sources(problem, [noise] * 2), maps)
         std = np.sqrt(np.einsum("itt->ti", between))
         chances.append(norm.cdf(low, mean, std) + norm.sf(high, mean, std))
-        bounds.append(chances[-1][0, :2].sum())
-        for i, t in np.ndindex(2, 11):
+        bounds.append(chances[-1][0].copy())
+        for i, t in np.ndindex(4, 11):
             pair = multivariate_normal(mean[t : t + 2, i], between[i, t : t + 2, t : t + 2])
-            bounds[-1] += 1 - chances[-1][t, i] - pair.cdf([8, 8], lower_limit=[-9, -9])
-    risk = pl.limit_risk(problem, K, pl.ColoredNoise(2, length=length, run_on=True))
+            stays = pair.cdf(high[:2, i], lower_limit=low[:2, i])
+            bounds[-1][i] += 1 - chances[-1][t, i] - stays
+    noise = pl.ColoredNoise(2, length=length, run_on=True)
+    risk = pl.limit_risk(problem, K, noise)
     assert_allclose(np.hstack([risk.outside, risk.clipped]), np.mean(chances, axis=0), atol=1e-12)
-    assert 0.01 < risk.episode < 0.9
-    assert risk.episode == pytest.approx(np.mean(bounds), abs=1e-8)
+    linear = RiskCurve.of(problem, K, noise).linear(1.0)
+    expected = np.mean([(min(b[:2].sum(), 1), min(b[2:].sum(), 1)) for b in bounds], axis=0)
+    assert 0.01 < expected.min() < expected.max() < 0.9
+    assert [linear.leaving, linear.saturating] == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("noise", [*SCHEMES[:-3], Turning()], ids=lambda noise: noise.label())
@@ -95,11 +100,13 @@ def test_the_bound_is_the_mean_number_of_crossings(noise):
         s0_cov=0.01, process_cov=0.001, state_limits=(-walls, walls), action_limits=(-2, 1)
     )
     problem, K = pl.pd_problem(problem, [1, 0], 0.1), [1.5, 2]
-    risk, runs = pl.limit_risk(problem, K, noise), pl.simulate(problem, K, noise, 20_000)
+    risk, runs = RiskCurve.of(problem, K, noise).linear(1.0), pl.simulate(problem, K, noise, 20_000)
     outside = np.abs(runs.states[..., 0]) > walls[:, 0]
-    crossings = outside[:, 0] + np.sum(outside[:, 1:] & ~outside[:, :-1], axis=1)
-    assert abs(risk.episode - crossings.mean()) < 4 * np.sqrt(risk.episode / 20_000)
     clipped = (runs.actions < -2) | (runs.actions > 1)
+    for bound, past in ((risk.leaving, outside), (risk.saturating, clipped[..., 0])):
+        crossings = past[:, 0] + np.sum(past[:, 1:] & ~past[:, :-1], axis=1)
+        error = max(crossings.std(), np.sqrt(bound)) / np.sqrt(20_000)
+        assert abs(bound - min(crossings.mean(), 1)) < 4 * error
     assert standard_errors(risk.clipped_share, clipped.mean(axis=(1, 2))) < 4
 
 
@@ -237,7 +244,7 @@ def test_every_result_and_figure_shows_the_risk(tmp_path):
             text, _ = words(import_module(f"pinklqr.figures.{figure}"), found)
             assert "Risk of meeting a limit" in text
             assert ("NO LONGER DESCRIBES" in text) == found["past_limits"].any()
-            assert ("ESTIMATED" in text) == ("schemes" in str(study[name]))
+            assert ("SAMPLED" in text) == (not found["risk_exact"].all())
             found["clipped_share"] = found["clipped_share"] + 0.2
             assert any(
                 f.judge(100)[0] == "FAIL" for f in stored_risks(Evidence(found, 0, None, {}))
@@ -277,7 +284,7 @@ def test_limits_that_vary_by_step_go_through_a_study(tmp_path):
 def test_quick_answers_show_the_risk(tmp_path, command):
     study = write_study(tmp_path, {"systems": {"cart": LIMITED}})
     loud, soft = (pinklqr(command, study, "--beta", 2, "--sigma", s).stdout for s in (3, 0.1))
-    assert "of episodes leave the limits" in soft
+    assert "of episodes fail" in soft
     assert "NO LONGER" not in soft
     assert "NO LONGER DESCRIBES THE TASK" in loud
     assert "reaches 5% at σ =" in loud

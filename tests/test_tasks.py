@@ -278,10 +278,11 @@ def test_the_reality_check(tmp_path):
     for name in ("costs", "measured_cost", "measured_std", "standard_error"):
         found[name].values[...] *= 1.3
     found["lengths"].values[0, :40], found["ended_early"].values[0] = 9, 0.2
+    found["failed"].values[0, :40] = True
     table = audit({"file": found.assign_attrs(checksum=checksum(found))}, 0, 2000)
     assert table["check"][table["verdict"] == "FAIL"].values.tolist() == [
+        "real failures against the predicted risk",
         "cost at σ = 0.05 against the real one",
-        "early ends against the bound",
     ]
 
 

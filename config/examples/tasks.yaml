@@ -17,7 +17,8 @@ systems:
 reality_check:
   sweep:
     beta: [0, 1, 2]
-    sigma: [0.01, 0.02, 0.05, 0.1, 0.2, 0.5]
+    sigma: [0.01, 0.03, 0.1, 0.2, 0.5]
+  recommended: true  # adds each task's recommended β and σ to the sweep
   episodes: 256
 
 spectra: false

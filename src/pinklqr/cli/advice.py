@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from pinklqr.cli.answers import Answer, context_of, loop_lines, table
+from pinklqr.cli.answers import Answer, context_of, loop_lines, risk_answer, table
 from pinklqr.exact.effects import Effects
 from pinklqr.experiments._base import blame
 from pinklqr.experiments.best_spectrum import Spectrum
 from pinklqr.experiments.recommendation import Recommend
-from pinklqr.model.risk import in_words, percent, risk_note
+from pinklqr.model.risk import CONFIDENCE, percent
 from pinklqr.model.stability import StabilityWarning
 from pinklqr.noise import WhiteNoise, noise_settings
 from pinklqr.optimise.candidates import DEFAULT_BUDGET, Candidate
@@ -19,7 +19,7 @@ from pinklqr.optimise.robust import robust_noise
 
 BINDS = {
     "budget": "The budget binds.",
-    "early ends": "The chance of an early end binds.",
+    "early ends": "The chance of failure binds.",
     "clipping": "The share of clipped steps binds.",
     "real episodes": "The real task binds: it fails at a σ that the linear model allows.",
     "sigma": "σ is as given.",
@@ -28,8 +28,10 @@ BINDS = {
 
 def _candidate(one: Candidate) -> Answer:
     found = {"sigma": one.sigma, "coverage": one.coverage, "excess": one.excess, "binds": one.binds}
-    risk = one.risk and {"early_end": one.risk.episode, "clipped_share": one.risk.clipped_share}
-    return found | {"allowed": bool(one.is_allowed)} | (risk or {})
+    risk = risk_answer(one.risk) if one.risk else {}
+    # `exact` would be taken to be about the cost.
+    names = {"episode": "early_end", "exact": "risk_exact", "summary": "risk_summary"}
+    return found | {"allowed": bool(one.is_allowed)} | {names.get(k, k): v for k, v in risk.items()}
 
 
 def recommendation(case: Recommend) -> Answer:
@@ -43,7 +45,6 @@ def recommendation(case: Recommend) -> Answer:
         **case.options,
         "budget": found.budget and (case.budget or DEFAULT_BUDGET),
         "risk": risk,
-        "falls_per_clipping": risk and found.constraints.falls,
         "beta": found.beta,
         **_candidate(found.best),
         "plant_sigma": found.plant_sigma.tolist(),
@@ -67,19 +68,14 @@ def recommendation_lines(answer: Answer) -> Iterator[str]:
     if answer["budget"]:
         yield "budget: {extra_cost:.6g} on a noise-free cost of {noise_free:.6g}".format(**answer)
     if answer["risk"]:
-        falls, risk = answer["falls_per_clipping"], percent(answer["risk"])
-        both = f"plus {falls:g} times the clipped steps, which let an unstable plant fall"
-        yield f"allowed: {risk} of early ends {both if falls else 'and of clipped steps'}"
+        yield f"allowed: {percent(answer['risk'])} of episodes may fail, and of steps be clipped"
     yield f"best: β = {answer['beta']:g}, σ = {answer['sigma']:.5g} at the generator's own variance"
     units = ", ".join(f"{sigma:.4g}" for sigma in answer["plant_sigma"])
     shares = ", ".join(percent(share) for share in answer["range_share"] if share)
     of_range = f", or {shares} of half the action range" if shares else ""
     yield f"σ is {units} in the plant's units{of_range}."
     yield BINDS[answer["binds"]]
-    if answer["risk"]:
-        yield f"risk: {in_words(answer['early_end'], answer['clipped_share'], True)}"
-        if note := risk_note(max(answer["early_end"], answer["clipped_share"])):
-            yield note
+    yield from answer.get("risk_summary", ())
     if trial := answer["trial"]:
         lowered = f", at {trial['share']:.0%} of the model's σ" * (trial["share"] < 1)
         yield "On the real task, {failed} of {episodes} episodes failed{}.".format(lowered, **trial)
@@ -94,8 +90,9 @@ def recommendation_lines(answer: Answer) -> Iterator[str]:
         f"smallest β with most of the benefit: {answer['sufficient_beta']:g}, "
         f"at σ = {answer['sufficient_sigma']:.5g}"
     )
-    lengths = ", ".join(f"{beta:.2f} for {n}" for n, beta in answer["beta_by_length"].items())
-    yield f"The buffer holds {answer['buffer']} samples. By its length, the best β is {lengths}."
+    lengths = [f"{beta:.2f} for {n}" for n, beta in answer["beta_by_length"].items()]
+    others = f"By its length, the best β is {', '.join(lengths)}." if len(lengths) > 1 else ""
+    yield f"The buffer holds {answer['buffer']} samples. {others or 'Try others with --length.'}"
     yield from _rivals(answer)
     yield from loop_lines(answer)
     yield "for Stable-Baselines3's action_noise, with your environment as env:"
@@ -109,9 +106,12 @@ def _rivals(answer: Answer) -> Iterator[str]:
     formats |= {"excess": ".4g"} if equal != "cost" else {}
     formats |= {"early_end": ".2%", "clipped_share": ".2%"} if answer["risk"] else {}
     rows = [[f"at equal {equal}", "σ", *(key.replace("_", " ") for key in list(formats)[1:])]]
-    for name, one in {"best": answer, **answer["rivals"]}.items():
+    each = {"best": answer, **answer["rivals"]}
+    for name, one in each.items():
         rows.append([name, *(format(one[k], f) if k in one else "" for k, f in formats.items())])
     yield from table(rows)
+    if sampled := [name for name, one in each.items() if not one.get("risk_exact", True)]:
+        yield f"Early ends are SAMPLED for {', '.join(sampled)}: upper bounds at {CONFIDENCE}."
     for name, rival in answer["rivals"].items():
         if rival["spread_ratio"] < 1 - TIE and rival["allowed"]:
             yield f"{name} noise covers more than any color in the range."

@@ -9,15 +9,17 @@ import numpy as np
 from pinklqr._numerics.arrays import Array
 from pinklqr.datasets import setting_attrs
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.exact.risk import risks, scale_to_risk
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.risk import risk_of, scale_to_risk
 from pinklqr.experiments._base import OnSystem
 from pinklqr.learning.gain import learned_gain
 from pinklqr.learning.learner import Baseline
-from pinklqr.model.risk import BEARABLE, in_words, is_bearable, percent, risk_note
+from pinklqr.model.risk import BEARABLE, SMALL, Risk, is_bearable, percent, risk_note
 from pinklqr.model.stability import loop_radius, stability, stability_note
 from pinklqr.noise import noise_settings
 from pinklqr.optimise.default_gain import why_not_stable
 from pinklqr.optimise.gain import optimal_gain
+from pinklqr.tasks.trial import real_outcome
 
 Answer = dict[str, Any]
 
@@ -52,30 +54,45 @@ def loop_lines(answer: Answer) -> Iterator[str]:
             yield answer["why_not_stable"]
 
 
+def risk_answer(risk: Risk) -> Answer:
+    cost = {key: getattr(risk, key) for key in ("clipped_cost", "clipped_cost_error")}
+    lines = [f"risk: {risk.in_words}", risk_note(risk.worst)]
+    if risk.clipping_matters:
+        lines.insert(0, f"WITH CLIPPING: {risk.cost_in_words}")
+    return {
+        **{key: getattr(risk, key) for key in ("episode", "clipped_share", "exact")},
+        **({"failures": risk.failures, "episodes": risk.episodes} if risk.episodes else {}),
+        **(cost if np.isfinite(risk.clipped_cost) else {}),
+        "describes_the_task": bool(is_bearable(risk.worst)),
+        "summary": list(filter(None, lines)),
+    }
+
+
 def _risk(case: OnSystem, K: Array) -> Answer:
     problem, noise = case.problem, case.model
     if not problem.has_limits:
         return {}
-    (risk,) = risks(problem, K, noise)
-    found: Answer = {
-        "episode": risk.episode,
-        "clipped_share": risk.clipped_share,
-        "exact": risk.exact,
-        "describes_the_task": bool(is_bearable(risk.worst)),
-    }
-    if not found["describes_the_task"] and risk.exact:
+    risk = risk_of(problem, K, noise)
+    answer = risk_answer(risk)
+    if not is_bearable(risk.worst) and evaluator(problem, noise).is_linear:
         try:
-            found["bearable_sigma"] = scale_to_risk(problem, K, noise).scale.tolist()
+            answer["bearable_sigma"] = scale_to_risk(problem, K, noise).scale.tolist()
         except ValueError as error:
-            found["cause"] = str(error)
-    return {"risk": found}
+            answer["cause"] = str(error)
+    # The model cannot say what a fall costs, but the task can.
+    if case.has_real_world and risk.failures and risk.worst >= SMALL:
+        answer["real"] = real_outcome(case.real_world(), K, noise)._asdict()
+    return {"risk": answer}
 
 
 def _risk_lines(answer: Answer) -> Iterator[str]:
     if risk := answer.get("risk"):
-        yield f"risk: {in_words(risk['episode'], risk['clipped_share'], risk['exact'])}"
-        if note := risk_note(max(risk["episode"], risk["clipped_share"])):
-            yield note
+        yield from risk["summary"]
+        if real := risk.get("real"):
+            yield (
+                "On the real task, {failed} of {episodes} episodes failed, and the mean cost of "
+                "all was {cost:.3g} ± {standard_error:.2g}.".format(**real)
+            )
         if "bearable_sigma" in risk:
             sigma = ", ".join(f"{value:.3g}" for value in np.ravel(risk["bearable_sigma"]))
             yield f"Under this gain, the risk reaches {BEARABLE:.0%} at σ = {sigma}."

@@ -144,7 +144,7 @@ def recommend(
         str | None, typer.Option(help="Extra cost, as a share or absolute. Without limits, 10%.")
     ] = None,
     risk: Annotated[
-        float | None, typer.Option(help="Of early ends and of clipping. With limits, 0.05.")
+        float | None, typer.Option(help="Of failure, and of clipped steps. With limits, 0.05.")
     ] = None,
     sigma: Annotated[float | None, typer.Option(help="Compare the colors at this scale.")] = None,
     length: Annotated[int | None, typer.Option(help="Samples in the noise's buffer.")] = None,
@@ -243,8 +243,10 @@ def _each_system(
             if name not in study.systems:
                 raise ValueError(f"there is no such system. Use {', '.join(study.systems)}.")
             system = study.systems[name]
-            settings = getattr(study, section, OnSystem()).on(study, study.seed, name, system)
-            found[name] = answer(settings.using(Build.of(study, study.seed, name, system).plant()))
+            plants = {name: Build.of(study, study.seed, name, system).plant()}
+            own = getattr(study, section, OnSystem())
+            settings = own.on(study, study.seed, name, system, plants.__getitem__)
+            found[name] = answer(settings.using(plants[name]))
     return found
 
 

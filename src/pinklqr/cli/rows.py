@@ -5,14 +5,16 @@ from itertools import product
 from typing import Any
 
 from pinklqr.cli.answers import Answer, noise_line
-from pinklqr.model.risk import is_bearable
+from pinklqr.model.risk import CONFIDENCE
 
 Row = dict[str, Any]
 
 
 def _risk(risk: Answer) -> Row:
     early = risk.get("early_end", risk.get("episode"))
-    return {} if early is None else {"early_end": early, "clipped_share": risk["clipped_share"]}
+    if early is None:
+        return {}
+    return {"early_end": early} | {k: risk.get(k) for k in ("clipped_share", "clipped_cost")}
 
 
 def _about(answer: Answer, risk: Answer, *doubts: str) -> Row:
@@ -20,10 +22,10 @@ def _about(answer: Answer, risk: Answer, *doubts: str) -> Row:
     notes = [
         *doubts,
         "estimated cost" * (not answer.get("exact", True)),
-        "estimated risk" * (not risk.get("exact", True)),
+        f"sampled risk, at {CONFIDENCE}" * (not risk.get("risk_exact", risk.get("exact", True))),
         "" if answer.get("converged", True) else f"not converged: {answer['status']}",
         f"{answer['stability']} loop" * (not answer["stable"]),
-        "past its limits" * (not is_bearable(max(found.values(), default=0))),
+        "past its limits" * (not risk.get("describes_the_task", True)),
     ]
     setting = [answer.get("task", {}).get("summary"), answer["setting"]]
     setting += [noise_line(answer)] if "noise" in answer else []

@@ -32,7 +32,8 @@ systems:
   # pole: {gymnasium: InvertedPendulum-v5, Q: 1, R: 1}
 
 # Other kinds: white, ou, gaussian, sinusoids, parameter.
-noise: {kind: colored, beta: 1, sigma: 1}
+# Without a sigma it is 1 or, with limits, as much of that as the system can bear.
+noise: {kind: colored, beta: 1}
 
 # trajectories, cost_grid, gain_grid and cost_split run by default. Each takes settings like these:
 # cost_grid:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from pinklqr.datasets import is_intact, upgraded
 from pinklqr.experiments._base import declared
-from pinklqr.figures._labels import RISKY, is_risky
+from pinklqr.figures._labels import CLIPPED, RISKY, clipping_matters, is_risky
 from pinklqr.figures._page import Page
 from pinklqr.model.risk import VOID
 from pinklqr.pipeline.storage import read_intact
@@ -110,7 +110,8 @@ def _part_of_a_sweep(dataset: xr.Dataset, axes: list[str]) -> xr.Dataset:
         raise ValueError(
             "This result was cut or changed. Plot it whole, or select only along a sweep's axes."
         )
-    return dataset.assign_attrs(risk_note=f"{RISKY}: {VOID}." * is_risky(dataset))
+    notes = f"{RISKY}: {VOID}. " * is_risky(dataset) + f"{CLIPPED}." * clipping_matters(dataset)
+    return dataset.assign_attrs(risk_note=notes.strip())
 
 
 def _fixed(dataset: xr.Dataset, name: str) -> xr.Dataset:

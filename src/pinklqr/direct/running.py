@@ -119,7 +119,7 @@ def _results(
     # With all else switched off, a section asks for the steps that it builds on.
     top = study.model_copy(update={k: getattr(study, k).but(enabled=False) for k in EXPERIMENTS})
     steps: list[Result] = []
-    for step in section.steps(top, study.seed, systems):
+    for step in section.steps(top, study.seed, systems, plants.__getitem__):
         steps.append(step.using(plants[str(step.system)]) if isinstance(step, OnSystem) else step)
         steps[-1].check()
     if not systems and not (steps and steps[0].stands_alone):

@@ -22,7 +22,9 @@ def under_constraints(found: Evidence, i: int, name: str, scheme: Scheme) -> Ite
     nominal = commanded(guide, t[:1], 0 * xi[0, :1])[0]
     moved = np.array([commanded(guide, t, one)[t, t] for one in xi]) - nominal
     added = moved @ np.reshape(guide["tracking_gain"], (len(plant.R), -1)).T * plant.action_scale
-    stored = actions + states @ plant.loop(found["K"])[0].T
+    feedback = states @ plant.loop(found["K"])[0].T
+    added = np.clip(added - feedback, *plant.limits()[..., len(plant.G) :]) + feedback
+    stored = actions + feedback
     for what, own, again in (("nominal", found["nominal"], nominal), ("noise", stored, added)):
         check = f"{name}: {what} against the dual program"
         yield within(check, own, again, abs(own - again), 1e-4 * abs(again).max())
@@ -35,16 +37,28 @@ def without_constraints(
     """`guide` has the constraints, if any, whose breaks were counted."""
     plant, episodes = found.plant, found.attrs["episodes"]
     exact, n = found.exact(found["K"], scheme), len(plant.G) - plant.memory
-    check = f"{name}: cost against the plain recursion"
-    yield matches_sample(
-        check, exact["cost"], found["cost"][i], found["standard_error"][i], episodes
+    runs, _ = found.simulate(found["K"], scheme, keep=True, clip=True)
+    states, count = runs.paths[..., : len(plant.G)], len(runs.costs)
+    cost, driven, error, samples = (
+        exact["cost"],
+        exact["noise"],
+        found["standard_error"][i],
+        episodes,
     )
+    against = "the plain recursion"
+    if (runs.paths == plant.limits()[:, None]).any():  # which does not know of clipping
+        quiet, _ = found.simulate(found["K"], found.quiet, keep=True, like=scheme, clip=True)
+        moved = states - quiet.paths[..., : len(plant.G)]
+        moved = (moved - moved.mean(axis=0)).reshape(-1, len(plant.G))
+        cost, driven = runs.costs.mean(), moved.T @ moved / len(moved)
+        error = np.hypot(error, runs.costs.std() / np.sqrt(count))
+        samples, against = 1 / (1 / episodes + 1 / count), "clipped episodes"
+    yield matches_sample(f"{name}: cost against {against}", cost, found["cost"][i], error, episodes)
     # One Gaussian sample per episode would have this error; a whole path has less.
-    coverage, bound = np.linalg.slogdet(exact["noise"][:n, :n]).logabsdet, np.sqrt(2 * n / episodes)
-    check = f"{name}: coverage against the plain recursion"
+    coverage, bound = np.linalg.slogdet(driven[:n, :n]).logabsdet, np.sqrt(2 * n / samples)
+    check = f"{name}: coverage against {against}"
     yield matches_sample(check, coverage, found["coverage"][i], bound, episodes, scale=n)
 
-    states = found.simulate(found["K"], scheme, keep=True)[0].paths[..., : len(plant.G)]
     low, high = found["state_limits"]
     events = {"touched": ((states < low) | (states > high)).any(axis=(1, 2))}
     if "normals" in guide:

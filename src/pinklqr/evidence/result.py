@@ -127,7 +127,12 @@ class Evidence:
         return sorted({*known[known < per_row][-1:], known[len(known) // 2], known[-1]})
 
     def simulate(
-        self, K: Array, scheme: Scheme, keep: bool = False, like: Scheme | None = None
+        self,
+        K: Array,
+        scheme: Scheme,
+        keep: bool = False,
+        like: Scheme | None = None,
+        clip: bool = False,
     ) -> tuple[Episodes, bool]:
         """Fresh episodes, from the starts that `like` gets, and whether to trust their means."""
         plant, like = replace(self.plant, horizon=scheme.steps - 1), like or scheme
@@ -137,8 +142,8 @@ class Evidence:
         count = max(2, min(count, PATH_NUMBERS // path) if keep else count)
         noise = noise_from_settings(like.settings)
         seed = keyed_seed(self.seed, "audit", self.attrs["system"], noise)
-        runs = simulate(plant, K, scheme, count, seed, keep)
-        if scheme.is_additive or scheme is not like or count < FEWEST_EPISODES:
+        runs = simulate(plant, K, scheme, count, seed, keep, clip)
+        if clip or scheme.is_additive or scheme is not like or count < FEWEST_EPISODES:
             return runs, True
         # The library has a say only in whether the tails are too heavy for a verdict.
         problem = stored_problem(self.dataset).but(horizon=plant.horizon)

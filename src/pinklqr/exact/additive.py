@@ -12,9 +12,8 @@ from pinklqr._numerics.powers import FORGOTTEN, ROUGHLY_FORGOTTEN, memory
 from pinklqr._numerics.stacks import TINY
 from pinklqr.exact.additive_spread import cost_variance
 from pinklqr.exact.evaluator import CellCosts, Cost, Evaluator, Objective, Objectives, Work
-from pinklqr.exact.exposure import Exposure
 from pinklqr.exact.response import Response, settled
-from pinklqr.model.basis import closed_loop
+from pinklqr.exact.risk_curve import RiskCurve
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
@@ -22,6 +21,7 @@ from pinklqr.model.stability import loop_radius, settling_steps
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.cells import BATCH_NUMBERS, Cells, batch_size, stacked_shapes
 from pinklqr.noise.covariance import Covariance
+from pinklqr.sampling.clipped import FixedDraws
 from pinklqr.sampling.estimate import Sample
 
 LAG_NUMBERS = 2 * 10**7  # lags × n × m, in the long run
@@ -82,10 +82,11 @@ class Additive(Evaluator[AdditiveNoise]):
     def variance(self, loop: ClosedLoop) -> float:
         return cost_variance(Response(loop), self.noise.mixture_over(self.problem))
 
-    def risks(self, K: ArrayLike, factors: Array) -> Iterator[Risk]:
-        exposure = Exposure(self.problem, closed_loop(self.problem, K))
-        driven = exposure.driven_by(self.noise)
-        return (exposure.risk(driven, factor) for factor in factors)
+    def risks(
+        self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
+    ) -> Iterator[Risk]:
+        curve = RiskCurve.of(self.problem, K, self.noise, draws)
+        return (curve.at(factor, most_episodes) for factor in factors)
 
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:
         """Averaged over a buffer's period."""

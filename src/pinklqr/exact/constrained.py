@@ -1,5 +1,6 @@
 """The evaluator for guided noise under constraints, which is not Gaussian, and so is sampled."""
 
+from collections.abc import Iterator
 from typing import NoReturn
 
 import numpy as np
@@ -8,8 +9,10 @@ from numpy.typing import ArrayLike
 from pinklqr._numerics.arrays import Array
 from pinklqr.exact.evaluator import Cost, Evaluator, Work
 from pinklqr.model.loop import ClosedLoop
+from pinklqr.model.risk import Risk
 from pinklqr.model.stability import loop_radius
 from pinklqr.noise import AdditiveNoise
+from pinklqr.sampling.clipped import FixedDraws
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import sample_noise, simulate
 
@@ -49,6 +52,14 @@ class Constrained(Evaluator[AdditiveNoise]):
         per_step = squares.mean(axis=0) / self.problem.steps
         terms = {"noise_free": 0 * per_step, "excess": per_step}
         return Cost(terms, loop_radius(self.problem, K), False, _error(squares.mean(axis=1)))
+
+    def risks(
+        self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
+    ) -> Iterator[Risk]:
+        """The noise is not proportional to σ, so each factor needs draws of its own."""
+        for factor in factors:
+            own = FixedDraws(self.problem, self.noise.scaled(factor))
+            yield from super().risks(K, np.ones(1), own, most_episodes)
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
         """Constraints only thin the tails."""

@@ -16,8 +16,9 @@ from pinklqr.model.risk import Risk
 from pinklqr.model.stability import HasLoop
 from pinklqr.noise import Noise
 from pinklqr.noise.cells import Cells
+from pinklqr.sampling.clipped import ClippedLoop, FixedDraws
 from pinklqr.sampling.estimate import Sample
-from pinklqr.sampling.risk import sampled_risk
+from pinklqr.sampling.risk import SAMPLE_SIZES, sampled_risk
 
 Model = TypeVar("Model", bound=Noise)
 
@@ -163,9 +164,12 @@ class Evaluator(ABC, Generic[Model]):
     def power(self, K: ArrayLike) -> Cost:
         """The mean of ε_j[t]² over steps and actions, as the excess of a cost."""
 
-    def risks(self, K: ArrayLike, factors: Array) -> Iterator[Risk]:
-        """Of meeting the problem's limits, at each factor on σ. By default it is sampled."""
-        return (sampled_risk(self.problem, K, self.noise.scaled(factor)) for factor in factors)
+    def risks(
+        self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
+    ) -> Iterator[Risk]:
+        """Of the clipped loop, at each factor on σ. By default it is sampled, once."""
+        loop = ClippedLoop(self.problem, K)
+        return (sampled_risk(loop, draws, factor, [SAMPLE_SIZES[0]], None) for factor in factors)
 
     def mean_path(self, loop: ClosedLoop) -> Array:
         self._lacks("The expected trajectory")

@@ -1,4 +1,4 @@
-"""The Gaussian law of each limited state and action, from which their risks follow."""
+"""The linear loop's chance of meeting its limits, from the Gaussian law of each limited entry."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from pinklqr._numerics.stacks import matmul
 from pinklqr.exact.response import Response
 from pinklqr.model.loop import ClosedLoop, Moments, require_finite
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import Risk
+from pinklqr.model.risk import clipped_share
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.cells import batch_size
 from pinklqr.noise.covariance import Covariance
@@ -22,7 +22,7 @@ FAR = 40.0  # standard deviations that stand in for infinity
 
 
 class Spread(NamedTuple):
-    """Of each limited entry v of (s, a): Var v[t] and, for the states, Cov(v[t], v[t+1]).
+    """Of each limited entry v of (s, a): Var v[t] and Cov(v[t], v[t+1]).
 
     Both are (cases, T+1, ·). The noise is a mixture of these Gaussian cases, with `chances`.
     """
@@ -40,22 +40,24 @@ class Exposure:
         self.problem, self.loop, self.response = problem, loop, Response(loop)
         n, steps, box = problem.states, problem.steps, problem.box
         self.entries = np.flatnonzero(np.isfinite(box).any(axis=(0, 1)))
-        self.low, self.high = box[..., self.entries]
         self.states = int(np.sum(self.entries < n))
-        # Each entry is a row of the map from (z, ε), and each state's next value is another.
+        # Each entry is a row of the map from (z, ε). Its next value, less any next ε, is another.
         rows = loop.onto[self.entries]
         self.now, self.by_noise = rows[:, :n], rows[:, n:]
-        self.next = self.now[: self.states] @ loop.transition[0]
+        self.next = self.now @ loop.transition[0]
         self.mean = loop.mean_path() @ self.now.T
+        low, high = box[..., self.entries]
+        self.room = high - self.mean, self.mean - low
+        self.is_symmetric = np.array_equal(*self.room)
         S = loop.free_moments(loop.problem.s0_cov, steps)
         X, D = (np.zeros((1, 1, size, problem.actions)) for size in problem.H.shape)
         self.free = self._of_entries(Moments(S, X, D))
         require_finite(self.mean, *self.free)
 
     @cached_property
-    def quiet(self) -> Risk:
+    def quiet(self) -> "Chances":
         """Without exploration."""
-        return self.risk(Spread(*self.free, np.ones(1)), 0.0)
+        return Chances(self, Spread(*self.free, np.ones(1)), 0.0)
 
     def driven_by(self, noise: AdditiveNoise) -> Spread:
         """What the noise adds. A buffer that runs on has a case for each of its offsets."""
@@ -86,9 +88,21 @@ class Exposure:
     def driven(self, covariance: Covariance) -> Spread:
         """For Gaussian noise."""
         S, X, D = self.response.per_step(covariance)
-        found = self._of_entries(Moments(S[:, :-1], X, D))
-        require_finite(*found)
-        return Spread(*found, np.ones(1))
+        variance, with_next = self._of_entries(Moments(S[:, :-1], X, D))
+        if len(self.entries) > self.states:
+            # An action's next value also holds the next ε, which is correlated with all before it.
+            ahead = covariance.past(self._action_response)[:, 1:]
+            own = self.by_noise[self.states :]
+            with_next[:, :-1, self.states :] += np.einsum("btki,ki->btk", ahead, own)
+        require_finite(variance, with_next)
+        return Spread(variance, with_next, np.ones(1))
+
+    @cached_property
+    def _action_response(self) -> Array:
+        """Of the limited actions to an impulse in ε, k = 0, 1, … steps later, (1, count, ·, m)."""
+        later = matmul(self.now[self.states :], self.response.h)
+        at_once = self.by_noise[None, None, self.states :]
+        return np.concatenate([at_once, later], axis=1)[:, : self.problem.horizon]
 
     def _of_entries(self, moments: Moments) -> tuple[Array, Array]:
         S, X, D = moments
@@ -97,36 +111,53 @@ class Exposure:
 
         def with_rows(by_state: Array, by_noise: Array) -> Array:
             pairs = (with_state, by_state), (with_noise, by_noise)
-            first, second = (np.einsum("btki,ki->btk", a[:, :, : len(b)], b) for a, b in pairs)
+            first, second = (np.einsum("btki,ki->btk", a, b) for a, b in pairs)
             return first + second
 
         following = np.split(self.next, [self.problem.states], axis=1)
         return with_rows(self.now, self.by_noise), with_rows(*following)
 
+
+class Chances:
+    """With this factor on σ. Per step, that a state is `outside` or an action `clipped`. Per
+    episode, bounds on the chance of ever `leaving` the states' limits, and of ever `saturating`."""
+
     @np.errstate(all="ignore")
-    def risk(self, driven: Spread, factor: float = 1.0) -> Risk:
-        """With this factor on σ:  P(leaves) ≤ Σ_states P(out at 0) + Σ_t P(in at t, out at t+1)."""
+    def __init__(self, exposure: Exposure, driven: Spread, factor: float) -> None:
         from scipy.special import ndtr
 
-        (n, m), k = self.problem.H.shape, self.states
-        std = np.sqrt(np.maximum(self.free[0] + factor**2 * driven.variance, 0))
+        self.exposure, self.driven, self.factor = exposure, driven, factor
+        self.std = np.sqrt(np.maximum(exposure.free[0] + factor**2 * driven.variance, 0))
         # How many standard deviations lie between the mean and each limit. On one is inside.
-        above, below = (
-            np.nan_to_num(room / std, nan=FAR).clip(-FAR, FAR)
-            for room in (self.high - self.mean, self.mean - self.low)
-        )
-        beyond = ndtr(-above) + ndtr(-below)
+        above, below = (np.fmin(room / self.std, FAR).clip(-FAR) for room in exposure.room)
+        self.sides = [(above, below)] + [(below, above)] * (not exposure.is_symmetric)
+        self.beyond: Array = 2 * np.mean([ndtr(-near) for near, _ in self.sides], axis=0)
 
-        now, then = np.s_[:, :-1, :k], np.s_[:, 1:, :k]
-        with_next = (self.free[1] + factor**2 * driven.with_next)[now]
-        r = np.nan_to_num(with_next / std[now] / std[then]).clip(-1, 1)
-        bound = beyond[:, 0, :k].sum(axis=1)
-        for near, other in ((above, below), (below, above)):
-            crossings = steps_over(near[now], near[then], r)
-            crossings -= steps_over(-other[now], near[then], r)
-            bound += crossings.sum(axis=(1, 2))
+        per_step = np.zeros((exposure.problem.steps, sum(exposure.problem.H.shape)))
+        per_step[:, exposure.entries] = np.tensordot(driven.chances, self.beyond, 1)
+        self.outside, self.clipped = np.split(per_step, [exposure.problem.states], axis=1)
+        self.clipped_share = clipped_share(self.clipped)
 
-        chances = np.zeros((self.problem.steps, n + m))
-        chances[:, self.entries] = np.tensordot(driven.chances, beyond, 1)
-        episode = min(1.0, float(driven.chances @ bound.clip(0, 1)))
-        return Risk(chances[:, :n], chances[:, n:], episode)
+    @cached_property
+    def leaving(self) -> float:
+        return self._ever_outside(slice(self.exposure.states))
+
+    @cached_property
+    def saturating(self) -> float:
+        return self._ever_outside(slice(self.exposure.states, None))
+
+    @np.errstate(all="ignore")
+    def _ever_outside(self, entries: slice) -> float:
+        """A path gets outside only by starting there or by crossing, so
+
+        P(ever outside) ≤ Σ_entries P(out at 0) + Σ_t P(in at t, out at t+1)
+        """
+        now, then = np.s_[:, :-1, entries], np.s_[:, 1:, entries]
+        with_next = self.exposure.free[1][now] + self.factor**2 * self.driven.with_next[now]
+        correlation = np.fmin(with_next / self.std[now] / self.std[then], 1).clip(-1)
+        bound = self.beyond[:, 0, entries].sum(axis=1)
+        for near, other in self.sides:
+            crossings = steps_over(near[now], near[then], correlation)
+            crossings -= steps_over(-other[now], near[then], correlation)
+            bound += crossings.sum(axis=(1, 2)) * (2 / len(self.sides))
+        return min(1.0, float(self.driven.chances @ bound.clip(0, 1)))

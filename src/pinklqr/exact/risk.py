@@ -1,33 +1,36 @@
-"""The risk of meeting a limit, and the largest σ that keeps to a given risk."""
+"""The risk that an episode fails at its limits, and the largest σ that keeps to a given risk."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from bisect import bisect_left
+from collections.abc import Iterator
 from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.arrays import as_number
 from pinklqr._numerics.progress import tracked
-from pinklqr.exact.exposure import Exposure, Spread
 from pinklqr.exact.families import evaluator
-from pinklqr.model.basis import closed_loop
+from pinklqr.exact.risk_curve import RiskCurve, as_risk
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import BEARABLE, Risk
+from pinklqr.model.risk import BEARABLE, SMALL, Risk
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.cells import Cells
+from pinklqr.sampling.clipped import FixedDraws
+from pinklqr.sampling.risk import SAMPLE_SIZES
+
+ROUND_FACTORS = [float(f"{m}e{e}") for e in range(-9, 0) for m in (1, 1.5, 2, 3, 5, 7)] + [1.0]
+FEW_CELLS = 12  # a larger sweep samples each cell no more than it must
 
 Model = TypeVar("Model", bound=Noise)
 
 
 def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
-    """The exact chance per step of being outside `state_limits` or `action_limits`, and the bound
+    """An upper bound on the chance that an episode fails, with its actions clipped:
 
-        P(leaves) ≤ Σ over states of [ P(outside at 0) + Σ_t P(inside at t−1, outside at t) ]
+        P(the clipped loop fails) ≤ P(the linear loop leaves its limits, or ever saturates)
 
-    All are for the loop without clipping. Clipping weakens the feedback, and can raise the risk.
+    Where that is loose, the clipped loop is sampled, and the answer is a confidence bound.
 
     Parameters
     ----------
@@ -39,7 +42,8 @@ def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
     Returns
     -------
     Risk
-        `outside` (T+1, n), `clipped` (T+1, m), `clipped_share`, and the bound `episode`.
+        The bound `episode`, and whether it is `exact`. Also `clipped_share`, `clipped_cost`, and
+        the linear loop's exact chances per step, `outside` (T+1, n) and `clipped` (T+1, m).
 
     Examples
     --------
@@ -47,27 +51,40 @@ def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
     >>> round(pl.limit_risk(cart, [1, 2], pl.ColoredNoise(beta=1)).episode, 4)
     0.0001
     """
-    return next(risks(problem, K, _additive(problem, noise)))
+    return risk_of(problem, K, _additive(problem, noise))
 
 
-def risks(problem: Problem, K: ArrayLike, noise: Noise, factors: ArrayLike = 1.0) -> Iterator[Risk]:
-    """At each of these factors on σ. Under parameter noise it is sampled, and marked so."""
-    return evaluator(problem, noise).risks(K, np.atleast_1d(factors))
+def risk_of(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
+    """Under any noise. If that is not Gaussian, the chances per step are sampled too."""
+    draws = FixedDraws(problem, noise)
+    return next(evaluator(problem, noise).risks(K, np.ones(1), draws, SAMPLE_SIZES[-1]))
 
 
-def cell_risks(problem: Problem, K: ArrayLike, cells: Cells) -> Iterator[tuple[int, Risk]]:
-    """Each cell of a sweep with its risk, in no particular order."""
+def cell_risks(problem: Problem, gains: ArrayLike, cells: Cells) -> Iterator[tuple[int, Risk]]:
+    """Each cell of a sweep with its risk, in any order. `gains` is (m, p), or (cells, m, p)."""
+    gains, episodes = np.asarray(gains), SAMPLE_SIZES[-1 if len(cells) <= FEW_CELLS else 0]
     order = np.argsort(cells.shape_of, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(cells.shape_of[order])) + 1)
-    for own in tracked(groups, "risks"):
-        shape = cells.shapes[cells.shape_of[own[0]]]
-        yield from zip(own.tolist(), risks(problem, K, shape, cells.factor[own]), strict=True)
+    for group in tracked(groups, "risks"):
+        shape = cells.shapes[cells.shape_of[group[0]]]
+        family, draws = evaluator(problem, shape), FixedDraws(problem, shape)
+        for own in group[:, None] if gains.ndim == 3 else [group]:
+            K = gains[own[0]] if gains.ndim == 3 else gains
+            risks = family.risks(K, cells.factor[own], draws, episodes)
+            yield from zip(own.tolist(), risks, strict=True)
 
 
-def scale_to_risk(problem: Problem, K: ArrayLike, noise: Model, risk: float = BEARABLE) -> Model:
-    """The noise with the largest σ at which max(`episode`, `clipped_share`) ≤ `risk`.
+def scale_to_risk(
+    problem: Problem,
+    K: ArrayLike,
+    noise: Model,
+    risk: float = BEARABLE,
+    clipped_share: float | None = None,
+) -> Model:
+    """The noise with the largest σ at which `episode` ≤ `risk`, and few steps are clipped.
 
-    Those are `limit_risk`'s. If the start breaks that even without noise, it raises ValueError.
+    The risk is `limit_risk`'s, so the promise holds with clipping. Where it is sampled, σ is a few
+    percent below the largest safe one. If the start alone breaks the risk, it raises ValueError.
 
     Parameters
     ----------
@@ -77,6 +94,9 @@ def scale_to_risk(problem: Problem, K: ArrayLike, noise: Model, risk: float = BE
     noise : additive noise model
     risk : float
         A chance, such as 0.05.
+    clipped_share : float
+        The share of steps that may be clipped. By default it is `risk` too, so that the linear
+        model's other answers still describe the loop.
 
     Returns
     -------
@@ -88,58 +108,25 @@ def scale_to_risk(problem: Problem, K: ArrayLike, noise: Model, risk: float = BE
     >>> round(pl.scale_to_risk(cart, [1, 2], pl.ColoredNoise(beta=1), 0.05).sigma, 3)
     4.517
     """
-    additive, exposure = _additive(problem, noise), Exposure(problem, closed_loop(problem, K))
+    curve = RiskCurve.of(problem, K, _additive(problem, noise))
     evaluator(problem, noise).require_effect()
-    return noise.scaled(largest_factor(exposure, exposure.driven_by(additive), risk))
+    share = as_risk(risk if clipped_share is None else clipped_share)
+    return noise.scaled(curve.largest(as_risk(risk), share).factor)
 
 
-def as_risk(risk: float) -> float:
-    if not 1e-9 <= as_number("risk", risk) < 1:
-        raise ValueError(f"risk must be a chance from 1e-9 to below 1, such as 0.05; not {risk}.")
-    return float(risk)
+def bearable_factor(problem: Problem, K: ArrayLike, noise: Noise) -> float:
+    """The largest round factor on σ, up to 1, at which the risk is too small to warn of.
 
+    If the start alone comes near that, the noise may add a quarter to it.
+    """
+    family, draws = evaluator(problem, noise), FixedDraws(problem, noise)
 
-def largest_factor(exposure: Exposure, driven: Spread, risk: float, falls: float = 0.0) -> float:
-    """On σ. The search is in 1/σ², in which the log of a Gaussian tail is nearly straight."""
-    from scipy.optimize import brentq
+    def worst(factor: float) -> float:
+        return next(family.risks(K, np.array([factor]), draws, SAMPLE_SIZES[0])).worst
 
-    risk = as_risk(risk)
-    if not exposure.problem.has_limits:
-        raise ValueError("The problem has no limits. Give it state_limits or action_limits.")
-    if (quiet := exposure.quiet).with_falls(falls) >= risk:
-        raise ValueError(
-            f"The start alone breaks a risk of {risk:.3g}: without exploration, the chance of "
-            f"leaving the limits is up to {quiet.episode:.3g}, and {quiet.clipped_share:.3g} of "
-            "the steps are clipped. Narrow the start, change the gain, or allow more risk."
-        )
-    room = np.minimum(exposure.high - exposure.mean, exposure.mean - exposure.low)
-    with np.errstate(all="ignore"):
-        nearness = np.nan_to_num(driven.variance.max(axis=0) / room**2, posinf=0.0).max()
-    if not driven.variance[:, np.isfinite(room)].any():
-        raise ValueError("The noise moves nothing that has a limit, so no risk bounds it.")
-
-    @cache
-    def surplus(precision: float) -> float:
-        found = exposure.risk(driven, precision**-0.5).with_falls(falls)
-        return float(np.log(max(found, 1e-300) / risk))
-
-    # The nearest limit starts three standard deviations away.
-    safe, unsafe = _bracket(surplus, 9 * float(nearness or 1.0), risk)
-    tolerance = 1e-9
-    root = brentq(surplus, unsafe, safe, xtol=1e-300, rtol=tolerance)
-    while surplus(root) > 0:
-        root, tolerance = root * (1 + tolerance), 2 * tolerance
-    return float(root**-0.5)
-
-
-def _bracket(surplus: Callable[[float], float], guess: float, risk: float) -> tuple[float, float]:
-    upward = surplus(guess) > 0
-    for doublings in range(1, 30):
-        other = guess * 2.0 ** (doublings if upward else -doublings)
-        if (surplus(other) > 0) != upward:
-            return (other, guess) if upward else (guess, other)
-        guess = other
-    raise ValueError(f"No σ has a risk of {risk:g}: the limits bind too rarely, or at once.")
+    allowed = max(SMALL, 1.25 * worst(0.0))
+    safe = bisect_left(ROUND_FACTORS, True, key=lambda factor: worst(factor) >= allowed)
+    return ROUND_FACTORS[max(safe - 1, 0)]
 
 
 def _additive(problem: Problem, noise: Noise) -> AdditiveNoise:

@@ -4,10 +4,11 @@ A section of a study is an instance with only what the user wrote. `on` gives th
 gets, with every level merged in and nothing that it does not depend on.
 """
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Annotated, Any, ClassVar, Self
@@ -29,13 +30,14 @@ from pinklqr.datasets import (
 )
 from pinklqr.evidence.findings import Finding
 from pinklqr.evidence.result import Evidence
-from pinklqr.experiments._plant import Plant
+from pinklqr.exact.risk import bearable_factor
+from pinklqr.experiments._plant import Plant, Plants
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._step import FromAbove, Step, Switch
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
-from pinklqr.noise import Noise
+from pinklqr.noise import AdditiveNoise, Noise, noise_from_settings, noise_settings
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.settings.noise import noise_keys
 from pinklqr.settings.system import Shared, System
@@ -67,7 +69,9 @@ class Result(Step):
 class Experiment(Result, Switch):
     is_section: ClassVar[bool] = True
 
-    def steps(self, top: Shared, seed: int, systems: Mapping[str, System]) -> Iterator[Result]:
+    def steps(
+        self, top: Shared, seed: int, systems: Mapping[str, System], plants: Plants
+    ) -> Iterator[Result]:
         """What this section of a study asks to be run."""
         yield self.but(seed=seed if self.draws_at_random else None)
 
@@ -85,11 +89,13 @@ class OnSystem(Experiment, Shared):
 
     _plant: Plant | None = PrivateAttr(default=None)
 
-    def steps(self, top: Shared, seed: int, systems: Mapping[str, System]) -> Iterator[Result]:
+    def steps(
+        self, top: Shared, seed: int, systems: Mapping[str, System], plants: Plants
+    ) -> Iterator[Result]:
         for name in dict.fromkeys(self.systems or systems):
-            yield from self.on(top, seed, name, systems[name]).with_needs()
+            yield from self.on(top, seed, name, systems[name], plants).with_needs()
 
-    def on(self, top: Shared, seed: int, name: str, system: System) -> Self:
+    def on(self, top: Shared, seed: int, name: str, system: System, plants: Plants) -> Self:
         """The section over the system over the top level over the default."""
         found: dict[str, Any] = {"noise": noise_keys(), "K": system.K}
         found["horizon"] = None if system.gymnasium else 30
@@ -98,11 +104,33 @@ class OnSystem(Experiment, Shared):
                 if (value := getattr(level, key)) is not None:
                     found[key] = value.over(found[key]) if key == "noise" else value
         found |= {"system": name, "systems": None, "seed": seed if self.draws_at_random else None}
-        return self.but(**found | dict.fromkeys(self.ignores)).with_defaults()
+        step = self.but(**found | dict.fromkeys(self.ignores)).with_defaults()
+        if not system.gymnasium and step.state_limits is step.action_limits is None:
+            return step
+        return step.within_limits(self, step.but(K=system.K).using(plants(name)))
 
     def with_defaults(self) -> Self:
         """The place for defaults that depend on the other settings."""
         return self
+
+    def within_limits(self, section: Self, built: Self) -> Self:
+        """With a σ that the system can bear, wherever the `section` and the study give none.
+
+        `built` is this step with its plant and gain.
+        """
+        if not self.noise or "sigma" in self.noise.given():
+            return self
+        sigma = built.bearable_factor(built.models())
+        return self.but(noise=noise_keys(**self.noise.given(), sigma=sigma))
+
+    def bearable_factor(self, noises: Iterable[Noise]) -> float:
+        """On the σ of all these. What cannot be worked out is left for `check` to refuse."""
+        keys = [key for key in ("K", *Shared.model_fields) if key != "noise"]
+        setting = json.dumps({key: getattr(self, key) for key in keys}, default=np.ndarray.tolist)
+        return min(
+            (_bearable(self.plant, setting, json.dumps(noise_settings(n))) for n in noises),
+            default=1.0,
+        )
 
     def with_needs(self) -> Iterator[Result]:
         """The step, after any that exist only to feed it."""
@@ -143,8 +171,12 @@ class OnSystem(Experiment, Shared):
         assert self.noise
         return self.noise.build()
 
+    @property
+    def has_real_world(self) -> bool:
+        """Process noise is the user's own addition, which a real task lacks."""
+        return bool(self.plant.anchor and not self.problem.process_cov.any())
+
     def real_world(self) -> RealWorld:
-        """For a system that is a task."""
         assert self.plant.anchor
         anchor = replace(self.plant.anchor, from_resets=self.s0_mean is self.s0_cov is None)
         simulators = self.plant.task.simulators if self.plant.task else None
@@ -191,6 +223,20 @@ class OnSystem(Experiment, Shared):
         return dataset.assign_attrs(
             self.plant.attrs | setting_attrs(self.problem, source), seed=seed
         )
+
+
+@lru_cache(maxsize=256)
+def _bearable(plant: Plant, setting: str, noise_json: str) -> float:
+    """Several sections ask the same."""
+    case = OnSystem.model_construct(**json.loads(setting)).using(plant)
+    noise = noise_from_settings(json.loads(noise_json))
+    # Constraints already hold a guided noise back, and are too slow to search over.
+    if isinstance(noise, AdditiveNoise) and noise.is_constrained:
+        return 1.0
+    try:
+        return bearable_factor(case.problem, case.gain, noise)
+    except ValueError:
+        return 1.0
 
 
 def declared() -> dict[str, type[Result]]:

@@ -1,7 +1,7 @@
 """A system once it is built: what no experiment's section can change."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ ARRAYS = [name for name, field in FIELDS.items() if field.of_plant]
 ATTRS = ("system", "random_plant", "task", "task_summary")  # passed on to every result
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plant:
     """`names` label the states, the actions and the policy's inputs.
 
@@ -88,3 +88,6 @@ class Plant:
         names = default_names(problem)
         names |= {axis: dataset[axis].values.tolist() for axis in names if axis in dataset}
         return cls(problem, names, {k: dataset.attrs[k] for k in ATTRS if k in dataset.attrs})
+
+
+Plants = Callable[[str], Plant]  # builds a system, given its name

@@ -4,75 +4,89 @@ import json
 
 import numpy as np
 
-from pinklqr._numerics.progress import tracked
+from pinklqr._numerics.arrays import Array
 from pinklqr.datasets import Dataset, stored_noise, stored_problem, variable
-from pinklqr.exact.risk import cell_risks, risks
+from pinklqr.exact.risk import cell_risks
 from pinklqr.model.bounds import LIMITS
-from pinklqr.model.risk import BEARABLE, DOUBT, SMALL, VOID, Risk, in_words, is_bearable, percent
+from pinklqr.model.risk import (
+    BEARABLE,
+    CONFIDENCE,
+    DOUBT,
+    SMALL,
+    VOID,
+    Risk,
+    is_bearable,
+    percent,
+)
 from pinklqr.noise import noise_from_settings
-from pinklqr.noise.cells import sweep
+from pinklqr.noise.cells import Cells, sweep
 
 MOST_LISTED = 8
+# Each stored variable, the attribute of `Risk` that it holds, and its meaning.
+VARIABLES = {
+    "episode_risk": ("episode", "upper bound on the chance that the clipped loop fails"),
+    "risk_exact": ("exact", f"false where that bound is sampled, at {CONFIDENCE}"),
+    "risk_episodes": ("episodes", "episodes of the clipped loop that were sampled"),
+    "risk_failures": ("failures", "how many of those failed"),
+    "clipped_share": ("clipped_share", "expected share of steps with a clipped action"),
+    "clipped_cost": ("clipped_cost", "mean cost of those that did not fail; missing if too few"),
+    "clipped_cost_error": ("clipped_cost_error", "its standard error"),
+    "clipping_matters": ("clipping_matters", "true where clipping moves their cost by over 3%"),
+}
 
 
 def with_risks(dataset: Dataset) -> Dataset:
     """Under the gain `K` or, where there is none, under each cell's own `gain`."""
     if not LIMITS.keys() & set(dataset.variables):
         return dataset
-    dims, found = _over_schemes(dataset) if "scheme_noise" in dataset else _over_sweep(dataset)
-    shape = [dataset.sizes[name] for name in dims]
-    episode, clipped, exact = (
-        np.reshape([getattr(risk, name) for risk in found], shape)
-        for name in ("episode", "clipped_share", "exact")
-    )
-    over = " ".join(dims)
+    problem, (dims, cells) = stored_problem(dataset), _cells(dataset)
+    gains = dataset["K"].values if "K" in dataset else dataset["gain"].values
+    gains = gains if "K" in dataset else gains.reshape(-1, *problem.mask.shape)
+    by_cell = dict(cell_risks(problem, gains, cells))
+    risks = [by_cell[cell] for cell in range(len(cells))]
+
+    def over_cells(attribute: str) -> Array:
+        shape = [dataset.sizes[name] for name in dims]
+        return np.reshape([getattr(risk, attribute) for risk in risks], shape)
+
+    over, past = " ".join(dims), ~is_bearable(over_cells("worst"))
     dataset = dataset.assign(
-        episode_risk=variable(over, episode, "bound on the chance that a state leaves its limits"),
-        clipped_share=variable(over, clipped, "expected share of steps with a clipped action"),
-        risk_exact=variable(over, exact, "false where those two were sampled"),
-        past_limits=variable(
-            over, ~is_bearable(np.maximum(episode, clipped)), f"true where one is above {BEARABLE}"
-        ),
-    )
-    return dataset.assign_attrs(risk_note=_note(dataset, dims, found))
+        {name: variable(over, over_cells(key), text) for name, (key, text) in VARIABLES.items()},
+    ).assign(past_limits=variable(over, past, f"true where a risk or share is above {BEARABLE}"))
+    return dataset.assign_attrs(risk_note=_note(dataset, dims, risks))
 
 
-def _over_sweep(dataset: Dataset) -> tuple[list[str], list[Risk]]:
-    problem, dims = stored_problem(dataset), dataset.attrs["sweep"].split()
-    cells = sweep(stored_noise(dataset), {name: dataset[name].values for name in dims})
-    if "K" in dataset:
-        by_cell = dict(cell_risks(problem, dataset["K"].values, cells))
-        return dims, [by_cell[cell] for cell in range(len(cells))]
-    gains = dataset["gain"].values.reshape(-1, *problem.mask.shape)
-    return dims, [
-        next(risks(problem, K, cells.noise(cell))) for cell, K in enumerate(tracked(gains, "risks"))
-    ]
-
-
-def _over_schemes(dataset: Dataset) -> tuple[list[str], list[Risk]]:
-    problem, K, texts = stored_problem(dataset), dataset["K"].values, dataset["scheme_noise"]
+def _cells(dataset: Dataset) -> tuple[list[str], Cells]:
+    """The dataset's noises, and the dimensions along which they lie."""
+    if "scheme_noise" not in dataset:
+        dims = dataset.attrs["sweep"].split()
+        return dims, sweep(stored_noise(dataset), {name: dataset[name].values for name in dims})
+    texts = dataset["scheme_noise"]
     factors = dataset.get("sigma_factor", texts.copy(data=np.ones(len(texts))))
-    return list(map(str, factors.dims)), [
-        risk
-        for text, own in zip(texts.values, factors.values, strict=True)
-        for risk in risks(problem, K, noise_from_settings(json.loads(text)), own)
-    ]
+    schemes = [noise_from_settings(json.loads(text)) for text in texts.values]
+    scheme_of = np.arange(len(schemes)).repeat(factors.size // len(schemes))
+    return list(map(str, factors.dims)), Cells(schemes, scheme_of, factors.values.ravel())
 
 
-def _note(dataset: Dataset, dims: list[str], found: list[Risk]) -> str:
-    """The risk in a sentence or two, for figures."""
-    worst = np.array([risk.worst for risk in found])
-    sampled = "" if all(risk.exact for risk in found) else " (ESTIMATED)"
-    if len(found) == 1:
-        sampled, numbers = "", in_words(found[0].episode, found[0].clipped_share, found[0].exact)
-    elif len(dims) == 1 and len(found) <= MOST_LISTED:
+def _note(dataset: Dataset, dims: list[str], risks: list[Risk]) -> str:
+    """The risk, and what clipping does to the cost, in a few sentences for figures."""
+    worst = np.array([risk.worst for risk in risks])
+    sampled = "" if all(risk.exact for risk in risks) else f" (SAMPLED, {CONFIDENCE})"
+    if len(risks) == 1:
+        sampled, numbers = "", risks[0].in_words
+    elif len(dims) == 1 and len(risks) <= MOST_LISTED:
         axis = {"beta": "β", "sigma": "σ"}.get(dims[0], dims[0])
         names = [n if isinstance(n, str) else f"{axis} = {n:g}" for n in dataset[dims[0]].values]
         numbers = "; ".join(f"{percent(w)} for {n}" for n, w in zip(names, worst, strict=True))
     else:
-        low, high = percent(worst.min()), percent(worst.max())
-        numbers = high if low == high else f"from {low} to {high}"
-    note = f"Risk of meeting a limit{sampled}: {numbers}."
+        numbers = f"{'up to ' * bool(worst.max() >= 1e-4)}{percent(worst.max())}"
+    notes = [f"Risk of meeting a limit{sampled}: {numbers}."]
+    if moved := [risk for risk in risks if risk.clipping_matters]:
+        most = max(moved, key=lambda risk: abs(risk.clipped_cost / risk.linear_cost - 1))
+        where = f" in {len(moved)} of {len(risks)} cases; at worst" * (len(risks) > 1)
+        notes.append(f"Clipping moves the cost{where or ':'} {most.cost_in_words}.")
     if not is_bearable(worst).all():
-        return f"{note} Above {BEARABLE:.0%}, {VOID}."
-    return f"{note} {DOUBT}." if worst.max() >= SMALL else note
+        notes.append(f"Above {BEARABLE:.0%}, {VOID}.")
+    elif worst.max() >= SMALL:
+        notes.append(f"{DOUBT}.")
+    return " ".join(notes)

@@ -44,6 +44,14 @@ class Compared(OnSystem):
         base, schemes = self.noise or noise_keys(), self.schemes or self.default_schemes()
         return self.but(schemes={name: own.over(base) for name, own in schemes.items()}, noise=None)
 
+    def within_limits(self, section: Self, built: Self) -> Self:
+        """The schemes that have no σ get the same one."""
+        schemes = self.schemes or {}
+        open_ = {name: keys for name, keys in schemes.items() if "sigma" not in keys.given()}
+        sigma = built.bearable_factor(built.named_models[name] for name in open_)
+        scaled = {name: noise_keys(**keys.given(), sigma=sigma) for name, keys in open_.items()}
+        return self.but(schemes=schemes | scaled)
+
     @cached_property
     def named_models(self) -> dict[str, Noise]:
         return {name: keys.build() for name, keys in (self.schemes or {}).items()}
@@ -80,6 +88,9 @@ class Scaled(Compared):
             for k, v in self.usual_schemes.items()
             if moving or v.given()["kind"] != "parameter"
         }
+
+    def within_limits(self, section: Self, built: Self) -> Self:
+        return self
 
     def check_scheme(self, noise: Noise) -> None:
         evaluator(self.problem, noise).require_effect()

@@ -61,6 +61,18 @@ class Swept(OnSystem):
         fixed = {k: v for k, v in given.items() if k not in axes or np.ndim(v)}
         return self.but(sweep=axes, noise=noise_keys(**fixed))
 
+    def within_limits(self, section: Self, built: Self) -> Self:
+        """The default range of σ ends where the worst of the sweep's noises does."""
+        axes, given = self.sweep or {}, self.noise.given() if self.noise else {}
+        if "sigma" in given or ("sigma" in axes and section.sweep is not None):
+            return self
+        noises = built.models()
+        factor = built.bearable_factor(noises[i] for i in {0, len(noises) // 2, -1})
+        if isinstance(sigmas := axes.get("sigma"), dict):
+            ends = {"start": sigmas["start"] * factor, "stop": sigmas["stop"] * factor}
+            return self.but(sweep=axes | {"sigma": sigmas | ends})
+        return self.but(noise=noise_keys(**given, sigma=factor))
+
     @cached_property
     def grid(self) -> Mapping[str, Array]:
         axes = self.sweep or {}

@@ -1,7 +1,7 @@
 """Exploration schemes at equal power: their paths, their cost, and how far they move K*."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +12,7 @@ from pinklqr.evidence.result import Evidence, amplitude, best_gain, follows, shi
 from pinklqr.exact.cost import cost_or_estimate, expected_trajectory
 from pinklqr.exact.evaluator import Untrustworthy
 from pinklqr.exact.exploration import power_as_cost
+from pinklqr.exact.families import evaluator
 from pinklqr.exact.scaling import scaled_to
 from pinklqr.experiments._schemes import ADDITIVE, EACH_STEP, Scaled
 from pinklqr.model.stability import is_stable
@@ -37,6 +38,14 @@ class Comparison(Scaled):
     power: Annotated[Number, Field(gt=0)] = Field(
         default=0.1, description="The mean square of what each scheme adds to the action."
     )
+
+    def within_limits(self, section: Self, built: Self) -> Self:
+        if "power" in section.model_fields_set:
+            return self
+        problem, K = built.problem, built.gain
+        additive = [noise for noise in built.models() if evaluator(problem, noise).is_linear]
+        scaled = (scaled_to(power_as_cost, problem, K, noise, self.power) for noise in additive)
+        return self.but(power=float(f"{self.power * built.bearable_factor(scaled) ** 2:.12g}"))
 
     def run(self) -> Dataset:
         problem, K, dims = self.problem, self.gain, gain_dims(self.problem)

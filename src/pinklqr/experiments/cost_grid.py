@@ -78,8 +78,9 @@ class CostGrid(Swept):
         dataset = cost_grid(self.problem, self.gain, self.model, **self.grid)
         rescaled = self.model.at_unit_variance()
         if rescaled is not None:
-            unlimited = self.problem.but(state_limits=None, action_limits=None)
-            cost = cost_grid(unlimited, self.gain, rescaled, **self.grid)["cost"]
+            cost = cost_grid(self.problem.without_limits(), self.gain, rescaled, **self.grid)[
+                "cost"
+            ]
             meaning = "expected cost with the noise rescaled to variance sigma^2"
             dataset["cost_unit_variance"] = cost.assign_attrs(long_name=meaning)
         return self.labelled(dataset)

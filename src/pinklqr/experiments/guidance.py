@@ -15,12 +15,14 @@ from pinklqr.evidence.findings import Finding, agrees, matches_sample
 from pinklqr.evidence.guides import under_constraints, without_constraints
 from pinklqr.evidence.result import Evidence, follows
 from pinklqr.exact.exploration import log_volume
-from pinklqr.exact.risk import as_risk, scale_to_risk
+from pinklqr.exact.risk import scale_to_risk
+from pinklqr.exact.risk_curve import as_risk
 from pinklqr.experiments._schemes import ADDITIVE, Scaled
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.guide import Guide
-from pinklqr.sampling.simulation import generator, simulate
+from pinklqr.sampling.risk import upper_confidence_bound
+from pinklqr.sampling.simulation import Runs, generator, simulate
 from pinklqr.settings.guide import GuideKeys
 from pinklqr.settings.values import Number, count
 from pinklqr.sizes import DOUBLE_MB, Size, working_mb
@@ -83,6 +85,11 @@ class Guidance(Scaled):
         free = noise.with_fields(guide=noise.guide and self.guides["guided"])
         return noise.with_fields(sigma=scale_to_risk(walls, self.gain, free, self.risk).scale)
 
+    def _clipped(self, noise: AdditiveNoise | Array, seed: list[int], episodes: int) -> Runs:
+        """Actions saturate, but an episode goes on after it has touched a wall."""
+        unwalled = self.problem.but(state_limits=None)
+        return simulate(unwalled, self.gain, noise, episodes, seed, enforce_limits=True)
+
     def _at_risk(self, noise: AdditiveNoise) -> tuple[AdditiveNoise, bool]:
         """By counting, since the bound is looser for some noises than for others. Constraints may
         keep the risk below its allowance at any σ, which the flag says."""
@@ -93,7 +100,7 @@ class Guidance(Scaled):
         @cache
         def surplus(log_factor: float) -> float:
             scaled = base.scaled(np.exp(log_factor))
-            states = simulate(self.problem, self.gain, scaled, self.episodes, seed).states
+            states = self._clipped(scaled, seed, self.episodes).states
             return float(
                 np.log(_touched(self.problem, states).mean() / self.risk + 0.1) - np.log(1.1)
             )
@@ -119,6 +126,7 @@ class Guidance(Scaled):
             "standard_error": ("", "its error"),
             "coverage": ("", "coverage of the states, from the same episodes"),
             "touched": ("", "share of episodes in which a state leaves its limits"),
+            "touched_bound": ("", "upper bound on that chance, at 99.9% confidence"),
             "commanded_breaks": ("", "share in which the commanded point breaks a constraint"),
             "plant_breaks": ("", "share in which the plant does"),
             "paths": ("path t state", "states of the first episodes, less the nominal path"),
@@ -153,9 +161,11 @@ class Guidance(Scaled):
             else np.zeros((len(xi), *primitive.mean.shape))
         )
         added = moved @ noise.guide.onto_actions(problem).T if noise.guide else xi
-        runs, quiet = (simulate(problem, K, samples, seed=seed) for samples in (added, 0 * added))
+        runs, quiet = (self._clipped(samples, seed, len(xi)) for samples in (added, 0 * added))
         driven = runs.states - quiet.states
         driven = (driven - driven.mean(axis=0)).reshape(-1, problem.states)
+
+        touched = _touched(problem, runs.states)
 
         def breaks(departures: Array) -> float:
             if not primitive.constraints:
@@ -167,7 +177,8 @@ class Guidance(Scaled):
             "cost": runs.costs.mean(),
             "standard_error": runs.costs.std(ddof=1) / np.sqrt(self.episodes),
             "coverage": log_volume(problem, K, driven.T @ driven / len(driven), "states"),
-            "touched": _touched(problem, runs.states).mean(),
+            "touched": touched.mean(),
+            "touched_bound": upper_confidence_bound(touched.sum(), len(touched)),
             "commanded_breaks": breaks(moved),
             "plant_breaks": breaks(runs.states[..., : primitive.outputs]),
             "paths": runs.states[:PATHS],
@@ -177,11 +188,15 @@ class Guidance(Scaled):
 
     @staticmethod
     def audit(found: Evidence) -> Iterator[Finding]:
+        from scipy.stats import binom
+
         episodes, risk, schemes = found.attrs["episodes"], found.attrs["risk"], [*found.schemes()]
         error = np.sqrt(2 * risk * (1 - risk) / episodes)
         touched = np.where(found["capped"], np.maximum(found["touched"], risk), found["touched"])
         check = "touched against the risk asked for"
         yield matches_sample(check, risk, touched, error, episodes, scale=1)
+        tail = binom.cdf(np.round(found["touched"] * episodes), episodes, found["touched_bound"])
+        yield agrees("touched_bound against its binomial tail", tail, 0.001, 1)
         for i, name, scheme in schemes:
             paths = found["paths"][i], found["actions"][i]
             yield follows(f"{name}: paths against their actions", found.plant, *paths)

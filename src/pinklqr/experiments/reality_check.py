@@ -1,38 +1,39 @@
 """What the linear model predicts for a task, beside rollouts in the real environment."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from math import ceil
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, on_grid
-from pinklqr.evidence.findings import Finding, agrees, matches_mean, undecided, within
-from pinklqr.evidence.result import Evidence, cell_name
+from pinklqr.evidence.findings import Finding, agrees, matches_mean
+from pinklqr.evidence.result import Evidence
+from pinklqr.evidence.risks import against_real_episodes
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.spread import cost_std
 from pinklqr.experiments._base import Result
-from pinklqr.experiments._sweeps import Split
-from pinklqr.model.risk import SMALL
-from pinklqr.sampling.simulation import replay
+from pinklqr.experiments._plant import Plants
+from pinklqr.experiments._step import FromAbove
+from pinklqr.experiments._sweeps import Split, axis_values
+from pinklqr.optimise.recommend import recommend
 from pinklqr.settings.system import Shared, System
 from pinklqr.settings.values import count
 from pinklqr.sizes import DOUBLE_MB, Size, working_mb
 from pinklqr.tasks.environments import versions
+from pinklqr.tasks.trial import real_episodes
 from pinklqr.tasks.world import COPIES
 
 SIGMAS = [0.01, 0.03, 0.1, 0.3]
 MOST_CELLS = 200
 STEP_SECONDS = 5e-5
-# Where the risk is small, the audit allows the larger of these for a cost, and this for early ends.
-COST_SHARE, STANDARD_ERRORS, END_POINTS = 0.05, 4, 0.05
 
 
 class RealityCheck(Split):
@@ -40,13 +41,20 @@ class RealityCheck(Split):
     figures = ("predicted_and_measured",)
 
     episodes: Annotated[int, count(2, 10**6)] = Field(default=128, description="In each cell.")
+    recommended: bool | None = Field(
+        default=None,
+        description="Add the recommended beta and sigma to the sweep; true if none is given.",
+    )
+    recommendation: SkipJsonSchema[Annotated[tuple[float, float] | None, FromAbove]] = None
 
-    def steps(self, top: Shared, seed: int, systems: Mapping[str, System]) -> Iterator[Result]:
+    def steps(
+        self, top: Shared, seed: int, systems: Mapping[str, System], plants: Plants
+    ) -> Iterator[Result]:
         tasks = [name for name, system in systems.items() if system.gymnasium]
         if not tasks or set(self.systems or ()) - set(tasks):
             raise ValueError("it needs a real environment. Run it on systems with `gymnasium`.")
         return super(RealityCheck, self.but(systems=self.systems or tasks)).steps(
-            top, seed, systems
+            top, seed, systems, plants
         )
 
     def with_defaults(self) -> Self:
@@ -54,6 +62,21 @@ class RealityCheck(Split):
         if self.sweep is None and "sigma" in (found.sweep or {}):
             return found.but(sweep=(found.sweep or {}) | {"sigma": SIGMAS})
         return found
+
+    def within_limits(self, section: Self, built: Self) -> Self:
+        """Its own range of σ is meant to reach past the limits."""
+        axes = self.sweep or {}
+        has_axes = axes.keys() == {"beta", "sigma"}
+        if self.recommended and not has_axes:
+            raise ValueError("`recommended` needs a sweep over beta and sigma.")
+        by_default = has_axes and section.sweep is None
+        if not (by_default if self.recommended is None else self.recommended):
+            return self if "sigma" in axes else super().within_limits(section, built)
+        advice = recommend(built.problem, built.gain)
+        # Rounded, so that no machine's last digits rerun the episodes.
+        point = {"beta": advice.beta, "sigma": float(f"{advice.sigma:.4g}")}
+        axes = {name: [*axis_values(name, axes[name]).tolist(), point[name]] for name in axes}
+        return self.but(sweep=axes, recommendation=tuple(point.values()))
 
     def check(self) -> None:
         limits.require("The number of cells", self.cell_count, MOST_CELLS)
@@ -79,20 +102,20 @@ class RealityCheck(Split):
         return self.cell_count * self.blocks
 
     def solve(self, items: Indices) -> dict[str, Array]:
-        world, found = self.real_world(), np.zeros((len(items), 2, COPIES))
+        world, found = self.real_world(), np.zeros((len(items), 3, COPIES))
         for row, item in zip(found, tracked(items, "blocks of real episodes"), strict=True):
             cell, block = divmod(int(item), self.blocks)
             noise, size = self.cells.noise(cell), min(COPIES, self.episodes - block * COPIES)
             seed = [*self.seed_for(noise), block]
-            runs = replay(self.problem, self.gain, noise, None, size, seed, 0, world)
-            row[:, :size] = runs.costs, runs.lengths
-        return {"costs": found[:, 0], "lengths": found[:, 1]}
+            runs, failed = real_episodes(world, self.gain, noise, size, seed)
+            row[:, :size] = runs.costs, runs.lengths, failed
+        return {"costs": found[:, 0], "lengths": found[:, 1], "failed": found[:, 2]}
 
     def run(self) -> Dataset:
         problem, K, solved, models = self.problem, self.gain, self.solved(), self.cells.noises()
-        costs, lengths = (
+        costs, lengths, failed = (
             solved[name].reshape(len(models), -1)[:, : self.episodes]
-            for name in ("costs", "lengths")
+            for name in ("costs", "lengths", "failed")
         )
         grid, std = partial(on_grid, self.grid, ""), costs.std(axis=1, ddof=1)
         predicted = [cost_or_estimate(problem, K, noise).total for noise in models]
@@ -101,13 +124,17 @@ class RealityCheck(Split):
             "cost_std": grid([cost_std(problem, K, n) for n in models], "its standard deviation"),
             "costs": on_grid(self.grid, "episode", costs, "cost of each real episode, to its end"),
             "lengths": on_grid(self.grid, "episode", lengths.astype(int), "its number of steps"),
+            "failed": on_grid(self.grid, "episode", failed > 0, "whether it ended early, or fell"),
             "measured_cost": grid(costs.mean(axis=1), "mean cost of the real episodes"),
             "measured_std": grid(std, "their standard deviation"),
             "standard_error": grid(std / np.sqrt(self.episodes), "error of that mean"),
             "ended_early": grid(np.mean(lengths < problem.steps, axis=1), "share that ended early"),
         }
         title = "The linear model against the real environment"
-        return self.dataset(title, variables, episodes=self.episodes, simulator=versions())
+        attrs = {"episodes": self.episodes, "simulator": versions()}
+        if self.recommendation:
+            attrs["recommended_beta"], attrs["recommended_sigma"] = self.recommendation
+        return self.dataset(title, variables, **attrs)
 
     @staticmethod
     def audit(found: Evidence) -> Iterator[Finding]:
@@ -125,26 +152,4 @@ class RealityCheck(Split):
         summaries = [mean, spread, spread / np.sqrt(episodes), ended]
         yield agrees("summaries against the episodes", list(map(found.cells, names)), summaries)
 
-        bound, clipped = (
-            found.cells(name) if name in found.dataset else 0 * cost
-            for name in ("episode_risk", "clipped_share")
-        )
-        small = np.flatnonzero(np.maximum(bound, clipped) < SMALL)
-        if not len(small):
-            yield undecided("cost against the real environment", 1, "no risk is under 1%")
-        for cell in small.tolist():
-            # A small sample can miss the cost's tail, and the model knows nothing of rare falls.
-            error = max(std[cell], spread[cell]) / np.sqrt(episodes)
-            check = f"cost at {cell_name(found, cell)}"
-            allowed = max(COST_SHARE * cost[cell], STANDARD_ERRORS * error)
-            difference = abs(mean[cell] - cost[cell])
-            finding = within(
-                f"{check} against the real one", cost[cell], mean[cell], difference, allowed
-            )
-            yield replace(finding, coarseness=allowed / (cost[cell] or 1))
-        # The bound is for the loop without clipping. At 1 it cannot be passed.
-        if (held := (clipped < SMALL) & (bound < 1)).any():
-            level = np.minimum(bound + END_POINTS, 1)
-            chance = STANDARD_ERRORS * np.sqrt(level * (1 - level) / episodes)
-            sides = bound, ended, np.maximum(ended - bound, 0), np.maximum(END_POINTS, chance)
-            yield within("early ends against the bound", *(side[held] for side in sides))
+        yield from against_real_episodes(found)

@@ -14,7 +14,7 @@ from pinklqr.evidence.plain.scheme import Scheme
 from pinklqr.evidence.result import Evidence, spread_evenly
 from pinklqr.evidence.volumes import coverage_per_cost, exact_coverage, simulated_coverage
 from pinklqr.exact.exploration import Part, Space
-from pinklqr.exact.risk import as_risk
+from pinklqr.exact.risk_curve import as_risk
 from pinklqr.experiments._base import OnSystem
 from pinklqr.experiments._step import FromAbove
 from pinklqr.noise import ColoredNoise, WhiteNoise
@@ -33,7 +33,7 @@ class Recommend(OnSystem):
         description="A share of the noise-free cost, or an extra cost. 10% if there are no limits.",
     )
     risk: Annotated[Number, AfterValidator(as_risk)] | None = Field(
-        default=None, description="Of early ends and of clipping. 0.05 if there are limits."
+        default=None, description="Of failure, and of clipped steps. 0.05 if there are limits."
     )
     sigma: Annotated[Number, Field(gt=0)] | None = Field(
         default=None, description="Compare the colors at this sigma."
@@ -56,7 +56,8 @@ class Recommend(OnSystem):
         options = self.of, self.part, self.budget, self.risk, self.sigma
         constraints = Constraints(self.problem, self.gain, *options)
         for noise in (WhiteNoise(), ColoredNoise(self.beta_range[1], length=self.length)):
-            constraints.candidate(noise)  # refuses a singular coverage, or a start past the risk
+            # This refuses a singular coverage, or a start past the risk.
+            constraints.candidate(noise, sample=False)
 
     def size(self) -> Size:
         costs = SEARCH_POINTS * (30 if self.problem.has_limits else 3)
@@ -76,8 +77,7 @@ class Recommend(OnSystem):
 
     @property
     def _is_tried(self) -> bool:
-        """Process noise is the user's own addition, which the real task lacks."""
-        return bool(self.plant.anchor and self.episodes and not self.problem.process_cov.any())
+        return bool(self.episodes and self.has_real_world)
 
     def run(self) -> Dataset:
         found = self.recommendation()
@@ -100,6 +100,9 @@ class Recommend(OnSystem):
             "coverage": variable("scheme", [c.coverage for c in chosen], "coverage at that sigma"),
             "excess": variable("scheme", [c.excess for c in chosen], "extra cost at that sigma"),
             "binds": variable("scheme", [c.binds for c in chosen], "what sets that sigma"),
+            "sigma_sampled": variable(
+                "scheme", [c.is_sampled for c in chosen], "whether finding it took sampling"
+            ),
             "margin": variable("scheme", margins, "coverage of the best color less this one"),
             "noise_free": variable("", found.noise_free, "expected cost without noise"),
             "length": variable("length", list(lengths), AXES["length"]),
@@ -112,7 +115,7 @@ class Recommend(OnSystem):
             variables["budget"] = variable("", found.budget, "extra expected cost allowed")
             attrs["budget"] = str(self.budget or DEFAULT_BUDGET)
         if risk := found.constraints.risk:
-            attrs |= {"risk": risk, "falls_per_clipping": found.constraints.falls}
+            attrs["risk"] = risk
         if found.trial:
             attrs |= {f"trial_{key}": value for key, value in found.trial._asdict().items()}
         attrs |= {"pink_noise_rl": found.pink_noise_rl, "caveat": CAVEAT}
@@ -143,7 +146,13 @@ class Recommend(OnSystem):
             label, stored = f"curve at β = {beta[j]:g}", {measure: curve[j]}
             yield from exact_coverage(found, label, scheme, np.ones(1), curve_excess[j], stored)
         if "binds" in data and found["binds"][0] not in ("sigma", "real episodes"):
-            yield agrees("the tightest constraint against its allowance", _used(found), 1.0, 100)
+            used, sampled = (
+                _used(found),
+                found["sigma_sampled"] | ~np.asarray(data.get("risk_exact", True)),
+            )
+            # A sampled search stops a little short, and the stored bound may rest on more episodes.
+            used = np.where(sampled, np.maximum(used, 1), used)
+            yield agrees("the tightest constraint against its allowance", used, 1.0, 100)
 
         best = found["coverage"][0]
         yield agrees("margin against the coverages", found["margin"], best - found["coverage"], 1)
@@ -166,9 +175,7 @@ def _used(found: Evidence) -> Array:
     """Each scheme's largest share of a budget or risk."""
     shares = [found["excess"] / found["budget"]] if "budget" in found.dataset else []
     if "risk" in found.attrs:
-        clipped, risk = found["clipped_share"], found.attrs["risk"]
-        ends = found["episode_risk"] + found.attrs["falls_per_clipping"] * clipped
-        shares += [ends / risk, clipped / risk]
+        shares += [found[name] / found.attrs["risk"] for name in ("episode_risk", "clipped_share")]
     return np.max(shares, axis=0)
 
 

@@ -15,6 +15,7 @@ from pinklqr.evidence.plain.scheme import Scheme
 from pinklqr.evidence.result import Evidence, spread_evenly
 from pinklqr.evidence.volumes import efficiency, promise
 from pinklqr.experiments._base import Experiment, Result
+from pinklqr.experiments._plant import Plants
 from pinklqr.noise import noise_settings
 from pinklqr.optimise.robust import robust_noise
 from pinklqr.settings.system import Shared, System
@@ -31,9 +32,11 @@ class Robust(Experiment):
         default=None, description="Of the color's buffer; the longest episode by default."
     )
 
-    def steps(self, top: Shared, seed: int, systems: Mapping[str, System]) -> Iterator[Result]:
+    def steps(
+        self, top: Shared, seed: int, systems: Mapping[str, System], plants: Plants
+    ) -> Iterator[Result]:
         if not (each := dict(top)["best_spectrum"]).enabled:
-            yield from each.steps(top, seed, systems)
+            yield from each.steps(top, seed, systems, plants)
         yield self
 
     def size(self) -> Size:

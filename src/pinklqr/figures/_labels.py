@@ -10,6 +10,7 @@ import xarray as xr
 SYMBOLS = {"beta": "β", "sigma": "σ", "theta": "θ"}
 UNTRUSTWORTHY = "rare unstable draws defeat sampling."
 RISKY = "Some risks are above 5%"
+CLIPPED = "Clipping moves some costs"
 LOOPS = {
     "marginal": "marginal, and not stable",
     "unstable": "UNSTABLE, with spectral radius {spectral_radius:.6g}",
@@ -34,11 +35,20 @@ def setting_text(dataset: xr.Dataset) -> str:
 def alerts(dataset: xr.Dataset) -> list[str]:
     loop = LOOPS.get(dataset.attrs.get("stability", ""), "").format(**dataset.attrs)
     estimated = "estimated" in dataset.attrs or ("exact" in dataset and not dataset["exact"].all())
-    return [f"The loop is {loop}"] * bool(loop) + ["Some numbers are ESTIMATES"] * estimated
+    notes = [f"The loop is {loop}"] * bool(loop) + ["Some numbers are ESTIMATES"] * estimated
+    return notes + [dataset.attrs.get("outdated", "")] * ("outdated" in dataset.attrs)
 
 
 def is_risky(dataset: xr.Dataset) -> bool:
     return bool(np.any(dataset.get("past_limits", False)))
+
+
+def is_sampled(dataset: xr.Dataset) -> bool:
+    return not np.all(dataset.get("risk_exact", True))
+
+
+def clipping_matters(dataset: xr.Dataset) -> bool:
+    return bool(np.any(dataset.get("clipping_matters", False)))
 
 
 def swept(dataset: xr.Dataset) -> list[str]:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.transforms import offset_copy
 
 from pinklqr.figures._fonts import fonts_for
-from pinklqr.figures._labels import RISKY, alerts, is_risky, setting_text
+from pinklqr.figures._labels import CLIPPED, RISKY, alerts, clipping_matters, is_risky, setting_text
 from pinklqr.figures._style import STYLE
 
 NARROW = 5.0  # inches, below which a legend goes under the panels
@@ -145,7 +145,7 @@ class Row:
             [": ".join(filter(None, [name, setting_text(dataset)])), *alerts(dataset)]
         )
         needed = [name] * among_others + alerts(dataset) + [RISKY] * is_risky(dataset)
-        self.title(title, notes, always=needed)
+        self.title(title, notes, always=needed + [CLIPPED] * clipping_matters(dataset))
 
     def title(self, *paragraphs: str, always: Sequence[str] = ()) -> None:
         """Without titles there is still what tells rows apart, and what puts numbers in doubt."""

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from pinklqr.figures._grids import Mark, draw_grid, past_limits, round_levels, shared_scale
-from pinklqr.figures._labels import UNTRUSTWORTHY, noise_text
+from pinklqr.figures._labels import UNTRUSTWORTHY, clipping_matters, is_sampled, noise_text
 from pinklqr.figures._page import Page
 
 IDENTITY = (
@@ -44,14 +44,12 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         risky, legend = past_limits(dataset)
         marks, notes, has_risk = marks + risky, [*notes, legend], "episode_risk" in dataset
         sigma = _largest_sigma(dataset)
-        count = len(panels) + bool(sigma) + has_risk
+        count = len(panels) + bool(sigma) + has_risk + clipping_matters(dataset)
         across = row.panels(count, 2.4, least=2.0, across=2 if count == 4 else 3)[:]
         if has_risk:
-            risk = 100 * dataset["episode_risk"].clip(min=dataset["clipped_share"])
-            draw_grid(
-                axes := across.pop(), risk, "early ends or clipped steps (%)", Normalize(0, 100)
-            )
-            axes.set_title("risk of meeting a limit")
+            notes += _risk(across.pop(), dataset)
+        if clipping_matters(dataset):
+            notes += _clipped_cost(across.pop(), dataset, scale)
         if sigma:
             _excess_over_beta(across.pop(), dataset, panels, sigma)
         for axes, (title, cost) in zip(across, panels.items(), strict=True):
@@ -68,6 +66,24 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
                 axes.tick_params(labelleft=False)
         identity = dataset is datasets[-1] and all(map(_identity_applies, datasets))
         row.footnote(noise, *notes, IDENTITY * identity)
+
+
+def _risk(axes: Axes, dataset: xr.Dataset) -> list[str]:
+    risk = 100 * dataset["episode_risk"].clip(min=dataset["clipped_share"])
+    scale, sampled = Normalize(0, max(float(risk.max()), 1)), Mark(~dataset["risk_exact"], ".")
+    draw_grid(axes, risk, "failures or clipped steps (%)", scale, [sampled])
+    axes.set_title("risk of meeting a limit")
+    return ["Dots: the risk is a sampled upper bound."] * is_sampled(dataset)
+
+
+def _clipped_cost(axes: Axes, dataset: xr.Dataset, exact: Normalize) -> list[str]:
+    """Where clipping is too rare to be sampled, it is the exact cost."""
+    cost = dataset["clipped_cost"].where(dataset["risk_episodes"] > 0, dataset["cost"])
+    scale = shared_scale(cost, xr.DataArray([exact.vmin, exact.vmax]))
+    draw_grid(axes, cost, "cost (estimate)", scale, contours=round_levels(exact))
+    axes.set_title("with clipping")
+    blank = ", and is blank where nearly all do" * bool(cost.isnull().any())
+    return [f"The cost with clipping is that of the episodes that do not fail{blank}."]
 
 
 def _largest_sigma(dataset: xr.Dataset) -> float:

@@ -10,6 +10,7 @@ from pinklqr.figures._page import Page
 from pinklqr.figures._style import short
 
 NUMBERS = "coverage {coverage:.1f}, cost {cost:.3g}, touches {touched:.1%}"
+BOUND = "At 99.9% confidence, no scheme touches in more than {:.1%}."
 BREAKS = "breaks: command {commanded_breaks:.1%}, plant {plant_breaks:.1%}"
 
 
@@ -40,6 +41,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         row.footnote(
             f"Each σ is set so that {found.attrs['risk']:.1%} of episodes touch a wall (grey). The",
             f"numbers are ESTIMATES from {found.attrs['episodes']:,} further episodes.",
+            BOUND.format(found["touched_bound"].max()) if "touched_bound" in found else "",
             "Breaks: the share of those with a point outside the constraints." * constrained,
             "*No σ that was tried has that much risk." * bool(found["capped"].any()),
         )

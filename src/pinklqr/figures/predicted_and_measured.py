@@ -31,13 +31,21 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
             cost.errorbar(x, line["measured_cost"], error, label=label or "measured", **measured)
             spread.plot(x, line["cost_std"], **predicted)
             spread.plot(x, line["measured_std"], **measured)
-            ends.plot(x, 100 * line["ended_early"], **measured)
+            failed = line["failed"].mean("episode") if "failed" in line else line["ended_early"]
+            ends.plot(x, 100 * failed, **measured)
             if "episode_risk" in line:
                 ends.plot(x, 100 * line["episode_risk"], **predicted)
                 ends.plot(x, 100 * line["clipped_share"], linestyle=":", **predicted)
+        if "recommended_sigma" in dataset.attrs and across == "sigma":
+            advice = "recommended for β = {recommended_beta:g}".format(**dataset.attrs)
+            for axes in panels:
+                sigma = dataset.attrs["recommended_sigma"]
+                axes.axvline(
+                    sigma, color="0.6", linewidth=0.6, label=advice.replace(" for", "\nfor")
+                )
         cost.set_title("mean cost")
         spread.set_title("standard deviation of the cost")
-        ends.set(title="early ends (%)", ylim=(-5, 105))
+        ends.set(title="failures (%)", ylim=(-5, 105))
         for axes in panels:
             axes.set_xlabel(dataset[across].attrs.get("long_name", ""))
             if x.min() > 0 and x.max() > 5 * x.min():
@@ -48,7 +56,8 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         row.legend()
         row.footnote(
             noise_text(dataset),
-            "Lines: the linear model; for early ends its bound, and dotted its share of clipped",
-            f"steps. Marks: {dataset.attrs['episodes']:,} real episodes, ± 2 standard errors.",
+            "Lines: the linear model; for failures its bound with clipping, and dotted its share",
+            "of clipped steps.",
+            f"Marks: {dataset.attrs['episodes']:,} real episodes, ± 2 standard errors.",
             "An episode that ends early costs nothing more." * bool(dataset["ended_early"].any()),
         )

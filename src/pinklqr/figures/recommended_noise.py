@@ -68,9 +68,7 @@ def _constraints(found: xr.Dataset) -> str:
         costs = float(found["budget"]), float(found["noise_free"])
         kept.append("adds at most {:.4g} to a noise-free cost of {:.4g}".format(*costs))
     if "risk" in found.attrs:
-        falls = found.attrs["falls_per_clipping"]
-        both = f"plus {falls:g} times its" if falls else "and of"
-        kept.append(f"keeps to {100 * found.attrs['risk']:.3g}% of early ends {both} clipped steps")
+        kept.append(f"keeps to {100 * found.attrs['risk']:.3g}% of failures and of clipped steps")
     binds = str(found["binds"].values[0]) if "binds" in found else "budget"
     if binds == "sigma":
         allowed = f" One is allowed if it {', and '.join(kept)}." if kept else ""

@@ -205,6 +205,9 @@ class Problem(_Checked):
         """The problem as if built with these arguments changed."""
         return replace(self, **changes)
 
+    def without_limits(self) -> Self:
+        return self.but(state_limits=None, action_limits=None)
+
     @property
     def given(self) -> Mapping[str, Array]:
         """The arrays beside G and H that it was built with, without any default."""

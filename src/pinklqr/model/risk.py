@@ -1,4 +1,4 @@
-"""How likely a loop is to meet its limits, and saying so when that matters."""
+"""How likely an episode is to fail at its limits, and saying so when that matters."""
 
 from dataclasses import dataclass
 
@@ -6,42 +6,69 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.brief import briefly
 
 SMALL, BEARABLE = 0.01, 0.05  # the linear answer is in doubt past one, and void past the other
 VOID = "THE LINEAR ANSWER NO LONGER DESCRIBES THE TASK"
-DOUBT = "Near the limits, falls that the linear model does not foresee can change the real cost"
+DOUBT = "Near the limits, failures and saturation can change the real cost"
+CONFIDENCE = "99.7% confidence"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Risk:
-    """For the loop without clipping: the chance at each step that a state is `outside` its limits,
-    (T+1, n), and that an action would be `clipped`, (T+1, m).
+    """`episode` is an upper bound on the chance that an episode of the clipped loop fails.
 
-    `episode` bounds the chance that some state is ever outside. If not `exact`, all three are
-    shares of sampled episodes.
+    It fails if a state leaves its limits or, where none would stop it, if the loop diverges. The
+    bound is `exact`, or else a 99.7% confidence bound from so many `failures` in `episodes`.
+
+    `outside` (T+1, n) and `clipped` (T+1, m) are the linear loop's chances, at each step, that a
+    state or an action is past its limits. `clipped_cost` is the clipped loop's mean cost over the
+    episodes that do not fail, beside the `linear_cost`. It is NaN where clipping is too rare to be
+    sampled, or nearly all fail. `clipping_matters` if it moves their cost by over 3%.
     """
 
     outside: Array
     clipped: Array
     episode: float
     exact: bool = True
+    failures: int = 0
+    episodes: int = 0
+    clipped_cost: float = np.nan
+    clipped_cost_error: float = np.nan
+    linear_cost: float = np.nan
+    clipping_matters: bool = False
 
     @property
     def clipped_share(self) -> float:
         """The expected share of steps with a clipped action; for several actions, a bound on it."""
-        return float(np.minimum(self.clipped.sum(axis=1), 1).mean())
+        return clipped_share(self.clipped)
 
     @property
     def worst(self) -> float:
-        return self.with_falls(0.0)
+        return max(self.episode, self.clipped_share)
 
-    def with_falls(self, per_clipping: float) -> float:
-        """The same, where a share of clipped steps also ends that many times as many episodes."""
-        return max(self.episode + per_clipping * self.clipped_share, self.clipped_share)
+    @property
+    def in_words(self) -> str:
+        bound = f"{'up to ' * bool(self.episode >= 1e-4)}{percent(self.episode)} of episodes fail"
+        sample = f" (SAMPLED: {self.failures:,} of {self.episodes:,} did; {CONFIDENCE})"
+        clipped = f"{percent(self.clipped_share)} of steps are clipped"
+        return f"{bound}{sample * (not self.exact)}, and {clipped}"
+
+    @property
+    def cost_in_words(self) -> str:
+        episodes = "episodes that do not fail" if self.failures else "episodes"
+        cost = f"{self.clipped_cost:.4g} ± {self.clipped_cost_error:.2g}"
+        return f"clipped {episodes} cost {cost}, against {self.linear_cost:.4g} without clipping"
 
     def __repr__(self) -> str:
-        numbers = f"episode={self.episode:.4g}, clipped_share={self.clipped_share:.4g}"
-        return f"Risk({numbers}{'' if self.exact else ', estimated'})"
+        sampled = {} if self.exact else {"SAMPLED": f"{self.failures} of {self.episodes} failed"}
+        cost = ["clipped_cost"] * self.clipping_matters
+        return briefly(self, "episode", "clipped_share", *cost, **sampled)
+
+
+def clipped_share(chances: Array) -> float:
+    """From the chance that each action is clipped at each step, (T+1, m)."""
+    return float(np.minimum(chances.sum(axis=1), 1).mean())
 
 
 def is_bearable(risk: ArrayLike) -> NDArray[np.bool_]:
@@ -52,12 +79,6 @@ def is_bearable(risk: ArrayLike) -> NDArray[np.bool_]:
 def risk_note(worst: float) -> str:
     """A sentence for a risk that matters, and nothing for a small one."""
     return "" if worst < SMALL else f"{DOUBT if is_bearable(worst) else VOID}."
-
-
-def in_words(episode: float, clipped: float, exact: bool) -> str:
-    how = "an ESTIMATED " if not exact else "up to " * (episode >= 1e-4)
-    leaving = f"{how}{percent(episode)} of episodes leave the limits"
-    return f"{leaving}, and {percent(clipped)} of steps are clipped"
 
 
 def percent(chance: float) -> str:

@@ -126,8 +126,11 @@ def _synthesise(normals: Array, amplitude: Array) -> Array:
     """The inverse DFT of amplitude × Gaussian coefficients, made from `normals` (..., length)."""
     length = normals.shape[-1]
     bins = length // 2 + 1
-    coefficients = normals[..., :bins].astype(complex)
     # All bins are complex but the first and, for an even length, the last.
     paired = slice(1, (length + 1) // 2)
-    coefficients[..., paired] = (normals[..., paired] + 1j * normals[..., bins:]) / np.sqrt(2)
-    return np.fft.irfft(coefficients * amplitude, length, norm="ortho")
+    scale = amplitude.copy()
+    scale[..., paired] /= np.sqrt(2)
+    coefficients = np.zeros(np.broadcast_shapes(normals[..., :bins].shape, scale.shape), complex)
+    np.multiply(normals[..., :bins], scale, out=coefficients.real)
+    np.multiply(normals[..., bins:], scale[..., paired], out=coefficients.imag[..., paired])
+    return np.fft.irfft(coefficients, length, norm="ortho")

@@ -1,34 +1,33 @@
 """A noise at the σ that the constraints allow, and what it then covers, costs and risks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.arrays import as_positive, spectral_radius
+from pinklqr._numerics.arrays import as_positive
 from pinklqr._numerics.brief import briefly
 from pinklqr.exact.effects import FREE, Effects
 from pinklqr.exact.exploration import Part, Space, mean_covariance
 from pinklqr.exact.exposure import Exposure
-from pinklqr.exact.risk import as_risk, largest_factor
+from pinklqr.exact.risk_curve import QUICK, RiskCurve, as_risk
+from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import BEARABLE, Risk
-from pinklqr.model.stability import stability
 from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.optimise.budget import extra_cost
+from pinklqr.sampling.clipped import ClippedLoop
 
 DEFAULT_BUDGET = "10%"
-# Clipping lets an unstable plant fall, which the bound on early ends does not see. So there the
-# share of clipped steps is added to it, this many times. docs/choosing.md has the evidence.
-FALLS_PER_CLIPPING = 5.0
 
 Constraint = Literal["budget", "early ends", "clipping", "real episodes", "sigma"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Candidate:
-    """`binds` is what sets σ. `risk` is None without limits.
+    """`binds` is what sets σ, and `is_sampled` whether it took episodes of the clipped loop.
 
     `overrun` is its largest ratio to a budget or risk, which only a given σ can take past 1.
     """
@@ -36,9 +35,10 @@ class Candidate:
     noise: AdditiveNoise
     coverage: float
     excess: float
-    risk: Risk | None
     binds: Constraint
     overrun: float
+    is_sampled: bool
+    constraints: "Constraints"
 
     def __repr__(self) -> str:
         return briefly(self, "noise", "coverage", "excess", "binds", *["risk"] * bool(self.risk))
@@ -50,6 +50,14 @@ class Candidate:
     @property
     def is_allowed(self) -> bool:
         return self.overrun <= 1 + 1e-9
+
+    @cached_property
+    def risk(self) -> Risk | None:
+        """None without limits."""
+        if not (allowed := self.constraints.risk):
+            return None
+        curve = self.constraints.curve(self.noise)
+        return curve.at(1.0, curve.episodes_for(allowed, QUICK))
 
 
 class Constraints:
@@ -73,37 +81,43 @@ class Constraints:
             budget = DEFAULT_BUDGET
         self.effects = effects = Effects(problem, K, of)
         self.background = mean_covariance(problem, effects.loop, WhiteNoise(0.0), part)
-        self.sigma = None if sigma is None else as_positive("sigma", sigma)
+        self.sigma = None if sigma is None else float(WhiteNoise(as_positive("sigma", sigma)).scale)
         self.budget = None if budget is None else extra_cost(effects, budget)
-        self.exposure = Exposure(problem, effects.loop) if problem.has_limits else None
-        self.risk = as_risk(BEARABLE if risk is None else risk) if self.exposure else None
-        unstable = stability(float(spectral_radius(problem.G))) == "unstable"
-        self.falls = FALLS_PER_CLIPPING if unstable else 0.0
+        self.risk = as_risk(BEARABLE if risk is None else risk) if problem.has_limits else None
 
-    def candidate(self, noise: AdditiveNoise) -> Candidate:
-        """For a noise at σ = 1. Its excess and the covariance that it drives are ∝ σ²."""
-        (excess, driven), exposure = self.effects(noise), self.exposure
-        spread = exposure and exposure.driven_by(noise)
+    def curve(self, noise: AdditiveNoise) -> RiskCurve:
+        return RiskCurve(*self._loops, noise)
+
+    @cached_property
+    def _loops(self) -> tuple[Exposure, ClippedLoop]:
+        problem = self.effects.problem
+        return Exposure(problem, self.effects.loop), ClippedLoop(problem, self.effects.K)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def candidate(self, noise: AdditiveNoise, sample: bool = True) -> Candidate:
+        """For a noise at σ = 1. Its excess and the covariance that it drives are ∝ σ².
+
+        Unless it may `sample`, one that `is_sampled` is judged by the linear loop: no promise.
+        """
+        excess, driven = self.effects(noise)
         binds: Constraint = "sigma"
-        sigma = self.sigma or np.inf
+        sigma, overrun, is_sampled = np.float64(self.sigma or np.inf), 0.0, False
         if self.budget and not self.sigma:
-            if excess <= 0 and not exposure:
+            if excess <= 0 and not self.risk:
                 raise ValueError(FREE)
-            sigma, binds = np.sqrt(self.budget / excess) if excess > 0 else np.inf, "budget"
-        overrun, risk = 0.0, None
-        if exposure and spread and self.risk:
-            risk = exposure.risk(spread, sigma) if sigma < np.inf else None
-            if risk is None or (risk.with_falls(self.falls) > self.risk and not self.sigma):
-                sigma = largest_factor(exposure, spread, self.risk, self.falls)
-                risk = exposure.risk(spread, sigma)
-                clipping = max(self.falls, 1) * risk.clipped_share
-                binds = "early ends" if risk.episode >= clipping else "clipping"
-            # Among noises that are sure to leave, the one that is outside least is the mildest.
-            sure = (risk.episode == 1) * risk.outside.mean()
-            overrun = (risk.with_falls(self.falls) + sure) / self.risk
+            sigma, binds = np.sqrt(self.budget / excess) if excess > 0 else sigma, "budget"
+        if self.sigma:
+            require_finite(sigma**2 * excess, sigma**2 * driven)
+        if self.risk and self.sigma:
+            worst, is_sampled = self.curve(noise).worst(self.sigma, self.risk, sample)
+            overrun = worst / self.risk
+        elif self.risk:
+            largest = self.curve(noise).largest(self.risk, self.risk, sigma, QUICK, sample)
+            sigma, is_sampled = np.float64(largest.factor), largest.is_sampled
+            binds = binds if largest.binds == "neither" else largest.binds
         if self.share < 1:
             sigma, binds = sigma * self.share, "real episodes"
-            risk = exposure.risk(spread, sigma) if exposure and spread else None
-        overrun = max(overrun, sigma**2 * excess / (self.budget or np.inf))
+        excess = float(sigma**2 * excess)
+        overrun = max(overrun, excess / (self.budget or np.inf))
         coverage = self.effects.coverage(self.background + sigma**2 * driven)
-        return Candidate(noise.scaled(sigma), coverage, sigma**2 * excess, risk, binds, overrun)
+        return Candidate(noise.scaled(sigma), coverage, excess, binds, overrun, is_sampled, self)

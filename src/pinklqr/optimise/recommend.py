@@ -43,7 +43,7 @@ class Trial(NamedTuple):
 class Search(NamedTuple):
     beta: float
     best: Candidate
-    curve: list[Candidate]
+    curve: dict[float, Candidate]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +61,6 @@ class Recommendation(HasLoop):
     outcome: Literal["interior", "edge", "tie"]
     sufficient_beta: float
     sufficient: Candidate
-    rivals: dict[str, Candidate]
     betas: Array
     curve: list[Candidate]
     length: int
@@ -111,6 +110,17 @@ class Recommendation(HasLoop):
         half = np.ptp(self._problem.box[..., self._problem.states :], axis=0).min(axis=0) / 2
         return self.plant_sigma / np.where(np.isfinite(half), half, np.nan)
 
+    @cached_property
+    def rivals(self) -> dict[str, Candidate]:
+        """White, pink and Ornstein–Uhlenbeck noise under the same constraints."""
+        pink = self.noise.with_fields(beta=1.0, sigma=1.0)
+        searched = dict(zip(self.betas, self.curve, strict=True))
+        return {
+            "white": self.constraints.candidate(WhiteNoise()),
+            "pink": searched.get(1.0) or self.constraints.candidate(pink),
+            "ou": self.constraints.candidate(OUNoise()),
+        }
+
     @property
     def margins(self) -> dict[str, float]:
         """The best coverage less each rival's. It is negative where the rival covers more."""
@@ -122,14 +132,13 @@ class Recommendation(HasLoop):
 
     @cached_property
     def beta_by_length(self) -> dict[int, float]:
-        """The best β for this buffer, and for some shorter and longer ones."""
+        """The best β for this buffer, and for shorter and longer ones that need no sampling."""
         betas = beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
-        others = set(_lengths(self._problem)) - {self.length}
-        found = {
-            length: _search(self.constraints, betas, length).beta
-            for length in tracked(others, "buffers")
-        }
-        return dict(sorted((found | {self.length: self.beta}).items()))
+        best = {self.length: self.beta}
+        for length in tracked(set(_lengths(self._problem)) - {self.length}, "buffers"):
+            search = _search(self.constraints, betas, length, sample=False)
+            best |= {} if search.best.is_sampled else {length: search.beta}
+        return dict(sorted(best.items()))
 
     @property
     def pink_noise_rl(self) -> str:
@@ -165,8 +174,8 @@ def recommend(
     """argmax over β and σ of `coverage`, where the excess ≤ `budget` and the risk ≤ `risk`.
 
     The noise is `pink-noise-rl`'s, whose buffer runs on. Coverage rises with σ, so each β gets the
-    largest σ allowed. On an unstable plant, five times the share of clipped steps is added to the
-    chance of an early end. For a task, `GymTask.recommend` also tries the answer on real episodes.
+    largest σ allowed. The risk is `limit_risk`'s, with clipping. Where it is sampled, β is found
+    to an eighth of its range. For a task, `GymTask.recommend` also tries it on real episodes.
 
     Parameters
     ----------
@@ -184,7 +193,7 @@ def recommend(
     length : int
         Samples in one draw, by default T+1.
     risk : float
-        Of early ends and of clipping. With limits it is 0.05 by default.
+        Of failure, and the share of clipped steps. With limits it is 0.05 by default.
     sigma : float
         Compare the colors at this σ. If none keeps to the constraints, the best is the one that
         overruns them least.
@@ -200,8 +209,7 @@ def recommend(
     >>> pl.recommend(cart.but(horizon=999), [1, 2]).outcome
     'interior'
     """
-    betas = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
-    return _within(Constraints(problem, K, of, part, budget, risk, sigma), betas, length)
+    return _within(Constraints(problem, K, of, part, budget, risk, sigma), beta_range, length)
 
 
 def after_trial(found: Recommendation, trial: Trial) -> Recommendation:
@@ -209,13 +217,17 @@ def after_trial(found: Recommendation, trial: Trial) -> Recommendation:
     if trial.share < 1:
         constraints = copy(found.constraints)
         constraints.share = trial.share
-        found = _within(constraints, found.betas, found.length)
+        found = _within(constraints, found.betas[[0, -1]].tolist(), found.length)
     return replace(found, trial=trial)
 
 
-def _within(constraints: Constraints, betas: Array, length: int | None) -> Recommendation:
+def _within(
+    constraints: Constraints, beta_range: Sequence[float], length: int | None
+) -> Recommendation:
     problem, K = constraints.effects.problem, constraints.effects.K
-    beta, best, curve = _search(constraints, betas, length)
+    grid = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
+    beta, best, by_beta = _search(constraints, grid, length)
+    betas, curve = np.array(list(by_beta)), list(by_beta.values())
 
     allowed = np.flatnonzero([point.is_allowed for point in curve])
     values = np.array([point.coverage for point in curve])
@@ -225,18 +237,12 @@ def _within(constraints: Constraints, betas: Array, length: int | None) -> Recom
         gains = values[allowed] - values[allowed].min()
         enough = allowed[0 if tied else np.argmax(gains >= MOST * gains.max())]
         sufficient_beta, sufficient = float(betas[enough]), curve[enough]
-    rivals = {
-        "white": WhiteNoise(),
-        "pink": ColoredNoise(length=length, run_on=True),
-        "ou": OUNoise(),
-    }
     return Recommendation(
         beta=beta,
         best=best,
         outcome="tie" if tied else "edge" if beta in betas[[0, -1]] else "interior",
         sufficient_beta=sufficient_beta,
         sufficient=sufficient,
-        rivals={name: constraints.candidate(noise) for name, noise in rivals.items()},
         betas=betas,
         curve=curve,
         length=length or problem.steps,
@@ -245,20 +251,36 @@ def _within(constraints: Constraints, betas: Array, length: int | None) -> Recom
     )
 
 
-def _search(constraints: Constraints, betas: Array, length: int | None) -> Search:
+def _search(
+    constraints: Constraints, grid: Array, length: int | None, sample: bool = True
+) -> Search:
+    """Five colors first. Sampling is slow, so the grid is filled in only where those need none."""
+
     @cache
     def colored(beta: float) -> Candidate:
-        return constraints.candidate(ColoredNoise(float(beta), length=length, run_on=True))
+        return constraints.candidate(ColoredNoise(float(beta), length=length, run_on=True), sample)
 
-    curve = [colored(beta) for beta in tracked(betas, "colors")]
-    floor = min(point.coverage for point in curve) - 1
+    quarter = len(grid) // 4
+    betas = {*grid[::quarter]}
+    for first in tracked(range(0, len(grid) - 1, quarter), "colors"):
+        if not (colored(grid[first]).is_sampled or colored(grid[first + quarter]).is_sampled):
+            betas.update(grid[first : first + quarter])
+    floor = min(colored(beta).coverage for beta in betas) - 1
 
     def score(beta: float) -> float:
-        found = colored(beta)
-        return found.coverage if found.is_allowed else floor - found.overrun
+        candidate = colored(beta)
+        return candidate.coverage if candidate.is_allowed else floor - candidate.overrun
 
-    beta = best_beta(score, betas, np.array(list(map(score, betas))))
-    return Search(beta, colored(beta), curve)
+    searched = np.array(sorted(betas))
+    scores = np.array(list(map(score, searched)))
+    top = int(np.argmax(scores))
+    near = searched[max(top - 1, 0) : top + 2]
+    if any(colored(beta).is_sampled for beta in near):
+        betas.update(((near + searched[top]) / 2).round(12))
+        beta = float(max(sorted(betas), key=score))
+    else:
+        beta = best_beta(score, searched, scores)
+    return Search(beta, colored(beta), {b: colored(b) for b in sorted(betas)})
 
 
 def _lengths(problem: Problem) -> list[int]:

@@ -1,27 +1,135 @@
-"""The risk of meeting a limit, counted, for noise under which the state is not Gaussian."""
+"""The risk and the cost of the clipped loop, from sampled episodes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
 from pinklqr.noise import Noise
-from pinklqr.sampling.simulation import BLOCK_NUMBERS, simulate
+from pinklqr.sampling.clipped import ClippedLoop, FixedDraws, Flags, Outcomes
 
-EPISODES = 2500  # a share then has a standard error of one point at most
+# A confidence bound is taken after each of these numbers of episodes, and the least is reported.
+# Each is too low with this chance, so the least has a confidence of 99.7% (Bonferroni).
+SAMPLE_SIZES, MISS = (1000, 4000, 16_000), 0.001
+ENOUGH_FAILURES = 500  # the bound is then within 15% of the estimate
+WORK, MOST_WORK = 2e8, 2e10  # numbers simulated: for a larger sample, and for the smallest
+NOTICEABLE = 0.03  # a share of the cost by which clipping moves it
+FEWEST_SURVIVORS = 30  # for their mean cost
+COST_EPISODES = 250  # where nothing can fail, and only the cost is wanted
+RESOLUTION = 0.01  # of the search for σ
 
 
-def sampled_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
-    """With fixed seeds, and without clipping, as the exact risk is."""
-    (low, high), n = problem.box, problem.states
-    batches = np.array_split(
-        range(EPISODES), min(EPISODES, 1 + EPISODES * low.size // BLOCK_NUMBERS)
+def upper_confidence_bound(failures: ArrayLike, episodes: int) -> Array:
+    """Clopper–Pearson: the chance p at which P(Binomial(episodes, p) ≤ failures) = MISS."""
+    from scipy.special import betaincinv
+
+    k = np.asarray(failures, dtype=float)
+    return np.where(k < episodes, betaincinv(k + 1, np.maximum(episodes - k, 1e-9), 1 - MISS), 1)
+
+
+def sample_sizes(problem: Problem, noise: Noise) -> list[int]:
+    """Those that are affordable, which may be none."""
+    work = problem.steps * sum(problem.H.shape) + noise.draw_size(problem)
+    first, *larger = SAMPLE_SIZES
+    return [first] * (first * work <= MOST_WORK) + [size for size in larger if size * work <= WORK]
+
+
+def sampled_risk(
+    loop: ClippedLoop, draws: FixedDraws, factor: float, sizes: list[int], exact_cost: float | None
+) -> Risk:
+    """At this factor on σ. The chances per step are counted only for noise that is not Gaussian.
+
+    Where the linear loop's `exact_cost` is known, its episodes serve as a control variate.
+    """
+    parts: list[Outcomes] = []
+    bounds, done = [], 0
+    for size in sizes if loop.can_fail else [COST_EPISODES]:
+        parts += _outcomes(loop, draws, factor, done, size)
+        failed, done = np.concatenate([part.failed for part in parts]), size
+        bounds.append(float(upper_confidence_bound(failed.sum(), size)) * loop.can_fail)
+        if failed.sum() >= ENOUGH_FAILURES:
+            break
+    costs, at_limits = np.concatenate([p.costs for p in parts]), sum(p.at_limits for p in parts)
+    outside, clipped = np.split(at_limits / done, [loop.problem.states], axis=1)
+    risk = Risk(outside, clipped, min(bounds), False, int(failed.sum()), done)
+    if np.sum(~failed) < FEWEST_SURVIVORS or not np.isfinite(loop.problem.action_limits).any():
+        return risk
+    linear = ClippedLoop(loop.problem.without_limits(), loop.gain)
+    unclipped = np.concatenate([part.costs for part in _outcomes(linear, draws, factor, 0, done)])
+    controls = np.zeros(done) if exact_cost is None else unclipped - exact_cost
+    cost, error = _mean_of_survivors(costs, ~failed, controls)
+    return replace(
+        risk,
+        clipped_cost=cost,
+        clipped_cost_error=error,
+        linear_cost=float(unclipped.mean()) if exact_cost is None else exact_cost,
+        clipping_matters=not np.isclose(
+            costs[~failed].mean(), unclipped[~failed].mean(), rtol=NOTICEABLE, atol=0
+        ),
     )
-    counts, left = np.zeros(low.shape), 0
-    for seed, batch in enumerate(batches):
-        runs = simulate(problem, K, noise, len(batch), seed)
-        paths = np.dstack([runs.states, runs.actions])
-        beyond = (paths < low) | (paths > high)
-        counts += beyond.sum(axis=0)
-        left += int(beyond[..., :n].any(axis=(1, 2)).sum())
-    return Risk(counts[:, :n] / EPISODES, counts[:, n:] / EPISODES, left / EPISODES, exact=False)
+
+
+def _outcomes(
+    loop: ClippedLoop, draws: FixedDraws, factor: float, first: int, stop: int
+) -> Iterator[Outcomes]:
+    for batch in tracked(draws.batches(first, stop), "clipped episodes"):
+        yield loop.outcomes(draws.noise, batch, min(draws.size, stop), factor)
+
+
+@np.errstate(all="ignore")
+def _mean_of_survivors(costs: Array, survived: Flags, controls: Array) -> tuple[float, float]:
+    """E[cost | no failure] and its standard error, less its regression on controls of mean zero."""
+    mean = costs[survived].mean()
+    influence = np.where(survived, costs - mean, 0) / survived.mean()
+    centred = controls - controls.mean()
+    slope = np.nan_to_num(influence @ centred / (centred @ centred), posinf=0, neginf=0)
+    error = np.std(influence - slope * centred, ddof=2) / np.sqrt(len(costs))
+    return float(mean - slope * controls.mean()), float(error)
+
+
+def largest_sampled_factor(
+    loop: ClippedLoop, draws: FixedDraws, most: float, risk: float, episodes: int
+) -> float:
+    """The largest factor on σ, up to `most`, at which the confidence bound keeps to the risk.
+
+    If none does, it is zero. An episode that survives some σ nearly always survives
+    a smaller one, so only the others are run again. The answer is then checked on all of them.
+    """
+    counts = np.arange(int(risk * episodes) + 1)
+    allowed = int(np.sum(upper_confidence_bound(counts, episodes) <= risk)) - 1
+    everyone = np.arange(draws.size)
+
+    def failing(factor: float) -> list[Indices]:
+        batches = draws.batches(0, episodes)
+        return [np.flatnonzero(loop.fails(draws.noise, one, everyone, factor)) for one in batches]
+
+    if allowed < 0:
+        return 0.0
+    suspects, low, high, certain = failing(most), 0.0, most, 0
+    if sum(map(len, suspects)) <= allowed:
+        return most
+    while high - low > RESOLUTION * high and high > 1e-6 * most:
+        points = int(np.clip(episodes // sum(map(len, suspects)), 2, 32))
+        factors = np.hstack([low, np.linspace(low or high / 2, high, points + 2)[1:]])
+        tables = []  # whether each suspect fails at each factor; the two ends are known
+        for batch, own in zip(draws.batches(0, episodes), suspects, strict=True):
+            lanes = own.repeat(points), np.tile(factors[1:-1], len(own))
+            failed = loop.fails(draws.noise, batch, *lanes) if len(own) else np.zeros(0, bool)
+            tables.append(
+                np.pad(failed.reshape(-1, points), ((0, 0), (1, 1)), constant_values=(0, 1))
+            )
+        failures = certain + np.vstack(tables).sum(axis=0)
+        unsafe = int(np.argmax(failures > allowed))
+        low, high = factors[unsafe - 1 : unsafe + 1]
+        between = [table[:, unsafe] & ~table[:, unsafe - 1] for table in tables]
+        suspects = [own[kept] for own, kept in zip(suspects, between, strict=True)]
+        certain = failures[unsafe] - sum(map(len, suspects))
+    step = RESOLUTION * low
+    while low > 0 and sum(map(len, failing(low))) > allowed:
+        low, step = low - step, 2 * step
+    return float(max(low, 0))

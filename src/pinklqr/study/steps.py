@@ -30,7 +30,7 @@ class Work:
 
 
 class Steps:
-    """Sized from the shapes of the systems alone. Only `check` builds them."""
+    """Sized from the shapes of the systems. One is built only for `check`, or if it has limits."""
 
     def __init__(self, study: Study, source: Path | str) -> None:
         self.study, self.source = study, source
@@ -47,7 +47,7 @@ class Steps:
                 _ = bare.problem, bare.model, bare.K is None or bare.gain
         for section in study.experiments():
             with self.blame(section.name()):
-                results += section.steps(study, study.seed, study.systems)
+                results += section.steps(study, study.seed, study.systems, self.plant)
         if not results:
             raise StudyError(f"{source}: every experiment is switched off. Switch one on.")
 
@@ -62,7 +62,7 @@ class Steps:
         self.work += [*self._figures(), *self._tables()]
 
     def on(self, section: OnSystem, name: str) -> OnSystem:
-        return section.on(self.study, self.study.seed, name, self.study.systems[name])
+        return section.on(self.study, self.study.seed, name, self.study.systems[name], self.plant)
 
     def check(self, work: Iterable[Work]) -> None:
         """Refuse what this work would fail on, before any of it starts."""
@@ -77,6 +77,8 @@ class Steps:
         """Adds the file and the key to an error from the library."""
         try:
             yield
+        except StudyError:
+            raise
         except ValueError as error:
             raise StudyError(f"{self.source}: {key}: {error}") from None
 

@@ -1,18 +1,19 @@
 """Trying a recommendation on the real task, which can fail well inside its limits."""
 
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import NamedTuple
 
-from pinklqr._numerics.arrays import as_count
-from pinklqr.exact.cost import expected_trajectory
-from pinklqr.exact.exploration import covariances
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pinklqr._numerics.arrays import as_count, spectral_radius
 from pinklqr.model.risk import BEARABLE
+from pinklqr.model.stability import stability
 from pinklqr.noise import Noise
 from pinklqr.optimise.recommend import Recommendation, Trial, after_trial
-from pinklqr.sampling.simulation import replay
+from pinklqr.sampling.simulation import Runs, replay, simulate
 from pinklqr.tasks.world import RealWorld
 
-EPISODES = 32
+EPISODES, STEPS, LINEAR_EPISODES = 32, 80_000, 200
 LOWER, TRIES = 0.8, 12
 CHANCE = 0.01  # that a noise which keeps to its risk is lowered all the same
 ASTRAY = 8  # times the largest standard deviation that the model gives a state
@@ -44,11 +45,39 @@ def tried(found: Recommendation, world: RealWorld, episodes: int = EPISODES) -> 
     )
 
 
-def _failures(world: RealWorld, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]) -> int:
-    """Episodes that end early, or that go where the model says none can: a fall without an end."""
+class RealOutcome(NamedTuple):
+    """How many real episodes failed, and the mean cost of all, each to its end."""
+
+    failed: int
+    episodes: int
+    cost: float
+    standard_error: float
+
+
+def real_outcome(world: RealWorld, K: ArrayLike, noise: Noise) -> RealOutcome:
+    """From as many episodes as take a few seconds."""
+    episodes = int(np.clip(STEPS // world.problem.steps, EPISODES, 1000))
+    runs, failed = real_episodes(world, K, noise, episodes, [0])
+    error = runs.costs.std(ddof=1) / np.sqrt(episodes)
+    return RealOutcome(int(failed.sum()), episodes, float(runs.costs.mean()), float(error))
+
+
+def real_episodes(
+    world: RealWorld, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]
+) -> tuple[Runs, NDArray[np.bool_]]:
+    """With whether each failed: it ended early, or an unstable plant fell without that ending it.
+
+    A fall is a state far beyond any that the linear loop reaches.
+    """
     problem = world.problem
     runs = replay(problem, K, noise, None, episodes, seed, None, world)
-    spread = np.sqrt(np.einsum("tii->ti", covariances(problem, K, noise).states).max(axis=0))
-    mean = expected_trajectory(problem, K)
-    astray = np.abs(runs.states - mean) > ASTRAY * spread + np.abs(mean).max(axis=0)
-    return int(np.sum((runs.lengths < problem.steps) | astray.any(axis=(1, 2))))
+    failed = runs.lengths < problem.steps
+    if stability(float(spectral_radius(problem.G))) == "unstable":
+        linear = simulate(problem, K, noise, LINEAR_EPISODES, seed).states
+        reach = ASTRAY * linear.std(axis=0).max(axis=0) + np.abs(linear.mean(axis=0)).max(axis=0)
+        failed |= (np.abs(runs.states) > reach).any(axis=(1, 2))
+    return runs, failed
+
+
+def _failures(world: RealWorld, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]) -> int:
+    return int(real_episodes(world, K, noise, episodes, seed)[1].sum())

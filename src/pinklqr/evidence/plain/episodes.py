@@ -26,7 +26,13 @@ def action(plant: Plant, K: Array, scheme: Scheme, draws: Array, t: int, s: Arra
 
 
 def simulate(
-    plant: Plant, K: Array, scheme: Scheme, episodes: int, seed: list[int], keep: bool = False
+    plant: Plant,
+    K: Array,
+    scheme: Scheme,
+    episodes: int,
+    seed: list[int],
+    keep: bool = False,
+    clip: bool = False,
 ) -> Episodes:
     """The starts and the process noise depend on the seed alone."""
     start_rng, noise_rng, process_rng = np.random.default_rng(seed).spawn(3)
@@ -34,6 +40,7 @@ def simulate(
     size, parts = max(1, BATCH_NUMBERS // numbers), []
     (n, m), onward = plant.H.shape, np.vstack([plant.G.T, plant.H.T])
     weight = np.block([[plant.Q, plant.N], [plant.N.T, plant.R]])
+    low, high = plant.limits()[..., n:]
     for done in range(0, episodes, size):
         count = min(size, episodes - done)
         s = plant.s0_mean + _normal(start_rng, plant.s0_cov, count)
@@ -46,6 +53,8 @@ def simulate(
         for t in range(plant.steps):
             z = path[t * keep]
             z[:, :n], z[:, n:] = s, action(plant, K, scheme, draws, t, s)
+            if clip:
+                z[:, n:] = np.clip(z[:, n:], low[t], high[t])
             costs += plant.discount**t * np.einsum("ei,ei->e", z @ weight, z)
             s = z @ onward + w[:, t] if plant.process_cov.any() else z @ onward
         costs += plant.discount**plant.steps * np.vecdot(s @ plant.Q_final, s)

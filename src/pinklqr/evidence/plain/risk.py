@@ -14,8 +14,9 @@ def is_within_reach(plant: Plant, scheme: Scheme) -> bool:
     return plain and plant.steps**2 * m * (n + m) * (30 * n + 1000) < MOST_WORK
 
 
-def risk(plant: Plant, K: Array, scheme: Scheme) -> tuple[float, float]:
-    """The expected number of crossings, and the expected share of clipped steps."""
+def risk(plant: Plant, K: Array, scheme: Scheme) -> tuple[float, float, float]:
+    """The expected number of times that states, and that actions, cross out of their limits, and
+    the expected share of clipped steps."""
     from scipy.special import ndtr
 
     (gain, C, _), (n, m), steps = plant.loop(K), plant.H.shape, plant.steps
@@ -26,6 +27,7 @@ def risk(plant: Plant, K: Array, scheme: Scheme) -> tuple[float, float]:
     )
     driven, weighted = np.zeros((2, n, m * steps))
     mean, spread, rows = plant.s0_mean, plant.s0_cov, []
+    before = np.zeros((m, m * steps)), np.zeros((n, n))  # the last action's `weighted` and `spread`
     for t in range(steps):
         own, own_weighted = np.zeros((2, m, m, steps))
         own[range(m), range(m), t], own_weighted[range(m), range(m)] = 1, noise[:, t]
@@ -37,24 +39,56 @@ def risk(plant: Plant, K: Array, scheme: Scheme) -> tuple[float, float]:
             np.diag(gain @ spread @ gain.T) + np.vecdot(action, action_weighted),
         ]
         with_next = np.diag(C @ spread) + np.vecdot(following, weighted)
-        rows.append([*mean, *-gain @ mean, *variance[0], *variance[1], *with_next])
+        with_last = np.diag(gain @ C @ before[1] @ gain.T) + np.vecdot(action, before[0])
+        rows.append([*mean, *-gain @ mean, *variance[0], *variance[1], *with_next, *with_last])
+        before = action_weighted, spread
         driven, weighted = following, C @ weighted + plant.H @ own_weighted
         mean, spread = C @ mean, C @ spread @ C.T + plant.process_cov
 
     means, variances, with_next = np.split(np.array(rows), [n + m, 2 * (n + m)], axis=1)
+    with_next[:-1, n:] = with_next[1:, n:]
     std = np.sqrt(np.maximum(variances, 1e-300))
     low, high = np.clip(
         (plant.limits() + np.array([[[-1e-140]], [[1e-140]]]) - means) / std, -30, 30
     )
     outside = ndtr(low) + ndtr(-high)
-    r = np.clip(with_next[:-1] / std[:-1, :n] / std[1:, :n], -1, 1)
+    r = np.clip(with_next[:-1] / std[:-1] / std[1:], -1, 1)
     stays = sum(
-        sign * other_sign * _both_below(now[:-1, :n], then[1:, :n], r)
+        sign * other_sign * _both_below(now[:-1], then[1:], r)
         for sign, now in ((1, high), (-1, low))
         for other_sign, then in ((1, high), (-1, low))
     )
-    crossings = outside[0, :n].sum() + np.sum(1 - outside[:-1, :n] - stays)
-    return float(crossings), float(np.minimum(outside[:, n:].sum(axis=1), 1).mean())
+    crossings = outside[0] + np.sum(1 - outside[:-1] - stays, axis=0)
+    share = np.minimum(outside[:, n:].sum(axis=1), 1).mean()
+    return float(crossings[:n].sum()), float(crossings[n:].sum()), float(share)
+
+
+def points_of_no_return(plant: Plant, K: Array) -> list[tuple[Array, float]]:
+    """For each mode that saturated actions leave unstable, and that no state limit would stop: its
+    coordinate's row, and the size past which those actions cannot turn it round."""
+    n, box = len(plant.G), plant.limits()
+    most = np.where(np.isfinite(box), abs(box), 0).max(axis=(0, 1))[n:]
+    free, walled = np.isinf(box[..., n:]).all(axis=(0, 1)), np.isfinite(box[:, -1, :n]).all(axis=0)
+    if free.all():
+        return []
+    saturated = plant.G - (plant.H * free) @ plant.loop(K)[0]
+    (values, shapes), (again, rows) = np.linalg.eig(saturated), np.linalg.eig(saturated.T)
+    edges = []
+    for value, shape in zip(values, shapes.T, strict=True):
+        if abs(value) > 1 + 1e-7 and np.all(abs(shape[walled]) < 1e-9):
+            for row in rows.T[np.isclose(again, value)]:
+                edges.append((row, float(abs(row @ plant.H) @ most / (abs(value) - 1))))
+    return edges
+
+
+def failed(plant: Plant, K: Array, paths: Array) -> Array:
+    """For each path of (s, a) of the clipped loop, (episodes, T+1, n+m)."""
+    n, (low, high), last = len(plant.G), plant.limits(), paths[:, -1]
+    left = ((paths < low) | (paths > high))[..., :n].any(axis=(1, 2))
+    saturated = ~((low[-1] < last) & (last < high[-1]))[:, n:].all(axis=1)
+    for row, edge in points_of_no_return(plant, K):
+        left |= saturated & ~(abs(last[:, :n] @ row) <= edge)
+    return left
 
 
 def _both_below(h: Array, k: Array, r: Array) -> Array:

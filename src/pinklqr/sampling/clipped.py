@@ -1,0 +1,207 @@
+"""The loop with saturating actions, stepped for many episodes and many σ side by side.
+
+    a[t] = clip(−K s[t] + ε[t])        s[t+1] = G s[t] + H a[t] + w[t]
+
+An episode fails if a state leaves its limits, or if it diverges where no state limit would stop it.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise, repeat
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pinklqr._numerics.arrays import Array, Indices, square_root
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import MARGIN
+from pinklqr.noise import AdditiveNoise, Noise
+from pinklqr.sampling.simulation import generator
+
+SEED = 2**31 - 1  # not one that users pick, so that their own simulation is a fresh check
+BATCHES = (1000, 250, 125, 25, 5, 1)  # episodes; each divides every size of a sample
+BATCH_NUMBERS, KEPT_NUMBERS, CACHED_NUMBERS = 2**26, 2**27, 2**16
+
+Flags = NDArray[np.bool_]
+
+
+class Batch(NamedTuple):
+    """`starts` (n, episodes), and `inputs` (T+2, m or m+n, episodes): ε[t] above any w[t−1].
+
+    Noise that depends on the state has its own `draws`, and ε = 0 among the inputs.
+    """
+
+    starts: Array
+    inputs: NDArray[np.float32]
+    draws: Array | None
+
+
+class FixedDraws:
+    """Episodes that are shared by every gain and σ so that their differences are not chance."""
+
+    def __init__(self, problem: Problem, noise: Noise) -> None:
+        self.problem, self.noise = problem, noise
+        self.rows = problem.actions + problem.states * problem.process_cov.any()
+        own = 0 if isinstance(noise, AdditiveNoise) else 2 * noise.draw_size(problem)
+        numbers = int(problem.steps * self.rows + own)
+        self.size = _episodes_within(BATCH_NUMBERS, numbers)
+        self._kept: dict[int, Batch] = {}
+        self._most_kept = max(1, KEPT_NUMBERS // (self.size * numbers))
+
+    def batches(self, first: int, stop: int) -> Iterator[Batch]:
+        """Those that hold the episodes from `first` up to `stop`."""
+        for index in range(first // self.size, -(-stop // self.size)):
+            batch = self._kept.get(index) or self._draw(index)
+            if index < self._most_kept:
+                self._kept[index] = batch
+            yield batch
+
+    def _draw(self, index: int) -> Batch:
+        problem, noise, (n, m) = self.problem, self.noise, self.problem.H.shape
+        noise_rng, rng = (generator(SEED, index, stream) for stream in (0, 1))
+        normal = rng.standard_normal((n, self.size))
+        starts = problem.s0_mean[:, None] + square_root(problem.s0_cov) @ normal
+        inputs = np.zeros((problem.steps + 1, self.rows, self.size), np.float32)
+        if self.rows > m:
+            pushes = rng.standard_normal((problem.steps, n, self.size), np.float32)
+            inputs[1:, m:] = square_root(problem.process_cov).astype(np.float32) @ pushes
+        if not isinstance(noise, AdditiveNoise):
+            return Batch(starts, inputs, noise.draw(problem, noise_rng, self.size))
+        few = _episodes_within(4 * CACHED_NUMBERS, noise.draw_size(problem))
+        for first in range(0, self.size, few):
+            drawn = noise.draw(problem, noise_rng, min(few, self.size - first))
+            inputs[:-1, :m, first : first + few] = drawn.transpose(1, 2, 0)
+        return Batch(starts, inputs, None)
+
+
+def _episodes_within(numbers: int, per_episode: int) -> int:
+    return next((size for size in BATCHES if size * per_episode <= numbers), 1)
+
+
+class Outcomes(NamedTuple):
+    """Whether each episode `failed`, its `costs` to the horizon, and per step how many episodes had
+    each entry of (s, a) `at_limits`, (T+1, n+m)."""
+
+    failed: Flags
+    costs: Array
+    at_limits: Array
+
+
+class ClippedLoop:
+    def __init__(self, problem: Problem, K: ArrayLike) -> None:
+        self.problem, self.gain, self.K = problem, K, problem.state_gain(K)
+
+    @cached_property
+    def box(self) -> Array:
+        return self.problem.box[..., None]
+
+    @cached_property
+    def unstable_modes(self) -> Array:
+        """Rows v, (modes, n), such that the state can no longer be brought back once |v s| > 1.
+
+        With the limited actions saturated, a mode follows z′ = λ z + b a. Where |λ| > 1 it grows
+        whatever they do from |z| = Σ_j |b_j| max|a_j| / (|λ| − 1), the edge of the region of null
+        controllability. A mode that would cross a state limit is left to that limit.
+        """
+        problem, n = self.problem, self.problem.states
+        finite = np.isfinite(self.box[..., 0])
+        limited, walled = finite[..., n:].any(axis=(0, 1)), finite[:, -1, :n].all(axis=0)
+        if not limited.any() or walled.all():
+            return np.zeros((0, n))
+        from scipy.linalg import eig
+
+        saturated = problem.G - problem.H[:, ~limited] @ self.K[~limited]
+        values, left, right = eig(saturated, left=True)
+        free = (np.abs(values) > 1 + MARGIN) & (np.abs(right[walled]) < 1e-9).all(axis=0)
+        rows = left[:, free].conj().T
+        largest = np.abs(np.where(finite, self.box[..., 0], 0)[..., n:]).max(axis=(0, 1))
+        edge = np.abs(rows @ problem.H) @ largest / (np.abs(values[free]) - 1)
+        return rows / np.maximum(edge, 1e-300)[:, None]
+
+    @property
+    def can_fail(self) -> bool:
+        return bool(np.isfinite(self.problem.state_limits).any() or len(self.unstable_modes))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def fails(self, noise: Noise, batch: Batch, episodes: Indices, factors: Array | float) -> Flags:
+        """For each of these episodes of the batch, at its own factor on σ."""
+        failed = np.zeros(len(episodes), dtype=bool)
+        for steps, path in self._paths(noise, batch, episodes, factors):
+            failed |= self._failed(steps, path)
+            if failed.all():
+                break
+        return failed
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def outcomes(self, noise: Noise, batch: Batch, count: int, factor: float) -> Outcomes:
+        """Of the batch's first episodes. Only noise that is not Gaussian counts `at_limits`."""
+        problem, weight = self.problem, self.problem.joint_weight
+        failed, costs = np.zeros(count, dtype=bool), np.zeros(count)
+        at_limits = np.zeros((problem.steps, len(weight)))
+        is_gaussian = isinstance(noise, AdditiveNoise) and not noise.is_constrained
+        for steps, path in self._paths(noise, batch, np.arange(count), factor):
+            failed |= self._failed(steps, path)
+            if not is_gaussian:
+                low, high = self.box[:, steps]
+                inside = (low < path[:-1]) & (path[:-1] < high) | np.isinf(low) & np.isinf(high)
+                at_limits[steps] = count - inside.sum(axis=2)
+            elif failed.all():
+                break
+            per_step = np.einsum("tie,tie->te", path[:-1], weight @ path[:-1])
+            costs += problem.step_weights[steps] @ per_step
+        last = path[-1, : problem.states]
+        costs += np.einsum("ie,ie->e", last, problem.final_weight @ last)
+        return Outcomes(failed, costs, at_limits)
+
+    def _failed(self, steps: slice, path: Array) -> Flags:
+        n, (low, high) = self.problem.states, self.box[:, steps]
+        states = path[:-1, :n]
+        if self.problem.state_limits.ndim == 2:
+            outside = (np.fmin.reduce(states) < low[0, :n]) | (np.fmax.reduce(states) > high[0, :n])
+        else:
+            outside = ((states < low[:, :n]) | (states > high[:, :n])).any(axis=0)
+        failed = outside.any(axis=0)
+        if steps.stop == self.problem.steps and len(self.unstable_modes):
+            # Written so that a state which overflowed to NaN counts as diverged.
+            state, action = path[-2, :n], path[-2, n:]
+            unsaturated = ((low[-1, n:] < action) & (action < high[-1, n:])).all(axis=0)
+            failed |= ~(unsaturated | (np.abs(self.unstable_modes @ state) <= 1).all(axis=0))
+        return failed
+
+    def _paths(
+        self, noise: Noise, batch: Batch, episodes: Indices, factors: Array | float
+    ) -> Iterator[tuple[slice, Array]]:
+        """A few steps at a time: (s, a) at those and the next one, (steps + 1, n+m, episodes).
+
+        A step is one product, [s′; a′] = [I; −K] (G s + H a + w) + [0; ε′], and then the clipping.
+        """
+        problem, (n, m), rows = self.problem, self.problem.H.shape, batch.inputs.shape[1]
+        onward = np.hstack([problem.G, problem.H, np.zeros((n, m)), np.eye(n)[:, : rows - m]])
+        onward = np.vstack([onward, -self.K @ onward])
+        onward[n:, n + m : n + 2 * m] = np.eye(m)
+        count = int(np.clip(CACHED_NUMBERS // (onward.shape[1] * len(episodes)), 4, 256))
+        z = np.empty((count + 1, onward.shape[1], len(episodes)))
+        views = [(now, now[n : n + m], then[: n + m]) for now, then in pairwise(z)]
+        draws = None if batch.draws is None else batch.draws[episodes]
+        # NumPy compares arrays of one shape faster than it broadcasts.
+        limits = self.box[:, 0, n:].repeat(len(episodes), axis=2)
+        fixed = repeat(tuple(limits)) if problem.action_limits.ndim == 2 else None
+        is_whole = np.array_equal(episodes, np.arange(batch.starts.shape[1]))
+
+        z[0, :n] = batch.starts[:, episodes]
+        z[0, n : n + m] = batch.inputs[0, :m][:, episodes] * factors - self.K @ z[0, :n]
+        for first in range(0, problem.steps, count):
+            steps = slice(first, min(first + count, problem.steps))
+            inputs = batch.inputs[first + 1 : steps.stop + 1]
+            z[: len(inputs), n + m :] = inputs if is_whole else inputs.take(episodes, axis=2)
+            z[: len(inputs), n + m : n + 2 * m] *= factors
+            sides = fixed or zip(*self.box[:, steps, n:], strict=True)
+            each = zip(range(first, steps.stop), views, sides, strict=False)
+            for t, (now, action, following), (low, high) in each:
+                if draws is not None:
+                    action += factors * noise.perturbation(draws, t, problem.outputs @ now[:n])
+                np.minimum(np.maximum(action, low, out=action), high, out=action)
+                np.dot(onward, now, out=following)
+            yield steps, z[: len(inputs) + 1, : n + m]
+            z[0, : n + m] = z[len(inputs), : n + m]
