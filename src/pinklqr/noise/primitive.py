@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
@@ -21,11 +21,11 @@ from pinklqr._numerics.arrays import (
 )
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.projection import Infeasible, each_nearest, nearest
-from pinklqr.files.demonstrations import read_demonstrations
+from pinklqr.files.demonstrations import Demonstration, read_demonstrations
 from pinklqr.model.bounds import as_side
 
 FLOOR = 1e-12  # added to each variance, so that demonstrations may agree exactly
-Demonstrations = Sequence[ArrayLike] | ArrayLike | str | PathLike[str]
+Demonstrations = Sequence[ArrayLike] | ArrayLike | str | PathLike[str] | Mapping[str, Any]
 
 
 class MovementPrimitive:
@@ -90,7 +90,8 @@ class MovementPrimitive:
     ) -> Self:
         """From two or more paths, each (samples, d) or flat, or a file of them.
 
-        Each is stretched evenly to `steps` points, by default as many as the longest has.
+        Each is stretched evenly in time to `steps` points, by default as many as the longest has.
+        A file may come with a study's keys, as in `{"file": "shown.mat", "layout": "TdN"}`.
         """
         return cls(*statistics(demonstrations, steps), **settings)
 
@@ -178,9 +179,8 @@ class MovementPrimitive:
 
 def statistics(demonstrations: Demonstrations, steps: int | None = None) -> tuple[Array, Array]:
     """The mean (steps, d) and the sample covariance (steps, d, d) at each step."""
-    given: Any = demonstrations
-    given = read_demonstrations(given) if isinstance(given, str | PathLike) else given
-    paths = [as_array("A demonstration", path) for path in (given if np.iterable(given) else ())]
+    found = _demonstrations(demonstrations)
+    paths = [path for path, _ in found]
     if len(paths) < 2 or any(path.ndim not in (1, 2) or len(path) < 2 for path in paths):
         raise ValueError("Give two or more demonstrations, each with a row for each sample.")
     paths = [path.reshape(len(path), -1) for path in paths]
@@ -189,11 +189,29 @@ def statistics(demonstrations: Demonstrations, steps: int | None = None) -> tupl
     time = np.linspace(
         0, 1, as_count("steps", steps or max(map(len, paths)), 2, limits.DENSE_STEPS)
     )
-    even = np.array([[np.interp(time, np.linspace(0, 1, len(p)), y) for y in p.T] for p in paths]).T
+    phases = [np.linspace(0, 1, len(p)) if t is None else (t - t[0]) / np.ptp(t) for p, t in found]
+    even = np.array(
+        [[np.interp(time, at, y) for y in p.T] for at, p in zip(phases, paths, strict=True)]
+    ).T
     centred = even - even.mean(axis=2, keepdims=True)
     cov, (_, d, count) = centred @ centred.mT / (len(paths) - 1), even.shape
     # So few cannot span every direction, and would pin the path in those that they miss.
     return even.mean(axis=2), cov * np.eye(d) if count <= d else cov
+
+
+def _demonstrations(given: Any) -> list[Demonstration]:
+    if isinstance(given, str | PathLike):
+        return read_demonstrations(given)
+    if isinstance(given, Mapping):
+        return read_demonstrations(**given)
+    paths = [as_array("A demonstration", path) for path in (given if np.iterable(given) else ())]
+    for path in paths:
+        if path.ndim == 2 and path.shape[1] > 4 * len(path):  # far more outputs than samples
+            raise ValueError(
+                f"A demonstration of shape {path.shape} has its samples in columns. Transpose "
+                "each to (samples, outputs)."
+            )
+    return [(path, None) for path in paths]
 
 
 def _covariances(given: ArrayLike, shape: tuple[int, ...]) -> Array:

@@ -1,20 +1,31 @@
 """A study's movement primitive. Demonstrations become their mean and covariance as it is read."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_count
-from pinklqr.files.demonstrations import read_demonstrations
 from pinklqr.noise.primitive import statistics
 from pinklqr.settings.values import Bounds, Matrices, Matrix, MatrixFile, Model, Number, count
+
+
+class DemonstrationsFile(MatrixFile):
+    """A table with a row per sample, one array of them all, one array each, or MATLAB's structs."""
+
+    time: str | int | Literal[False] | None = Field(
+        default=None, description="The name or number of the time's column, or false for none."
+    )
+    layout: str | None = Field(
+        default=None,
+        description="The axes of the arrays, such as TdN: samples, outputs, demonstrations.",
+    )
 
 
 class GuideKeys(Model):
     """Exploration guided by demonstrations, or by their mean and covariance at each step."""
 
-    demonstrations: MatrixFile | list[Any] | None = None
+    demonstrations: DemonstrationsFile | list[Any] | None = None
     steps: Annotated[int, count(2, limits.DENSE_STEPS)] | None = Field(
         default=None, description="To which demonstrations are stretched: horizon + 1."
     )
@@ -41,6 +52,6 @@ class GuideKeys(Model):
             raise ValueError("give demonstrations, with or without steps, or else mean and cov.")
         paths, steps = given.pop("demonstrations"), given.pop("steps", None)
         if isinstance(paths, dict):
-            paths = read_demonstrations(**dict(MatrixFile.model_validate(paths)))
+            paths = dict(DemonstrationsFile.model_validate(paths))
         mean, cov = statistics(paths, None if steps is None else as_count("steps", steps, 2))
         return given | {"mean": mean.tolist(), "cov": cov.tolist()}

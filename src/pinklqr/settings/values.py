@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import (
@@ -80,14 +79,26 @@ class MatrixFile(Model):
         default=None,
         description="Its name in a .npz, .mat or .nc file, such as sys.A; by default the key.",
     )
+    header: bool | None = Field(
+        default=None, description="Whether a table's first row, such as 0,1,2, names the columns."
+    )
+    index: bool | None = Field(
+        default=None, description="Whether a table's first column labels the rows."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="A table's decimal mark.")
+
+
+def _from_file(given: dict[str, Any], key: str, rows: int | None = None) -> Any:
+    return read_matrix(key, **dict(MatrixFile.model_validate(given)), rows=rows)
 
 
 def _matrix(value: Any, info: ValidationInfo) -> Any:
     """Always floats, so that 1 and 1.0 are the same setting."""
     key = info.field_name or "It"
     if isinstance(value, dict):
-        source = MatrixFile.model_validate(value)
-        value = read_matrix(Path(source.file), key, source.name)
+        # The number of states settles whether a first row of 0 is a header.
+        plant = info.data.get({"H": "G", "B": "A"}.get(key, ""))
+        value = _from_file(value, key, None if plant is None else len(np.atleast_1d(plant)))
     else:
         value = _numbers(value, booleans=key == "mask")
     array = as_array(key, value, booleans=key == "mask")
@@ -135,8 +146,7 @@ def _with_gaps(given: Any, key: str) -> Any:
         return [_with_gaps(entry, key) for entry in given]
     if not isinstance(given, dict):
         return None if given in (None, "null") else _numbers(_infinity(given))
-    source = MatrixFile.model_validate(given)
-    return read_matrix(Path(source.file), key, source.name)
+    return _from_file(given, key)
 
 
 def _bounds(value: Any) -> Any:
@@ -178,7 +188,7 @@ class Range(Model):
 
 def _axis(value: Any) -> list[float] | dict[str, Any]:
     if isinstance(value, dict) and "file" in value:
-        value = read_matrix(Path(value["file"]), "axis", value.get("name")).tolist()
+        value = _from_file(value, "axis").tolist()
     if isinstance(value, dict):
         return Range.model_validate(value).model_dump()
     values = np.atleast_1d(as_array("An axis", _numbers(value)))
