@@ -167,7 +167,7 @@ def test_an_index_is_not_a_second_action(tmp_path, text):
     (tmp_path / "H.csv").write_text(text)
     study = only(systems={"cart": CART | {"H": {"file": "H.csv"}}}, cost_split=True)
     problem = case_of(write_study(tmp_path, study)).problem
-    assert pl.optimal_gain(problem, pl.ColoredNoise()).cost.total == pytest.approx(70.79, abs=0.005)
+    assert pl.optimal_gain(problem, pl.ColoredNoise()).cost == pytest.approx(70.79, abs=0.005)
 
 
 @pytest.mark.parametrize(
@@ -243,6 +243,7 @@ def test_whole_numbers_and_booleans_in_a_table(tmp_path):
         ("H.csv", b"1,250\t2\n3\t4\n", "thousands separator"),
         ("H.csv", b",0.005\n0.5,0.1\n", "line 1.*a cell is empty"),
         ("H.csv", b'0.005\n""\n', "line 2.*a cell is empty"),
+        ("H.csv", b"a,b\n0.005,\n0.1,\n", "line 2.*a cell is empty"),
         ("H.csv", b"NA\n0.1\n", "NaN"),
         ("H.csv", b"1.250;2,5\n3;4\n", "line 1: 1.250 does not go with the decimal mark"),
         ("H.csv", b"1.5,2\n3\n", "line 2: the rows differ in length"),

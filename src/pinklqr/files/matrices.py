@@ -46,7 +46,7 @@ def _from_table(
         _refuse_decimal_commas(table, key)
     fits, (height, width) = partial(_fits, key, rows), table.cells.shape
     # Labels would start with 0 or 1, but a square matrix that is whole has none to spare.
-    bare = not table.names and table.lines[min(table.lines)].lstrip()[0] in "01"
+    bare = not table.names and table.lines[min(table.lines)].lstrip(" ")[0] in "01"
     if header or index or not (key in SQUARE and bare and height == width and fits(table)):
         table = without_labels(table, fits, header, index)
     return np.squeeze(table.numbers())

@@ -78,10 +78,12 @@ def read_table(path: Path, decimal: str | None = None) -> Table:
     if start is None:
         raise ValueError(f"{path} is empty of numbers. It needs a row for each sample or entry.")
     lines = {i: line for i, line in lines.items() if i >= start}
+    above = [row for i, row in rows.items() if i < start]
     width = max(len(rows[i]) for i in lines)
+    if above and separator and lines[start].endswith(separator):  # a named column may be empty
+        width = max(width, min(len(above[-1]), lines[start].count(separator) + 1))
     cells = np.array([rows[i] + [""] * (width - len(rows[i])) for i in lines], dtype=object)
     # R's write.table has no name for the index.
-    above = [row for i, row in rows.items() if i < start]
     names = next((row for size in (width, width - 1) for row in above if len(row) == size), None)
     comment = every.get(start - 1, "").replace("#", "").strip()
     return Table(path, separator, decimal, lines, cells, names, comment)
