@@ -4,7 +4,7 @@ BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 TORCH ?= torch==2.13.0
-STUDIES = beyond schemes why_pink learning gap tasks
+STUDIES = horizon beyond schemes why_pink learning gap tasks
 
 .PHONY: paper $(STUDIES) ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
 

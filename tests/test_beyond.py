@@ -53,6 +53,20 @@ def test_the_best_gain_approaches_the_long_run_gain():
     assert gaps[1] < gaps[0] / 50
 
 
+def test_a_draw_that_lasts_the_episode_has_a_saving_at_each_horizon_and_no_limit():
+    schemes = {"episode": pl.ColoredNoise(), "buffer": PINK_32}
+    found = pl.run("long_run", cart(), horizons=[10, 50], schemes=schemes)
+    for name, noise in schemes.items():
+        grids = [pl.gain_grid(cart(horizon=T), noise, sigma=[1]) for T in (10, 50)]
+        assert_allclose(found["saving"].sel(scheme=name), [g["saving"].item() for g in grids])
+    assert found["steady"].values.tolist() == [False, True]
+    for name in ("long_run_gain", "long_run_cost", "average_cost", "distance"):
+        assert (found[name].notnull() == found["steady"]).all()
+    assert "converge" not in pl.plot(found).caption
+    with pytest.raises(ValueError, match="length 3"):
+        pl.run("long_run", cart(), horizons=[2, 50], schemes={"a": pl.ColoredNoise(fmin=0.4)})
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_white_noise_returns_the_lqr_gain_in_the_long_run(seed):
     problem, _ = random_problem(seed, discount=1)

@@ -136,6 +136,12 @@ MUTATIONS = {
         "1 - np.arange(lags) / self.length",
         "np.ones(lags)",
     ),
+    "a saving over the horizon relative to K*": (
+        "long_run",
+        "experiments/long_run.py",
+        "unadapted > 0, unadapted,",
+        "unadapted > 0, cost,",
+    ),
     "half the noise's own variance": (
         "spread",
         "exact/additive_spread.py",

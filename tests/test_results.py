@@ -25,7 +25,7 @@ from pinklqr.figures._page import Page
 
 EXTENSIONS = {
     "comparison": {"schemes": {"pink": {}, "gSDE": {"kind": "parameter", "resample_every": 8}}},
-    "long_run": {"horizons": [10, 40], "schemes": {"pink": {"length": 16}}},
+    "long_run": {"horizons": [10, 40], "schemes": {"pink": {"length": 16}, "red": {"beta": 2}}},
     "spread": {"episodes": 10_000},
     "coverage": {"schemes": {"pink": {}, "step": {"kind": "parameter", "resample_every": 1}}},
     "recommendation": True,

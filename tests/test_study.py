@@ -167,7 +167,7 @@ def test_names_that_work_as_text(tmp_path, name):
         (f"{CLEAN}    K: [1, 2, 3]", r"systems.cart: K must have shape \(1, 2\)"),
         (f"{CLEAN}    K: [-900, 0]\nhorizon: 5000", "overflows within the horizon"),
         (f"{CLEAN}    state_names: [x]", "state_names must be 2 different names"),
-        (f"{CLEAN}long_run: {{schemes: {{pink: {{beta: 1}}}}}}", "schemes.pink.*stated length"),
+        (f"{CLEAN}long_run: {{schemes: {{a: {{schedule: [1, 0]}}}}}}", "schemes.a.*steady state"),
         (f"{CLEAN}recommendation: {{budget: lots}}", "recommendation.budget"),
         (CLEAN.replace("[[1]]", "-0.1"), "systems.cart: R must be positive semidefinite"),
         (CLEAN.replace("[[1, 0], [0, 1]]", "[[1, 2], [2, 1]]"), "Q must be positive semidefinite"),

@@ -65,7 +65,7 @@ rule long_run:
 
 
 rule long_run_gain:
-    """K* over the horizon, with its limit."""
+    """K* over the horizon, with its saving and its limit."""
     input:
         results=study.results("long_run"),
         code=study.code("figures.long_run_gain"),

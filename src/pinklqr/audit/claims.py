@@ -107,7 +107,8 @@ def _optimal_gain(grid: xr.Dataset) -> Iterator[Claim]:
         "The change of policy is likely to be small in practice.",
         f"K* saves {float(pink):.1%} of the noise-free gain's cost at β = {float(pink['beta']):g}, "
         f"σ = {float(pink['sigma']):g}; {float(saving.median()):.1%} in the median cell; "
-        f"and at most {most:.1%}. We call less than {SMALL:.0%} small.",
+        f"and at most {most:.1%}. We call less than {SMALL:.0%} small. That is for "
+        f"T = {grid.attrs['horizon']} only; config/examples/horizon.yaml has longer episodes.",
         _verdict(float(saving.median()) < SMALL, most < SMALL),
     )
 
@@ -124,7 +125,7 @@ def _learning(grid: xr.Dataset) -> Claim:
         f"'{grid.attrs['baseline']}', rests at {written[0]} for β = {float(cell['beta']):g}, "
         f"σ = {float(cell['sigma']):g}, where K* is {written[1]}. That costs "
         f"{float(cell['regret']):.1%} more, and at most "
-        f"{float(grid['regret'].max()):.1%} on the grid.",
+        f"{float(grid['regret'].max()):.1%} on the grid, for T = {grid.attrs['horizon']}.",
         _verdict(bool(grid["converged"].all()) and worst < SMALL, worst < NOTICEABLE),
     )
 

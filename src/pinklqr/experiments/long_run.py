@@ -1,6 +1,6 @@
-"""The best gain as the horizon grows, and its limit: the gain with the least cost per step."""
+"""The best gain and its saving as the horizon grows, and the gain with the least cost per step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -8,10 +8,12 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
+from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.progress import tracked
 from pinklqr.datasets import Dataset, gain_dims, scheme_axis, unstable_advice, variable
-from pinklqr.evidence.findings import Finding, agrees
+from pinklqr.evidence.findings import Finding, agrees, is_lowest
 from pinklqr.evidence.plain.moments import long_run_cost
+from pinklqr.evidence.plain.scheme import Scheme
 from pinklqr.evidence.result import (
     Evidence,
     among_stable,
@@ -20,14 +22,17 @@ from pinklqr.evidence.result import (
     stability,
     with_neighbours,
 )
+from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.long_run import average_cost
 from pinklqr.experiments._schemes import COLORS, Compared
-from pinklqr.noise import Noise
-from pinklqr.optimise.gain import optimal_gain
+from pinklqr.noise import ColoredNoise, Noise, WhiteNoise
+from pinklqr.optimise.gain import OptimalGain, optimal_gain
 from pinklqr.optimise.long_run import optimal_average_gain
 from pinklqr.settings.noise import NoiseKeys, noise_keys
 from pinklqr.settings.values import Horizon
+
+MISSING = "missing without a steady state"
 
 
 class LongRun(Compared):
@@ -49,67 +54,119 @@ class LongRun(Compared):
         return super().with_defaults().but(horizons=horizons, horizon=horizons[-1])
 
     def check_scheme(self, noise: Noise) -> None:
+        if not _is_steady(noise):
+            for horizon in self.horizons:
+                noise.check(replace(self.problem, horizon=horizon))
+            # The want of a length is the only reason for no steady state that is let pass.
+            noise = noise.with_fields(length=max(2, self.problem.steps))
         evaluator(self.problem, noise).long_run_lags(1)
         average_cost(self.problem, self.gain, noise)
 
     def run(self) -> Dataset:
-        problem, dims = self.problem, gain_dims(self.problem)
-        horizons = np.array(self.horizons)
-        models = list(self.named_models.values())
-        limits = [optimal_average_gain(problem, noise, start=self.gain) for noise in models]
+        dims, models = gain_dims(self.problem), self.models()
+        problems = [replace(self.problem, horizon=T) for T in self.horizons]
+        quiet = [optimal_gain(problem, WhiteNoise(0.0)) for problem in problems]
         finite = [
-            [optimal_gain(replace(problem, horizon=T), n) for T in horizons]
-            for n in tracked(models, "schemes")
+            [optimal_gain(p, noise) for p in problems] for noise in tracked(models, "schemes")
         ]
+        unadapted = np.array(
+            [
+                [
+                    cost_or_estimate(p, K0.gain, n).total
+                    for p, K0 in zip(problems, quiet, strict=True)
+                ]
+                for n in models
+            ]
+        )
+        limits, under_K = zip(*map(self._limit, models), strict=True)
 
-        def over_horizons(field: str) -> np.ndarray:
-            return np.array([[getattr(best, field) for best in row] for row in finite])
+        def each(found: Sequence[OptimalGain], field: str) -> Array:
+            return np.array([getattr(best, field) for best in found])
 
-        gain, limit_gain = over_horizons("gain"), np.array([best.gain for best in limits])
-        distance = np.linalg.norm(gain - limit_gain[:, None], axis=(2, 3))
-        under_K = [average_cost(problem, self.gain, noise) for noise in models]
+        def over_horizons(field: str) -> Array:
+            return np.array([each(row, field) for row in finite])
+
+        gain, cost, stable = map(over_horizons, ("gain", "cost", "stable"))
+        saving = (unadapted - cost) / np.where(unadapted > 0, unadapted, 1.0)
+        distance = np.linalg.norm(gain - each(limits, "gain")[:, None], axis=(2, 3))
+        cell = partial(variable, "scheme horizons")
+        scheme, horizon = partial(variable, "scheme"), partial(variable, "horizons")
         variables = scheme_axis(self.named_models) | {
-            "horizons": variable("horizons", horizons, "horizon"),
+            "horizons": horizon(self.horizons, "horizon"),
             "gain": variable(f"scheme horizons {dims}", gain, "best constant gain found, K*"),
-            "cost": variable("scheme horizons", over_horizons("cost"), "expected cost of K*"),
-            "converged": variable(
-                "scheme horizons", over_horizons("converged"), "whether it converged"
+            "cost": cell(cost, "expected cost of K*"),
+            "converged": cell(over_horizons("converged"), "whether it converged"),
+            "stable": cell(stable, "whether its loop is stable"),
+            "noise_free_gain": variable(
+                f"horizons {dims}", each(quiet, "gain"), "best constant gain without noise, K0"
             ),
-            "stable": variable(
-                "scheme horizons", over_horizons("stable"), "whether its loop is stable"
-            ),
-            "distance": variable(
-                "scheme horizons", distance, "Frobenius distance from the long-run gain"
-            ),
+            "noise_free_converged": horizon(each(quiet, "converged"), "whether it converged"),
+            "noise_free_stable": horizon(each(quiet, "stable"), "whether its loop is stable"),
+            "noise_free_gain_cost": cell(unadapted, "expected cost of K0 under the noise"),
+            "saving": cell(saving, "share of that cost which K* saves"),
+            "steady": scheme(list(map(_is_steady, models)), "whether it has a steady state"),
+            "distance": cell(distance, f"Frobenius distance from the long-run gain; {MISSING}"),
             "long_run_gain": variable(
-                f"scheme {dims}", limit_gain, "best gain in the steady state"
+                f"scheme {dims}", each(limits, "gain"), f"best gain in the long run; {MISSING}"
             ),
-            "long_run_cost": variable("scheme", [b.cost for b in limits], "its cost per step"),
-            "long_run_converged": variable(
-                "scheme", [b.converged for b in limits], "its convergence"
-            ),
-            "average_cost": variable("scheme", under_K, "cost per step of K in the steady state"),
+            "long_run_cost": scheme(each(limits, "cost"), f"its cost per step; {MISSING}"),
+            "long_run_converged": scheme(each(limits, "converged"), "its convergence"),
+            "average_cost": scheme(under_K, f"cost per step of K in the long run; {MISSING}"),
         }
-        advice = unstable_advice(problem, over_horizons("stable"))
+        advice = unstable_advice(self.problem, stable, each(quiet, "stable"))
         return self.dataset("The long run", variables, **advice)
+
+    def _limit(self, noise: Noise) -> tuple[OptimalGain, float]:
+        """The best long-run gain, and the cost per step of the system's own."""
+        if not _is_steady(noise):
+            return OptimalGain(np.full_like(self.gain, np.nan), np.nan, MISSING, np.nan), np.nan
+        best = optimal_average_gain(self.problem, noise, start=self.gain)
+        return best, average_cost(self.problem, self.gain, noise)
 
     @staticmethod
     def audit(found: Evidence) -> Iterator[Finding]:
-        plant, limit = found.plant, found["long_run_gain"]
-        distance = np.sqrt(np.sum((found["gain"] - limit[:, None]) ** 2, axis=(2, 3)))
-        yield agrees("distance against the gains", found["distance"], distance, np.abs(limit).max())
         yield stability(found, "K*", found["gain"], found["stable"])
+        horizons = found["horizons"].tolist()
         for i, name, scheme in found.schemes():
-            gains = np.concatenate([with_neighbours(limit[i]), found["K"][None]])
-            costs = among_stable(plant, gains, partial(long_run_cost, plant, scheme=scheme))
-            for what, cost in (("long_run_cost", costs[0]), ("average_cost", costs[-1])):
-                yield agrees(f"{name}: {what} against the plain steady state", found[what][i], cost)
-            yield from is_minimum(
-                f"{name}: long-run gain", costs[:-1], found["long_run_converged"][i]
-            )
-            for j, horizon in enumerate(found["horizons"].tolist()):
+            if scheme["kind"] != "colored" or scheme.settings.get("length"):
+                yield from _audit_limit(found, i, name, scheme)
+            for j, horizon in enumerate(horizons):
                 finite, check = replace(scheme, steps=horizon + 1), f"{name}: K* at T = {horizon}"
                 K, cost = found["gain"][i, j], found["cost"][i, j]
                 yield from best_gain(found, check, K, finite, found["converged"][i, j], cost)
                 if j == 0:
                     yield found.cost_by_simulation(f"{check}: cost", cost, K, finite)
+        if "saving" in found.dataset:  # earlier releases stored none
+            yield from _audit_saving(found)
+
+
+def _is_steady(noise: Noise) -> bool:
+    """A draw as long as the episode has another spectrum at each horizon."""
+    return not (isinstance(noise, ColoredNoise) and noise.length is None)
+
+
+def _audit_limit(found: Evidence, i: int, name: str, scheme: Scheme) -> Iterator[Finding]:
+    plant, limit = found.plant, found["long_run_gain"][i]
+    distance, size = np.sqrt(np.sum((found["gain"][i] - limit) ** 2, axis=(1, 2))), abs(limit).max()
+    yield agrees(f"{name}: distance against the gains", found["distance"][i], distance, size)
+    gains = np.concatenate([with_neighbours(limit), found["K"][None]])
+    costs = among_stable(plant, gains, partial(long_run_cost, plant, scheme=scheme))
+    for what, cost in (("long_run_cost", costs[0]), ("average_cost", costs[-1])):
+        yield agrees(f"{name}: {what} against the plain steady state", found[what][i], cost)
+    yield from is_minimum(f"{name}: long-run gain", costs[:-1], found["long_run_converged"][i])
+
+
+def _audit_saving(found: Evidence) -> Iterator[Finding]:
+    """The cost of K* has a check of its own."""
+    gains, cost = found["noise_free_gain"], found["cost"]
+    yield stability(found, "K₀", gains, found["noise_free_stable"])
+    unadapted = np.empty_like(cost)
+    for j, horizon in enumerate(found["horizons"].tolist()):
+        quiet, converged = replace(found.quiet, steps=horizon + 1), found["noise_free_converged"][j]
+        yield from best_gain(found, f"K₀ at T = {horizon}", gains[j], quiet, converged, None)
+        for i, _, scheme in found.schemes():
+            unadapted[i, j] = found.exact(gains[j], replace(scheme, steps=horizon + 1))["cost"]
+    yield agrees("cost of K₀ against the plain recursion", found["noise_free_gain_cost"], unadapted)
+    yield is_lowest("K* against K₀", cost, unadapted)
+    saving = (unadapted - cost) / np.where(unadapted == 0, 1, unadapted)
+    yield agrees("saving against the plain recursion", found["saving"], saving, 1)

@@ -82,7 +82,7 @@ def noise_text(dataset: xr.Dataset, with_variance: bool = True) -> str:
 
 def unstable_optima(dataset: xr.Dataset, marker: str, stable: xr.DataArray) -> str:
     notes = [] if stable.all() else [f"{marker}: the optimum's loop is not stable."]
-    notes += [] if dataset.get("noise_free_stable", True) else ["K₀'s loop is not stable."]
+    notes += [] if np.all(dataset.get("noise_free_stable", True)) else ["K₀'s loop is not stable."]
     return " ".join([*notes, dataset.attrs.get("why_not_stable", "")]) if notes else ""
 
 
