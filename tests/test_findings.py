@@ -3,10 +3,13 @@
 A finding is written here with its numbers left open, and must then stand in its page.
 """
 
+import re
+
+import colorednoise
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import ROOT, case_of
+from helpers import ROOT, case_of, standard_errors
 from scipy.signal import StateSpace
 
 import pinklqr as pl
@@ -38,12 +41,24 @@ def pair(gain):
     return "({:.2f}, {:.2f})".format(*np.ravel(gain))
 
 
+def double_integrator(step=0.1, R=1, **settings):
+    """By default in Fig. 5's setting."""
+    return pl.Problem([[1, step], [0, 1]], [step**2 / 2, step], 1, R, **settings)
+
+
+def papers_random_system():
+    return case_of(ROOT / "config/config.yaml", "random").problem
+
+
+def example(name):
+    return case_of(ROOT / "config/examples/beyond.yaml", name).problem
+
+
 def test_the_paper():
     costs = stored("paper", "double_integrator/cost_grid").sel(beta=[0, 1, 2], sigma=1)
     gains, split = (stored("paper", f"double_integrator/{k}") for k in ("gain_grid", "cost_split"))
     sampled = stored("paper", "double_integrator/monte_carlo").sel(beta=1, sigma=1)
     variances = [pl.noise_power(pl.Problem(1, 1, 1, 1), 1, pl.ColoredNoise(b)) for b in (0, 1, 2)]
-    saving = f"saves {gains['saving'].sel(beta=1, sigma=1):.1%} over the noise-free gain"
     assert_says(
         "docs/departures.md",
         row("The generator's own variance", *each(costs["cost"], ".2f")),
@@ -54,10 +69,99 @@ def test_the_paper():
         f"is {split['noise_free_share_without_direct']:.2%}, against",
         f"Of the whole cost it is {split['noise_free_share']:.2%}",
         "it is ({:.3f}, {:.3f}), against".format(*gains["noise_free_gain"][0]),
-        f"{saving}, and at most {gains['saving'].max():.0%} on the grid",
+        "against ({:.3f}, {:.3f})".format(*split["K"][0]),
+        f"at T = {gains.horizon}, K* does save at most {gains['saving'].max():.0%}",
     )
-    assert_says("README.md", saving, f"is {variances[2]:.2f} σ² for red noise")
     assert stored("paper", "claims")["verdict"][:3].str.startswith("holds").all()
+
+
+def test_the_horizon():
+    pink = stored("horizon", "double_integrator/long_run").sel(scheme="β = 1")
+    short, long = (pink.sel(horizons=T) for T in (30, 999))
+    problem = double_integrator(horizon=999)
+    own, quiet = (
+        pl.expected_cost(problem, long[K].values, pl.WhiteNoise(0)).total
+        for K in ("gain", "noise_free_gain")
+    )
+    faint = pl.gain_grid(problem, pl.ColoredNoise(), sigma=[0.1])["saving"].item()
+    assert_says(
+        "README.md",
+        f"at T = 999 ({faint:.1%} at σ = 0.1)",
+        "saves {:.1%} over the noise-free gain at the paper's T = 30, {:.0%} at T = 100 and "
+        "{:.0%} at T = 999".format(*pink["saving"].sel(horizons=[30, 100, 999]).values),
+    )
+    assert_says(
+        "docs/departures.md",
+        f"from {pair(short['gain'])} to {pair(long['gain'])} at T = 999",
+        f"costs {own / quiet - 1:.0%} more than K₀",
+    )
+
+
+@pytest.mark.parametrize("horizon", [30, 100, 999])
+def test_the_saving_against_plain_episodes(horizon):
+    found = stored("horizon", "double_integrator/long_run").sel(scheme="β = 1", horizons=horizon)
+    rng, G, H = np.random.default_rng(0), found["G"].values, found["H"].values
+    noise = colorednoise.powerlaw_psd_gaussian(1, (10_000, horizon + 1), random_state=rng)
+    starts = rng.standard_normal((2, len(noise)))
+
+    def costs(K):
+        s, total = starts, 0
+        for draws in noise.T:
+            a = draws - K @ s
+            s, total = G @ s + H @ a, total + (s**2).sum(axis=0) + a[0] ** 2
+        return total
+
+    best, unadapted = costs(found["gain"].values), costs(found["noise_free_gain"].values)
+    assert standard_errors(0.0, unadapted * (1 - found["saving"].item()) - best) < 4
+
+
+# Each is a problem, and the settings of its noise.
+SAVINGS = {
+    "Fig. 5's setting": lambda: (double_integrator(), {}),
+    "Unit variance": lambda: (double_integrator(), {"unit_variance": True}),
+    "Draws of length 32": lambda: (double_integrator(), {"length": 32}),
+    "σ = 0.1": lambda: (double_integrator(), {"sigma": 0.1}),
+    "Fig. 6's start, (10, 10)": lambda: (double_integrator(s0_mean=[10, 10]), {}),
+    "R = 0.01": lambda: (double_integrator(R=0.01), {}),
+    "A step of 0.01": lambda: (double_integrator(0.01), {}),
+    "A step of 1": lambda: (double_integrator(1), {}),
+    "The random system": lambda: (papers_random_system(), {}),
+    "The quadrotor of `make beyond`": lambda: (example("quadrotor"), {}),
+}
+HORIZONS = (30, 100, 999, 9999)
+
+
+@pytest.mark.parametrize("change", SAVINGS)
+def test_what_the_saving_depends_on(change):
+    problem, settings = SAVINGS[change]()
+    schemes = {"pink": pl.ColoredNoise(**settings)}
+    found = pl.run("long_run", problem, horizons=HORIZONS, schemes=schemes)
+    assert found["converged"].all()
+    assert_says("docs/departures.md", row(change, *each(found["saving"], ".1%")))
+
+
+def costs_of_colors(problem, **settings):
+    K, noises = pl.lqr_gain(problem), (pl.ColoredNoise(b, **settings) for b in (0, 1, 2))
+    return np.array([pl.expected_cost(problem, K, noise).total for noise in noises])
+
+
+def test_where_the_generators_variance_reverses_the_order():
+    # σ and the start cannot change the order: one scales the excess, and the other adds to it.
+    plants = [double_integrator(*given) for given in [(0.1, 1), (0.1, 0.01), (0.01, 1), (1, 1)]]
+    for T in HORIZONS:
+        for problem in (plant.but(horizon=T) for plant in plants):
+            assert (np.diff(costs_of_colors(problem)) > 0).all()
+            assert (np.diff(costs_of_colors(problem, unit_variance=True)) < 0).all()
+        for unit in (False, True):
+            random = papers_random_system().but(horizon=T)
+            assert costs_of_colors(random, unit_variance=unit).argmax() == 2
+    long = double_integrator(horizon=999, s0_mean=[0.5, 0.5])
+    own, unit = (costs_of_colors(long, unit_variance=unit) for unit in (False, True))
+    assert_says(
+        "docs/departures.md",
+        f"red costs {1 - unit[2] / unit[0]:.0%} less than white at unit variance, and "
+        f"{own[2] / own[0] - 1:.0%} more",
+    )
 
 
 SYSTEMS = ("double_integrator", "oscillator", "cart_pole", "quadrotor")
@@ -67,6 +171,8 @@ def test_the_long_run_and_the_spread():
     long_runs = [stored("beyond", f"{name}/long_run") for name in SYSTEMS]
     saved = np.array([1 - found["long_run_cost"] / found["average_cost"] for found in long_runs])
     assert abs(saved[:, 0]).max() < 1e-9
+    for red in (found.isel(scheme=2).sel(horizons=10_000) for found in long_runs):
+        assert red["distance"] > 0.01 * np.linalg.norm(red["long_run_gain"])
     own, quadrotor = (stored("beyond", f"{name}/spread") for name in SYSTEMS[::3])
     spreads = [f"{m:.1f} ± {s:.1f}" for m, s in zip(own["cost"], own["cost_std"], strict=True)]
     needed = [int(found["episodes_needed"][1, 0]) for found in (own, quadrotor)]
@@ -76,6 +182,41 @@ def test_the_long_run_and_the_spread():
         *(f"and {share:.0%} at β = 2" for share in saved[:, 2]),
         "{} for β = 0, {} for β = 1, and {} for β = 2".format(*spreads),
         "takes {:,} episodes of each, and {:,} on the quadrotor".format(*needed),
+    )
+
+
+def test_what_the_long_run_and_the_spread_depend_on():
+    def saved(problem, noise):
+        under_lqr = pl.average_cost(problem, pl.lqr_gain(problem), noise)
+        return 1 - pl.optimal_average_gain(problem, noise).cost / under_lqr
+
+    short, long = (
+        [saved(example(name), pl.ColoredNoise(length=length)) for name in SYSTEMS]
+        for length in (8, 1000)
+    )
+    colors = pl.ColoredNoise(0), pl.ColoredNoise(1)
+    needed = [
+        int(pl.episodes_to_distinguish(problem, pl.lqr_gain(problem), *colors))
+        for problem in (double_integrator(), example("double_integrator").but(horizon=999))
+    ]
+    assert_says(
+        "docs/beyond.md",
+        f"saves {min(short):.0%} to {max(short):.0%} with length 8",
+        f"{min(long):.0%} to {max(long):.0%} with 1,000",
+        "takes {:,} from s0 ~ N(0, I), but only {:,} at T = 999".format(*needed),
+    )
+
+
+def test_where_pink_covers_little_more_than_white():
+    def factor(problem):
+        K, noises = pl.lqr_gain(problem), (pl.WhiteNoise(), pl.ColoredNoise())
+        white, pink = (pl.coverage(problem, K, pl.scale_to_cost(problem, K, n, 1)) for n in noises)
+        return np.exp((pink - white) / (2 * problem.states))
+
+    assert_says(
+        "docs/choosing.md",
+        f"falls to {factor(double_integrator(1)):.2f} on the double integrator with a step of 1",
+        f"and {factor(papers_random_system()):.2f} on the paper's random system",
     )
 
 
@@ -112,6 +253,22 @@ def test_the_schemes_at_equal_power():
     )
 
 
+def test_the_schemes_in_longer_episodes():
+    def at_equal_power(horizon, *noises):
+        problem = example("double_integrator").but(horizon=horizon)
+        K = pl.lqr_gain(problem)
+        return problem, K, [pl.scale_to_power(problem, K, n, 0.02) for n in noises]
+
+    problem, K, noises = at_equal_power(999, pl.WhiteNoise(), pl.ColoredNoise(), pl.OUNoise())
+    excess = [pl.expected_cost(problem, K, noise).excess for noise in noises]
+    apart = np.ceil(100 * (max(excess) / min(excess) - 1))
+    assert_says("docs/schemes.md", f"at T = 999 they are within {apart:.0f}% of each other")
+
+    problem, _, noises = at_equal_power(100, pl.ColoredNoise(2), pl.ParameterNoise())
+    quiet, red, held = (pl.optimal_gain(problem, n).gain for n in (pl.WhiteNoise(0), *noises))
+    assert np.linalg.norm(red - quiet) > np.linalg.norm(held - quiet)
+
+
 def test_why_pink():
     found = stored("why_pink", "robust_noise")
     white, red = found["worst"].sel(beta=[0, 2]).values
@@ -123,7 +280,11 @@ def test_why_pink():
     assert_says(
         "docs/choosing.md", headline, own, f"reaches {found['spectrum_efficiency'].min():.0%}"
     )
-    assert_says("README.md", headline)
+    # test_where_pink_holds answers for the table's rows.
+    table = (ROOT / "docs/choosing.md").read_text("utf-8").split("## Why pink")[1]
+    betas = [float(beta) for beta in re.findall(r"\| ([\d.]+) \| \d+%", table)]
+    assert len(betas) == len(VARIATIONS)
+    assert_says("README.md", headline, f"put it between {min(betas):.1f} and {max(betas):.1f}")
 
 
 def time_scales(low=0.01, high=1, A=((0, 1), (0, 0)), R=1, horizon=999):
@@ -144,6 +305,7 @@ VARIATIONS = {
     "R = 100": {"R": 100},
     "An oscillator, x″ = a − x − 0.2 x′": {"A": ((0, 1), (-1, -0.2))},
     "One that rings, x″ = a − x − 0.02 x′, with R = 100": {"A": RINGING, "R": 100},
+    "Nine random plants with 2 states, from seeds 0 to 8": "random",
     "The four tasks of `tasks.yaml`": None,
 }
 
@@ -153,6 +315,8 @@ def test_where_pink_holds(change):
     if VARIATIONS[change] is None:
         names = ("pendulum", "pole", "double_pole", "reacher")
         problems = [case_of(ROOT / "config/examples/tasks.yaml", name).problem for name in names]
+    elif VARIATIONS[change] == "random":
+        problems = [pl.Problem(*pl.random_plant(2, 1, i), 1, 1, horizon=999) for i in range(9)]
     else:
         problems = time_scales(**VARIATIONS[change])
     both, states = (pl.robust_noise(problems, of=of) for of in ("states_and_actions", "states"))
@@ -211,10 +375,27 @@ def test_where_learning_rests():
     found = stored("learning", "double_integrator/learning_paths")
     critic, mean = map(pair, found["learned_gain"].sel(baseline=["critic", "mean"]))
     headline = f"K* is {pair(found['gain'])}, but learning rests at {critic} with a critic"
-    regret = stored("learning", "double_integrator/learned_grid")["regret"]
     assert_says("README.md", headline)
+    assert_says("docs/learning.md", headline, f"at {mean} with")
+
+
+def test_what_the_bias_of_learning_costs():
+    def regret(problem, beta, sigma=1):
+        rest = pl.learned_gain(problem, pl.ColoredNoise(beta, sigma))
+        assert rest.converged
+        return rest.cost / rest.optimal.cost - 1
+
+    changes = [{"s0_mean": [0.5, 0.5]}, {"R": 100}, {"horizon": 300}]
+    others = [*(double_integrator(**change) for change in changes), papers_random_system()]
+    pink, red = (
+        [regret(double_integrator(), beta, sigma) for sigma in (1, 0.3, 3)]
+        + [regret(problem, beta) for problem in others]
+        for beta in (1, 2)
+    )
+    rows = row("β = 1", *each(pink, ".1%")), row("β = 2", *each(red, ".1%"))
+    assert_says("docs/learning.md", *rows)
     assert_says(
-        "docs/learning.md", headline, f"at {mean} with", f"at most {regret.max():.1%} more than K*"
+        "README.md", f"only {pink[0]:.1%} more", f"random plant it costs {red[-1]:.0%} more"
     )
 
 
