@@ -32,6 +32,10 @@ STUDIES = {
     "training": {"learning_paths": {"iterations": 100, "batch": 512}},
     "guided": {"cost_split": {"noise": {"guide": GUIDE}}},
     "limits": {"cost_split": {"state_limits": [-1.5, 1.5], "action_limits": [-3, 3]}},
+    "saturation": {
+        "systems": {"unstable": {"G": 1.1, "H": 0.1, "s0_cov": 1e-4, "horizon": 100}},
+        "cost_split": {"state_limits": [-3, 3], "action_limits": [-1, 1], "noise": {"sigma": 0.6}},
+    },
     "task": {
         "systems": {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4}},
         "reality_check": {"sweep": {"sigma": [0.1]}},
@@ -176,8 +180,20 @@ MUTATIONS = {
     "crossings of one limit only": (
         "limits",
         "exact/exposure.py",
-        "((above, below), (below, above))",
-        "((above, below),)",
+        "[(below, above)] * (not exposure.is_symmetric)",
+        "[]",
+    ),
+    "a bound that ignores saturation": (
+        "saturation",
+        "exact/risk_curve.py",
+        "chances.leaving + chances.saturating",
+        "chances.leaving",
+    ),
+    "samples that clip on one side only": (
+        "saturation",
+        "sampling/clipped.py",
+        "np.maximum(action, low, out=action)",
+        "action",
     ),
     "a task's curvature off by a ninth": ("task", "tasks/reward.py", "(8 * step", "(9 * step"),
     "sinusoids priced without their lags": (
