@@ -44,7 +44,7 @@ test-lowest: .venv/dev
 	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check \
 		--constraint .venv/lowest/pins.txt --editable '.[test]'
 	.venv/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
-		-m 'workflow or not workflow' $(addprefix tests/test_,cli.py docs.py figures.py lqr.py matrix_files.py released.py study.py)
+		-m 'workflow or not workflow' $(addprefix tests/test_,cli.py demonstration_files.py docs.py figures.py lqr.py matrix_files.py released.py study.py)
 
 test-training: .venv/training/ready
 	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_noise_applied.py
