@@ -8,7 +8,9 @@ import xarray as xr
 from helpers import (
     CART,
     LQR,
+    Turning,
     cart,
+    guided,
     only,
     pinklqr,
     random_problem,
@@ -105,17 +107,52 @@ def test_the_step_against_dense_quadratic_forms(seed):
 @pytest.mark.parametrize("baseline", ["critic", "mean", "none"])
 def test_white_noise_gives_the_gradient(baseline):
     problem, K = random_problem(3, 3, 2, True, horizon=12, discount=1)
-    noise, nudges = pl.WhiteNoise([0.5, 2]), 1e-6 * np.eye(6).reshape(6, 2, 3)
-    above, below = (
-        [pl.expected_cost(problem, K + s * d, noise).total for d in nudges] for s in (1, -1)
-    )
-    gradient = np.subtract(above, below).reshape(2, 3) / 2e-6
+    noise = pl.WhiteNoise([0.5, 2])
+    gradient = slopes(problem, K, noise)
     assert_allclose(pl.expected_update(problem, K, noise, baseline), gradient, rtol=1e-6)
     assert_allclose(
         pl.learned_gain(PAPER, pl.WhiteNoise(), baseline).gain,
         pl.optimal_gain(PAPER, pl.WhiteNoise()).gain,
         rtol=1e-5,
     )
+
+
+class TurningWhite(pl.WhiteNoise):
+    mixing = Turning.mixing
+
+
+def slopes(problem, K, noise):
+    """The gradient of the expected cost, by central differences."""
+    nudges = 1e-6 * np.eye(np.size(K)).reshape(-1, *np.shape(K))
+    above, below = (
+        [pl.expected_cost(problem, K + s * d, noise).total for d in nudges] for s in (1, -1)
+    )
+    return np.subtract(above, below).reshape(np.shape(K)) / 2e-6
+
+
+def test_the_score_follows_the_schedule():
+    noise, K = pl.WhiteNoise(0.5, schedule=[1, 0.1]), [[1.0, 2.0]]
+    gradient = slopes(PAPER, K, noise)
+    assert_allclose(gradient, [[1.30, 2.48]], atol=0.005)
+    assert_allclose(pl.expected_update(PAPER, K, noise), gradient, rtol=1e-6)
+    stored = Evidence(described("", {}, PAPER, K, noise), 0, None, {})
+    assert_allclose(update(stored.plant, np.array(K), stored.noise, "mean", 1), gradient, rtol=1e-6)
+    rest = pl.learned_gain(PAPER, noise)
+    assert_allclose(rest.gain, rest.optimal.gain, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [pl.WhiteNoise([0.5, 2], schedule=[1, 0.2, 3]), TurningWhite([0.5, 2])],
+    ids=["schedule", "matrices"],
+)
+def test_mixed_noise_is_scored_by_its_own_covariance(noise):
+    problem, K = random_problem(3, 3, 2, True, horizon=4, discount=1)
+    steps = pl.train(problem, noise, 0, 20, 4000, 10, "mean", start=K).updates.reshape(-1, 2, 3)
+    exact = pl.expected_update(problem, K, noise, "mean")
+    assert standard_errors(exact, steps).max() < 4
+    assert standard_errors(exact * 1.25, steps).max() > 4
+    assert_allclose(exact, slopes(problem, K, noise), rtol=1e-6)
 
 
 @pytest.mark.parametrize("learner", [("critic", 1), ("critic", 0.5), ("mean", 1), ("none", 0.8)])
@@ -199,6 +236,11 @@ def test_learning_that_diverges_says_so():
     [
         (lambda: pl.expected_update(PAPER, LQR, pl.ParameterNoise()), "additive"),
         (lambda: pl.expected_update(PAPER, LQR, pl.WhiteNoise(0)), "above zero"),
+        (lambda: pl.expected_update(PAPER, LQR, pl.WhiteNoise(1e-200)), "at least 1e-100"),
+        (lambda: pl.expected_update(PAPER, LQR, guided(PINK, 31)), "without a guide"),
+        (lambda: pl.expected_update(PAPER, LQR, pl.WhiteNoise(schedule=[1, 0])), "zero at step 30"),
+        (lambda: pl.learned_gain(PAPER, pl.WhiteNoise(schedule=[0, 1])), "zero at step 0"),
+        (lambda: pl.train(PAPER, pl.WhiteNoise(schedule=[1, 0, 1]), 0.1), "zero at step 15"),
         (
             lambda: pl.expected_update(PAPER, LQR, pl.ColoredNoise(length=1024, run_on=True)),
             "run_on",

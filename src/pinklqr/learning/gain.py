@@ -14,7 +14,7 @@ from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.learning.flow import End, Values, follow
-from pinklqr.learning.learner import Baseline, Learner, gaussian
+from pinklqr.learning.learner import Baseline, Learner, gaussian, step_precisions
 from pinklqr.learning.update import Update, mean_steps
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
@@ -136,8 +136,7 @@ def cell_rests(
     moved, shapes = safe_basis(problem, start).problem, [gaussian(problem, s) for s in cells.shapes]
     gaussian(problem, shapes[0].scaled(cells.factor.min()))
     dense = np.array([shape.covariance_over(problem).dense() for shape in shapes])
-    amplitude = np.array([shape.amplitude(problem) for shape in shapes])[cells.shape_of]
-    variance = (amplitude * cells.factor[:, None])[..., None] ** 2
+    precisions = np.array([step_precisions(problem, shape) for shape in shapes])
     size = max(1, BATCH_NUMBERS // (problem.steps * sum(problem.H.shape)) ** 2)
 
     def updates(gains: Array, which: Indices) -> Update:
@@ -146,9 +145,11 @@ def cell_rests(
         found = []
         for part in tracked(parts, "updates"):
             lanes = part.repeat(2 if len(part) == 1 < size else 1)
-            noise = dense[cells.shape_of[which[lanes]]]
-            noise *= cells.factor[which[lanes], None, None, None, None] ** 2
-            steps = mean_steps(ClosedLoop(moved, gains[lanes] @ moved.outputs), noise, learner)
+            shape, power = cells.shape_of[which[lanes]], cells.factor[which[lanes]] ** 2
+            noise, precision = dense[shape], precisions[shape] / power[:, None, None, None]
+            noise *= power[:, None, None, None, None]
+            loop = ClosedLoop(moved, gains[lanes] @ moved.outputs)
+            steps = mean_steps(loop, noise, precision, learner)
             found.append([value[: len(part)] for value in steps])
         return Update(*map(np.concatenate, zip(*found, strict=True)))
 
@@ -166,7 +167,7 @@ def cell_rests(
         step, cost, _ = updates(gains, which)
         if (lost := ~(cost <= LOST * first.cost[which])).any():
             lost[lost] = ~is_stable(ClosedLoop(problem, gains[lost] @ problem.outputs).radii)
-        u = (step / variance[which])[:, free]
+        u = step[:, free]
         at_rest = np.abs(u * unit[which]).max(axis=1) <= AT_REST * cost
         return Values(u / unit[which], at_rest, lost)
 

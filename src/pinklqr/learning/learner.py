@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import numpy as np
+
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import as_number
+from pinklqr._numerics.arrays import Array, as_number, unit_diagonal
 from pinklqr.exact.families import evaluator
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise
 
 Baseline = Literal["critic", "mean", "none"]
+
+SMALLEST_STD = 1e-100  # the score divides by its square, and must stay finite
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,37 @@ def scorable(problem: Problem, noise: Noise) -> AdditiveNoise:
     """The noise, if its actions have a log-probability."""
     if not (model := evaluator(problem, noise)).is_linear or model.noise.guide:
         raise ValueError("A policy gradient here needs additive noise, without a guide.")
-    if not noise.scale.all():
-        raise ValueError("sigma must be above zero on every action, since the score divides by it.")
+    step_precisions(problem, model.noise)
     return model.noise
+
+
+def step_precisions(problem: Problem, noise: AdditiveNoise) -> Array:
+    """The policy's own inverse covariance, (T+1, m, m), so that the score is precision[t] ε[t].
+
+    It is (M[t] diag(action_scale · σ)² M[t]ᵀ)⁻¹, with M the noise's schedule or other mixing.
+    """
+    amplitude, mixing = noise.amplitude(problem), noise.mixing(problem)
+    if amplitude.min() < SMALLEST_STD:
+        raise ValueError(
+            f"sigma must be above zero on every action, and at least {SMALLEST_STD:g}, since the "
+            "score divides by its square."
+        )
+    if mixing is None:
+        return np.broadcast_to(np.diag(amplitude**-2), (problem.steps, *2 * amplitude.shape))
+    root = mixing * amplitude if mixing.ndim == 3 else mixing[:, None, None] * np.diag(amplitude)
+    if (silent := np.abs(root).max(axis=2).min(axis=1) < SMALLEST_STD).any():
+        raise ValueError(
+            f"The noise is zero at step {silent.argmax()}, where the score would divide by it. "
+            "Keep every factor of the schedule above zero."
+        )
+    return inverse_covariance(root @ root.mT, "at some step, so it has no score")
+
+
+def inverse_covariance(covariance: Array, otherwise: str) -> Array:
+    scaled, root = unit_diagonal(covariance)
+    if np.linalg.eigvalsh(scaled).min() < 1e-12:
+        raise ValueError(f"This noise's covariance is singular {otherwise}.")
+    return np.linalg.inv(scaled) / root[..., None] / root[..., None, :]
 
 
 def gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:

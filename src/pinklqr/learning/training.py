@@ -9,11 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, as_count, as_number, unit_diagonal
+from pinklqr._numerics.arrays import Array, as_count, as_number
 from pinklqr._numerics.progress import tracked
 from pinklqr.learning.critic import Critic, feature_count, features
 from pinklqr.learning.gain import as_start
-from pinklqr.learning.learner import Baseline, Learner, gaussian, scorable
+from pinklqr.learning.learner import (
+    Baseline,
+    Learner,
+    gaussian,
+    inverse_covariance,
+    scorable,
+    step_precisions,
+)
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.sampling.environment import LinearModel, quadratic
@@ -58,8 +65,8 @@ def train(
 ) -> Training:
     """K ← K − `step_size` · (the mean over `batch` episodes of −Σ_t score[t] y[t]ᵀ Â[t]).
 
-    The "usual" score is ε/σ², whose mean step is `expected_update`. The "unbiased" one is Σ⁻¹ε for
-    the noise's covariance over the episode, with the whole episode's advantage, and leads to K*.
+    The "usual" score is ε[t]/σ[t]², whose mean step is `expected_update`. The "unbiased" one, Σ⁻¹ε,
+    takes the noise's covariance and the advantage over the whole episode, and leads to K*.
 
     Parameters
     ----------
@@ -130,8 +137,11 @@ class Trainer:
         )
         if score not in ("usual", "unbiased") or (score == "unbiased" and learner.gae_lambda < 1):
             raise ValueError('score must be "usual", or "unbiased" with a gae_lambda of 1.')
+        self.score = score
         self.precision = (
-            _precision(problem, gaussian(problem, noise)) if score == "unbiased" else None
+            step_precisions(problem, self.noise)
+            if score == "usual"
+            else _episode_precision(problem, gaussian(problem, noise))
         )
         self.runs, self.step_sizes = np.arange(len(step_sizes)), step_sizes
         self.gains = np.array([start] * len(step_sizes))
@@ -156,8 +166,8 @@ class Trainer:
         sound = np.abs(states).max(axis=(1, 2, 3)) < HUGE
         states[~sound] = costs[~sound] = 0
         advantages = self._advantages(states, costs)
-        if self.precision is None:
-            weights = noise * advantages[:, :, None] / self.noise.amplitude(problem)[:, None] ** 2
+        if self.score == "usual":
+            weights = np.einsum("tij,rtje->rtie", self.precision, noise) * advantages[:, :, None]
         else:
             scores = self.precision @ noise.reshape(len(noise), -1, self.batch)
             weights = scores.reshape(noise.shape) * advantages[:, :1, None]
@@ -215,9 +225,7 @@ def numbers_per_run(problem: Problem, learner: Learner, batch: int) -> int:
     return problem.steps * (batch * (sum(problem.H.shape) + size) + size**2)
 
 
-def _precision(problem: Problem, noise: AdditiveNoise) -> Array:
+def _episode_precision(problem: Problem, noise: AdditiveNoise) -> Array:
     size = problem.steps * problem.actions
-    scaled, root = unit_diagonal(noise.covariance_over(problem).dense().reshape(size, size))
-    if np.linalg.eigvalsh(scaled)[0] < 1e-12:
-        raise ValueError("This noise's covariance is singular, so it has no unbiased score.")
-    return np.linalg.inv(scaled) / np.outer(root, root)
+    covariance = noise.covariance_over(problem).dense().reshape(size, size)
+    return inverse_covariance(covariance, "over the episode, so it has no unbiased score")

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, unit_diagonal
 from pinklqr.exact.pairs import between_steps
-from pinklqr.learning.learner import Baseline, Learner, gaussian
+from pinklqr.learning.learner import Baseline, Learner, gaussian, step_precisions
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
@@ -25,7 +25,7 @@ UNSEEN = 1e-13  # a direction of the state with this share of the variance tells
 
 
 class Update(NamedTuple):
-    """For a batch of gains: σ²u (batch, m, p), the undiscounted cost, and each entry's natural
+    """For a batch of gains: u (batch, m, p), the undiscounted cost, and each entry's natural
     size, which is its action's root mean square over its output's."""
 
     step: Array
@@ -42,10 +42,11 @@ def expected_update(
 ) -> Array:
     """The mean step of a policy gradient that scores its noise as if it were independent:
 
-        u(K) = E[−Σ_t ε[t] y[t]ᵀ Â[t]] / σ²        Â[t] = Y[t] − b[t]
+        u(K) = E[−Σ_t ε[t] y[t]ᵀ Â[t] / σ[t]²]        Â[t] = Y[t] − b[t]
         Y[t] = c[t] + γ ((1−λ) b[t+1] + λ Y[t+1])
 
-    Learning moves K along −u. For white noise, γ = 1 and λ = 1, u is the gradient of E[J].
+    σ[t] is σ times `action_scale` and the schedule. Learning moves K along −u. For white noise,
+    γ = 1 and λ = 1, u is the gradient of E[J].
 
     Parameters
     ----------
@@ -72,14 +73,17 @@ def expected_update(
     learner, additive = Learner(baseline, gae_lambda), gaussian(problem, noise)
     basis = safe_basis(problem, K)
     loop = ClosedLoop(basis.problem, basis.gain[None])
-    found = mean_steps(loop, additive.covariance_over(problem).dense()[None], learner).step[0]
+    covariance = additive.covariance_over(problem).dense()
+    precision = step_precisions(problem, additive)
+    found = mean_steps(loop, covariance[None], precision[None], learner).step[0]
     require_finite(found)
-    return found / additive.amplitude(problem)[:, None] ** 2
+    return found
 
 
 @np.errstate(all="ignore")
-def mean_steps(loop: ClosedLoop, noise: Array, learner: Learner) -> Update:
-    """`noise` is E[ε[t] ε[u]ᵀ] for each gain, (batch, T+1, m, T+1, m)."""
+def mean_steps(loop: ClosedLoop, noise: Array, precision: Array, learner: Learner) -> Update:
+    """For each gain, `noise` is E[ε[t] ε[u]ᵀ], (batch, T+1, m, T+1, m), and the score is
+    `precision`[t] ε[t], (batch, T+1, m, m)."""
     problem, (n, m) = loop.problem, loop.problem.H.shape
     gamma, lam, steps, batch = problem.discount, learner.gae_lambda, problem.steps, len(noise)
     pairs, t = between_steps(loop, noise), np.arange(steps)
@@ -118,10 +122,11 @@ def mean_steps(loop: ClosedLoop, noise: Array, learner: Learner) -> Update:
     with_noise, X = omega[:, :, n:], own[:, :, n:, :n]
     if whiten is not None:  # the critic takes out what the state already tells of the noise
         with_noise = with_noise - X @ whiten @ (whiten.mT @ omega[:, :, :n])
-    total = 2 * np.sum(with_noise[..., :n] + with_noise[..., n:] @ mean.mT, axis=1)
+    per_step = 2 * (with_noise[..., :n] + with_noise[..., n:] @ mean.mT)
     if learner.baseline == "none":
         to_go = costs @ np.tril((gamma * lam) ** np.abs(t - t[:, None]))
-        total += np.einsum("bt,btij->bij", to_go, X)
+        per_step += to_go[..., None, None] * X
+    total = np.sum(precision @ per_step, axis=1)
 
     acts, sees = (
         np.dstack([-loop.K[:, 0], np.broadcast_to(np.eye(m), (batch, m, m))]),

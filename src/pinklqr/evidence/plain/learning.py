@@ -22,9 +22,10 @@ def update(plant: Plant, K: Array, scheme: Scheme, baseline: str, gae_lambda: fl
     size = 1 + n + steps * (m + n * shaken)
     if 8 * steps * size**2 * (n + m + 10) > MOST_WORK:
         return np.full(K.shape, np.nan)
-    x, std = np.eye(size), scheme.std(plant)
-    roots = _root(np.broadcast_to(scheme.matrix(steps), (m, steps, steps))) * std[:, None, None]
-    noises = (roots @ x[1 + n :][: m * steps].reshape(m, steps, size)).swapaxes(0, 1)
+    x, std = np.eye(size), np.outer(scheme.schedule, scheme.std(plant))[..., None]
+    roots = _root(np.broadcast_to(scheme.but(schedule=[1.0]).matrix(steps), (m, steps, steps)))
+    noises = (roots @ x[1 + n :][: m * steps].reshape(m, steps, size)).swapaxes(0, 1) * std
+    scores = noises / std**2
     states, actions = [np.outer(plant.s0_mean, x[0]) + _root(plant.s0_cov) @ x[1 : 1 + n]], []
     for t in range(steps):
         actions.append(noises[t] - K @ plant.outputs @ states[t])
@@ -39,8 +40,8 @@ def update(plant: Plant, K: Array, scheme: Scheme, baseline: str, gae_lambda: fl
         b = _baseline(Y, states[t], baseline)
         onward = (1 - gae_lambda) * b + gae_lambda * Y
         # Isserlis' theorem for E[ε s xᵀAx]. ε has no mean, so x[0] = 1 is never counted thrice.
-        found -= np.trace(Y - b) * noises[t] @ states[t].T + 2 * noises[t] @ (Y - b) @ states[t].T
-    return found @ plant.outputs.T * plant.mask / std[:, None] ** 2
+        found -= np.trace(Y - b) * scores[t] @ states[t].T + 2 * scores[t] @ (Y - b) @ states[t].T
+    return found @ plant.outputs.T * plant.mask
 
 
 def _baseline(Y: Array, state: Array, baseline: str) -> Array:

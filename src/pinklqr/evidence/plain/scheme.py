@@ -93,7 +93,7 @@ class Scheme:
         if self.is_buffered:
             found = found * (1 - self._chance_of_new_draw(t, u))[..., None]
         if "schedule" in self.settings:
-            found = found * (self._schedule[t] * self._schedule[u])[..., None]
+            found = found * (self.schedule[t] * self.schedule[u])[..., None]
         return found
 
     def matrix(self, steps: int) -> Array:
@@ -133,7 +133,7 @@ class Scheme:
             x = rng.standard_normal((episodes, m)) * np.sqrt(self._lags(1)) * self["stationary"]
             for t in range(self.steps):
                 x = z[:, t] = x - self["theta"] * x * self["dt"] + np.sqrt(self["dt"]) * z[:, t]
-        z = z if self["kind"] == "gaussian" else z * std * self._schedule[:, None]
+        z = z if self["kind"] == "gaussian" else z * std * self.schedule[:, None]
         return z if mixed is None else np.einsum("tic,etc->eti", mixed, z)
 
     def numbers_per_draw(self, plant: Plant) -> int:
@@ -215,6 +215,6 @@ class Scheme:
         return vectors * np.sqrt(np.maximum(values, 0))
 
     @cached_property
-    def _schedule(self) -> Array:
+    def schedule(self) -> Array:
         factors = self.settings.get("schedule", [1.0])
         return np.interp(np.linspace(0, 1, self.steps), np.linspace(0, 1, len(factors)), factors)
