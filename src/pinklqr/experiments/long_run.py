@@ -23,6 +23,7 @@ from pinklqr.evidence.result import (
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.long_run import average_cost
 from pinklqr.experiments._schemes import COLORS, Compared
+from pinklqr.model.bounds import LIMITS, as_pair
 from pinklqr.noise import Noise
 from pinklqr.optimise.gain import optimal_gain
 from pinklqr.optimise.long_run import optimal_average_gain
@@ -46,7 +47,10 @@ class LongRun(Compared):
 
     def with_defaults(self) -> Self:
         horizons = sorted(set(self.horizons))
-        return super().with_defaults().but(horizons=horizons, horizon=horizons[-1])
+        # Limits that vary by step belong to one horizon, and no gain depends on them.
+        rows = {k: as_pair(k, v).shape[1:2] for k, v in self if k in LIMITS and v is not None}
+        by_step = {k: None for k in rows if self.horizon and rows[k] == (self.horizon + 1,)}
+        return super().with_defaults().but(horizons=horizons, horizon=horizons[-1], **by_step)
 
     def check_scheme(self, noise: Noise) -> None:
         evaluator(self.problem, noise).long_run_lags(1)

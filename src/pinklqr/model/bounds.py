@@ -7,6 +7,7 @@ import numpy as np
 from pinklqr._numerics.arrays import Array, as_array, as_vector
 
 LIMITS = {"state_limits": "state", "action_limits": "action"}
+UNLIMITED = dict.fromkeys(LIMITS)  # for another horizon, which a row per step would not fit
 
 
 def as_pair(name: str, value: Any) -> Array:
@@ -37,6 +38,8 @@ def as_limits(name: str, pair: Array | None, size: int, steps: int, free: int = 
     if pair is None:
         return none.repeat(size, axis=1)
     given = size if pair.ndim > 1 and pair.shape[-1] == size else size - free
+    if given == 1 and pair.shape == (2, steps):  # a single column may be given flat
+        pair = pair[..., None]
     if pair.ndim == 3 and pair[0].size != given:
         if pair.shape[1:] != (steps, given):
             raise ValueError(

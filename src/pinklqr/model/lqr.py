@@ -10,12 +10,11 @@ from pinklqr._numerics.arrays import Array, spectral_radius, unit_diagonal
 from pinklqr._numerics.powers import lyapunov
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.problem import Problem
+from pinklqr.model.reach import NEAR_CIRCLE, ROUNDING_WEIGHT, Mode, least_reached
 from pinklqr.model.stability import MARGIN, is_stable, settling_steps
 
-NEAR_CIRCLE = 1e-3  # how far rounding or finite differences move a repeated eigenvalue
 SINGULAR = 1e-14  # the least eigenvalue of a regular R, scaled to unit diagonal
 SETTLED = 1e-7  # the most that the cost-to-go may still grow when the horizon doubles
-ROUNDING_WEIGHT = 1e-12  # a mode whose cost per step is this share of Q's counts as ignored
 
 
 def lqr_gain(problem: Problem) -> Array:
@@ -23,6 +22,7 @@ def lqr_gain(problem: Problem) -> Array:
 
     The loop is stable, but for modes on the unit circle that Q ignores, which are left alone.
     With a discount γ all this holds for √γ (G − HK), and the loop itself may be unstable.
+    A plant that is within rounding of one that is not stabilisable is refused.
 
     Parameters
     ----------
@@ -48,21 +48,36 @@ def lqr_gain(problem: Problem) -> Array:
             "There is no single LQR gain: R is singular, and some action neither costs nor moves "
             "anything that does. Give it some weight in R, or give your own K."
         )
-    K = riccati_limit(problem)
+    K, mode = _gain_and_weakest_mode(problem)
     if K is None:
+        cause = mode or "It is too badly scaled."
         raise ValueError(
-            f"There is no LQR gain: (G, H) is not stabilisable. {_stuck_mode(problem)} "
-            "Check G and H, or give your own K."
+            f"There is no LQR gain: (G, H) is not stabilisable. {cause} "
+            "Check G, H and the weights in Q, or give your own K."
         )
     return K
 
 
-@np.errstate(all="ignore")
 def riccati_limit(problem: Problem) -> Array | None:
     """The LQR gain on the whole state, or None where there is none."""
-    form = _plain_form(problem)
-    rest = None if form is None else _solved(*form[1:])
-    return None if form is None or rest is None else form[0] + rest
+    return _gain_and_weakest_mode(problem)[0]
+
+
+def require_stabilisable(problem: Problem) -> None:
+    """Before a search among stable gains, which would make use of rounding too."""
+    if (mode := _gain_and_weakest_mode(problem)[1]) and mode.is_stuck:
+        raise ValueError(f"(G, H) is not stabilisable. {mode} Check G, H and the weights in Q.")
+
+
+@np.errstate(all="ignore")
+def _gain_and_weakest_mode(problem: Problem) -> tuple[Array | None, Mode | None]:
+    if (form := _plain_form(problem)) is None:
+        return None, None
+    first, G, H, Q, R = form
+    K = _solved(G, H, Q, R)
+    # The solvers use any reach, however plainly it comes from rounding.
+    mode = least_reached(G, H, Q, K)
+    return None if K is None or (mode and mode.is_stuck) else first + K, mode
 
 
 def _plain_form(problem: Problem) -> tuple[Array, Array, Array, Array, Array] | None:
@@ -173,25 +188,6 @@ def _least_effort_cost(G: Array, H: Array, R: Array) -> Array:
     U, back = U[:, :count], np.linalg.inv(form[:count, :count].T)
     pushed = back @ U.T @ H
     return U @ np.linalg.solve(lyapunov(back, pushed @ np.linalg.solve(R, pushed.T)), U.T)
-
-
-def _stuck_mode(problem: Problem) -> str:
-    """Of the modes that do not decay, the one that the actions reach least."""
-    values, left = np.linalg.eig(problem.G.T)
-    lasting = ~is_stable(np.sqrt(problem.discount) * np.abs(values))
-    if not lasting.any():
-        return "It is too badly scaled."
-    # Hautus's test, which also holds for repeated eigenvalues.
-    H = problem.H / (np.abs(problem.H).max() or 1.0)
-    candidates = np.unique(values[lasting & (values.imag >= 0)].round(12))[-50:]
-    tests = [
-        np.linalg.svd(np.hstack([problem.G - value * np.eye(len(left)), H]), full_matrices=False)
-        for value in candidates
-    ]
-    worst = int(np.argmin([test.S[-1] for test in tests]))
-    value, state = candidates[worst], np.abs(tests[worst].U[:, -1]).argmax() + 1
-    eigenvalue = f"{value:.6g}" if value.imag else f"{value.real:.6g}"
-    return f"No action reaches the mode with eigenvalue {eigenvalue}, mostly in state {state}."
 
 
 def riccati_gain(G: Array, H: Array, R: Array, P: Array) -> Array:

@@ -20,6 +20,8 @@ from pinklqr.noise.primitive import MovementPrimitive
 
 PerAction = float | Sequence[float] | Array
 
+LARGEST = 1e150  # the square of a σ must be finite
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Noise(ABC):
@@ -96,6 +98,7 @@ class AdditiveNoise(Noise):
             factors = as_array("schedule", self.schedule)
             if factors.ndim != 1 or (factors < 0).any():
                 raise ValueError("schedule must be a list of factors, none of them negative.")
+            as_number("Each factor of the schedule", factors.max(), 0, LARGEST)
             self._store(schedule=tuple(factors.tolist()))
 
     @abstractmethod
@@ -237,8 +240,8 @@ def GuidedNoise(primitive: MovementPrimitive, tracking_gain: ArrayLike, noise: D
 def per_action(name: str, value: PerAction, low: float = -np.inf) -> float | tuple[float, ...]:
     """One number, or a tuple with one per action."""
     if isinstance(value, float) or as_array(name, value).ndim == 0:
-        return as_number(name, value, low)
-    return tuple(as_number(name, entry, low) for entry in as_array(name, value))
+        return as_number(name, value, low, LARGEST)
+    return tuple(as_number(name, entry, low, LARGEST) for entry in as_array(name, value))
 
 
 def as_flag(name: str, value: object) -> bool:
