@@ -1,11 +1,12 @@
 """Stamps: hashes of the settings, code, packages and input files that an output was made from."""
 
+import ast
 import hashlib
 import json
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import version
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ import pinklqr
 
 PACKAGE = Path(pinklqr.__file__).parent
 STAMP = "pinklqr-stamp:"
-IMPORT = re.compile(r"^ *from pinklqr([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 WRITING = [PACKAGE / "pipeline/job.py", PACKAGE / "pipeline/storage.py"]
 DRAWING, RUNNING = "pipeline/drawing.py", "experiments/_running.py"
+TASKS = PACKAGE / "tasks"
+# Every experiment imports these, which call on tasks/ only where the system is a task.
+ANY_SYSTEM = {PACKAGE / f"experiments/{name}.py" for name in ("_base", "_plant", "problem")}
 
 
 def digest(value: Any) -> str:
@@ -46,15 +49,30 @@ def module_of(name: str) -> str:
     return ".".join(source_file(name).relative_to(PACKAGE.parent).with_suffix("").parts)
 
 
+def _imported_names(node: ast.AST, package: str) -> Iterator[str]:
+    """In full, however and wherever they are imported."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        yield from (f"{module}.{alias.name}" for alias in node.names)
+    elif not isinstance(node, ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from _imported_names(child, package)
+
+
 @cache
 def _imported(file: Path) -> set[Path]:
-    """The package's own __init__.py would bring in everything."""
-    names = [
-        f"pinklqr{package}.{name}"
-        for package, listed in IMPORT.findall(file.read_text("utf-8"))
-        for name in re.findall(r"\w+", listed)
-    ]
-    return set(map(source_file, names)) - {PACKAGE / "__init__.py"}
+    """Evidence changes no result, only audits, and sizes change nothing."""
+    package = ".".join(file.parent.relative_to(PACKAGE.parent).parts)
+    names = _imported_names(ast.parse(file.read_bytes()), package)
+    return {
+        found
+        for found in (source_file(name) for name in names if name.split(".")[0] == "pinklqr")
+        if found != PACKAGE / "sizes.py"
+        and not found.is_relative_to(PACKAGE / "evidence")
+        and not (file in ANY_SYSTEM and found.is_relative_to(TASKS))
+    }
 
 
 @cache
@@ -64,25 +82,29 @@ def versions(function: str) -> dict[str, str]:
     return {"pinklqr": pinklqr.__version__} | {name: version(name) for name in names}
 
 
-@cache
-def code_digest(function: str) -> str:
-    """Of the function's module and all that it imports. Evidence changes no result, only audits."""
+def code_files(function: str, builds_task: bool) -> set[Path]:
+    """The function's module and all that it imports.
+
+    All of tasks/ counts for a task's problem.nc, and through that file for each of its results.
+    """
     layer = function.split(".")[1]
     start = {"figures": [DRAWING], "audit": [RUNNING, "pipeline/tables.py"]}.get(layer, [RUNNING])
     files, waiting = set(), {source_file(function), *(PACKAGE / name for name in start)}
     waiting |= set(PACKAGE.glob("evidence/**/*.py") if layer == "audit" else [])
+    waiting |= set(TASKS.rglob("*.py") if builds_task else [])
     while waiting:
         files.add(file := waiting.pop())
-        waiting |= {
-            found
-            for found in _imported(file) - files
-            if found.name != "sizes.py" and not found.is_relative_to(PACKAGE / "evidence")
-        }
-    return digest([file_digest(sorted(files | {*WRITING})), versions(function)])
+        waiting |= _imported(file) - files
+    return files | {*WRITING}
+
+
+@cache
+def _code_digest(function: str, builds_task: bool) -> str:
+    return digest([file_digest(sorted(code_files(function, builds_task))), versions(function)])
 
 
 def fingerprint(function: str, settings: str) -> str:
-    return digest([function, settings, code_digest(function)])
+    return digest([function, settings, _code_digest(function, "gymnasium" in json.loads(settings))])
 
 
 def is_result(path: str) -> bool:
