@@ -9,6 +9,7 @@ import pytest
 from helpers import CART, LQR, ROOT, SMALL_SWEEP, cart, command, only, run_jobs, write_study
 
 import pinklqr as pl
+from pinklqr.cli.tables import as_latex
 
 NAMES = {"state_names": ["=SUM(A1)", '50% "a_b", \\input{x}'], "action_names": ["[θ] & $1"]}
 
@@ -64,6 +65,11 @@ def test_latex_escapes_names(study):
     )
     assert r"\times 10^{-7}$" in command("cost", study, "--latex", "--sigma", 1e-4).stdout
     assert "Choose one" in str(command("cost", study, "--latex", "--csv", status=1).exception)
+
+
+def test_latex_spells_numbers_that_are_not_finite():
+    row = {"system": "cart", "setting": ""} | {k: float(k) for k in ("inf", "-inf", "nan")}
+    assert as_latex([row]).splitlines()[5] == r"cart & $\infty$ & $-\infty$ & NaN \\"
 
 
 def results(where, **changes):

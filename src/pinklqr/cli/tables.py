@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Sequence
 from io import StringIO
+from math import isfinite, isnan
 from typing import Any
 
 from pinklqr.cli.rows import Row
@@ -63,5 +64,7 @@ def as_latex(rows: Sequence[Row]) -> str:
 def _latex_cell(value: Any) -> str:
     if value is None or isinstance(value, str):
         return " ".join((value or "").split()).translate(ESCAPES)
+    if not isfinite(value):
+        return "NaN" if isnan(value) else r"$\infty$" if value > 0 else r"$-\infty$"
     digits, _, exponent = f"{value:.5g}".partition("e")
     return rf"${digits} \times 10^{{{int(exponent)}}}$" if exponent else f"${digits}$"
