@@ -8,9 +8,11 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import netCDF4
+import psutil
 import pytest
 import xarray as xr
 from helpers import (
@@ -116,9 +118,10 @@ def test_a_stale_file_put_back_is_noticed_though_snakemake_remembers_otherwise(o
         ("figures/fig6_cost_split.py", "the whole cost", "all of it", FIG6),
         ("experiments/cost_split.py", "Cost per step", "Cost of a step", {SPLIT} | FIG6),
         ("model/loop.py", '"cross": 2', '"cross": -1', EVERYTHING),
+        ("tasks/survey.py", "import numpy", "# A comment.\nimport numpy", set()),
         ("__init__.py", '__version__ = "', '__version__ = "9', EVERYTHING),
     ],
-    ids=["plot", "experiment", "mathematics", "upgrade"],
+    ids=["plot", "experiment", "mathematics", "tasks", "upgrade"],
 )
 def test_edited_code_reruns_what_it_made(copied, tmp_path, file, old, new, expected):
     package = shutil.copytree(ROOT / "src/pinklqr", tmp_path / "src/pinklqr")
@@ -191,6 +194,30 @@ def test_a_killed_run_is_finished_by_the_same_command_and_a_second_run_waits(tmp
     assert "Running 3 jobs" in run(out, study, "-c1").stderr
     found = xr.load_dataset(out / "results/cart/monte_carlo.nc")
     assert abs(found["sample_mean"] - found["cost"]) < 4 * found["standard_error"]
+
+
+@pytest.mark.parametrize(
+    ("whole_run", "number", "cause"),
+    [(True, signal.SIGTERM, "Stopped by SIGTERM"), (False, signal.SIGKILL, "killed by SIGKILL")],
+)
+def test_a_signal_is_named_as_the_cause(tmp_path, whole_run, number, cause):
+    study = write_study(tmp_path, only(monte_carlo={"episodes": 10**7, "jobs": 1}))
+    command = [sys.executable, "-m", "pinklqr", "run", study, "--out", tmp_path, "-c1", "--quiet"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as running:
+        jobs = []
+        while not jobs and running.poll() is None:
+            time.sleep(0.05)
+            with suppress(psutil.Error):
+                started = psutil.Process(running.pid).children(recursive=True)
+                jobs = [p for p in started if "results/cart/monte_carlo.nc" in p.cmdline()]
+        if whole_run:
+            os.killpg(running.pid, number)
+        else:
+            jobs[0].send_signal(number)
+        said = running.communicate()[1].decode()
+    assert cause in said
+    assert "monte_carlo cart failed.\nIt was" in said
+    assert ("when memory runs out" in said) == (number == signal.SIGKILL)
 
 
 def test_a_full_disk_leaves_no_half_written_file(tmp_path):

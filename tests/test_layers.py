@@ -2,9 +2,11 @@
 
 import ast
 import re
+import tomllib
 
 import pytest
 from helpers import ROOT, python
+from ruamel.yaml import YAML
 
 PACKAGE = ROOT / "src/pinklqr"
 # A layer may import those before it. Figures compute no results, and so import none.
@@ -64,6 +66,32 @@ def test_reading_a_study_loads_no_heavy_library():
 def test_only_one_module_imports_snakemake():
     users = [p.name for p in PACKAGE.rglob("*.py") if "from snakemake" in p.read_text("utf-8")]
     assert users == ["internals.py"]
+
+
+def test_one_private_member_of_snakemake_is_used():
+    plugin = ast.parse((ROOT / "src/snakemake_logger_plugin_pinklqr/__init__.py").read_bytes())
+    internals = ast.parse((PACKAGE / "pipeline/internals.py").read_bytes())
+    private = {
+        node.attr
+        for node in (*ast.walk(plugin), *ast.walk(internals))
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"
+        if node.attr.startswith("_")
+    }
+    assert private == {"_build_dag"}
+    imported = {node.module for node in ast.walk(plugin) if isinstance(node, ast.ImportFrom)}
+    assert "snakemake" not in {name.split(".")[0] for name in imported}
+
+
+def test_only_the_minor_releases_of_snakemake_that_ci_tries_are_allowed():
+    """It tries the lower bound, through `make test-lowest`, and the pin."""
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    allowed = re.search(r"^snakemake>=(\d+)\.(\d+)[.\d]*,<\1\.(\d+)$", "\n".join(needs), re.M)
+    major, lowest, beyond = map(int, allowed.groups())
+    pin = re.search(rf"^snakemake=={major}\.(\d+)", (ROOT / "constraints.txt").read_text(), re.M)
+    assert set(range(lowest, beyond)) == {lowest, int(pin[1])}
+    conda = YAML(typ="safe").load(ROOT / "environment.yml")["dependencies"]
+    assert {"pip": ["--constraint constraints.txt", "--editable ."]} in conda
+    assert "snakemake" not in str(conda)
 
 
 def test_importing_the_package_allocates_no_large_block():

@@ -4,6 +4,8 @@ Snakemake finds its plugins by this package's name. Anything but a real run logs
 """
 
 import logging
+import re
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -11,47 +13,55 @@ from pathlib import Path
 from typing import Any
 
 from snakemake_interface_logger_plugins.base import LogHandlerBase
+from snakemake_interface_logger_plugins.common import LogEvent
 
 START_SECONDS = 1.5  # that each job takes to start Python
+# How Python reports a command that a signal ended, and a shell whose last command it ended.
+SIGNALLED = re.compile(r"died with <Signals\.\w+: (\d+)>|returned non-zero exit status (\d+)")
+STOPPED = "Stopped by SIGTERM; running jobs are left to end. Run the same command again to go on."
 
 
 class LogHandler(LogHandlerBase):  # type: ignore[misc]
     writes_to_stream = True
-    writes_to_file = needs_rulegraph = has_formatter = False
-    has_filter = True
+    writes_to_file = needs_rulegraph = has_formatter = has_filter = False
 
     def __post_init__(self) -> None:
-        from snakemake.logging import DefaultFilter
-
-        given = self.common_settings
-        self.usual = DefaultFilter(
-            given.quiet, given.debug_dag, given.verbose, given.dryrun, given.printshellcmds
-        )
-        self.quiet = False
+        self.quiet = self.is_stopping = False
         self.bar: Any = None
         self.waiting: dict[int, float] = {}
         self.running: dict[int, str] = {}
+        self.errors: dict[int | None, str] = {}  # by thread, each of which runs one job at a time
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """The bar needs every record, so the filter that Snakemake attaches is left to `emit`."""
+        return True
 
     def emit(self, record: logging.LogRecord) -> None:
         fields, event = vars(record), getattr(record, "event", None)
-        self.quiet |= event == "workflow_started" and not self.common_settings.dryrun
+        self.quiet |= event == LogEvent.WORKFLOW_STARTED and not self.common_settings.dryrun
         if not self.quiet:
-            if self.usual.filter(record) and not record.getMessage().startswith("Assuming unre"):
+            if super().filter(record) and not record.getMessage().startswith("Assuming unre"):
                 print(
                     self.format(record),
                     file=sys.stdout if self.common_settings.stdout else sys.stderr,
                 )
         elif fields.get("job_seconds"):
             self._start({job: START_SECONDS + s for job, s in fields["job_seconds"].items()})
-        elif event == "job_info":
+        elif event == LogEvent.JOB_INFO:
             self.running[fields["jobid"]] = " ".join(
                 [fields["rule_name"], *fields["wildcards"].values()]
             )
-        elif event == "job_finished":
+        elif event == LogEvent.JOB_FINISHED:
             self.running.pop(fields["job_id"], None)
             self.waiting.pop(fields["job_id"], None)
-        elif event == "job_error":
-            self._failed(fields)
+        elif event == LogEvent.JOB_ERROR:
+            self._failed(fields, self.errors.pop(record.thread, ""))
+        elif record.getMessage().startswith("RuleException"):
+            self.errors[record.thread] = record.getMessage()
+        elif record.getMessage().startswith("Will exit after finishing"):
+            if not self.is_stopping:
+                print(STOPPED, file=sys.stderr)
+            self.is_stopping = True
         elif _is_worth_saying(record):
             print(record.getMessage(), file=sys.stderr)
         self._show()
@@ -87,22 +97,15 @@ class LogHandler(LogHandlerBase):  # type: ignore[misc]
         text = f"{self.count - len(self.waiting)}/{self.count} jobs, about {clock} left: {names}"
         self.bar.update(self.task, completed=done, description=text)
 
-    def _failed(self, fields: dict[str, Any]) -> None:
+    def _failed(self, fields: dict[str, Any], error: str) -> None:
         if (name := self.running.pop(fields["jobid"], None)) is None:
             return  # Snakemake repeats its failures at the end
         causes = [fields.get("rule_msg")]
         for log in fields["log"]:
             with suppress(OSError):
-                causes.append(
-                    Path(log.removesuffix(" (check log file(s) for error details)")).read_text(
-                        errors="replace"
-                    )
-                )
-        said = "\n".join(filter(None, causes)).strip()
-        print(
-            f"{name} failed.\n{said or 'It left no message; it may have run out of memory.'}",
-            file=sys.stderr,
-        )
+                causes.append(Path(log).read_text(errors="replace").strip())
+        said = "\n".join(filter(None, [*causes, _signal_note(error)]))
+        print(f"{name} failed.\n{said or 'It left no message.'}", file=sys.stderr)
 
     def close(self) -> None:
         if self.bar is not None:
@@ -110,11 +113,19 @@ class LogHandler(LogHandlerBase):  # type: ignore[misc]
         super().close()
 
 
+def _signal_note(error: str) -> str:
+    if not (found := SIGNALLED.search(error)):
+        return ""
+    number = int(found[1]) if found[1] else int(found[2]) - 128
+    if number == signal.SIGKILL:
+        return "It was killed by SIGKILL, which is also what happens when memory runs out."
+    names = {known.value: known.name for known in signal.Signals}
+    return f"It was stopped by {names[number]}." if number in names else ""
+
+
 def _is_worth_saying(record: logging.LogRecord) -> bool:
     """Snakemake follows each failure with its command, and with advice to look above."""
     message = record.getMessage()
     if record.levelno < logging.WARNING:
         return message.startswith("Nothing to be done")
-    return not message.startswith(
-        ("RuleException", "Shutting", "Exiting", "WorkflowError:\nAt least")
-    )
+    return not message.startswith(("Shutting", "Exiting", "WorkflowError:\nAt least"))

@@ -3,6 +3,7 @@
 Snakemake's own triggers see a changed setting or module, but not what that module imports, nor a
 package's version, nor anything once .snakemake/ is gone. And it skips a module's `onstart`. So we
 step in when it builds the graph of jobs, and there compare each output with its stamp.
+It has no public hook for that, so pyproject.toml allows only the minor releases that are tested.
 """
 
 import atexit
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from snakemake.io import ancient
+from snakemake.io import IOFile, ancient
 from snakemake.logging import logger
 
 from pinklqr.pipeline import folder
@@ -72,7 +73,7 @@ class Guard:
         self.workflow, self.wiring, self.moved, self.report = workflow, wiring, moved, report
         self.is_module = not workflow.modifier.is_main_snakefile()
 
-    def build_dag(self, build: Callable[[], None]) -> None:
+    def build_dag(self, build: Callable[..., None], *args: Any, **options: Any) -> None:
         workflow, dag = self.workflow, self.workflow.dag
         planning = workflow.executor_plugin is not None
         running = planning and not workflow.dryrun
@@ -95,7 +96,7 @@ class Guard:
         verdicts = {path: job in current for job in jobs.values() for path in job.outputs}
         dag.update_needrun = partial(self._update_needrun, dag.update_needrun, verdicts)
         dag.clean = partial(self._clean, dag.clean, {p for p in stamps if stamps[p] is None})
-        build()
+        build(*args, **options)
 
         lasting = [jobs[job] for job in made if not job.wildcards_dict.get("part")]
         self._describe(out_of_date=not current.issuperset(lasting))
@@ -129,7 +130,7 @@ class Guard:
         return self.wiring.work(job.rule.params.settings.rule, job.wildcards_dict)
 
     async def _update_needrun(
-        self, update: Any, current: Mapping[str, bool], **options: Any
+        self, update: Any, current: Mapping[str, bool], *args: Any, **options: Any
     ) -> None:
         """Times on disk do not count against a current output, and a stale one is redone."""
         dag = self.workflow.dag
@@ -137,11 +138,11 @@ class Guard:
         ours = [job for job in dag.jobs if job.output and job.output[0] in current]
         for job in ours:
             made = [os.path.getmtime(path) for path in job.output if os.path.exists(path)]
-            for path in job.input if current[job.output[0]] or not made else ():
+            for i, path in enumerate(job.input if current[job.output[0]] or not made else ()):
                 settled = current.get(path, True) and os.path.exists(path)
                 if settled and os.path.getmtime(path) > min(made, default=0):
-                    path._file = ancient(path._file)
-        await update(**options)
+                    job.input[i] = IOFile(ancient(path.file), path.rule)
+        await update(*args, **options)
         missed = [
             job.output[0] for job in ours if not current[job.output[0]] and not dag.needrun(job)
         ]
