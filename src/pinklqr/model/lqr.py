@@ -76,7 +76,10 @@ def _gain_and_weakest_mode(problem: Problem) -> tuple[Array | None, Mode | None]
     first, G, H, Q, R = form
     K = _solved(G, H, Q, R)
     # The solvers use any reach, however plainly it comes from rounding.
-    mode = least_reached(G, H, Q, K)
+    try:
+        mode = least_reached(G, H, Q, K)
+    except np.linalg.LinAlgError:  # an overflow, which says nothing of reach
+        mode = None
     return None if K is None or (mode and mode.is_stuck) else first + K, mode
 
 
