@@ -92,6 +92,8 @@ def test_the_best_spectrum_does_not_depend_on_units():
         (lambda: pl.expected_cost(cart(), LQR, pl.SinusoidNoise([1, 1])), "Set length"),
         (lambda: pl.SinusoidNoise([1, -1]), "negative"),
         (lambda: pl.robust_noise([cart()], [LQR, LQR]), "a gain for each"),
+        (lambda: pl.recommend(cart(), LQR, sigma=1e200), "sigma"),
+        (lambda: pl.recommend(cart(Q=1e20), LQR, sigma=1e149), "overflows"),
         (lambda: pl.recommend(cart(), LQR, risk=0.1), "needs limits"),
         (lambda: pl.recommend(cart(state_limits=(-0.55, 0.55)), LQR), "start alone"),
     ],

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from pinklqr.experiments.cost_grid import cost_grid
     from pinklqr.experiments.gain_grid import gain_grid
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 best_spectrum = warns_unless_stable(spectrum.best_spectrum)
 cost_std = warns_unless_stable(spread.cost_std)

@@ -7,7 +7,6 @@ import numpy as np
 from pinklqr._numerics.arrays import Array, as_array, as_vector
 
 LIMITS = {"state_limits": "state", "action_limits": "action"}
-UNLIMITED = dict.fromkeys(LIMITS)  # for another horizon, which a row per step would not fit
 
 
 def as_pair(name: str, value: Any) -> Array:

@@ -206,6 +206,7 @@ class Problem(_Checked):
         return replace(self, **changes)
 
     def without_limits(self) -> Self:
+        """Limits that vary by step would not fit another horizon."""
         return self.but(state_limits=None, action_limits=None)
 
     @property

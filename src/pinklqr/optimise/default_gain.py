@@ -9,7 +9,6 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, regularised_inverse, spectral_radius
 from pinklqr._numerics.powers import lyapunov
-from pinklqr.model.bounds import UNLIMITED
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.lqr import lqr_gain, require_stabilisable
 from pinklqr.model.problem import Problem
@@ -49,8 +48,8 @@ def default_gain(problem: Problem) -> Array:
     source = problem.s0_moment
     if problem.process_cov.any():
         source = (1 - problem.discount) * source + problem.discount * problem.process_cov
-    problem = problem.but(
-        G=root * problem.G, H=root * problem.H, discount=1.0, horizon=100, **UNLIMITED
+    problem = problem.without_limits().but(
+        G=root * problem.G, H=root * problem.H, discount=1.0, horizon=100
     )
     require_stabilisable(problem)
     starts = starting_gains(problem)

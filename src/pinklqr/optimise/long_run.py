@@ -13,7 +13,6 @@ from pinklqr.exact.additive import LAG_NUMBERS
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.long_run import average_cost
 from pinklqr.model.basis import ACCEPTABLE
-from pinklqr.model.bounds import UNLIMITED
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.lqr import require_stabilisable, riccati_limit
 from pinklqr.model.problem import Problem
@@ -55,7 +54,7 @@ def optimal_average_gain(
     lags_of = evaluator(problem, noise).long_run_lags
     direct = float(lags_of(1)[0] @ np.diag(problem.R))
     check_optimisable(problem, noise)
-    problem = problem.but(discount=1.0, horizon=100, Q_final=None, **UNLIMITED)
+    problem = problem.without_limits().but(discount=1.0, horizon=100, Q_final=None)
     require_stabilisable(problem)
     starts, radius = _stable_starts(problem, start)
     # Noise with no power at some frequency draws a pole towards the unit circle, without end.
