@@ -199,7 +199,7 @@ def test_advice_within_limits_from_a_study(tmp_path, section):
     )
     assert "0 failed" in (run_jobs(tmp_path, study) / "audit_summary.txt").read_text()
     said = pinklqr("recommend", study).stdout
-    for words in ("of half the action range", "of episodes fail", "By its length, the best β"):
+    for words in ("of half the action range", "of episodes fail", "The buffer holds 31 samples"):
         assert words in said
     assert ("NO COLOR KEEPS" in said) == (section == {"sigma": 30})
 

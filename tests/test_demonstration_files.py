@@ -42,6 +42,16 @@ def cell(entries):
         (FLAT.to_csv(index=False), {}),
         (FLAT.to_csv(), {}),
         (TABLE.to_csv(), {}),
+        (TABLE.reset_index().to_csv(), {}),
+        (
+            TABLE.reset_index()
+            .set_index(["demo_id", "index"])
+            .rename_axis(["demo", None])
+            .to_csv(),
+            {},
+        ),
+        (FLAT.assign(X=FLAT.index + 1)[["X", *FLAT]].to_csv(quoting=2), {}),
+        (FLAT[["demo_id", "x", "y"]].assign(elapsed=FLAT.t).to_csv(index=False), {"time": 4}),
         (FLAT.to_csv(sep=";", decimal=","), {}),
         (FLAT.set_axis(FLAT.index + 1).to_csv(quoting=2), {}),
         ("# " + FLAT.to_csv(index=False), {}),
@@ -147,3 +157,9 @@ def test_the_keys_of_a_study_reach_its_jobs(tmp_path):
 
     check(case_of(study("dTN")).model.guide.primitive, PATHS[:2])
     assert settings_of(study("dTN")) != settings_of(study("NTd"))
+
+
+def test_an_array_for_each_output_is_not_taken_for_a_demonstration(tmp_path):
+    savemat(tmp_path / "shown.mat", {"x": PATHS[..., 0], "y": PATHS[..., 1], "t": TIME})
+    with pytest.raises(ValueError, match="an array for each output"):
+        read(tmp_path / "shown.mat")

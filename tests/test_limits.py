@@ -287,4 +287,4 @@ def test_quick_answers_show_the_risk(tmp_path, command):
     assert "of episodes fail" in soft
     assert "NO LONGER" not in soft
     assert "NO LONGER DESCRIBES THE TASK" in loud
-    assert "reaches 5% at σ =" in loud
+    assert "reach 5% at σ =" in loud

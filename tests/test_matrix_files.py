@@ -10,6 +10,7 @@ from scipy.io.matlab import MatlabObject
 from scipy.sparse import csc_array
 
 import pinklqr as pl
+from pinklqr.files.matrices import read_matrix
 from pinklqr.study.reading import StudyError, read_study
 
 A = np.array([[1, 0.125], [-0.5, 2]])
@@ -284,3 +285,10 @@ def test_a_matlab_object(tmp_path, name):
     savemat(tmp_path / "plant.mat", {"sys": system})
     with pytest.raises(StudyError, match="ssdata"):
         read(tmp_path / "plant.mat", name=name)
+
+
+@pytest.mark.parametrize("first", ["1.0D-3", "5%", "1.o"])
+def test_a_mistyped_first_number_is_no_title(tmp_path, first):
+    (tmp_path / "R.csv").write_text(f"{first}\n0.5\n0.2\n")
+    with pytest.raises(ValueError, match=r"line 1: .* is not a number"):
+        read_matrix("R", str(tmp_path / "R.csv"))

@@ -17,6 +17,7 @@ from helpers import (
     standard_errors,
     write_study,
 )
+from scipy.signal import StateSpace
 from scipy.stats import binom
 from test_schemes import SCHEMES
 
@@ -102,6 +103,38 @@ def test_divergence_counts_where_an_unlimited_action_could_have_stopped_it():
     noise = pl.ColoredNoise(1, [0.5, 0])
     assert pl.limit_risk(problem, [[K.item()], [0]], noise).episode > 0.15
     assert pl.limit_risk(problem, [[K.item()], [2]], noise.scaled(3)).episode == 0
+
+
+@pytest.mark.parametrize("upper", [1, 20, None])
+def test_divergence_on_the_weak_side_counts_whatever_the_other_limit(upper):
+    problem = pl.Problem(1.02, 0.1, 1, 1, 200, s0_cov=1e-4, action_limits=(-0.3, upper))
+    gain, noise = pl.lqr_gain(problem), pl.ColoredNoise(2, 0.8)
+    last = pl.simulate(problem, gain, noise, 4000, enforce_limits=True).states[:, -1, 0]
+    lost = np.mean(last > 0.1 * 0.3 / 0.02)  # no action can bring it back from there
+    assert 0.2 < lost < pl.limit_risk(problem, gain, noise).episode < 1.5 * lost
+
+
+def test_a_chain_of_integrators_can_diverge():
+    chain = StateSpace(np.eye(4, k=1), np.eye(4)[:, 3:], np.eye(4), np.zeros((4, 1)))
+    problem = pl.Problem.from_state_space(chain, 1, 1, 0.1, horizon=999, s0_cov=1e-4)
+    problem, gain = problem.but(action_limits=(-1, 1)), pl.lqr_gain(problem)
+    noise = pl.recommend(problem, gain).noise
+    states = pl.simulate(problem, gain, noise, 2000, enforce_limits=True).states
+    assert 0.01 < np.mean(np.abs(states[:, -1, 0]) > 100) < 0.05
+
+
+@pytest.mark.parametrize("sigma", [1e-50, 1e50])
+def test_the_answer_does_not_depend_on_the_sigma_that_is_scaled(sigma):
+    problem = WALLED.but(horizon=199)
+    usual, found = (pl.scale_to_risk(problem, K, pl.ColoredNoise(2, s)) for s in (1, sigma))
+    assert found.sigma == pytest.approx(usual.sigma, rel=0.01)
+
+
+def test_where_no_color_is_allowed_the_best_overruns_least():
+    problem = WALLED.but(horizon=200)
+    advice = pl.recommend(problem, K, sigma=0.55)
+    assert not advice.best.is_allowed
+    assert advice.best.risk.worst == min(candidate.risk.worst for candidate in advice.curve)
 
 
 def test_a_start_that_saturates_is_refused_only_if_it_fails():
@@ -207,6 +240,26 @@ def test_a_fall_is_priced_on_the_real_task(tmp_path):
     assert real["cost"] == pytest.approx(8.9, abs=4 * real["standard_error"])
     assert real["failed"]
     assert is_not_above(real["failed"] / real["episodes"], answer["risk"]["episode"], 400)
+
+
+def test_saturation_counts_as_failure_where_the_task_is_then_far_from_linear():
+    task = pl.GymTask("InvertedDoublePendulum-v5", horizon=299)
+    gain, noise = pl.lqr_gain(task.problem), pl.ColoredNoise(0, 0.22)
+    fell = np.mean(task.rollout(gain, noise, 64).lengths < 300)
+    trusting = task.problem.but(saturation_fails=False)
+    assert 10 * pl.limit_risk(trusting, gain, noise).episode < fell
+    assert pl.limit_risk(task.problem, gain, noise).episode > fell
+    assert not pl.GymTask("InvertedPendulum-v5", Q=1, R=1).problem.saturation_fails
+
+
+@pytest.mark.parametrize("noise", [{"sigma": 0.3}, {"kind": "parameter", "sigma": 1.5}])
+def test_saturation_that_counts_as_failure_passes_the_audit(noise):
+    problem = pl.Problem(**TOPPLING | {"G": 0.9, "s0_cov": 0.1}, saturation_fails=True)
+    result = pl.run("cost_split", problem, noise=noise)
+    assert 0.01 < result["episode_risk"] < 0.5
+    verdicts = [f.judge(10)[0] for f in stored_risks(Evidence(result, 0, None, {}))]
+    assert verdicts[:2] == ["pass", "pass"]
+    assert "FAIL" not in verdicts
 
 
 @pytest.fixture(scope="module")

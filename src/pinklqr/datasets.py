@@ -101,6 +101,8 @@ def described(
     }
     if problem.memory:
         attrs["memory"] = problem.memory
+    if problem.saturation_fails:
+        attrs["saturation_fails"] = 1
     if K is not None:
         attrs |= _loop_attrs(problem, K)
     if noise is not None:
@@ -193,7 +195,8 @@ def axis_labels(problem: Problem, names: Mapping[str, list[str]]) -> dict[str, V
 
 def stored_problem(dataset: Dataset) -> Problem:
     arrays: dict[str, Any] = {k: dataset[k].values for k in (*FIELDS, *LIMITS) if k in dataset}
-    numbers = {k: dataset.attrs[k] for k in ("horizon", "discount", "memory") if k in dataset.attrs}
+    keys = ("horizon", "discount", "saturation_fails", "memory")
+    numbers = {key: dataset.attrs[key] for key in keys if key in dataset.attrs}
     return Problem(**arrays, **numbers)
 
 

@@ -80,7 +80,7 @@ def _risk(case: OnSystem, K: Array) -> Answer:
         except ValueError as error:
             answer["cause"] = str(error)
     # The model cannot say what a fall costs, but the task can.
-    if case.has_real_world and risk.failures and risk.worst >= SMALL:
+    if case.has_real_world and (risk.failures or problem.saturation_fails) and risk.worst >= SMALL:
         answer["real"] = real_outcome(case.real_world(), K, noise)._asdict()
     return {"risk": answer}
 
@@ -95,7 +95,7 @@ def _risk_lines(answer: Answer) -> Iterator[str]:
             )
         if "bearable_sigma" in risk:
             sigma = ", ".join(f"{value:.3g}" for value in np.ravel(risk["bearable_sigma"]))
-            yield f"Under this gain, the risk reaches {BEARABLE:.0%} at σ = {sigma}."
+            yield f"Under this gain, failures or clipped steps reach {BEARABLE:.0%} at σ = {sigma}."
         if "cause" in risk:
             yield risk["cause"]
 

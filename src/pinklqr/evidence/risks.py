@@ -48,7 +48,8 @@ def _linear_loop(
     )
     plant, check = found.plant, f"risk of {label} against"
     (low, high), n = plant.limits(), len(plant.G)
-    can_fail = np.isfinite([low[:, :n], high[:, :n]]).any() or plain.points_of_no_return(plant, K)
+    has_walls = np.isfinite([low[:, :n], high[:, :n]]).any()
+    can_fail = plant.saturation_fails or has_walls or plain.can_diverge(plant, K)
     if plain.is_within_reach(plant, scheme):
         leaving, saturating, share = plain.risk(plant, K, scheme)
         bound = min(leaving + saturating, 1) if can_fail else 0

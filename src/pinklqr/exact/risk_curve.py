@@ -91,7 +91,7 @@ class RiskCurve:
     def is_loose(self, factor: float, episodes: int) -> bool:
         """Whether saturation adds more to the bound than this sample's uncertainty would."""
         chances = self.linear(factor)
-        if not episodes or chances.saturating < NEGLIGIBLE:
+        if not episodes or self.problem.saturation_fails or chances.saturating < NEGLIGIBLE:
             return False
         leaving = min(chances.leaving, 0.5)
         margin = upper_confidence_bound(leaving * episodes, episodes) - leaving
@@ -125,15 +125,16 @@ class RiskCurve:
     def worst(self, factor: float, risk: float, sample: bool) -> tuple[float, bool]:
         """`Risk.worst`, closely enough to hold it against `risk`, and whether that took a sample.
 
-        Among noises that are sure to fail, the one that is outside its limits least is the mildest.
+        Unless it may `sample`, it gives the linear loop's in place of a sampled one.
         """
-        chances, failing = self.linear(factor), self.bound(factor)
-        episodes = self.episodes_for(risk, QUICK)
-        needs_sample = chances.clipped_share <= risk < failing and self.is_loose(factor, episodes)
+        chances, episodes = self.linear(factor), self.episodes_for(risk, QUICK)
+        failing = self.bound(factor)
+        needs_sample = failing > max(risk, chances.clipped_share) and self.is_loose(
+            factor, episodes
+        )
         if needs_sample:
             failing = self.at(factor, episodes).episode if sample else chances.leaving
-        outside = (failing == 1) * (chances.outside.mean() + chances.clipped_share)
-        return max(failing, chances.clipped_share) + outside, needs_sample
+        return max(failing, chances.clipped_share), needs_sample
 
     def largest(
         self,
@@ -172,8 +173,11 @@ class RiskCurve:
         is_sampled = bounded(TIGHT * top) > risk and self.is_loose(top, episodes)
         if is_sampled and not sample:
             return Largest(top, binds, True)
-        factor = is_sampled and largest_sampled_factor(self.loop, self.draws, top, risk, episodes)
-        if not factor or bounded(factor) < risk or not self.is_loose(factor, episodes):
+        factor = 0.0
+        if is_sampled:
+            factor = largest_sampled_factor(self.loop, self.draws, top, risk, episodes)
+        # The sample stands only where it allows more than the exact bound, and `at` would take it.
+        if not (factor and bounded(factor) >= risk and self.is_loose(factor, episodes)):
             if bounded(0.0) >= risk:
                 raise self._refusal(risk, self.at(0.0, episodes).episode)
             factor = self._root(bounded, risk, top)
@@ -182,8 +186,8 @@ class RiskCurve:
     def _refusal(self, risk: float, failing: float) -> ValueError:
         clipped = percent(self.exposure.quiet.clipped_share)
         return ValueError(
-            f"The start alone breaks a risk of {risk:.3g}: without exploration, up to "
-            f"{percent(failing)} of episodes fail, and {clipped} of the steps are clipped. "
+            f"The start alone passes the {percent(risk)} that are allowed: without exploration, up "
+            f"to {percent(failing)} of episodes fail, and {clipped} of the steps are clipped. "
             "Narrow the start, change the gain, or allow more risk."
         )
 

@@ -83,7 +83,7 @@ def _note(dataset: Dataset, dims: list[str], risks: list[Risk]) -> str:
     notes = [f"Risk of meeting a limit{sampled}: {numbers}."]
     if moved := [risk for risk in risks if risk.clipping_matters]:
         most = max(moved, key=lambda risk: abs(risk.clipped_cost / risk.linear_cost - 1))
-        where = f" in {len(moved)} of {len(risks)} cases; at worst" * (len(risks) > 1)
+        where = f" in {len(moved)} of {len(risks)} cases; at worst," * (len(risks) > 1)
         notes.append(f"Clipping moves the cost{where or ':'} {most.cost_in_words}.")
     if not is_bearable(worst).all():
         notes.append(f"Above {BEARABLE:.0%}, {VOID}.")

@@ -104,13 +104,13 @@ def entry_names(dataset: xr.Dataset) -> list[str]:
 
 
 def variance_text(dataset: xr.Dataset) -> str:
-    """Which variance the colored schemes have, since that can change their order."""
+    """Their σ, and which variance the colored ones have, which can change their order."""
     schemes = [json.loads(text) for text in dataset["scheme_noise"].values]
     rescaled = {scheme["unit_variance"] for scheme in schemes if "unit_variance" in scheme}
     words = {True: "unit variance", False: "the generator's own variance"}
-    return (
-        f"Colors have {' or '.join(words[flag] for flag in sorted(rescaled))}." if rescaled else ""
-    )
+    sigmas = dict.fromkeys(assignment("sigma", scheme["sigma"]) for scheme in schemes)
+    colors = f" Colors have {' or '.join(words[flag] for flag in sorted(rescaled))}."
+    return f"The noise has {' or '.join(sigmas)}.{colors * bool(rescaled)}"
 
 
 def learner_text(dataset: xr.Dataset) -> str:

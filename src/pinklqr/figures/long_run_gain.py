@@ -53,6 +53,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
             "Dotted: the gain with the least long-run cost per step." if dotted else "",
             "" if steady.all() else "Without a length, a draw lasts the episode and has no limit.",
             variance_text(dataset),
+            f"The risk is at T = {dataset.attrs['horizon']}." * ("episode_risk" in dataset),
             unstable_optima(dataset, "Circles", dataset["stable"]),
             "Crosses: did not converge." if not dataset["converged"].all() else "",
             "" if settled else "A long-run gain did not converge.",

@@ -19,9 +19,10 @@ TRIAL = "At {trial_share:.0%} of that σ, {trial_failed} of {trial_episodes} rea
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
     for row, found in page.systems(datasets):
-        panels = row.panels(1 + ("length" in found), 2.1, legend=True)
+        has_lengths = found.sizes.get("length", 0) > 1
+        panels = row.panels(1 + has_lengths, 2.1, legend=True)
         axes = panels[0]
-        if "length" in found:
+        if has_lengths:
             panels[1].plot(
                 found["length"], found["beta_by_length"], "o-", color="black", clip_on=False
             )

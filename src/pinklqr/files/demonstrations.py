@@ -16,6 +16,8 @@ Demonstration = tuple[Array, Array | None]
 ID = re.compile(r"(demo(nstration)?|trial|episode|traj(ectory)?|run)[ _.]?(id|no|number)?|id", re.I)
 TIME = re.compile(r"(t|times?|time[ _]?stamps?)([ _.(\[]+[mµun]?s(ec(ond)?s?)?[.)\]]*)?", re.I)
 STEP = re.compile(r"(time[ _]?)?step|sample|frame", re.I)
+INDEX = re.compile(r"(index|level_\d+|Unnamed: \d+)?")
+POSITIONS = {"x", "y", "z"}
 AXES = {"N": "demonstrations", "T": "samples", "d": "outputs"}
 
 
@@ -73,7 +75,7 @@ def _from_table(table: Table, time: str | int | None) -> list[Demonstration]:
             "column is the demonstration's number, and the others are the outputs and any time."
         )
     id_column, clocks = _id_column(table), _time_columns(table, time)
-    ids, skipped = table.cells[:, id_column], {id_column, *clocks}
+    ids, skipped = table.cells[:, id_column], {id_column, *clocks, *_row_labels(table)}
     kept = [j for j in range(table.cells.shape[1]) if j not in skipped]
     if not kept:
         raise ValueError(f"{table.path} has only times. Add a column for each output.")
@@ -81,13 +83,13 @@ def _from_table(table: Table, time: str | int | None) -> list[Demonstration]:
     paths = [values[ids == one] for one in dict.fromkeys(ids)]
     if clocks:
         return [(path[:, 1:], path[:, 0]) for path in paths]
-    is_position = table.names and table.names[kept[0]].lower() in ("x", "y", "z")
-    if time is None and len(kept) > 1 and not is_position and all(map(_starts_with_clock, paths)):
-        column = kept[0] + 1
-        raise ValueError(
-            f"{table.path}: the first output rises evenly, and so may be the time. Beside `file`, "
-            f"add `time: {column}` if it is, or else `time: false`."
-        )
+    for i, column in enumerate(kept if time is None and len(kept) > 1 else ()):
+        is_position = table.names and table.names[column].lower() in POSITIONS
+        if not is_position and all(_is_clock(path[:, i]) for path in paths):
+            raise ValueError(
+                f"{table.path}: column {column + 1} rises evenly, and so may be the time. Beside "
+                f"`file`, add `time: {column + 1}` if it is, or else `time: false`."
+            )
     return [(path, None) for path in paths]
 
 
@@ -106,8 +108,19 @@ def _time_columns(table: Table, time: str | int | None) -> list[int]:
     raise ValueError(f"{table.path} has no column {time} for the time. It has {listed}.")
 
 
-def _starts_with_clock(path: Array) -> bool:
-    ticks = np.diff(path[:, 0])
+def _row_labels(table: Table) -> list[int]:
+    """Columns of row numbers that pandas or R left among the others."""
+    rows = np.arange(len(table.cells))
+    return [
+        j
+        for j, name in enumerate(table.names or ())
+        if all(map(str.isdigit, column := table.cells[:, j]))
+        and (INDEX.fullmatch(name) or (name == "X" and not np.ptp(column.astype(int) - rows)))
+    ]
+
+
+def _is_clock(values: Array) -> bool:
+    ticks = np.diff(values)
     return bool(len(ticks) > 1 and ticks.min() > 0.8 * ticks.max() > 0)  # a real one jitters
 
 
@@ -146,6 +159,11 @@ def _select(
         if len(arrays) != 1:
             if any(isinstance(value, dict | list) for value in arrays.values()):
                 raise ValueError(f"{path} has {', '.join(arrays)}. Choose one with `name`.")
+            if {key.lower() for key in arrays} <= POSITIONS and arrays:
+                raise ValueError(
+                    f"{path} has an array for each output, {', '.join(arrays)}. Stack them into "
+                    "one array of demonstrations, samples and outputs."
+                )
             return list(arrays.values()), _time(path, variables, time)
         (name,) = arrays
     if "pos" in fields(named(path, variables, name)):  # as in the LASA handwriting data set

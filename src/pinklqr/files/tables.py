@@ -74,7 +74,7 @@ def read_table(path: Path, decimal: str | None = None) -> Table:
     separator = _separator([line.split("#")[0] for line in lines.values()], decimal)
     rows = {i: _split(line, separator) for i, line in lines.items()}
 
-    start = next((i for i in rows if any(_number(cell) is not None for cell in rows[i])), None)
+    start = next((i for i in rows if _holds_numbers(rows[i])), None)
     if start is None:
         raise ValueError(f"{path} is empty of numbers. It needs a row for each sample or entry.")
     lines = {i: line for i, line in lines.items() if i >= start}
@@ -87,6 +87,12 @@ def read_table(path: Path, decimal: str | None = None) -> Table:
     names = next((row for size in (width, width - 1) for row in above if len(row) == size), None)
     comment = every.get(start - 1, "").replace("#", "").strip()
     return Table(path, separator, decimal, lines, cells, names, comment)
+
+
+def _holds_numbers(row: list[str]) -> bool:
+    """A lone cell such as 5% is a mistyped number, and no title."""
+    is_mistyped = len(row) == 1 and re.fullmatch(r"[-+]?\.?\d\S*", row[0])
+    return bool(is_mistyped) or any(_number(cell) is not None for cell in row)
 
 
 def _separator(lines: list[str], decimal: str | None) -> str | None:
@@ -150,7 +156,7 @@ def _by_header(table: Table, header: bool | None) -> list[Table]:
     if header:
         return [headed]
     numbered = [cell for cell in first if _number(cell) is not None]
-    if not _counts(numbered, 0):
+    if not (numbered and _counts(numbered, 0)):
         return [table]
     # Beside a name or a gap these are no data, unless each row starts with a name.
     named_rows = first[0] and _are_text(table.cells[:, 0])

@@ -76,6 +76,8 @@ class Problem(_Checked):
     state_limits, action_limits : (low, high)
         Each side is a number, a vector, or a row per step, with ±inf for none. They change no cost:
         see `limit_risk`.
+    saturation_fails : bool
+        Whether a risk counts any saturated action as a failure: for a model that holds only so far.
     memory : int
         So many last states belong to the controller, as under `pd_problem`. They do not count
         towards coverage, and a start given for the plant alone is extended to them.
@@ -92,6 +94,7 @@ class Problem(_Checked):
     H: Array
     horizon: int
     discount: float
+    saturation_fails: bool
     memory: int
     _given: Mapping[str, Array]
 
@@ -114,6 +117,7 @@ class Problem(_Checked):
         process_cov: ArrayLike | None = AS_BEFORE,
         state_limits: Any = AS_BEFORE,
         action_limits: Any = AS_BEFORE,
+        saturation_fails: bool = False,
         memory: int = 0,
         _given: Mapping[str, Array] | None = None,
     ) -> None:
@@ -160,6 +164,7 @@ class Problem(_Checked):
                 name: as_limits(name, given.get(name), size, horizon + 1, free)
                 for name, size, free in zip(LIMITS, (n, m), (memory, 0), strict=True)
             },
+            "saturation_fails": bool(saturation_fails),
             "memory": memory,
             "_given": given,
         }

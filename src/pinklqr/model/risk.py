@@ -58,7 +58,8 @@ class Risk:
     def cost_in_words(self) -> str:
         episodes = "episodes that do not fail" if self.failures else "episodes"
         cost = f"{self.clipped_cost:.4g} ± {self.clipped_cost_error:.2g}"
-        return f"clipped {episodes} cost {cost}, against {self.linear_cost:.4g} without clipping"
+        linear = f"{'all would' if self.failures else 'they would'} cost {self.linear_cost:.4g}"
+        return f"clipped {episodes} cost {cost}; without limits {linear}"
 
     def __repr__(self) -> str:
         sampled = {} if self.exact else {"SAMPLED": f"{self.failures} of {self.episodes} failed"}

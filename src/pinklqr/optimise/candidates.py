@@ -109,8 +109,11 @@ class Constraints:
         if self.sigma:
             require_finite(sigma**2 * excess, sigma**2 * driven)
         if self.risk and self.sigma:
-            worst, is_sampled = self.curve(noise).worst(self.sigma, self.risk, sample)
-            overrun = worst / self.risk
+            curve = self.curve(noise)
+            worst, is_sampled = curve.worst(self.sigma, self.risk, sample)
+            # Among noises that are sure to fail, the one that is past its limits least is mildest.
+            past = curve.linear(self.sigma).outside.mean() + curve.linear(self.sigma).clipped_share
+            overrun = (worst + past * (worst == 1)) / self.risk
         elif self.risk:
             largest = self.curve(noise).largest(self.risk, self.risk, sigma, QUICK, sample)
             sigma, is_sampled = np.float64(largest.factor), largest.is_sampled

@@ -2,7 +2,9 @@
 
     a[t] = clip(−K s[t] + ε[t])        s[t+1] = G s[t] + H a[t] + w[t]
 
-An episode fails if a state leaves its limits, or if it diverges where no state limit would stop it.
+An episode fails if a state leaves its limits. Where saturation can make the loop diverge and no
+state limit would stop that, it also fails by windup: in the last tenth of the episode an action is
+saturated, and the feedback −K s asks for five times its limit.
 """
 
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, Indices, square_root
 from pinklqr.model.problem import Problem
+from pinklqr.model.reach import NEAR_CIRCLE
 from pinklqr.model.stability import MARGIN
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.sampling.simulation import generator
@@ -22,6 +25,7 @@ from pinklqr.sampling.simulation import generator
 SEED = 2**31 - 1  # not one that users pick, so that their own simulation is a fresh check
 BATCHES = (1000, 250, 125, 25, 5, 1)  # episodes; each divides every size of a sample
 BATCH_NUMBERS, KEPT_NUMBERS, CACHED_NUMBERS = 2**26, 2**27, 2**16
+WINDUP = 5  # times its limit; the linear loop does not come near that while clipping is bearable
 
 Flags = NDArray[np.bool_]
 
@@ -29,11 +33,13 @@ Flags = NDArray[np.bool_]
 class Batch(NamedTuple):
     """`starts` (n, episodes), and `inputs` (T+2, m or m+n, episodes): ε[t] above any w[t−1].
 
+    Each row of the inputs is in its own `units`, (m or m+n,), so that single precision holds it.
     Noise that depends on the state has its own `draws`, and ε = 0 among the inputs.
     """
 
     starts: Array
     inputs: NDArray[np.float32]
+    units: Array
     draws: Array | None
 
 
@@ -63,16 +69,22 @@ class FixedDraws:
         normal = rng.standard_normal((n, self.size))
         starts = problem.s0_mean[:, None] + square_root(problem.s0_cov) @ normal
         inputs = np.zeros((problem.steps + 1, self.rows, self.size), np.float32)
+        units = np.hstack(
+            [noise.scale.max() * problem.action_scale, np.diag(problem.process_cov) ** 0.5]
+        )
+        units = np.where(units > 0, units, 1.0)[: self.rows]
         if self.rows > m:
             pushes = rng.standard_normal((problem.steps, n, self.size), np.float32)
-            inputs[1:, m:] = square_root(problem.process_cov).astype(np.float32) @ pushes
+            inputs[1:, m:] = (square_root(problem.process_cov) / units[m:, None]).astype(
+                np.float32
+            ) @ pushes
         if not isinstance(noise, AdditiveNoise):
-            return Batch(starts, inputs, noise.draw(problem, noise_rng, self.size))
+            return Batch(starts, inputs, units, noise.draw(problem, noise_rng, self.size))
         few = _episodes_within(4 * CACHED_NUMBERS, noise.draw_size(problem))
         for first in range(0, self.size, few):
             drawn = noise.draw(problem, noise_rng, min(few, self.size - first))
-            inputs[:-1, :m, first : first + few] = drawn.transpose(1, 2, 0)
-        return Batch(starts, inputs, None)
+            inputs[:-1, :m, first : first + few] = (drawn / units[:m]).transpose(1, 2, 0)
+        return Batch(starts, inputs, units, None)
 
 
 def _episodes_within(numbers: int, per_episode: int) -> int:
@@ -97,31 +109,26 @@ class ClippedLoop:
         return self.problem.box[..., None]
 
     @cached_property
-    def unstable_modes(self) -> Array:
-        """Rows v, (modes, n), such that the state can no longer be brought back once |v s| > 1.
+    def can_diverge(self) -> bool:
+        """With its limited actions saturated, and along a mode that no state limit would stop.
 
-        With the limited actions saturated, a mode follows z′ = λ z + b a. Where |λ| > 1 it grows
-        whatever they do from |z| = Σ_j |b_j| max|a_j| / (|λ| − 1), the edge of the region of null
-        controllability. A mode that would cross a state limit is left to that limit.
+        That takes an unstable mode, or three that do not decay: saturated linear feedback can
+        stabilise two integrators from anywhere, but not three (Fuller, 1969).
         """
-        problem, n = self.problem, self.problem.states
-        finite = np.isfinite(self.box[..., 0])
+        problem, n, finite = self.problem, self.problem.states, np.isfinite(self.box[..., 0])
         limited, walled = finite[..., n:].any(axis=(0, 1)), finite[:, -1, :n].all(axis=0)
         if not limited.any() or walled.all():
-            return np.zeros((0, n))
-        from scipy.linalg import eig
-
-        saturated = problem.G - problem.H[:, ~limited] @ self.K[~limited]
-        values, left, right = eig(saturated, left=True)
-        free = (np.abs(values) > 1 + MARGIN) & (np.abs(right[walled]) < 1e-9).all(axis=0)
-        rows = left[:, free].conj().T
-        largest = np.abs(np.where(finite, self.box[..., 0], 0)[..., n:]).max(axis=(0, 1))
-        edge = np.abs(rows @ problem.H) @ largest / (np.abs(values[free]) - 1)
-        return rows / np.maximum(edge, 1e-300)[:, None]
+            return False
+        values, modes = np.linalg.eig(problem.G - problem.H[:, ~limited] @ self.K[~limited])
+        lasting = np.abs(values) > 1 - NEAR_CIRCLE
+        growing = lasting if lasting.sum() > 2 else np.abs(values) > 1 + MARGIN
+        return bool((np.abs(modes[walled][:, growing]) < 1e-9).all(axis=0).any())
 
     @property
     def can_fail(self) -> bool:
-        return bool(np.isfinite(self.problem.state_limits).any() or len(self.unstable_modes))
+        problem = self.problem
+        has_walls = np.isfinite(problem.state_limits).any()
+        return bool(problem.saturation_fails or has_walls or self.can_diverge)
 
     @np.errstate(over="ignore", invalid="ignore")
     def fails(self, noise: Noise, batch: Batch, episodes: Indices, factors: Array | float) -> Flags:
@@ -162,11 +169,16 @@ class ClippedLoop:
         else:
             outside = ((states < low[:, :n]) | (states > high[:, :n])).any(axis=0)
         failed = outside.any(axis=0)
-        if steps.stop == self.problem.steps and len(self.unstable_modes):
-            # Written so that a state which overflowed to NaN counts as diverged.
-            state, action = path[-2, :n], path[-2, n:]
-            unsaturated = ((low[-1, n:] < action) & (action < high[-1, n:])).all(axis=0)
-            failed |= ~(unsaturated | (np.abs(self.unstable_modes @ state) <= 1).all(axis=0))
+        if self.problem.saturation_fails:
+            actions = path[:-1, n:]
+            failed |= ((actions <= low[:, n:]) | (actions >= high[:, n:])).any(axis=(0, 1))
+        late = max(int(0.9 * self.problem.steps) - steps.start, 0)
+        if self.can_diverge and late < len(states):
+            feedback, actions = -self.K @ states[late:], path[late:-1, n:]
+            for sign, limit in ((-1, low[late:, n:]), (1, high[late:, n:])):
+                wound_up = sign * (feedback - limit) > (WINDUP - 1) * np.abs(limit)
+                failed |= (wound_up & (actions == limit)).any(axis=(0, 1))
+            failed |= ~np.isfinite(states[-1]).all(axis=0)
         return failed
 
     def _paths(
@@ -180,6 +192,7 @@ class ClippedLoop:
         onward = np.hstack([problem.G, problem.H, np.zeros((n, m)), np.eye(n)[:, : rows - m]])
         onward = np.vstack([onward, -self.K @ onward])
         onward[n:, n + m : n + 2 * m] = np.eye(m)
+        onward[:, n + m :] *= batch.units
         count = int(np.clip(CACHED_NUMBERS // (onward.shape[1] * len(episodes)), 4, 256))
         z = np.empty((count + 1, onward.shape[1], len(episodes)))
         views = [(now, now[n : n + m], then[: n + m]) for now, then in pairwise(z)]
@@ -190,7 +203,8 @@ class ClippedLoop:
         is_whole = np.array_equal(episodes, np.arange(batch.starts.shape[1]))
 
         z[0, :n] = batch.starts[:, episodes]
-        z[0, n : n + m] = batch.inputs[0, :m][:, episodes] * factors - self.K @ z[0, :n]
+        z[0, n : n + m] = batch.inputs[0, :m][:, episodes] * batch.units[:m, None] * factors
+        z[0, n : n + m] -= self.K @ z[0, :n]
         for first in range(0, problem.steps, count):
             steps = slice(first, min(first + count, problem.steps))
             inputs = batch.inputs[first + 1 : steps.stop + 1]

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array, as_number, square_root
 from pinklqr.model.problem import Problem
+from pinklqr.model.reach import NEAR_CIRCLE
 from pinklqr.model.stability import warn_unless_stable
 from pinklqr.noise import Noise
 from pinklqr.optimise.default_gain import default_gain
@@ -96,12 +97,15 @@ class GymTask:
         problem = Problem(local.jacobian[:, :n], local.jacobian[:, n:], **own | cost | settings)
         error = _measured(local, problem, peak, seen.resets[:SAMPLES] if from_resets else None)
 
-        self.problem = problem.but(state_limits=settings.get("state_limits", state_limits(local)))
+        ends = state_limits(local)
+        strict = settings.get("saturation_fails", _error_under_saturation(local, ends) > TOO_FAR)
+        limits = settings.get("state_limits", ends)
+        self.problem = problem.but(state_limits=limits, saturation_fails=strict)
         self.state, self.action, self.model_error = local.state, local.action, error
         self.state_names = [names[i] for i in local.kept]
         self.action_names = simulator.coordinates.action_names(problem.actions)
         point = local.whole.tolist(), local.action.tolist(), names, local.kept.tolist()
-        self.anchor = Anchor(simulator.name, *point, peak, from_resets, error)
+        self.anchor = Anchor(simulator.name, *point, peak, from_resets, error, bool(strict))
         self.left_out = self.anchor.left_out
 
     def __repr__(self) -> str:
@@ -200,3 +204,23 @@ def _measured(local: Local, problem: Problem, peak: float | None, resets: Array 
         if missed > TOO_FAR:
             raise not_a_cost(f"departs from its quadratic by {missed:.0%} over the start")
     return max(error, by_action)
+
+
+def _error_under_saturation(local: Local, ends: Array) -> float:
+    """How far one linear step misses where a saturated action may or may not save the episode.
+
+    That is where an unstable mode z′ = λ z + b a reaches |z| = Σ_j |b_j| max|a_j| / (|λ| − 1).
+    """
+    from scipy.linalg import eig
+
+    G, H = np.split(local.jacobian, [len(local.kept)], axis=1)
+    extremes, errors = local.simulator.action_range - local.action, [0.0]
+    values, left, right = eig(G, left=True)
+    for value, row, shape in zip(values, left.conj().T, right.T, strict=True):
+        if abs(value) > 1 + NEAR_CIRCLE and np.isfinite(extremes).all():
+            edge = np.abs(row @ H) @ np.abs(extremes).max(axis=0) / (abs(value) - 1)
+            state = (shape * edge / (row @ shape)).real
+            state /= max(1, 1.1 * np.max(np.abs(state) / np.abs(ends).min(axis=0)))
+            points = [np.hstack([sign * state, action]) for sign in (1, -1) for action in extremes]
+            errors.append(local.model_error(np.array(points))[0])
+    return max(errors)

@@ -27,6 +27,7 @@ class Anchor:
     peak_reward: float | None
     from_resets: bool
     model_error: float
+    saturation_fails: bool = False
 
     @property
     def left_out(self) -> list[str]:
@@ -36,7 +37,8 @@ class Anchor:
     def summary(self) -> str:
         cost = "the given Q and R" if self.peak_reward is None else "its reward"
         left_out = f", without {', '.join(self.left_out)}" if self.left_out else ""
-        return f"{self.name}, cost from {cost}{left_out}"
+        strict = ", with saturation counted as failure" * self.saturation_fails
+        return f"{self.name}, cost from {cost}{left_out}{strict}"
 
 
 def copies(simulator: Simulator, anchor: Anchor) -> list[Simulator]:

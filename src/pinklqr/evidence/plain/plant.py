@@ -29,6 +29,7 @@ class Plant:
     horizon: int
     discount: float = 1.0
     memory: int = 0
+    saturation_fails: bool = False
     state_limits: Array | None = None
     action_limits: Array | None = None
 

@@ -63,31 +63,29 @@ def risk(plant: Plant, K: Array, scheme: Scheme) -> tuple[float, float, float]:
     return float(crossings[:n].sum()), float(crossings[n:].sum()), float(share)
 
 
-def points_of_no_return(plant: Plant, K: Array) -> list[tuple[Array, float]]:
-    """For each mode that saturated actions leave unstable, and that no state limit would stop: its
-    coordinate's row, and the size past which those actions cannot turn it round."""
+def can_diverge(plant: Plant, K: Array) -> bool:
+    """Whether saturated actions leave an unstable mode, or over two that do not decay, and some
+    such mode moves no state that has limits on both sides."""
     n, box = len(plant.G), plant.limits()
-    most = np.where(np.isfinite(box), abs(box), 0).max(axis=(0, 1))[n:]
     free, walled = np.isinf(box[..., n:]).all(axis=(0, 1)), np.isfinite(box[:, -1, :n]).all(axis=0)
-    if free.all():
-        return []
-    saturated = plant.G - (plant.H * free) @ plant.loop(K)[0]
-    (values, shapes), (again, rows) = np.linalg.eig(saturated), np.linalg.eig(saturated.T)
-    edges = []
-    for value, shape in zip(values, shapes.T, strict=True):
-        if abs(value) > 1 + 1e-7 and np.all(abs(shape[walled]) < 1e-9):
-            for row in rows.T[np.isclose(again, value)]:
-                edges.append((row, float(abs(row @ plant.H) @ most / (abs(value) - 1))))
-    return edges
+    values, shapes = np.linalg.eig(plant.G - (plant.H * free) @ plant.loop(K)[0])
+    least = 0.999 if np.sum(abs(values) > 0.999) > 2 else 1 + 1e-7
+    unseen = [np.all(abs(shape[walled]) < 1e-9) for shape in shapes.T[abs(values) > least]]
+    return any(unseen) and not free.all()
 
 
 def failed(plant: Plant, K: Array, paths: Array) -> Array:
     """For each path of (s, a) of the clipped loop, (episodes, T+1, n+m)."""
-    n, (low, high), last = len(plant.G), plant.limits(), paths[:, -1]
+    n, (low, high) = len(plant.G), plant.limits()
     left = ((paths < low) | (paths > high))[..., :n].any(axis=(1, 2))
-    saturated = ~((low[-1] < last) & (last < high[-1]))[:, n:].all(axis=1)
-    for row, edge in points_of_no_return(plant, K):
-        left |= saturated & ~(abs(last[:, :n] @ row) <= edge)
+    at_low, at_high = (paths[..., n:] == limit[:, n:] for limit in (low, high))
+    if plant.saturation_fails:
+        left |= (at_low | at_high).any(axis=(1, 2))
+    if can_diverge(plant, K):
+        asked, low, high = -paths[..., :n] @ plant.loop(K)[0].T, low[:, n:], high[:, n:]
+        wound = at_low & (asked < low - 4 * abs(low)) | at_high & (asked > high + 4 * abs(high))
+        left |= wound[:, int(0.9 * plant.steps) :].any(axis=(1, 2))
+        left |= ~np.isfinite(paths[:, -1, :n]).all(axis=1)
     return left
 
 
