@@ -13,6 +13,7 @@ from helpers import ROOT, case_of, standard_errors
 from scipy.signal import StateSpace
 
 import pinklqr as pl
+from pinklqr.datasets import stored_problem
 
 pytestmark = pytest.mark.findings
 
@@ -343,32 +344,22 @@ def test_advice_on_the_real_task(name, cost):
 
 
 def test_the_reality_check():
-    rows, overruns = [], []
+    rows = []
     for name in ("pendulum", "pole", "double_pole", "reacher"):
         found = stored("tasks", f"{name}/reality_check")
-        safe = np.maximum(found["episode_risk"], found["clipped_share"]) < 0.01
-        miss = abs(found["measured_cost"] / found["cost"] - 1).where(safe)
-        rows.append(
-            row(
-                found.task_summary.split(",")[0],
-                int(safe.sum()),
-                *each([miss.median(), miss.max()], ".1%"),
-            )
-        )
-        overruns.append(
-            (found["ended_early"] - found["episode_risk"])
-            .where(found["clipped_share"] < 0.01)
-            .max()
-        )
+        failed, survivors = found["failed"], found["costs"].where(~found["failed"])
+        predicted = found["clipped_cost"].fillna(found["cost"])
+        miss = abs(survivors.mean("episode") / predicted - 1).where(~found["past_limits"])
+        advice = {"beta": found.recommended_beta, "sigma": found.recommended_sigma}
+        risks = found["episode_risk"].sel(advice), failed.sel(advice).mean()
+        cells = "β = {beta:.2f}, σ = {sigma:.3f}".format(**advice), *each(risks, ".1%")
+        misses = each([miss.median(), miss.max()], ".1%")
+        rows.append(row(found.task_summary.split(",")[0], *cells, int(miss.count()), *misses))
     cell = stored("tasks", "double_pole/reality_check").sel(beta=0, sigma=0.2)
-    assert_says(
-        "docs/tasks.md",
-        *rows,
-        f"passed the bound by at most {100 * max(overruns):.1f} points",
-        f"With {cell['clipped_share']:.1%} of its steps clipped by white noise",
-        f"fell in {cell['ended_early']:.0%} of episodes",
-        f"against a bound of {cell['episode_risk']:.1%}",
-    )
+    trusting = stored_problem(cell).but(saturation_fails=False)
+    model = pl.limit_risk(trusting, cell["K"], pl.ColoredNoise(0, 0.2)).episode
+    gap = f"fails in {model:.0%} of episodes, and the task in {cell['failed'].mean():.0%}"
+    assert_says("docs/tasks.md", *rows, gap)
 
 
 def test_where_learning_rests():
