@@ -44,10 +44,10 @@ test-lowest: .venv/dev
 	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check \
 		--constraint .venv/lowest/pins.txt --editable '.[test]'
 	.venv/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
-		-m 'workflow or not workflow' $(addprefix tests/test_,cli.py demonstration_files.py docs.py figures.py lqr.py matrix_files.py released.py study.py)
+		-m 'workflow or not workflow' $(addprefix tests/,cli/test_main.py figures io study model/test_lqr.py test_docs.py)
 
 test-training: .venv/training/ready
-	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_noise_applied.py
+	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/envs/test_stable_baselines3.py
 
 ppo: .venv/training/ready
 	.venv/training/bin/python -m benchmarks.ppo

@@ -9,14 +9,14 @@ import numpy as np
 import pinklqr as pl
 from benchmarks.library import PINK, PLANT
 from benchmarks.measure import row, seconds, timed
-from pinklqr.learning.gain import cell_rests
+from pinklqr.learning.gain import grid_fixed_points
 from pinklqr.learning.learner import Learner
-from pinklqr.noise.cells import sweep
+from pinklqr.noise.grid import sweep
 
 
 def learned_grid():
     cells = sweep(PINK, {"beta": np.linspace(0, 2, 21), "sigma": np.linspace(0.05, 1, 21)})
-    ours, found = timed(partial(cell_rests, PLANT, cells, Learner(), None), 3)
+    ours, found = timed(partial(grid_fixed_points, PLANT, cells, Learner(), None), 3)
     assert found.attracts.all()
     one, _ = timed(partial(pl.expected_update, PLANT, found.gain[0], PINK))
     row("21×21 learned gains: time in single updates", ours / one, seconds(ours, one))

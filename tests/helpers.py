@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.text import Text
+from scipy.linalg import block_diag
 from snakemake.api import SnakemakeApi
 from snakemake.settings.enums import Quietness, RerunTrigger
 from snakemake.settings.types import ConfigSettings, DAGSettings, OutputSettings, ResourceSettings
@@ -18,11 +20,11 @@ from typer.testing import CliRunner
 import pinklqr as pl
 from pinklqr.cli.main import app
 from pinklqr.experiments._base import OnSystem, declared
+from pinklqr.experiments._study import read_study
 from pinklqr.pipeline import job
+from pinklqr.pipeline.plan import Plan
 from pinklqr.pipeline.provenance import fingerprint
 from pinklqr.pipeline.wiring import Wiring
-from pinklqr.study.reading import read_study
-from pinklqr.study.steps import Steps
 
 ROOT = Path(__file__).parents[1]
 G, H = [[1, 0.1], [0, 1]], [[0.005], [0.1]]
@@ -102,7 +104,7 @@ def write_study(where, study):
 
 def steps_of(path, flags=None):
     """The study's steps, with everything refused that a run would refuse before it starts."""
-    steps = Steps(read_study([path], flags), path)
+    steps = Plan(read_study([path], flags), path)
     steps.check(steps.work)
     return steps
 
@@ -118,7 +120,7 @@ def settings_of(path, flags=None):
 
 
 def case_of(path, system="cart", experiment="", flags=None):
-    steps = Steps(read_study([path], flags), path)
+    steps = Plan(read_study([path], flags), path)
     section = getattr(steps.study, experiment, OnSystem())
     return steps.on(section, system).using(steps.plant(system))
 
@@ -187,3 +189,42 @@ def rewritten(where, before):
 def words(module, *datasets):
     figure = pl.plot(datasets, module.__name__.rpartition(".")[2])
     return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split()), figure
+
+
+SCHEMES = [
+    pl.WhiteNoise(0.5),
+    pl.ColoredNoise(2, 0.5),
+    pl.ColoredNoise(1, length=20, run_on=True),
+    pl.OUNoise(1),
+    guided(pl.ColoredNoise([2, 0.5], [1, 2], length=20, run_on=True, schedule=[1, 0.5]), 31),
+    pl.SinusoidNoise([0.2, 0, 0.5, 0, 0, 0.3], length=10, run_on=True),
+    pl.OUNoise(0.3, stationary=True),
+    pl.GaussianNoise(spectrum=[0, 2, 0, 0]),
+    pl.GaussianNoise(autocovariance=0.8 ** np.arange(31)),
+    pl.GaussianNoise(0.2, covariance=np.ones((31, 31))),
+    pl.ColoredNoise(schedule=[1, 0]),
+    pl.ParameterNoise(0.3),
+    pl.ParameterNoise(0.5, resample_every=4),
+    pl.ParameterNoise(0.5, resample_every=1),
+]
+
+
+def copies(problem, K, count):
+    blocks = {
+        k: block_diag(*[getattr(problem, k)] * count)
+        for k in (*"GHQRN", "Q_final", "process_cov", "s0_cov", "mask")
+    }
+    mean = np.tile(problem.s0_mean, count)
+    large = pl.Problem(**blocks, s0_mean=mean, horizon=problem.horizon, discount=problem.discount)
+    return large, block_diag(*[K] * count)
+
+
+def table_rows(page, header):
+    lines = (ROOT / page).read_text("utf-8").split(header)[1].split("\n\n")[0].splitlines()[2:]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )

@@ -9,20 +9,27 @@ import colorednoise
 import numpy as np
 import pink
 import pytest
-from helpers import CART, LQR, ROOT, cart, only, pinklqr, run_jobs, steps_of, write_study
+from helpers import (
+    CART,
+    LQR,
+    ROOT,
+    blocks,
+    cart,
+    only,
+    pinklqr,
+    run_jobs,
+    steps_of,
+    table_rows,
+    write_study,
+)
 from ruamel.yaml import YAML
 from scipy.io import savemat
 
 import pinklqr as pl
+from pinklqr.experiments._study import Study
 from pinklqr.study.reading import known_keys
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
-    )
 
 
 def pages_with(language):
@@ -65,7 +72,9 @@ def test_the_script_that_recomputes_a_cell(tmp_path, monkeypatch):
 
 def test_every_key_and_function_is_documented():
     text = "".join(page.read_text("utf-8") for page in PAGES)
-    names = known_keys() | {name for name in pl.__all__ if name.islower() or name.endswith("Noise")}
+    names = known_keys(Study) | {
+        name for name in pl.__all__ if name.islower() or name.endswith("Noise")
+    }
     names -= {"RobustNoise"}  # an answer, and no model
     assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
 
@@ -95,11 +104,6 @@ def test_the_experiment_in_the_developers_guide_runs(tmp_path):
     said = pinklqr("run", study, "--out", tmp_path, env={"PYTHONPATH": str(tmp_path / "src")})
     assert "5 checks passed, 0 failed" in said.stderr
     assert (tmp_path / "figures/spread_over_time.png").exists()
-
-
-def table_rows(page, header):
-    lines = (ROOT / page).read_text("utf-8").split(header)[1].split("\n\n")[0].splitlines()[2:]
-    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
 
 
 def test_the_calls_in_the_table_of_libraries_run():

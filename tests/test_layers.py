@@ -9,34 +9,20 @@ from helpers import ROOT, python
 from ruamel.yaml import YAML
 
 PACKAGE = ROOT / "src/pinklqr"
-# A layer may import those before it. Figures compute no results, and so import none.
-MATHEMATICS = ["_numerics", "model", "noise", "sampling", "exact", "optimise", "learning"]
-LAYERS = [
-    "_numerics",
-    "files",
-    *MATHEMATICS[1:],
-    "tasks",
-    "settings",
-    "sizes",
-    "datasets",
-    "evidence",
-    "experiments",
-    "audit",
-    "study",
-    "pipeline",
-    "direct",
-    "cli",
-]
-ALLOWED = {layer: set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)} | {"figures": {"figures"}}
-ALLOWED |= {layer: ALLOWED[layer] | {"figures"} for layer in ("pipeline", "direct")}
-FORBIDDEN = dict.fromkeys(MATHEMATICS, frozenset({"xarray", "matplotlib", "pathlib", "pydantic"}))
-FORBIDDEN["experiments"] = {"matplotlib", "pathlib"}
+# A layer may import those before it.
+MATHEMATICS = ["noise", "sampling", "exact", "optimise", "design", "learning"]
+LAYERS = ["_numerics", "model", "io", *MATHEMATICS, "envs", "study", "experiments"]
+LAYERS += ["audit", "figures", "pipeline", "cli"]
+ALLOWED = {layer: set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)}
+HEAVY = {"xarray", "matplotlib", "pathlib", "pydantic"}
+FORBIDDEN = dict.fromkeys(["_numerics", "model", *MATHEMATICS], HEAVY)
+FORBIDDEN["experiments"] = {"matplotlib"}
 
 
 @pytest.mark.parametrize("layer", ALLOWED)
 def test_imports_go_one_way(layer):
     modules = set()
-    for path in [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]:
+    for path in PACKAGE.glob(f"{layer}/**/*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
                 modules |= {alias.name for alias in node.names}
@@ -47,15 +33,26 @@ def test_imports_go_one_way(layer):
     assert not {name.split(".")[0] for name in modules} & FORBIDDEN.get(layer, set())
 
 
+def test_every_package_is_a_layer():
+    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(LAYERS)
+
+
+def test_figures_compute_no_results():
+    """Only `plot` knows of the rest, since it finds a result's figure."""
+    for path in set(PACKAGE.glob("figures/*.py")) - {PACKAGE / "figures/_plot.py"}:
+        imported = re.findall(r"(?:from|import) pinklqr\.(\w+)", path.read_text("utf-8"))
+        assert set(imported) <= {"figures"}
+
+
 def test_importing_the_package_loads_no_heavy_library():
     loaded = python("-c", "import sys, pinklqr; print(*sys.modules)").stdout.split()
     assert not {"scipy", "xarray", "matplotlib", "pydantic", "snakemake", "gymnasium"} & set(loaded)
 
 
 def test_the_audits_mathematics_shares_no_code_with_the_library():
-    for path in (ROOT / "src/pinklqr/evidence/plain").glob("*.py"):
+    for path in (ROOT / "src/pinklqr/audit/reference").glob("*.py"):
         imported = re.findall(r"(?:from|import) (pinklqr\S*)", path.read_text("utf-8"))
-        assert all(name.startswith("pinklqr.evidence.plain") for name in imported)
+        assert all(name.startswith("pinklqr.audit.reference") for name in imported)
 
 
 def test_reading_a_study_loads_no_heavy_library():

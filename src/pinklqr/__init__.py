@@ -3,10 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pinklqr.exact import cost, exploration, risk, scaling, spread
+from pinklqr.design import recommend as advice
+from pinklqr.design import spectrum
+from pinklqr.design.recommend import Recommendation
+from pinklqr.design.robust import RobustNoise, robust_noise
+from pinklqr.design.spectrum import BestSpectrum
+from pinklqr.envs.action_noise import action_noise
+from pinklqr.envs.task import GymTask
+from pinklqr.exact import cost, cost_variance, risk, scaling
+from pinklqr.exact import coverage as exploration
 from pinklqr.exact.cost import EstimateWarning, is_exact
 from pinklqr.exact.evaluator import Cost
-from pinklqr.exact.long_run import average_cost
+from pinklqr.exact.steady_state import average_cost
 from pinklqr.learning import update
 from pinklqr.learning.gain import LearnedGain, learned_gain
 from pinklqr.learning.training import Training, train
@@ -25,33 +33,26 @@ from pinklqr.noise import (
     SinusoidNoise,
     WhiteNoise,
 )
-from pinklqr.optimise import recommend as advice
-from pinklqr.optimise import spectrum
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.optimise.gain import OptimalGain, optimal_gain
-from pinklqr.optimise.long_run import optimal_average_gain
-from pinklqr.optimise.recommend import Recommendation
-from pinklqr.optimise.robust import RobustNoise, robust_noise
-from pinklqr.optimise.spectrum import BestSpectrum
+from pinklqr.optimise.steady_state import optimal_average_gain
 from pinklqr.sampling import simulation
 from pinklqr.sampling.simulation import Runs, sample_noise
-from pinklqr.tasks.action_noise import action_noise
-from pinklqr.tasks.task import GymTask
 
 if TYPE_CHECKING:
-    from pinklqr.direct.plotting import plot
-    from pinklqr.direct.running import run
+    from pinklqr.experiments._run import run
     from pinklqr.experiments.cost_grid import cost_grid
     from pinklqr.experiments.gain_grid import gain_grid
+    from pinklqr.figures._plot import plot
 
 __version__ = "0.3.0"
 
 best_spectrum = warns_unless_stable(spectrum.best_spectrum)
-cost_std = warns_unless_stable(spread.cost_std)
+cost_std = warns_unless_stable(cost_variance.cost_std)
 covariances = warns_unless_stable(exploration.covariances)
 coverage = warns_unless_stable(exploration.coverage)
 efficiency = warns_unless_stable(spectrum.efficiency)
-episodes_to_distinguish = warns_unless_stable(spread.episodes_to_distinguish)
+episodes_to_distinguish = warns_unless_stable(cost_variance.episodes_to_distinguish)
 expected_cost = warns_unless_stable(cost.expected_cost)
 expected_trajectory = warns_unless_stable(cost.expected_trajectory)
 expected_update = warns_unless_stable(update.expected_update)
@@ -125,8 +126,8 @@ __all__ = [
 _LAZY = {
     "cost_grid": "experiments.cost_grid",
     "gain_grid": "experiments.gain_grid",
-    "plot": "direct.plotting",
-    "run": "direct.running",
+    "plot": "figures._plot",
+    "run": "experiments._run",
 }
 
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pinklqr.datasets import as_dataset, stored_noise, stored_problem, variable
-from pinklqr.evidence.findings import FALSE_ALARM
+from pinklqr.audit.findings import FALSE_ALARM
 from pinklqr.experiments._base import OnSystem
-from pinklqr.experiments._step import Step
+from pinklqr.experiments._datasets import as_dataset, stored_noise, variable
+from pinklqr.io.results import stored_problem
 from pinklqr.noise import ColoredNoise
+from pinklqr.study.step import Step
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -36,7 +37,7 @@ class Claims(Step):
         own = {s.name(): s for s in steps if isinstance(s, OnSystem) and s.system == self.system}
         return all(
             (step := own.get(name))
-            and isinstance(step.model, ColoredNoise)
+            and isinstance(step.noise_model, ColoredNoise)
             and step.gain_source == "LQR gain"
             and list(step.grid) == axes
             and (not axes or len(step.grid["beta"]) > 1)

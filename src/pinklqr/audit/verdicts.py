@@ -1,17 +1,18 @@
 """The table of verdicts over all of a study's results."""
 
 from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
-from pydantic import Field
 
-from pinklqr.datasets import Dataset, as_dataset, is_intact, storable_seed, variable
-from pinklqr.evidence.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
-from pinklqr.evidence.result import Evidence, own_gain
-from pinklqr.evidence.risks import stored_risks
-from pinklqr.experiments._base import declared
-from pinklqr.experiments._step import Step, Switch
-from pinklqr.settings.values import Episodes
+from pinklqr.audit.evidence import Evidence, own_gain
+from pinklqr.audit.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
+from pinklqr.audit.risks import stored_risks
+from pinklqr.experiments._datasets import as_dataset, storable_seed, variable
+from pinklqr.io.results import Dataset, is_intact
+from pinklqr.study.schema import AuditKeys
+from pinklqr.study.step import Step
 
 COLUMNS = {
     "file": "result file",
@@ -27,18 +28,7 @@ COLUMNS = {
 }
 
 
-class Audit(Switch):
-    on_by_default = True
-
-    episodes: Episodes | None = Field(
-        default=None,
-        description="Per simulated check: 20,000 by default, fewer for large problems.",
-    )
-    paper_claims: bool = Field(
-        default=False,
-        description="Also judge the paper's claims; needs the paper's systems and experiments.",
-    )
-
+class Audit(AuditKeys):
     def run(self) -> Dataset:
         return audit(self._inputs, self.seed or 0, self.episodes)
 
@@ -69,11 +59,18 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         with np.errstate(all="ignore"):
             yield from own_gain(evidence)
             yield from stored_risks(evidence)
-            yield from declared()[dataset.attrs["experiment"]].audit(evidence)
+            yield from _own_checks(evidence)
     except NotImplementedError as error:
         yield undecided("the file can be recomputed", 1, str(error))
     except (ValueError, KeyError) as error:
         yield Finding(f"the file can be recomputed: {error}", 1, 0.0, 0.0, np.inf)
+
+
+def _own_checks(evidence: Evidence) -> Iterator[Finding]:
+    module = f"pinklqr.audit.checks.{evidence.attrs['experiment']}"
+    if not find_spec(module):
+        raise NotImplementedError("it has no checks")
+    return import_module(module).checks(evidence)
 
 
 def audit(results: Mapping[str, Dataset], seed: int, episodes: int | None = None) -> Dataset:

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pinklqr.cli.answers import Answer, context_of, loop_lines, risk_answer, table
-from pinklqr.exact.effects import Effects
+from pinklqr.design.candidates import DEFAULT_BUDGET, Candidate
+from pinklqr.design.recommend import CAVEAT, TIE
+from pinklqr.design.robust import robust_noise
+from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.experiments._base import blame
 from pinklqr.experiments.best_spectrum import Spectrum
 from pinklqr.experiments.recommendation import Recommend
 from pinklqr.model.risk import CONFIDENCE, percent
 from pinklqr.model.stability import StabilityWarning
 from pinklqr.noise import WhiteNoise, noise_settings
-from pinklqr.optimise.candidates import DEFAULT_BUDGET, Candidate
-from pinklqr.optimise.recommend import CAVEAT, TIE
-from pinklqr.optimise.robust import robust_noise
 
 BINDS = {
     "budget": "The budget binds.",
@@ -121,7 +121,7 @@ def robust(cases: Mapping[str, Spectrum], length: int | None) -> Answer:
     first = next(iter(cases.values()))
     for name, case in cases.items():
         with blame(f"systems.{name}"):
-            Effects(case.problem, case.gain, case.of).coverage_per_cost(WhiteNoise())
+            NoiseResponse(case.problem, case.gain, case.of).coverage_per_cost(WhiteNoise())
     problems, gains = zip(*((case.problem, case.gain) for case in cases.values()), strict=True)
     with warnings.catch_warnings(action="ignore", category=StabilityWarning):  # the lines say it
         found = robust_noise(problems, gains, first.of, first.beta_range, length)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.datasets import setting_attrs
+from pinklqr.envs.validation import real_outcome
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.risk import risk_of, scale_to_risk
 from pinklqr.experiments._base import OnSystem
+from pinklqr.io.results import setting_attrs
 from pinklqr.learning.gain import learned_gain
 from pinklqr.learning.learner import Baseline
 from pinklqr.model.risk import BEARABLE, SMALL, Risk, is_bearable, percent, risk_note
@@ -19,7 +20,6 @@ from pinklqr.model.stability import loop_radius, stability, stability_note
 from pinklqr.noise import noise_settings
 from pinklqr.optimise.default_gain import why_not_stable
 from pinklqr.optimise.gain import optimal_gain
-from pinklqr.tasks.trial import real_outcome
 
 Answer = dict[str, Any]
 
@@ -33,10 +33,13 @@ def context_of(case: OnSystem, uses_gain: bool = True) -> Answer:
         "s0_cov": problem.s0_cov.tolist(),
         "discount": problem.discount,
     }
-    if anchor := case.plant.anchor:
-        context["task"] = vars(anchor) | {"left_out": anchor.left_out, "summary": anchor.summary}
+    if operating_point := case.plant.operating_point:
+        context["task"] = vars(operating_point) | {
+            "left_out": operating_point.left_out,
+            "summary": operating_point.summary,
+        }
     if case.noise:
-        context["noise"] = noise_settings(case.model)
+        context["noise"] = noise_settings(case.noise_model)
     if uses_gain:
         context |= {"K": case.gain.tolist()} | _loop(loop_radius(problem, case.gain))
     return context
@@ -69,7 +72,7 @@ def risk_answer(risk: Risk) -> Answer:
 
 
 def _risk(case: OnSystem, K: Array) -> Answer:
-    problem, noise = case.problem, case.model
+    problem, noise = case.problem, case.noise_model
     if not problem.has_limits:
         return {}
     risk = risk_of(problem, K, noise)
@@ -80,8 +83,12 @@ def _risk(case: OnSystem, K: Array) -> Answer:
         except ValueError as error:
             answer["cause"] = str(error)
     # The model cannot say what a fall costs, but the task can.
-    if case.has_real_world and (risk.failures or problem.saturation_fails) and risk.worst >= SMALL:
-        answer["real"] = real_outcome(case.real_world(), K, noise)._asdict()
+    if (
+        case.has_real_environment
+        and (risk.failures or problem.saturation_fails)
+        and risk.worst >= SMALL
+    ):
+        answer["real"] = real_outcome(case.real_environment(), K, noise)._asdict()
     return {"risk": answer}
 
 
@@ -127,7 +134,7 @@ def table(rows: Sequence[Sequence[Any]]) -> Iterator[str]:
 
 
 def cost(case: OnSystem) -> Answer:
-    found = cost_or_estimate(case.problem, case.gain, case.model).vouched()
+    found = cost_or_estimate(case.problem, case.gain, case.noise_model).vouched()
     answer: Answer = {"total": found.total} | {term: getattr(found, term) for term in found.terms}
     answer["exact"] = found.exact
     if not found.exact:
@@ -152,7 +159,7 @@ def cost_lines(answer: Answer) -> Iterator[str]:
 
 
 def gain(case: OnSystem) -> Answer:
-    best = optimal_gain(case.problem, case.model)
+    best = optimal_gain(case.problem, case.noise_model)
     return {
         "gain": best.gain.tolist(),
         "cost": best.cost,
@@ -181,7 +188,7 @@ def gain_lines(answer: Answer) -> Iterator[str]:
 
 
 def learned(case: OnSystem, baseline: Baseline = "critic", gae_lambda: float = 1.0) -> Answer:
-    found = learned_gain(case.problem, case.model, baseline, gae_lambda, case.K)
+    found = learned_gain(case.problem, case.noise_model, baseline, gae_lambda, case.K)
     others = {"optimal": found.optimal, "noise_free": found.noise_free}
     return {
         "gain": found.gain.tolist(),

@@ -16,9 +16,8 @@ from pinklqr._numerics.arrays import as_number
 from pinklqr.cli import advice, answers, rows
 from pinklqr.cli.printing import blocks, printer, system_rows
 from pinklqr.experiments._base import OnSystem, blame
+from pinklqr.experiments._study import Study, read_study
 from pinklqr.experiments.problem import Build
-from pinklqr.study.reading import read_study
-from pinklqr.study.schema import Study
 
 app = typer.Typer(
     help="Exact costs and optimal gains of linear-quadratic control under exploration noise.",

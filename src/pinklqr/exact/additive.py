@@ -10,17 +10,17 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.powers import FORGOTTEN, ROUGHLY_FORGOTTEN, memory
 from pinklqr._numerics.stacks import TINY
-from pinklqr.exact.additive_spread import cost_variance
-from pinklqr.exact.evaluator import CellCosts, Cost, Evaluator, Objective, Objectives, Work
-from pinklqr.exact.response import Response, settled
+from pinklqr.exact.additive_variance import cost_variance
+from pinklqr.exact.evaluator import Cost, Evaluator, GridCosts, Objective, Objectives, RunTimes
+from pinklqr.exact.forced_response import ForcedResponse, settled
 from pinklqr.exact.risk_curve import RiskCurve
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
 from pinklqr.model.stability import loop_radius, settling_steps
 from pinklqr.noise import AdditiveNoise
-from pinklqr.noise.cells import BATCH_NUMBERS, Cells, batch_size, stacked_shapes
 from pinklqr.noise.covariance import Covariance
+from pinklqr.noise.grid import BATCH_NUMBERS, NoiseGrid, batch_size, stacked_shapes
 from pinklqr.sampling.clipped import FixedDraws
 from pinklqr.sampling.estimate import Sample
 
@@ -35,7 +35,7 @@ class Additive(Evaluator[AdditiveNoise]):
         return self.noise.covariance_over(self.problem)
 
     def cost(self, loop: ClosedLoop, radius: float) -> Cost:
-        S, X, D = Response(loop).per_step(self.covariance)
+        S, X, D = ForcedResponse(loop).per_step(self.covariance)
         terms = {
             name: loop.over_steps(costs[0], S[0, -1] if name == "propagated" else None)
             for name, costs in loop.cost_terms(Moments(S[:, :-1], X, D)).items()
@@ -43,13 +43,13 @@ class Additive(Evaluator[AdditiveNoise]):
         excess = terms["direct"] + terms["propagated"] + terms["cross"]
         return Cost({"noise_free": loop.noise_free_cost(), "excess": excess, **terms}, radius)
 
-    def excess(self, loop: ClosedLoop, cells: Cells) -> CellCosts:
-        response, per_shape = Response(loop), np.empty(len(cells.shapes))
+    def excess(self, loop: ClosedLoop, cells: NoiseGrid) -> GridCosts:
+        response, per_shape = ForcedResponse(loop), np.empty(len(cells.shapes))
         for positions, covariance in stacked_shapes(self.problem, cells.shapes):
             per_shape[positions] = response.excess(covariance)
         everywhere = np.ones(len(cells), dtype=bool)
         excess = per_shape[cells.shape_of] * cells.factor**2
-        return CellCosts(excess, everywhere, np.zeros(len(cells)), everywhere)
+        return GridCosts(excess, everywhere, np.zeros(len(cells)), everywhere)
 
     def power(self, K: ArrayLike) -> Cost:
         problem = self.problem
@@ -62,14 +62,14 @@ class Additive(Evaluator[AdditiveNoise]):
         return loop.mean_path()
 
     def covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
-        S, X, D = (part[0] for part in Response(loop).per_step(self.covariance))
+        S, X, D = (part[0] for part in ForcedResponse(loop).per_step(self.covariance))
         if whole:
             S += loop.free_moments(loop.problem.s0_cov, len(S))[0]
         return Moments(S[:-1], X, D)
 
     def mean_covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
         centred = loop.problem.unchecked(s0_mean=0 * loop.problem.s0_mean, discount=1.0)
-        sums = Response(ClosedLoop(centred, loop.K[0])).summed(self.covariance, whole)
+        sums = ForcedResponse(ClosedLoop(centred, loop.K[0])).summed(self.covariance, whole)
         return Moments(*(part[0, 0] / centred.steps for part in sums))
 
     def require_spread(self) -> None:
@@ -80,7 +80,7 @@ class Additive(Evaluator[AdditiveNoise]):
         limits.require("horizon + 1 for the spread", problem.steps, limits.SPREAD_STEPS, remedy)
 
     def variance(self, loop: ClosedLoop) -> float:
-        return cost_variance(Response(loop), self.noise.mixture_over(self.problem))
+        return cost_variance(ForcedResponse(loop), self.noise.mixture_over(self.problem))
 
     def risks(
         self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
@@ -106,7 +106,7 @@ class Additive(Evaluator[AdditiveNoise]):
     def long_run_lags(self, count: int) -> Array:
         return self.noise.steady_state(self.problem, count)
 
-    def objectives(self, cells: Cells) -> Iterator[Objectives]:
+    def objectives(self, cells: NoiseGrid) -> Iterator[Objectives]:
         problem = self.problem
         n, m = problem.H.shape
         # A search keeps its noise's lags, its last steps and a few metrics.
@@ -125,12 +125,12 @@ class Additive(Evaluator[AdditiveNoise]):
         """The cost has light tails."""
         return True
 
-    def work(self) -> Work:
+    def work(self) -> RunTimes:
         (n, m), steps = self.problem.H.shape, self.problem.steps
         cost = steps * (2e-8 * (n + m) ** 2 + 2e-10 * (n + m) ** 3)
         products = 4 if len(self.noise.unit_mixture(steps).flips) else 1
         spread = m**2 * steps**2 * products * (3e-8 + 1e-10 * steps)
-        return Work(cost, cost / 2, spread)
+        return RunTimes(cost, cost / 2, spread)
 
 
 def _objective(
@@ -143,7 +143,7 @@ def _objective(
     def evaluate(K: Array, cells: Indices, remembered: int) -> list[Array]:
         # NumPy sums a lone lane of tiny matrices in another order, and so rounds differently.
         lanes = np.arange(len(K)).repeat(2 if len(K) == 1 and tiny else 1)
-        response = Response(ClosedLoop(problem, K[lanes]), remembered)
+        response = ForcedResponse(ClosedLoop(problem, K[lanes]), remembered)
         return [part[: len(K)] for part in response.evaluate(covariance.take(cells[lanes]))]
 
     def objective(K: Array, cells: Indices) -> Evaluation:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.exact.evaluator import Cost, Evaluator, Work
+from pinklqr.exact.evaluator import Cost, Evaluator, RunTimes
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.risk import Risk
 from pinklqr.model.stability import loop_radius
@@ -65,8 +65,8 @@ class Constrained(Evaluator[AdditiveNoise]):
         """Constraints only thin the tails."""
         return True
 
-    def work(self) -> Work:
-        return Work(0.03 * self.problem.steps, 0.0, 0.0)
+    def work(self) -> RunTimes:
+        return RunTimes(0.03 * self.problem.steps, 0.0, 0.0)
 
 
 def _error(samples: Array) -> float:

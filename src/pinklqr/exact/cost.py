@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.exact.evaluator import CellCosts, Cost
+from pinklqr.exact.evaluator import Cost, GridCosts
 from pinklqr.exact.families import evaluator
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius
 from pinklqr.noise import Noise, WhiteNoise
-from pinklqr.noise.cells import Cells
+from pinklqr.noise.grid import NoiseGrid
 
 
 class EstimateWarning(UserWarning):
@@ -93,7 +93,7 @@ def cost_or_estimate(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def cell_costs(problem: Problem, K: ArrayLike, cells: Cells) -> tuple[float, CellCosts]:
+def grid_costs(problem: Problem, K: ArrayLike, cells: NoiseGrid) -> tuple[float, GridCosts]:
     """The noise-free cost, and what each cell of a sweep adds to it."""
     loop = closed_loop(problem, K)
     noise_free = float(loop.noise_free_cost().sum())

@@ -15,7 +15,7 @@ from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
 from pinklqr.model.stability import HasLoop
 from pinklqr.noise import Noise
-from pinklqr.noise.cells import Cells
+from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.clipped import ClippedLoop, FixedDraws
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.risk import SAMPLE_SIZES, sampled_risk
@@ -118,7 +118,7 @@ class Objectives(NamedTuple):
     fixed_cost: Array
 
 
-class Work(NamedTuple):
+class RunTimes(NamedTuple):
     """Rough seconds on one core."""
 
     cost: float
@@ -154,11 +154,11 @@ class Evaluator(ABC, Generic[Model]):
     @abstractmethod
     def cost(self, loop: ClosedLoop, radius: float) -> Cost: ...
 
-    def excess(self, loop: ClosedLoop, cells: Cells) -> "CellCosts":
+    def excess(self, loop: ClosedLoop, cells: NoiseGrid) -> "GridCosts":
         """By default each cell by itself."""
         models: list[Any] = cells.noises()
         costs = [replace(self, noise=noise).cost(loop, 0.0) for noise in tracked(models, "costs")]
-        return CellCosts(*(np.array([getattr(c, k) for c in costs]) for k in CellCosts._fields))
+        return GridCosts(*(np.array([getattr(c, k) for c in costs]) for k in GridCosts._fields))
 
     @abstractmethod
     def power(self, K: ArrayLike) -> Cost:
@@ -194,7 +194,7 @@ class Evaluator(ABC, Generic[Model]):
         """What the best long-run gain depends on: r(k), (≤ count, m)."""
         self._lacks("The long run")
 
-    def objectives(self, cells: Cells) -> Iterator[Objectives]:
+    def objectives(self, cells: NoiseGrid) -> Iterator[Objectives]:
         self._lacks("An optimal gain")
 
     def _lacks(self, what: str) -> NoReturn:
@@ -207,10 +207,10 @@ class Evaluator(ABC, Generic[Model]):
         """Whether the mean and standard error of sampled episodes' costs hold."""
 
     @abstractmethod
-    def work(self) -> Work: ...
+    def work(self) -> RunTimes: ...
 
 
-class CellCosts(NamedTuple):
+class GridCosts(NamedTuple):
     """The totals of `Cost` for each cell of a sweep, (cells,): NaN where not `trustworthy`."""
 
     excess: Array

@@ -12,7 +12,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.exact.effects import FREE, Effects
+from pinklqr.exact.noise_response import FREE, NoiseResponse
 from pinklqr.noise import WhiteNoise
 
 
@@ -22,7 +22,7 @@ class Frequencies:
     If `shared`, a sinusoid acts on every action, independently, and there is one channel.
     """
 
-    def __init__(self, effects: Effects, length: int, shared: bool = False) -> None:
+    def __init__(self, effects: NoiseResponse, length: int, shared: bool = False) -> None:
         problem, loop, rows = effects.problem, effects.loop, effects.loop.onto[effects.entries]
         (n, m), steps = problem.H.shape, problem.steps
         self.length, self.shared, self.dimensions = length, shared, len(rows)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, spectral_radius
-from pinklqr.exact.evaluator import Cost, Evaluator, Objective, Objectives, Work
+from pinklqr.exact.evaluator import Cost, Evaluator, Objective, Objectives, RunTimes
 from pinklqr.exact.quadrature import node_count
 from pinklqr.exact.random_gain import RandomGain
 from pinklqr.model.basis import closed_loop
@@ -17,7 +17,7 @@ from pinklqr.model.loop import ClosedLoop, Evaluation, Moments, require_finite
 from pinklqr.model.plants import power_problem
 from pinklqr.model.stability import is_stable, loop_radius
 from pinklqr.noise import ParameterNoise
-from pinklqr.noise.cells import Cells
+from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.estimate import Sample, bears_out, estimate
 
 QUADRATURE_WORK = 6 * 10**8  # nodes × (T+1) × n²: seconds, not minutes
@@ -157,15 +157,17 @@ class Multiplicative(Evaluator[ParameterNoise]):
             "gain that is stable in mean square costs nothing. Use optimal_gain on a long horizon."
         )
 
-    def objectives(self, cells: Cells) -> Iterator[Objectives]:
+    def objectives(self, cells: NoiseGrid) -> Iterator[Objectives]:
         models = [Multiplicative(self.problem, noise) for noise in _models(cells)]
         for model in models:
             model.require_exact("An optimal gain")
         at = partial(self._objective, cells)
         yield Objectives(np.arange(len(cells)), at, np.zeros(len(cells)))
 
-    def _objective(self, cells: Cells, which: Indices, factors: Array, rough: bool) -> Objective:
-        models = _models(Cells(cells.shapes, cells.shape_of[which], factors))
+    def _objective(
+        self, cells: NoiseGrid, which: Indices, factors: Array, rough: bool
+    ) -> Objective:
+        models = _models(NoiseGrid(cells.shapes, cells.shape_of[which], factors))
 
         def objective(K: Array, own: Indices) -> Evaluation:
             found = [
@@ -183,13 +185,13 @@ class Multiplicative(Evaluator[ParameterNoise]):
             sample, closed_loop(self.problem, K), self.std, self.hold
         )
 
-    def work(self) -> Work:
+    def work(self) -> RunTimes:
         size, steps = sum(self.problem.H.shape), self.problem.steps
         one = steps * (2e-8 * size**2 + 2e-10 * size**3)
         nodes = 1 if self.hold == 1 else node_count(self.std, self.hold + 1)
         cost = one * (nodes if self.is_exact else 3000) + 2e-4 * steps / self.hold
-        return Work(cost, cost * min(1, 20 / self.hold), 1e-7 * self._spread_work)
+        return RunTimes(cost, cost * min(1, 20 / self.hold), 1e-7 * self._spread_work)
 
 
-def _models(cells: Cells) -> list[ParameterNoise]:
+def _models(cells: NoiseGrid) -> list[ParameterNoise]:
     return cast(list[ParameterNoise], cells.noises())

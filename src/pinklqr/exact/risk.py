@@ -15,7 +15,7 @@ from pinklqr.exact.risk_curve import RiskCurve, as_risk
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import BEARABLE, SMALL, Risk
 from pinklqr.noise import AdditiveNoise, Noise
-from pinklqr.noise.cells import Cells
+from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.clipped import FixedDraws
 from pinklqr.sampling.risk import SAMPLE_SIZES
 
@@ -60,7 +60,7 @@ def risk_of(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
     return next(evaluator(problem, noise).risks(K, np.ones(1), draws, SAMPLE_SIZES[-1]))
 
 
-def cell_risks(problem: Problem, gains: ArrayLike, cells: Cells) -> Iterator[tuple[int, Risk]]:
+def grid_risks(problem: Problem, gains: ArrayLike, cells: NoiseGrid) -> Iterator[tuple[int, Risk]]:
     """Each cell of a sweep with its risk, in any order. `gains` is (m, p), or (cells, m, p)."""
     gains, episodes = np.asarray(gains), SAMPLE_SIZES[-1 if len(cells) <= FEW_CELLS else 0]
     order = np.argsort(cells.shape_of, kind="stable")

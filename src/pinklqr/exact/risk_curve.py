@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_number
-from pinklqr.exact.exposure import Chances, Exposure
+from pinklqr.exact.violation import ConstraintViolation, ViolationProbability
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk, percent
@@ -57,7 +57,7 @@ class RiskCurve:
 
     def __init__(
         self,
-        exposure: Exposure,
+        exposure: ConstraintViolation,
         loop: ClippedLoop,
         noise: AdditiveNoise,
         draws: FixedDraws | None = None,
@@ -67,20 +67,25 @@ class RiskCurve:
             exposure.driven_by(noise),
             draws or FixedDraws(loop.problem, noise),
         )
-        self._chances: dict[float, Chances] = {}
+        self._chances: dict[float, ViolationProbability] = {}
 
     @classmethod
     def of(
         cls, problem: Problem, K: ArrayLike, noise: AdditiveNoise, draws: FixedDraws | None = None
     ) -> Self:
         return cls(
-            Exposure(problem, closed_loop(problem, K)), ClippedLoop(problem, K), noise, draws
+            ConstraintViolation(problem, closed_loop(problem, K)),
+            ClippedLoop(problem, K),
+            noise,
+            draws,
         )
 
-    def linear(self, factor: float) -> Chances:
+    def linear(self, factor: float) -> ViolationProbability:
         if factor not in self._chances:
             recent = list(self._chances.items())[-2:]
-            self._chances = dict(recent) | {factor: Chances(self.exposure, self.driven, factor)}
+            self._chances = dict(recent) | {
+                factor: ViolationProbability(self.exposure, self.driven, factor)
+            }
         return self._chances[factor]
 
     def bound(self, factor: float) -> float:

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_positive
 from pinklqr.exact.cost import announced, cost_or_estimate, is_exact
+from pinklqr.exact.coverage import power_as_cost
 from pinklqr.exact.evaluator import Cost
-from pinklqr.exact.exploration import power_as_cost
 from pinklqr.exact.families import evaluator
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise

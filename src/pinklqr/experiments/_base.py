@@ -1,4 +1,4 @@
-"""What an experiment declares: its settings as fields, `run`, `size`, `audit` and `figures`.
+"""What an experiment declares: its settings as fields, `run`, `size` and `figures`.
 
 A section of a study is an instance with only what the user wrote. `on` gives the one that a job
 gets, with every level merged in and nothing that it does not depend on.
@@ -19,32 +19,29 @@ from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr import experiments
 from pinklqr._numerics.arrays import Array
-from pinklqr.datasets import (
-    Dataset,
+from pinklqr.envs.real_environment import RealEnvironment, copies
+from pinklqr.envs.simulator import Simulator
+from pinklqr.exact.risk import bearable_factor
+from pinklqr.experiments._datasets import (
     Variable,
     axis_labels,
     described,
     keyed_seed,
-    setting_attrs,
     storable_seed,
 )
-from pinklqr.evidence.findings import Finding
-from pinklqr.evidence.result import Evidence
-from pinklqr.exact.risk import bearable_factor
-from pinklqr.experiments._plant import Plant, Plants
 from pinklqr.experiments._risks import with_risks
-from pinklqr.experiments._step import FromAbove, Step, Switch
+from pinklqr.experiments._system import BuiltSystem, SystemBuilder
+from pinklqr.io.results import Dataset, setting_attrs
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_from_settings, noise_settings
 from pinklqr.optimise.default_gain import default_gain
-from pinklqr.settings.noise import noise_keys
-from pinklqr.settings.system import Shared, System
-from pinklqr.settings.values import Matrix, SystemName
-from pinklqr.sizes import Size, cost_seconds, working_mb
-from pinklqr.tasks.simulator import Simulator
-from pinklqr.tasks.world import RealWorld, copies
+from pinklqr.study.noise import noise_keys
+from pinklqr.study.sizes import Size, cost_seconds, working_mb
+from pinklqr.study.step import FromAbove, Step, Switch
+from pinklqr.study.system import Shared, System
+from pinklqr.study.values import Matrix, SystemName
 
 START = ("s0_mean", "s0_cov")
 
@@ -60,17 +57,12 @@ class Result(Step):
     def name(cls) -> str:
         return cls.__module__.rpartition(".")[2]
 
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        """Checks of the stored result, against evidence that shares no code with `run`."""
-        raise NotImplementedError("it declares no checks")
-
 
 class Experiment(Result, Switch):
     is_section: ClassVar[bool] = True
 
     def steps(
-        self, top: Shared, seed: int, systems: Mapping[str, System], plants: Plants
+        self, top: Shared, seed: int, systems: Mapping[str, System], plants: SystemBuilder
     ) -> Iterator[Result]:
         """What this section of a study asks to be run."""
         yield self.but(seed=seed if self.draws_at_random else None)
@@ -87,15 +79,15 @@ class OnSystem(Experiment, Shared):
     system: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
     K: SkipJsonSchema[Annotated[Matrix | None, FromAbove]] = None
 
-    _plant: Plant | None = PrivateAttr(default=None)
+    _plant: BuiltSystem | None = PrivateAttr(default=None)
 
     def steps(
-        self, top: Shared, seed: int, systems: Mapping[str, System], plants: Plants
+        self, top: Shared, seed: int, systems: Mapping[str, System], plants: SystemBuilder
     ) -> Iterator[Result]:
         for name in dict.fromkeys(self.systems or systems):
             yield from self.on(top, seed, name, systems[name], plants).with_needs()
 
-    def on(self, top: Shared, seed: int, name: str, system: System, plants: Plants) -> Self:
+    def on(self, top: Shared, seed: int, name: str, system: System, plants: SystemBuilder) -> Self:
         """The section over the system over the top level over the default."""
         found: dict[str, Any] = {"noise": noise_keys(), "K": system.K}
         found["horizon"] = None if system.gymnasium else 30
@@ -120,7 +112,7 @@ class OnSystem(Experiment, Shared):
         """
         if not self.noise or "sigma" in self.noise.given():
             return self
-        sigma = built.bearable_factor(built.models())
+        sigma = built.bearable_factor(built.noise_models())
         return self.but(noise=noise_keys(**self.noise.given(), sigma=sigma))
 
     def bearable_factor(self, noises: Iterable[Noise]) -> float:
@@ -136,14 +128,14 @@ class OnSystem(Experiment, Shared):
         """The step, after any that exist only to feed it."""
         yield self
 
-    def using(self, plant: Plant) -> Self:
+    def using(self, plant: BuiltSystem) -> Self:
         bound = self.but()
         bound._plant = plant
         return bound
 
     @cached_property
-    def plant(self) -> Plant:
-        return self._plant or Plant.stored(self.stored("problem")[0])
+    def plant(self) -> BuiltSystem:
+        return self._plant or BuiltSystem.stored(self.stored("problem")[0])
 
     @cached_property
     def problem(self) -> Problem:
@@ -167,31 +159,37 @@ class OnSystem(Experiment, Shared):
         return np.reshape(self.K, self.problem.mask.shape)
 
     @cached_property
-    def model(self) -> Noise:
+    def noise_model(self) -> Noise:
         assert self.noise
         return self.noise.build()
 
     @property
-    def has_real_world(self) -> bool:
+    def has_real_environment(self) -> bool:
         """Process noise is the user's own addition, which a real task lacks."""
-        return bool(self.plant.anchor and not self.problem.process_cov.any())
+        return bool(self.plant.operating_point and not self.problem.process_cov.any())
 
-    def real_world(self) -> RealWorld:
-        assert self.plant.anchor
-        anchor = replace(self.plant.anchor, from_resets=self.s0_mean is self.s0_cov is None)
+    def real_environment(self) -> RealEnvironment:
+        assert self.plant.operating_point
+        operating_point = replace(
+            self.plant.operating_point, from_resets=self.s0_mean is self.s0_cov is None
+        )
         simulators = self.plant.task.simulators if self.plant.task else None
-        return RealWorld(simulators or copies(Simulator(anchor.name), anchor), anchor, self.problem)
+        return RealEnvironment(
+            simulators or copies(Simulator(operating_point.name), operating_point),
+            operating_point,
+            self.problem,
+        )
 
-    def models(self) -> list[Noise]:
+    def noise_models(self) -> list[Noise]:
         """The noises that it uses, or enough of them to check and size it."""
-        return [self.model] if self.noise else []
+        return [self.noise_model] if self.noise else []
 
     def seed_for(self, noise: Noise, purpose: str | None = None) -> list[int]:
         assert self.seed is not None, "set draws_at_random"
         return keyed_seed(self.seed, purpose or self.name(), self.plant.name, noise)
 
     def check(self) -> None:
-        for noise in self.models():
+        for noise in self.noise_models():
             noise.check(self.problem)
         if "K" not in self.ignores:
             C = closed_loop(self.problem, self.gain).C[0, 0]
@@ -201,13 +199,13 @@ class OnSystem(Experiment, Shared):
                 require_finite(np.linalg.matrix_power(C, self.problem.horizon) ** power)
 
     def size(self) -> Size:
-        seconds = sum(cost_seconds(self.problem, noise) for noise in self.models())
-        return Size(seconds, working_mb(self.problem, self.models()))
+        seconds = sum(cost_seconds(self.problem, noise) for noise in self.noise_models())
+        return Size(seconds, working_mb(self.problem, self.noise_models()))
 
     def dataset(self, title: str, variables: Mapping[str, Variable], **attrs: Any) -> Dataset:
         """The variables, with all that is needed to recompute them."""
         K = None if "K" in self.ignores else self.gain
-        noise = self.model if self.noise else None
+        noise = self.noise_model if self.noise else None
         found = described(title, variables, self.problem, K, noise, self.grid)
         return self.labelled(found if K is None else with_risks(found)).assign_attrs(attrs)
 
@@ -226,7 +224,7 @@ class OnSystem(Experiment, Shared):
 
 
 @lru_cache(maxsize=256)
-def _bearable(plant: Plant, setting: str, noise_json: str) -> float:
+def _bearable(plant: BuiltSystem, setting: str, noise_json: str) -> float:
     """Several sections ask the same."""
     case = OnSystem.model_construct(**json.loads(setting)).using(plant)
     noise = noise_from_settings(json.loads(noise_json))

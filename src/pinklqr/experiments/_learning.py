@@ -10,7 +10,7 @@ from pinklqr._numerics.arrays import Array
 from pinklqr.experiments._base import OnSystem
 from pinklqr.learning.gain import as_start
 from pinklqr.optimise.default_gain import default_gain
-from pinklqr.settings.values import Matrix, Number
+from pinklqr.study.values import Matrix, Number
 
 TIMID = 0.01  # the factor on Q that gives the default start of a training run
 

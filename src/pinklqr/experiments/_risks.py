@@ -5,8 +5,9 @@ import json
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.datasets import Dataset, stored_noise, stored_problem, variable
-from pinklqr.exact.risk import cell_risks
+from pinklqr.exact.risk import grid_risks
+from pinklqr.experiments._datasets import stored_noise, variable
+from pinklqr.io.results import Dataset, stored_problem
 from pinklqr.model.bounds import LIMITS
 from pinklqr.model.risk import (
     BEARABLE,
@@ -19,7 +20,7 @@ from pinklqr.model.risk import (
     percent,
 )
 from pinklqr.noise import noise_from_settings
-from pinklqr.noise.cells import Cells, sweep
+from pinklqr.noise.grid import NoiseGrid, sweep
 
 MOST_LISTED = 8
 # Each stored variable, the attribute of `Risk` that it holds, and its meaning.
@@ -42,7 +43,7 @@ def with_risks(dataset: Dataset) -> Dataset:
     problem, (dims, cells) = stored_problem(dataset), _cells(dataset)
     gains = dataset["K"].values if "K" in dataset else dataset["gain"].values
     gains = gains if "K" in dataset else gains.reshape(-1, *problem.mask.shape)
-    by_cell = dict(cell_risks(problem, gains, cells))
+    by_cell = dict(grid_risks(problem, gains, cells))
     risks = [by_cell[cell] for cell in range(len(cells))]
 
     def over_cells(attribute: str) -> Array:
@@ -56,7 +57,7 @@ def with_risks(dataset: Dataset) -> Dataset:
     return dataset.assign_attrs(risk_note=_note(dataset, dims, risks))
 
 
-def _cells(dataset: Dataset) -> tuple[list[str], Cells]:
+def _cells(dataset: Dataset) -> tuple[list[str], NoiseGrid]:
     """The dataset's noises, and the dimensions along which they lie."""
     if "scheme_noise" not in dataset:
         dims = dataset.attrs["sweep"].split()
@@ -65,7 +66,7 @@ def _cells(dataset: Dataset) -> tuple[list[str], Cells]:
     factors = dataset.get("sigma_factor", texts.copy(data=np.ones(len(texts))))
     schemes = [noise_from_settings(json.loads(text)) for text in texts.values]
     scheme_of = np.arange(len(schemes)).repeat(factors.size // len(schemes))
-    return list(map(str, factors.dims)), Cells(schemes, scheme_of, factors.values.ravel())
+    return list(map(str, factors.dims)), NoiseGrid(schemes, scheme_of, factors.values.ravel())
 
 
 def _note(dataset: Dataset, dims: list[str], risks: list[Risk]) -> str:

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Callable
 
-from pinklqr.datasets import Dataset
 from pinklqr.exact.cost import EstimateWarning
+from pinklqr.io.results import Dataset
 from pinklqr.model.stability import StabilityWarning
 
 

@@ -10,9 +10,9 @@ from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import OnSystem, blame
 from pinklqr.experiments._sweeps import MOST_PANELS
 from pinklqr.noise import Noise
-from pinklqr.settings.noise import NoiseKeys, NoiseSettings, noise_keys
-from pinklqr.settings.values import Label
-from pinklqr.sizes import Size, gain_seconds, working_mb
+from pinklqr.study.noise import NoiseKeys, NoiseSettings, noise_keys
+from pinklqr.study.sizes import Size, gain_seconds, working_mb
+from pinklqr.study.values import Label
 
 COLORS = {f"β = {beta}": noise_keys(beta=float(beta)) for beta in (0, 1, 2)}
 ADDITIVE = {
@@ -48,20 +48,20 @@ class Compared(OnSystem):
         """The schemes that have no σ get the same one."""
         schemes = self.schemes or {}
         open_ = {name: keys for name, keys in schemes.items() if "sigma" not in keys.given()}
-        sigma = built.bearable_factor(built.named_models[name] for name in open_)
+        sigma = built.bearable_factor(built.named_noises[name] for name in open_)
         scaled = {name: noise_keys(**keys.given(), sigma=sigma) for name, keys in open_.items()}
         return self.but(schemes=schemes | scaled)
 
     @cached_property
-    def named_models(self) -> dict[str, Noise]:
+    def named_noises(self) -> dict[str, Noise]:
         return {name: keys.build() for name, keys in (self.schemes or {}).items()}
 
-    def models(self) -> list[Noise]:
-        return list(self.named_models.values())
+    def noise_models(self) -> list[Noise]:
+        return list(self.named_noises.values())
 
     def check(self) -> None:
         super().check()
-        for name, noise in self.named_models.items():
+        for name, noise in self.named_noises.items():
             with blame(f"schemes.{name}"):
                 self.check_scheme(noise)
 
@@ -69,8 +69,8 @@ class Compared(OnSystem):
         pass
 
     def size(self) -> Size:
-        seconds = 2 * sum(gain_seconds(self.problem, noise) for noise in self.models())
-        return Size(seconds, working_mb(self.problem, self.models()))
+        seconds = 2 * sum(gain_seconds(self.problem, noise) for noise in self.noise_models())
+        return Size(seconds, working_mb(self.problem, self.noise_models()))
 
 
 class Scaled(Compared):

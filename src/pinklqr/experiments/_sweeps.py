@@ -11,15 +11,15 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.datasets import Dataset
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import OnSystem
-from pinklqr.experiments._step import FromAbove
+from pinklqr.io.results import Dataset
 from pinklqr.noise import KINDS, Noise
-from pinklqr.noise.cells import Cells, as_axis, check_axes, sweep
-from pinklqr.settings.noise import noise_keys
-from pinklqr.settings.values import Axis, count
-from pinklqr.sizes import DOUBLE_MB, Size, cost_seconds, working_mb
+from pinklqr.noise.grid import NoiseGrid, as_axis, check_axes, sweep
+from pinklqr.study.noise import noise_keys
+from pinklqr.study.sizes import DOUBLE_MB, Size, cost_seconds, working_mb
+from pinklqr.study.step import FromAbove
+from pinklqr.study.values import Axis, count
 
 MOST_PANELS = 12
 MOST_JOBS = 1000
@@ -66,7 +66,7 @@ class Swept(OnSystem):
         axes, given = self.sweep or {}, self.noise.given() if self.noise else {}
         if "sigma" in given or ("sigma" in axes and section.sweep is not None):
             return self
-        noises = built.models()
+        noises = built.noise_models()
         factor = built.bearable_factor(noises[i] for i in {0, len(noises) // 2, -1})
         if isinstance(sigmas := axes.get("sigma"), dict):
             ends = {"start": sigmas["start"] * factor, "stop": sigmas["stop"] * factor}
@@ -77,41 +77,46 @@ class Swept(OnSystem):
     def grid(self) -> Mapping[str, Array]:
         axes = self.sweep or {}
         check_axes(
-            self.model, {k: len(v) if isinstance(v, list) else v["num"] for k, v in axes.items()}
+            self.noise_model,
+            {k: len(v) if isinstance(v, list) else v["num"] for k, v in axes.items()},
         )
         return {name: axis_values(name, axis) for name, axis in axes.items()}
 
     @cached_property
-    def cells(self) -> Cells:
-        return sweep(self.model, self.grid)
+    def cells(self) -> NoiseGrid:
+        return sweep(self.noise_model, self.grid)
 
     @property
-    def cell_count(self) -> int:
+    def point_count(self) -> int:
         return prod(map(len, self.grid.values()))
 
     @property
     def last_noise(self) -> Noise:
-        return self.model.with_fields(**{name: values[-1] for name, values in self.grid.items()})
+        return self.noise_model.with_fields(
+            **{name: values[-1] for name, values in self.grid.items()}
+        )
 
     @property
     def sharing(self) -> int:
         """How many cells share their work. Under additive noise, those that differ only in σ do."""
         return (
-            len(self.grid.get("sigma", [1])) if evaluator(self.problem, self.model).is_linear else 1
+            len(self.grid.get("sigma", [1]))
+            if evaluator(self.problem, self.noise_model).is_linear
+            else 1
         )
 
-    def models(self) -> list[Noise]:
+    def noise_models(self) -> list[Noise]:
         """Of a large sweep, the noises at its ends and evenly between."""
         some = {
             k: v[np.unique(np.linspace(0, len(v) - 1, 50, dtype=int))] for k, v in self.grid.items()
         }
-        return list(sweep(self.model, some).shapes)
+        return list(sweep(self.noise_model, some).shapes)
 
     def size(self) -> Size:
         each = 2 * (cost_seconds(self.problem, self.last_noise) + 1e-4)
         working = working_mb(self.problem, [self.last_noise])
         return Size(
-            each * self.cell_count / self.sharing, working, 12 * DOUBLE_MB * self.cell_count
+            each * self.point_count / self.sharing, working, 12 * DOUBLE_MB * self.point_count
         )
 
 

@@ -1,26 +1,30 @@
 """Exploration schemes at equal power: their paths, their cost, and how far they move K*."""
 
-from collections.abc import Iterator
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
-from pinklqr.datasets import Dataset, gain_dims, scheme_axis, time_axis, unstable_advice, variable
-from pinklqr.evidence.findings import Finding, agrees
-from pinklqr.evidence.result import Evidence, amplitude, best_gain, follows, shifts, stability
 from pinklqr.exact.cost import cost_or_estimate, expected_trajectory
+from pinklqr.exact.coverage import power_as_cost
 from pinklqr.exact.evaluator import Untrustworthy
-from pinklqr.exact.exploration import power_as_cost
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.scaling import scaled_to
+from pinklqr.experiments._datasets import (
+    gain_dims,
+    scheme_axis,
+    time_axis,
+    unstable_advice,
+    variable,
+)
 from pinklqr.experiments._schemes import ADDITIVE, EACH_STEP, Scaled
+from pinklqr.io.results import Dataset
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import WhiteNoise
 from pinklqr.optimise.gain import optimal_gain
 from pinklqr.sampling.simulation import simulate
-from pinklqr.settings.noise import noise_keys
-from pinklqr.settings.values import Number
+from pinklqr.study.noise import noise_keys
+from pinklqr.study.values import Number
 
 PATHS = 12
 DEPLOYED = {
@@ -43,7 +47,7 @@ class Comparison(Scaled):
         if "power" in section.model_fields_set:
             return self
         problem, K = built.problem, built.gain
-        additive = [noise for noise in built.models() if evaluator(problem, noise).is_linear]
+        additive = [noise for noise in built.noise_models() if evaluator(problem, noise).is_linear]
         scaled = (scaled_to(power_as_cost, problem, K, noise, self.power) for noise in additive)
         return self.but(power=float(f"{self.power * built.bearable_factor(scaled) ** 2:.12g}"))
 
@@ -53,14 +57,14 @@ class Comparison(Scaled):
 
         # A scheme that is only estimated lacks what needs the exact cost. One that cannot even be
         # estimated lacks everything, since its σ is then unknown.
-        count, schemes = len(self.named_models), dict(self.named_models)
+        count, schemes = len(self.named_noises), dict(self.named_noises)
         sigma, cost, excess, error, best_cost, radius = np.full((6, count), np.nan)
         exact, trusted, converged = np.zeros((3, count), dtype=bool)
         gain = np.full((count, *K.shape), np.nan)
         expected = np.full((count, *quiet_path.shape), np.nan)
         states = np.full((count, PATHS, *quiet_path.shape), np.nan)
         added = np.full((count, PATHS, problem.steps, problem.actions), np.nan)
-        for i, (name, given) in enumerate(self.named_models.items()):
+        for i, (name, given) in enumerate(self.named_noises.items()):
             try:
                 noise = scaled_to(power_as_cost, problem, K, given, self.power)
                 found = cost_or_estimate(problem, K, noise).vouched()
@@ -118,52 +122,3 @@ class Comparison(Scaled):
         return self.dataset(
             "Exploration schemes at equal power", variables, power=self.power, **advice
         )
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        plant, K = found.plant, found["K"]
-        quiet, size = found.exact(K, found.quiet), np.abs(found["noise_free_path"]).max()
-        check = "noise-free path against the plain recursion"
-        yield agrees(check, found["noise_free_path"], quiet["mean"], size)
-        yield from shifts(found)
-        for i, name, scheme in found.schemes():
-            cost, error = found["cost"][i], found["standard_error"][i]
-            yield found.cost_by_simulation(f"{name}: cost", cost, K, scheme, error)
-            if not found["trustworthy"][i]:
-                continue
-            yield agrees(
-                f"{name}: sigma against its settings", found["sigma"][i], np.max(scheme["sigma"])
-            )
-            check = f"{name}: excess against cost less noise-free"
-            yield agrees(check, found["excess"][i], cost - quiet["cost"], cost)
-
-            s, added = found["paths"][i], found["added"][i]
-            actions = added - s @ plant.loop(K)[0].T
-            yield follows(f"{name}: paths against the noise added", plant, s, actions)
-            if scheme.is_gaussian:
-                t = np.arange(min(plant.steps, 200))
-                covariance = scheme.between(
-                    plant, np.maximum.outer(t, t), np.minimum.outer(t, t), 0
-                )
-                check = f"{name}: noise added against its covariance"
-                yield amplitude(check, added[:, :200, 0], covariance)
-            if not found["exact"][i]:
-                continue
-
-            again = found.exact(K, scheme)
-            shift = (again["mean"] - quiet["mean"])[:, : len(plant.G) - plant.memory]
-            for what, stored, value, scale in (
-                ("cost", cost, again["cost"], 0),
-                ("power", found.attrs["power"], again["power"], 0),
-                ("expected trajectory", found["expected"][i], again["mean"], size),
-                ("path_shift", found["path_shift"][i], np.sqrt(np.vecdot(shift, shift)), size),
-            ):
-                yield agrees(f"{name}: {what} against the plain recursion", stored, value, scale)
-            best, best_cost = found["gain"][i], found["optimal_cost"][i]
-            yield from best_gain(
-                found, f"{name}: K*", best, scheme, found["converged"][i], best_cost
-            )
-            yield found.cost_by_simulation(f"{name}: cost of K*", best_cost, best, scheme)
-            yield stability(
-                found, f"{name}: K*", best, found["stable"][i], found["spectral_radius"][i]
-            )

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr.datasets import Dataset, checksum, described, on_grid, variable
-from pinklqr.evidence.findings import Finding, agrees
-from pinklqr.evidence.result import Evidence, cell_name
-from pinklqr.exact.cost import EstimateWarning, cell_costs
+from pinklqr.exact.cost import EstimateWarning, grid_costs
+from pinklqr.experiments._datasets import described, on_grid, variable
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sweeps import Swept
+from pinklqr.io.results import Dataset, checksum
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, warn_unless_stable
 from pinklqr.noise import Noise
-from pinklqr.noise.cells import as_axis, sweep
+from pinklqr.noise.grid import as_axis, sweep
 
 
 def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -> Dataset:
@@ -46,7 +43,7 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
     array([72.96, 71.17])
     """
     grid = {name: as_axis(name, values) for name, values in axes.items()}
-    noise_free, costs = cell_costs(problem, K, sweep(noise, grid))
+    noise_free, costs = grid_costs(problem, K, sweep(noise, grid))
     meaning = "expected cost" if costs.exact.all() else "expected cost, ESTIMATED where not exact"
     variables = {
         "cost": on_grid(grid, "", noise_free + costs.excess, meaning),
@@ -75,8 +72,8 @@ class CostGrid(Swept):
     figures = ("fig4_expected_cost",)
 
     def run(self) -> Dataset:
-        dataset = cost_grid(self.problem, self.gain, self.model, **self.grid)
-        rescaled = self.model.at_unit_variance()
+        dataset = cost_grid(self.problem, self.gain, self.noise_model, **self.grid)
+        rescaled = self.noise_model.at_unit_variance()
         if rescaled is not None:
             cost = cost_grid(self.problem.without_limits(), self.gain, rescaled, **self.grid)[
                 "cost"
@@ -84,25 +81,3 @@ class CostGrid(Swept):
             meaning = "expected cost with the noise rescaled to variance sigma^2"
             dataset["cost_unit_variance"] = cost.assign_attrs(long_name=meaning)
         return self.labelled(dataset)
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        K, count = found["K"], found["cost"].size
-        exact = np.ravel(found.dataset.get("exact", np.ones(count, bool)))
-        error = np.ravel(found.dataset.get("standard_error", np.zeros(count)))
-        quiet = found.exact(K, found.quiet)["cost"]
-        yield agrees("noise-free cost against the plain recursion", found["noise_free"], quiet)
-        total = found["noise_free"] + found["excess"]
-        if not np.isnan(total).all():
-            yield agrees("cost against noise-free plus excess", found["cost"], total)
-        for name in ("cost", "cost_unit_variance"):
-            if name not in found.dataset:
-                continue
-            base = found.noise if name == "cost" else found.noise.but(unit_variance=True)
-            stored = found.cells(name)
-            if exact.any():
-                again = found.grid_costs(np.broadcast_to(K, (1, count, *K.shape)), base)[0]
-                yield agrees(f"{name} against the plain recursion", stored[exact], again[exact])
-            for cell in found.simulated_cells(stored):
-                check, scheme = f"{name} at {cell_name(found, cell)}", found.cell_noise(cell, base)
-                yield found.cost_by_simulation(check, stored[cell], K, scheme, error[cell])

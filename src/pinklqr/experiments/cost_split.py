@@ -1,14 +1,9 @@
 """The expected cost per step, split into its terms (Fig. 6)."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
-from pinklqr.datasets import Dataset, time_axis, variable
-from pinklqr.evidence.findings import Finding, agrees
-from pinklqr.evidence.result import Evidence
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._datasets import time_axis, variable
+from pinklqr.io.results import Dataset
 
 TERMS = {
     "noise_free": "cost per step without noise, the paper's J_s0",
@@ -24,7 +19,7 @@ class CostSplit(OnSystem):
     figures = ("fig6_cost_split",)
 
     def run(self) -> Dataset:
-        cost = cost_or_estimate(self.problem, self.gain, self.model)
+        cost = cost_or_estimate(self.problem, self.gain, self.noise_model)
         variables = {
             name: variable("t", values, TERMS[name]) for name, values in cost.terms.items()
         }
@@ -49,25 +44,3 @@ class CostSplit(OnSystem):
                 "J_s0 / (J_s0 + J_eps), as in the paper",
             )
         return self.dataset("Cost per step by term", variables)
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        K, scheme, cost = found["K"], found.noise, float(found["cost"])
-        size = np.abs(found["per_step" if found["trustworthy"] else "noise_free"]).max()
-        again = found.exact(K, scheme if found["exact"] else found.quiet)
-        for term in ("noise_free", "excess", "direct", "propagated", "cross", "per_step"):
-            if term in found.dataset and (found["exact"] or term == "noise_free"):
-                yield agrees(f"{term} against the plain recursion", found[term], again[term], size)
-        yield found.cost_by_simulation("cost", cost, K, scheme, float(found["standard_error"]))
-        if not found["trustworthy"]:
-            return
-        quiet, steps = found["noise_free"].sum(), found["noise_free"] + found["excess"]
-        yield agrees("per_step against the sum of its terms", found["per_step"], steps, size)
-        yield agrees("cost against the sum over steps", cost, steps.sum())
-        without_direct = cost - np.sum(found.dataset.get("direct", 0))
-        for name, whole in (("", cost), ("_without_direct", without_direct)):
-            if f"noise_free_share{name}" in found.dataset:
-                share = found[f"noise_free_share{name}"]
-                yield agrees(
-                    f"noise_free_share{name} against the terms", share, quiet / float(whole)
-                )

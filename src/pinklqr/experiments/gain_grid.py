@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,34 +11,18 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.datasets import (
-    Dataset,
-    checksum,
-    described,
-    gain_dims,
-    on_grid,
-    unstable_advice,
-    variable,
-)
-from pinklqr.evidence.findings import Finding, agrees, is_lowest
-from pinklqr.evidence.result import (
-    Evidence,
-    cell_name,
-    is_minimum,
-    shifts,
-    stability,
-    with_neighbours,
-)
-from pinklqr.exact.cost import cell_costs
+from pinklqr.exact.cost import grid_costs
+from pinklqr.experiments._datasets import described, gain_dims, on_grid, unstable_advice, variable
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sweeps import Split
+from pinklqr.io.results import Dataset, checksum
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import Noise, WhiteNoise
-from pinklqr.noise.cells import Cells, as_axis, sweep
-from pinklqr.optimise.gain import CellGains, cell_gains, check_optimisable, optimal_gain
+from pinklqr.noise.grid import NoiseGrid, as_axis, sweep
+from pinklqr.optimise.gain import GridGains, check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
-from pinklqr.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
+from pinklqr.study.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
 
 STOPS = ", ".join(f"{stop.value} {stop.reason}" for stop in Stop)
 
@@ -67,15 +51,15 @@ def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> Dataset:
     """
     grid = {name: as_axis(name, values) for name, values in axes.items()}
     cells = sweep(noise, grid)
-    return _dataset(problem, noise, grid, cells, cell_gains(problem, cells))
+    return _dataset(problem, noise, grid, cells, grid_gains(problem, cells))
 
 
 def _dataset(
-    problem: Problem, noise: Noise, axes: Mapping[str, Array], cells: Cells, found: CellGains
+    problem: Problem, noise: Noise, axes: Mapping[str, Array], cells: NoiseGrid, found: GridGains
 ) -> Dataset:
     silent = np.flatnonzero(cells.factor == 0)
     quiet = found.cell(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
-    noise_free, ignoring = cell_costs(problem, quiet.gain, cells)
+    noise_free, ignoring = grid_costs(problem, quiet.gain, cells)
     unadapted = noise_free + ignoring.excess
     saving = (unadapted - found.cost) / np.where(unadapted > 0, unadapted, 1.0)
     shift, dims = found.gain - quiet.gain, gain_dims(problem)
@@ -109,16 +93,16 @@ class GainGrid(Split):
 
     def check(self) -> None:
         super().check()
-        entries = self.cell_count * self.problem.mask.size
+        entries = self.point_count * self.problem.mask.size
         limits.require("cells × entries of K", entries, limits.STORED_NUMBERS / 5)
-        for noise in self.models():
+        for noise in self.noise_models():
             try:
                 check_optimisable(self.problem, noise)
             except ValueError as error:
                 raise ValueError(f"{error} Or set `gain_grid: false`.") from None
 
     def size(self) -> Size:
-        cells, entries = self.cell_count, self.problem.mask.size
+        cells, entries = self.point_count, self.problem.mask.size
         share = (min(self.sharing, 7) / self.sharing + 0.2) / 3
         return Size(
             cells * share * gain_seconds(self.problem, self.last_noise),
@@ -129,32 +113,12 @@ class GainGrid(Split):
         )
 
     def item_count(self) -> int:
-        return self.cell_count
+        return self.point_count
 
     def solve(self, items: Indices) -> dict[str, Array]:
-        return vars(cell_gains(self.problem, self.cells.take(items)))
+        return vars(grid_gains(self.problem, self.cells.take(items)))
 
     def run(self) -> Dataset:
         solved: dict[str, Any] = self.solved()
-        found = _dataset(self.problem, self.model, self.grid, self.cells, CellGains(**solved))
+        found = _dataset(self.problem, self.noise_model, self.grid, self.cells, GridGains(**solved))
         return self.labelled(found)
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        gains, cost = found.cells("gain"), found.cells("cost")
-        quiet = np.broadcast_to(found["noise_free_gain"], (1, *gains.shape))
-        again = found.grid_costs(np.concatenate([with_neighbours(gains), quiet]))
-        own, unadapted = again[0], again[-1]
-        yield agrees("cost against that of the stored gain", cost, own)
-        yield from is_minimum("gain", again[:-1], found.cells("converged"))
-        yield is_lowest("gain against K₀", own, unadapted)
-        yield agrees(
-            "cost of K₀ against the plain recursion", found.cells("noise_free_gain_cost"), unadapted
-        )
-        saving = (unadapted - own) / np.where(unadapted == 0, 1, unadapted)
-        yield agrees("saving against the plain recursion", found.cells("saving"), saving, 1)
-        yield from shifts(found)
-        yield stability(found, "K*", found["gain"], found["stable"], found["spectral_radius"])
-        for cell in found.simulated_cells(cost):
-            check = f"cost at {cell_name(found, cell)}"
-            yield found.cost_by_simulation(check, cost[cell], gains[cell], found.cell_noise(cell))

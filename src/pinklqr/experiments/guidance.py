@@ -1,6 +1,5 @@
 """Constant σ, guided noise, and guided noise with constraints, at equal risk of touching a wall."""
 
-from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Annotated, Any
 
@@ -10,22 +9,20 @@ from pydantic import AfterValidator, Field
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.progress import tracked
-from pinklqr.datasets import Dataset, described, scheme_axis, time_axis, variable
-from pinklqr.evidence.findings import Finding, agrees, matches_sample
-from pinklqr.evidence.guides import under_constraints, without_constraints
-from pinklqr.evidence.result import Evidence, follows
-from pinklqr.exact.exploration import log_volume
+from pinklqr.exact.coverage import log_determinant
 from pinklqr.exact.risk import scale_to_risk
 from pinklqr.exact.risk_curve import as_risk
+from pinklqr.experiments._datasets import described, scheme_axis, time_axis, variable
 from pinklqr.experiments._schemes import ADDITIVE, Scaled
+from pinklqr.io.results import Dataset
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.guide import Guide
 from pinklqr.sampling.risk import upper_confidence_bound
 from pinklqr.sampling.simulation import Runs, generator, simulate
-from pinklqr.settings.guide import GuideKeys
-from pinklqr.settings.values import Number, count
-from pinklqr.sizes import DOUBLE_MB, Size, working_mb
+from pinklqr.study.guide import GuideKeys
+from pinklqr.study.sizes import DOUBLE_MB, Size, working_mb
+from pinklqr.study.values import Number, count
 
 PATHS = 20
 MOST_FACTOR = 16  # on the σ at which the bound on the risk is met without constraints
@@ -53,7 +50,7 @@ class Guidance(Scaled):
 
     def variants(self) -> dict[str, AdditiveNoise]:
         found: dict[str, AdditiveNoise] = {}
-        for name, noise in self.named_models.items():
+        for name, noise in self.named_noises.items():
             if not isinstance(noise, AdditiveNoise) or noise.guide:
                 raise ValueError(f"schemes.{name} must be additive, and have no guide of its own.")
             found |= {f"{name}, {k}": noise.with_fields(guide=g) for k, g in self.guides.items()}
@@ -78,7 +75,7 @@ class Guidance(Scaled):
     def size(self) -> Size:
         steps = self.episodes * self.problem.steps
         working = working_mb(self.problem, []) + 6 * DOUBLE_MB * steps * sum(self.problem.H.shape)
-        return Size(len(self.named_models) * steps * 1e-4, working)
+        return Size(len(self.named_noises) * steps * 1e-4, working)
 
     def _by_bound(self, noise: AdditiveNoise) -> AdditiveNoise:
         walls = self.problem.but(action_limits=None)
@@ -176,7 +173,7 @@ class Guidance(Scaled):
         return {
             "cost": runs.costs.mean(),
             "standard_error": runs.costs.std(ddof=1) / np.sqrt(self.episodes),
-            "coverage": log_volume(problem, K, driven.T @ driven / len(driven), "states"),
+            "coverage": log_determinant(problem, K, driven.T @ driven / len(driven), "states"),
             "touched": touched.mean(),
             "touched_bound": upper_confidence_bound(touched.sum(), len(touched)),
             "commanded_breaks": breaks(moved),
@@ -185,27 +182,6 @@ class Guidance(Scaled):
             "actions": runs.actions[:PATHS],
             "xi": xi[:PATHS] if noise.guide else moved[:PATHS],
         }
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        from scipy.stats import binom
-
-        episodes, risk, schemes = found.attrs["episodes"], found.attrs["risk"], [*found.schemes()]
-        error = np.sqrt(2 * risk * (1 - risk) / episodes)
-        touched = np.where(found["capped"], np.maximum(found["touched"], risk), found["touched"])
-        check = "touched against the risk asked for"
-        yield matches_sample(check, risk, touched, error, episodes, scale=1)
-        tail = binom.cdf(np.round(found["touched"] * episodes), episodes, found["touched_bound"])
-        yield agrees("touched_bound against its binomial tail", tail, 0.001, 1)
-        for i, name, scheme in schemes:
-            paths = found["paths"][i], found["actions"][i]
-            yield follows(f"{name}: paths against their actions", found.plant, *paths)
-            sigma = np.max(scheme["sigma"])
-            yield agrees(f"{name}: sigma against its settings", found["sigma"][i], sigma)
-            if scheme.is_constrained:
-                yield from under_constraints(found, i, name, scheme)
-            else:
-                yield from without_constraints(found, i, name, scheme, schemes[-1][2]["guide"])
 
 
 def _touched(problem: Problem, states: Array) -> Array:

@@ -1,29 +1,26 @@
 """Where learning rests over a grid of noise settings: the counterpart of Fig. 5."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.datasets import Dataset, gain_dims, on_grid, variable
-from pinklqr.evidence.findings import Finding, agrees
-from pinklqr.evidence.rests import resting_point
-from pinklqr.evidence.result import Evidence, best_gain, cell_name, shifts, stability
-from pinklqr.exact.cost import cell_costs
+from pinklqr.exact.cost import grid_costs
+from pinklqr.experiments._datasets import gain_dims, on_grid, variable
 from pinklqr.experiments._learning import Learning
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sweeps import Split
+from pinklqr.io.results import Dataset
 from pinklqr.learning.flow import End
-from pinklqr.learning.gain import as_start, cell_rests, priced
+from pinklqr.learning.gain import as_start, grid_fixed_points, priced
 from pinklqr.learning.learner import Baseline, Learner, gaussian
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import WhiteNoise
-from pinklqr.optimise.gain import cell_gains, check_optimisable, optimal_gain
+from pinklqr.optimise.gain import check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
-from pinklqr.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
+from pinklqr.study.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
 
 ENDS = ", ".join(f"{end.value} {end.reason}" for end in End)
 
@@ -45,13 +42,13 @@ class LearnedGrid(Split, Learning):
     def check(self) -> None:
         super().check()
         as_start(self.problem, self.start)
-        for noise in self.models():
+        for noise in self.noise_models():
             check_optimisable(
                 self.problem, gaussian(self.problem, noise.scaled(self.cells.factor.min()))
             )
 
     def size(self) -> Size:
-        problem, cells = self.problem, self.cell_count
+        problem, cells = self.problem, self.point_count
         each = (20 + 4 * problem.mask.size) * self.update_seconds + 2e-3
         pairs = 3 * DOUBLE_MB * (problem.steps * sum(problem.H.shape)) ** 2
         return Size(
@@ -62,12 +59,14 @@ class LearnedGrid(Split, Learning):
         )
 
     def item_count(self) -> int:
-        return self.cell_count
+        return self.point_count
 
     def solve(self, items: Indices) -> dict[str, Array]:
         problem, cells = self.problem, self.cells.take(items)
-        rests = cell_rests(problem, cells, Learner(self.baseline, self.gae_lambda), self.start)
-        best = cell_gains(problem, cells)
+        rests = grid_fixed_points(
+            problem, cells, Learner(self.baseline, self.gae_lambda), self.start
+        )
+        best = grid_gains(problem, cells)
         costs = [
             priced(problem, *pair)[1:] for pair in zip(rests.gain, cells.noises(), strict=True)
         ]
@@ -78,7 +77,7 @@ class LearnedGrid(Split, Learning):
     def run(self) -> Dataset:
         problem, found, dims = self.problem, self.solved(), gain_dims(self.problem)
         quiet, grid = optimal_gain(problem, WhiteNoise(0.0)), partial(on_grid, self.grid)
-        noise_free, ignoring = cell_costs(problem, quiet.gain, self.cells)
+        noise_free, ignoring = grid_costs(problem, quiet.gain, self.cells)
         gain, (cost, quiet_cost), best_cost = found["gain"], found["costs"].T, found["best_cost"]
         radius, shift = ClosedLoop(problem, gain @ problem.outputs).radii, gain - quiet.gain
         best_quiet = ClosedLoop(problem, found["best"] @ problem.outputs).noise_free_totals()
@@ -105,33 +104,3 @@ class LearnedGrid(Split, Learning):
         }
         learner = {"baseline": self.baseline, "gae_lambda": self.gae_lambda}
         return with_risks(self.dataset("Where learning rests", variables, **learner))
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        gains, best, cost = map(found.cells, ("gain", "optimal_gain", "cost"))
-        quiet = np.broadcast_to(found["noise_free_gain"], gains.shape)
-        again = found.grid_costs(np.array([gains, best, quiet]))
-        stored = list(map(found.cells, ("cost", "optimal_cost", "noise_free_gain_cost")))
-        yield agrees("costs against the plain recursion", stored, again)
-        yield agrees("regret against those", found.cells("regret"), again[0] / again[1] - 1, 1)
-        yield from shifts(found)
-        yield stability(
-            found, "the learned gain", found["gain"], found["stable"], found["spectral_radius"]
-        )
-        for cell in found.simulated_cells(cost):
-            label, scheme = f"at {cell_name(found, cell)}", found.cell_noise(cell)
-            flags = (found.cells(name)[cell] for name in ("converged", "attracts"))
-            yield from resting_point(
-                found, f"gain {label}", gains[cell], scheme, found.attrs["baseline"], *flags
-            )
-            yield from best_gain(
-                found,
-                f"K* {label}",
-                best[cell],
-                scheme,
-                found.cells("optimal_converged")[cell],
-                None,
-            )
-            names = ("cost_without_noise", "optimal_cost_without_noise")
-            off = [found.exact(K[cell], found.quiet)["cost"] for K in (gains, best)]
-            yield agrees(f"costs without noise {label}", [found.cells(n)[cell] for n in names], off)

@@ -1,25 +1,21 @@
 """Real training runs in the plane of two entries of K, over the cost's contours."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.datasets import Dataset, gain_dims, variable
-from pinklqr.evidence.findings import Finding, agrees, undecided, within
-from pinklqr.evidence.plain.learning import update
-from pinklqr.evidence.rests import resting_point
-from pinklqr.evidence.result import Evidence, best_gain, spread_evenly
 from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.experiments._datasets import gain_dims, variable
 from pinklqr.experiments._learning import Learning
 from pinklqr.experiments._risks import with_risks
+from pinklqr.io.results import Dataset
 from pinklqr.learning.gain import learned_gain
 from pinklqr.learning.learner import Baseline, Learner, gaussian
 from pinklqr.learning.training import Score, Trainer, train
-from pinklqr.settings.values import Number, count
-from pinklqr.sizes import DOUBLE_MB, Size, cost_seconds, simulation_seconds, working_mb
+from pinklqr.study.sizes import DOUBLE_MB, Size, cost_seconds, simulation_seconds, working_mb
+from pinklqr.study.values import Number, count
 
 LEARNERS: dict[str, tuple[Baseline, Score]] = {
     "critic": ("critic", "usual"),
@@ -46,21 +42,21 @@ class LearningPaths(Learning):
         super().check()
         if self.problem.mask.sum() < 2:
             raise ValueError("A plane needs a gain with two free entries. Use learned_grid.")
-        noise, sizes = gaussian(self.problem, self.model), np.zeros(self.runs)
+        noise, sizes = gaussian(self.problem, self.noise_model), np.zeros(self.runs)
         Trainer(self.problem, noise, Learner(), "unbiased", self.timid_start, sizes, self.batch, 0)
 
     def size(self) -> Size:
         problem, episodes = self.problem, len(LEARNERS) * self.runs * self.iterations * self.batch
-        seconds = (2 + problem.states) * simulation_seconds(problem, self.model, episodes)
+        seconds = (2 + problem.states) * simulation_seconds(problem, self.noise_model, episodes)
         seconds += 2 * (20 + 4 * problem.mask.size) * self.update_seconds
         pairs = 3 * DOUBLE_MB * (problem.steps * sum(problem.H.shape)) ** 2
-        seconds += POINTS**2 * cost_seconds(problem, self.model)
-        return Size(seconds, working_mb(problem, [self.model]) + pairs + 1000)
+        seconds += POINTS**2 * cost_seconds(problem, self.noise_model)
+        return Size(seconds, working_mb(problem, [self.noise_model]) + pairs + 1000)
 
     def run(self) -> Dataset:
         problem, noise, start, dims = (
             self.problem,
-            self.model,
+            self.noise_model,
             self.timid_start,
             gain_dims(self.problem),
         )
@@ -118,34 +114,9 @@ class LearningPaths(Learning):
 
     def _cost(self, K: Array) -> float:
         try:
-            return cost_or_estimate(self.problem, K, self.model).total
+            return cost_or_estimate(self.problem, K, self.noise_model).total
         except ValueError:  # a corner of the plane where the loop overflows
             return np.inf
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        scheme, best, paths, settled = found.noise, found["gain"], found["paths"], np.array(True)
-        yield from best_gain(found, "K*", best, scheme, settled, None)
-        yield from best_gain(found, "K₀", found["noise_free_gain"], found.quiet, settled, None)
-        yield agrees("first gains against the start", paths[:, :, 0], found["start_gain"], 1e-9)
-        for i, j in zip(*(spread_evenly(POINTS, 3)[::k] for k in (1, -1)), strict=True):
-            K = best.copy()
-            K.flat[found["entries"]] = found["first"][i], found["second"][j]
-            if np.isfinite(found["cost"][i, j]):
-                again = found.exact(K, scheme)["cost"]
-                yield agrees(
-                    "a contour's cost against the plain recursion", found["cost"][i, j], again
-                )
-        for i, baseline in enumerate(map(str, found["baseline"])):
-            rest = (
-                found["learned_gain"][i],
-                scheme,
-                baseline,
-                found["converged"][i],
-                found["attracts"][i],
-            )
-            yield from resting_point(found, f"learned gain, {baseline}", *rest)
-            yield _steps(found, paths[i][~found["diverged"][i]], baseline)
 
 
 def _plane(marks: Array, mask: Array) -> tuple[list[int], list[Array]]:
@@ -158,24 +129,3 @@ def _plane(marks: Array, mask: Array) -> tuple[list[int], list[Array]]:
         np.linspace(flat[:, e].min() - margin, flat[:, e].max() + margin, POINTS)
         for e, margin in zip(entries, margins, strict=True)
     ]
-
-
-def _steps(found: Evidence, paths: Array, baseline: str) -> Finding:
-    """Early steps less their exact means must average out. The critic is only fitted, so it gets
-    2% of the first step beside four standard errors."""
-    check, first = f"training steps, {baseline}, against the dense step", paths.shape[1] // 20
-    gains = paths[:4, first : first + 16]
-    taken = (gains[:, :-1] - gains[:, 1:]).reshape(-1, *gains.shape[2:]) / found.attrs["step_size"]
-    if (
-        len(taken) < 30
-        or not taken.any(axis=(1, 2)).all()
-        or found.plant.steps * found["gain"].size > 1000
-    ):
-        return undecided(check, 1, "too few steps of a warm critic, or too large to recompute")
-    points = found["start_gain"], *gains[:, :-1].reshape(taken.shape)
-    initial, *exact = (
-        update(found.plant, K, found.noise, baseline, found.attrs["gae_lambda"]) for K in points
-    )
-    error = np.std(taken - exact, axis=0, ddof=1) / np.sqrt(len(taken))
-    sampled, mean = taken.mean(axis=0), np.mean(exact, axis=0)
-    return within(check, sampled, mean, np.abs(sampled - mean), 4 * error + 0.02 * np.abs(initial))

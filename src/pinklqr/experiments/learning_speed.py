@@ -1,6 +1,5 @@
 """Does color speed up learning? The episodes that it takes, over β and the batch size."""
 
-from collections.abc import Iterator
 from functools import cached_property, partial
 from math import prod
 from typing import Annotated, Self
@@ -11,22 +10,19 @@ from pydantic import Field
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.progress import tracked
-from pinklqr.datasets import Dataset, gain_dims, on_grid, variable
-from pinklqr.evidence.findings import Finding, agrees, is_lowest
-from pinklqr.evidence.plain.moments import moments
-from pinklqr.evidence.result import Evidence, best_gain, cell_name, spread_evenly
-from pinklqr.evidence.volumes import exact_coverage
-from pinklqr.exact.effects import Effects
-from pinklqr.exact.exploration import SingularCovariance
+from pinklqr.exact.coverage import SingularCovariance
+from pinklqr.exact.noise_response import NoiseResponse
+from pinklqr.experiments._datasets import gain_dims, on_grid, variable
 from pinklqr.experiments._learning import Learning
 from pinklqr.experiments._sweeps import Split
+from pinklqr.io.results import Dataset
 from pinklqr.learning import speed
 from pinklqr.learning.learner import Baseline, Learner, scorable
 from pinklqr.learning.training import Trainer, numbers_per_run
 from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.optimise.gain import OptimalGain, optimal_gain
-from pinklqr.settings.values import count
-from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.study.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.study.values import count
 
 FOOTINGS = ("equal sigma", "equal cost")
 TUNING = len(speed.STEP_SIZES) * speed.TUNING_RUNS
@@ -55,12 +51,12 @@ class LearningSpeed(Split, Learning):
         return optimal_gain(self.problem, WhiteNoise(0.0))
 
     @cached_property
-    def effects(self) -> Effects:
-        return Effects(self.problem, self.gain, "states")
+    def effects(self) -> NoiseResponse:
+        return NoiseResponse(self.problem, self.gain, "states")
 
     @property
     def start_cost(self) -> float:
-        return Effects(self.problem, self.timid_start, "states").noise_free
+        return NoiseResponse(self.problem, self.timid_start, "states").noise_free
 
     def noise_at(self, cell: int, footing: int) -> AdditiveNoise:
         """At equal cost, it adds what white noise of its σ would under the system's gain."""
@@ -71,13 +67,13 @@ class LearningSpeed(Split, Learning):
     def check(self) -> None:
         if len(self.grid) != 1:
             raise ValueError("Sweep one field of the noise, such as beta.")
-        limits.require("The number of cells", self.cell_count, 1000)
+        limits.require("The number of cells", self.point_count, 1000)
         super().check()
         if self.episodes < self.batches[-1]:
             raise ValueError("episodes must hold at least one batch of each size.")
         if not self.start_cost > (1 + speed.WITHIN) * self.quiet.cost:
             raise ValueError("The start is already within 5% of the best cost. Give a worse start.")
-        for cell in range(self.cell_count):
+        for cell in range(self.point_count):
             scorable(self.problem, self.cells.noise(cell))
         limits.require(
             "The memory for training, in numbers,",
@@ -102,7 +98,7 @@ class LearningSpeed(Split, Learning):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.cell_count, len(FOOTINGS), len(self.batches)
+        return self.point_count, len(FOOTINGS), len(self.batches)
 
     def item_count(self) -> int:
         return prod(self.shape)
@@ -146,7 +142,7 @@ class LearningSpeed(Split, Learning):
             gain_dims(self.problem),
         )
         median, low, high = speed.median_with_interval(episodes)
-        noises = [[self.noise_at(cell, i) for i in range(2)] for cell in range(self.cell_count)]
+        noises = [[self.noise_at(cell, i) for i in range(2)] for cell in range(self.point_count)]
         excess, coverage = np.moveaxis(
             np.array([list(map(self._bought, p)) for p in noises]), -1, 0
         )
@@ -184,34 +180,3 @@ class LearningSpeed(Split, Learning):
             return excess, self.effects.coverage(driven)
         except SingularCovariance:
             return excess, np.nan
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        from scipy.stats import binom
-
-        episodes, runs, quiet = found["episodes"], found["episodes"].shape[-1], found["noise_free"]
-        yield from best_gain(
-            found, "K₀", found["noise_free_gain"], found.quiet, np.array(True), quiet
-        )
-        arrived = found["arrival"][np.isfinite(episodes)]
-        if len(arrived):
-            some = arrived[spread_evenly(len(arrived), 200)]
-            costs = moments(found.plant, some, found.quiet, np.ones(len(some)))["cost"]
-            yield is_lowest("arrivals against 5% over the best cost", costs, 1.05 * quiet)
-        yield agrees(
-            "never against the runs", found["never"], np.sum(episodes == np.inf, axis=-1), 1
-        )
-        outside = int(binom.ppf(0.025, runs, 0.5)) - 1
-        ranks = np.moveaxis(np.sort(episodes)[..., [runs // 2, outside, -1 - outside]], -1, 0)
-        stored = [found[name] for name in ("median", "low", "high")]
-        yield agrees("medians and intervals against the runs", stored, ranks)
-        for cell in spread_evenly(len(episodes), 3):
-            scheme, label = found.cell_noise(cell), cell_name(found, cell)
-            white = found.exact(found["K"], found.quiet.but(sigma=scheme["sigma"]))["excess"].sum()
-            yield agrees(
-                f"{label}: equal cost against white noise", found["excess"][cell, 1], white
-            )
-            stored_coverage = {("noise", "states"): found["coverage"][cell]}
-            yield from exact_coverage(
-                found, label, scheme, found["factor"][cell], found["excess"][cell], stored_coverage
-            )

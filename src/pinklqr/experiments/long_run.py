@@ -1,6 +1,6 @@
 """The best gain and its saving as the horizon grows, and the gain with the least cost per step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -10,28 +10,18 @@ from pydantic import Field
 
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.progress import tracked
-from pinklqr.datasets import Dataset, gain_dims, scheme_axis, unstable_advice, variable
-from pinklqr.evidence.findings import Finding, agrees, is_lowest
-from pinklqr.evidence.plain.moments import long_run_cost
-from pinklqr.evidence.plain.scheme import Scheme
-from pinklqr.evidence.result import (
-    Evidence,
-    among_stable,
-    best_gain,
-    is_minimum,
-    stability,
-    with_neighbours,
-)
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.families import evaluator
-from pinklqr.exact.long_run import average_cost
+from pinklqr.exact.steady_state import average_cost
+from pinklqr.experiments._datasets import gain_dims, scheme_axis, unstable_advice, variable
 from pinklqr.experiments._schemes import COLORS, Compared
+from pinklqr.io.results import Dataset
 from pinklqr.model.bounds import LIMITS, as_pair
 from pinklqr.noise import ColoredNoise, Noise, WhiteNoise
 from pinklqr.optimise.gain import OptimalGain, optimal_gain
-from pinklqr.optimise.long_run import optimal_average_gain
-from pinklqr.settings.noise import NoiseKeys, noise_keys
-from pinklqr.settings.values import Horizon
+from pinklqr.optimise.steady_state import optimal_average_gain
+from pinklqr.study.noise import NoiseKeys, noise_keys
+from pinklqr.study.values import Horizon
 
 MISSING = "missing without a steady state"
 
@@ -67,7 +57,7 @@ class LongRun(Compared):
         average_cost(self.problem, self.gain, noise)
 
     def run(self) -> Dataset:
-        dims, models = gain_dims(self.problem), self.models()
+        dims, models = gain_dims(self.problem), self.noise_models()
         problems = [replace(self.problem, horizon=T) for T in self.horizons]
         quiet = [optimal_gain(problem, WhiteNoise(0.0)) for problem in problems]
         finite = [
@@ -95,7 +85,7 @@ class LongRun(Compared):
         distance = np.linalg.norm(gain - each(limits, "gain")[:, None], axis=(2, 3))
         cell = partial(variable, "scheme horizons")
         scheme, horizon = partial(variable, "scheme"), partial(variable, "horizons")
-        variables = scheme_axis(self.named_models) | {
+        variables = scheme_axis(self.named_noises) | {
             "horizons": horizon(self.horizons, "horizon"),
             "gain": variable(f"scheme horizons {dims}", gain, "best constant gain found, K*"),
             "cost": cell(cost, "expected cost of K*"),
@@ -127,50 +117,7 @@ class LongRun(Compared):
         best = optimal_average_gain(self.problem, noise, start=self.gain)
         return best, average_cost(self.problem, self.gain, noise)
 
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        yield stability(found, "K*", found["gain"], found["stable"])
-        horizons = found["horizons"].tolist()
-        for i, name, scheme in found.schemes():
-            if scheme["kind"] != "colored" or scheme.settings.get("length"):
-                yield from _audit_limit(found, i, name, scheme)
-            for j, horizon in enumerate(horizons):
-                finite, check = replace(scheme, steps=horizon + 1), f"{name}: K* at T = {horizon}"
-                K, cost = found["gain"][i, j], found["cost"][i, j]
-                yield from best_gain(found, check, K, finite, found["converged"][i, j], cost)
-                if j == 0:
-                    yield found.cost_by_simulation(f"{check}: cost", cost, K, finite)
-        if "saving" in found.dataset:  # earlier releases stored none
-            yield from _audit_saving(found)
-
 
 def _is_steady(noise: Noise) -> bool:
     """A draw as long as the episode has another spectrum at each horizon."""
     return not (isinstance(noise, ColoredNoise) and noise.length is None)
-
-
-def _audit_limit(found: Evidence, i: int, name: str, scheme: Scheme) -> Iterator[Finding]:
-    plant, limit = found.plant, found["long_run_gain"][i]
-    distance, size = np.sqrt(np.sum((found["gain"][i] - limit) ** 2, axis=(1, 2))), abs(limit).max()
-    yield agrees(f"{name}: distance against the gains", found["distance"][i], distance, size)
-    gains = np.concatenate([with_neighbours(limit), found["K"][None]])
-    costs = among_stable(plant, gains, partial(long_run_cost, plant, scheme=scheme))
-    for what, cost in (("long_run_cost", costs[0]), ("average_cost", costs[-1])):
-        yield agrees(f"{name}: {what} against the plain steady state", found[what][i], cost)
-    yield from is_minimum(f"{name}: long-run gain", costs[:-1], found["long_run_converged"][i])
-
-
-def _audit_saving(found: Evidence) -> Iterator[Finding]:
-    """The cost of K* has a check of its own."""
-    gains, cost = found["noise_free_gain"], found["cost"]
-    yield stability(found, "K₀", gains, found["noise_free_stable"])
-    unadapted = np.empty_like(cost)
-    for j, horizon in enumerate(found["horizons"].tolist()):
-        quiet, converged = replace(found.quiet, steps=horizon + 1), found["noise_free_converged"][j]
-        yield from best_gain(found, f"K₀ at T = {horizon}", gains[j], quiet, converged, None)
-        for i, _, scheme in found.schemes():
-            unadapted[i, j] = found.exact(gains[j], replace(scheme, steps=horizon + 1))["cost"]
-    yield agrees("cost of K₀ against the plain recursion", found["noise_free_gain_cost"], unadapted)
-    yield is_lowest("K* against K₀", cost, unadapted)
-    saving = (unadapted - cost) / np.where(unadapted == 0, 1, unadapted)
-    yield agrees("saving against the plain recursion", found["saving"], saving, 1)

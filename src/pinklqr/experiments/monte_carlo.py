@@ -1,6 +1,5 @@
 """Simulated costs beside the exact ones, in constant memory however many episodes are run."""
 
-from collections.abc import Iterator
 from functools import cached_property, partial
 from math import ceil
 
@@ -9,17 +8,16 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.progress import tracked
-from pinklqr.datasets import Dataset, on_grid
-from pinklqr.evidence.findings import Finding, agrees, matches_sample, undecided
-from pinklqr.evidence.result import Evidence
 from pinklqr.exact.cost import cost_or_estimate, is_exact
 from pinklqr.exact.families import evaluator
+from pinklqr.experiments._datasets import on_grid
 from pinklqr.experiments._sweeps import Split
+from pinklqr.io.results import Dataset
 from pinklqr.model.loop import require_finite
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import block_size, run_block
-from pinklqr.settings.values import Episodes
-from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.study.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.study.values import Episodes
 
 MOST_CELLS = 1000
 
@@ -31,14 +29,16 @@ class MonteCarlo(Split):
     episodes: Episodes = 100_000
 
     def check(self) -> None:
-        limits.require("The number of cells", self.cell_count, MOST_CELLS)
-        limits.require("cells × episodes", self.cell_count * self.episodes, 10 * limits.EPISODES)
+        limits.require("The number of cells", self.point_count, MOST_CELLS)
+        limits.require("cells × episodes", self.point_count * self.episodes, 10 * limits.EPISODES)
         super().check()
 
     def size(self) -> Size:
-        seconds = self.cell_count * simulation_seconds(self.problem, self.last_noise, self.episodes)
-        largest = max(block_size(self.problem, noise) for noise in self.models())
-        blocks = self.cell_count * ceil(self.episodes / largest)
+        seconds = self.point_count * simulation_seconds(
+            self.problem, self.last_noise, self.episodes
+        )
+        largest = max(block_size(self.problem, noise) for noise in self.noise_models())
+        blocks = self.point_count * ceil(self.episodes / largest)
         return Size(
             seconds, working_mb(self.problem, [self.last_noise]), 30 * DOUBLE_MB * blocks, blocks
         )
@@ -97,25 +97,3 @@ class MonteCarlo(Split):
             if "cross" in costs[0].terms:
                 variables["cross"] = grid([cost.cross for cost in costs], "its cross term")
         return self.dataset("Simulated costs", variables, episodes=episodes)
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        check, episodes = "cost against the stored simulation", found.attrs["episodes"]
-        if "cost" not in found.dataset:
-            yield undecided(check, found["sample_mean"].size, "there is no exact value")
-            return
-        K, cost, mean, error = (
-            found["K"],
-            *map(found.cells, ("cost", "sample_mean", "standard_error")),
-        )
-        again = found.grid_costs(np.broadcast_to(K, (1, len(cost), *K.shape)))[0]
-        yield agrees("cost against the plain recursion", cost, again)
-        if "cross" in found.dataset:
-            cross = found.exact(K, found.cell_noise(len(cost) - 1))["cross"].sum()
-            yield agrees(
-                "cross against the plain recursion", found.cells("cross")[-1], cross, cost[-1]
-            )
-        for trusted in (True, False):
-            part = found.cells("trustworthy") == trusted
-            if part.any():
-                yield matches_sample(check, cost[part], mean[part], error[part], episodes, trusted)

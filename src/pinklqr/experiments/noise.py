@@ -1,19 +1,17 @@
 """The stored noise that drives the trajectories of Fig. 3."""
 
-from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from pinklqr._numerics import limits
-from pinklqr.datasets import Dataset, gain_dims, on_grid
-from pinklqr.evidence.findings import Finding, matches_mean
-from pinklqr.evidence.result import Evidence, amplitude, cell_name
+from pinklqr.experiments._datasets import gain_dims, on_grid
 from pinklqr.experiments._sweeps import MOST_PANELS, Swept
+from pinklqr.io.results import Dataset
 from pinklqr.sampling.simulation import sample_noise
-from pinklqr.settings.values import Episodes
-from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.study.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.study.values import Episodes
 
 
 class Draws(Swept):
@@ -33,18 +31,18 @@ class Draws(Swept):
 
     @property
     def stored_numbers(self) -> int:
-        return self.cell_count * self.episode_count * self.problem.steps * self.problem.H.size
+        return self.point_count * self.episode_count * self.problem.steps * self.problem.H.size
 
     def check(self) -> None:
-        limits.require("The number of panels in the sweep", self.cell_count, MOST_PANELS)
+        limits.require("The number of panels in the sweep", self.point_count, MOST_PANELS)
         super().check()
-        for noise in self.models():
+        for noise in self.noise_models():
             noise.draw_size(self.problem)  # refuses noise that cannot be drawn over this horizon
         what = "panels × episodes × (horizon + 1) × states × actions"
         limits.require(what, self.stored_numbers, limits.STORED_NUMBERS, "Use fewer episodes.")
 
     def size(self) -> Size:
-        seconds = self.cell_count * simulation_seconds(
+        seconds = self.point_count * simulation_seconds(
             self.problem, self.last_noise, self.episode_count
         )
         working = working_mb(self.problem, [self.last_noise])
@@ -65,29 +63,3 @@ class Draws(Swept):
             dims = f"episode draw {gain_dims(problem)}"
             stored = on_grid(self.grid, dims, draws, "noise added to the gain")
         return self.dataset("Noise samples", {"draws": stored})
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        plant = found.plant
-        for cell, draws in enumerate(found.cells("draws")):
-            scheme = found.cell_noise(cell)
-            check = f"draws at {cell_name(found, cell)} against their covariance"
-            if not scheme.is_additive:
-                free = scheme.std(plant) > 0
-                unit = draws[:, : -(-plant.steps // scheme.hold), free] / scheme.std(plant)[free]
-                yield amplitude(check, unit.reshape(-1, 1), np.ones((1, 1)) * free.any())
-                continue
-            # The mean square of ε[t] − ε[t−1] tells the color, where that of ε[t] tells the scale.
-            t, actions = np.arange(plant.steps), range(len(plant.R))
-            own, next_door = (
-                np.transpose([scheme.between(plant, *pair, j) for j in actions])
-                for pair in ((t, t), (t[1:], t[:-1]))
-            )
-            change = own[1:] + own[:-1] - 2 * next_door
-            for what, samples, exact in (
-                ("", draws, own),
-                ("steps of ", np.diff(draws, axis=1), change),
-            ):
-                expected, squares = np.mean(exact), np.mean(samples**2, axis=(1, 2))
-                scale = 2 * max(expected, 1e-6 * np.mean(own))  # 2, for an amplitude
-                yield matches_mean(what + check, expected, squares, True, scale)

@@ -1,24 +1,22 @@
 """Building a system: from matrices, at random or from a task, and perhaps under PD control."""
 
 import json
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pinklqr.datasets import Dataset, variable
-from pinklqr.evidence.findings import Finding, agrees
-from pinklqr.evidence.result import Evidence
+from pinklqr.envs.environments import versions
+from pinklqr.envs.task import GymTask
 from pinklqr.experiments._base import Result
-from pinklqr.experiments._plant import Plant
+from pinklqr.experiments._datasets import variable
+from pinklqr.experiments._system import BuiltSystem
+from pinklqr.io.results import Dataset
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem, as_plant, discretise
-from pinklqr.settings.system import PlantKeys, Shared, System
-from pinklqr.settings.values import Matrix
-from pinklqr.tasks.environments import versions
-from pinklqr.tasks.task import GymTask
+from pinklqr.study.system import PlantKeys, Shared, System
+from pinklqr.study.values import Matrix
 
 
 class Build(Result, PlantKeys):
@@ -43,7 +41,7 @@ class Build(Result, PlantKeys):
             keys |= {"start": Shared.model_construct(**start), "simulator": versions()}
         return cls.model_construct(system=name, **keys)
 
-    def outline(self) -> Plant:
+    def outline(self) -> BuiltSystem:
         """A plant of zeros with the right shapes, from which work is sized without building it."""
         if self.gymnasium:  # only the simulator knows the shapes
             return self._task
@@ -55,7 +53,7 @@ class Build(Result, PlantKeys):
             n, m = as_plant(*self._discrete)[1].shape
         return self._around(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
 
-    def plant(self) -> Plant:
+    def plant(self) -> BuiltSystem:
         if self.gymnasium:
             return self._task
         given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H"}}
@@ -66,13 +64,13 @@ class Build(Result, PlantKeys):
         return self._around(Problem(G, H, horizon=1, **given))
 
     @cached_property
-    def _task(self) -> Plant:
+    def _task(self) -> BuiltSystem:
         keys = ("Q", "R", "N", "Q_final", "process_cov", "state", "state_names")
         given = {key: getattr(self, key) for key in keys}
         start = {key: value for key, value in self.start or () if value is not None}
         task = GymTask(self.gymnasium, **given, **start)
         names = self.state_names, self.action_names
-        return Plant.of_task(self.system, task, self._structured(task.problem), *names)
+        return BuiltSystem.of_task(self.system, task, self._structured(task.problem), *names)
 
     @property
     def _discrete(self) -> tuple[Any, Any]:
@@ -82,10 +80,10 @@ class Build(Result, PlantKeys):
         problem = bare.but(outputs=self.outputs, mask=self.mask)
         return pd_problem(problem, **dict(self.pd)) if self.pd else problem
 
-    def _around(self, bare: Problem) -> Plant:
+    def _around(self, bare: Problem) -> BuiltSystem:
         origin = {"random_plant": json.dumps(dict(self.random))} if self.random else {}
         names = self.state_names, self.action_names
-        return Plant.named(self.system, self._structured(bare), *names, **origin)
+        return BuiltSystem.named(self.system, self._structured(bare), *names, **origin)
 
     def run(self) -> Dataset:
         dataset = self.plant().dataset()
@@ -94,16 +92,3 @@ class Build(Result, PlantKeys):
             dataset["rates"] = variable("row column", np.hstack([A, B]), "[A B] in continuous time")
             dataset.attrs["dt"] = self.continuous.dt
         return dataset
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        if "rates" not in found.dataset:
-            return
-        n, size = found["rates"].shape
-        # exp(M) − I, from a tiny step that is doubled: (I + E)² = I + 2E + E².
-        change = np.pad(found["rates"], ((0, size - n), (0, 0))) * found.attrs["dt"] / 2**80
-        for _ in range(80):
-            change = 2 * change + change @ change
-        held = (np.eye(size) + change)[:n]
-        stored = np.hstack([found["G"][:n, :n], found["H"][:n]])
-        yield agrees("G and H against many tiny steps", stored, held, np.abs(held).max())

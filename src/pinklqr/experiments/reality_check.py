@@ -12,24 +12,22 @@ from pydantic.json_schema import SkipJsonSchema
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.progress import tracked
-from pinklqr.datasets import Dataset, on_grid
-from pinklqr.evidence.findings import Finding, agrees, matches_mean
-from pinklqr.evidence.result import Evidence
-from pinklqr.evidence.risks import against_real_episodes
+from pinklqr.design.recommend import recommend
+from pinklqr.envs.environments import versions
+from pinklqr.envs.real_environment import COPIES
+from pinklqr.envs.validation import real_episodes
 from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.cost_variance import cost_std
 from pinklqr.exact.families import evaluator
-from pinklqr.exact.spread import cost_std
 from pinklqr.experiments._base import Result
-from pinklqr.experiments._plant import Plants
-from pinklqr.experiments._step import FromAbove
+from pinklqr.experiments._datasets import on_grid
 from pinklqr.experiments._sweeps import Split, axis_values
-from pinklqr.optimise.recommend import recommend
-from pinklqr.settings.system import Shared, System
-from pinklqr.settings.values import count
-from pinklqr.sizes import DOUBLE_MB, Size, working_mb
-from pinklqr.tasks.environments import versions
-from pinklqr.tasks.trial import real_episodes
-from pinklqr.tasks.world import COPIES
+from pinklqr.experiments._system import SystemBuilder
+from pinklqr.io.results import Dataset
+from pinklqr.study.sizes import DOUBLE_MB, Size, working_mb
+from pinklqr.study.step import FromAbove
+from pinklqr.study.system import Shared, System
+from pinklqr.study.values import count
 
 SIGMAS = [0.01, 0.03, 0.1, 0.3]
 MOST_CELLS = 200
@@ -48,7 +46,7 @@ class RealityCheck(Split):
     recommendation: SkipJsonSchema[Annotated[tuple[float, float] | None, FromAbove]] = None
 
     def steps(
-        self, top: Shared, seed: int, systems: Mapping[str, System], plants: Plants
+        self, top: Shared, seed: int, systems: Mapping[str, System], plants: SystemBuilder
     ) -> Iterator[Result]:
         tasks = [name for name, system in systems.items() if system.gymnasium]
         if not tasks or set(self.systems or ()) - set(tasks):
@@ -79,19 +77,19 @@ class RealityCheck(Split):
         return self.but(sweep=axes, recommendation=tuple(point.values()))
 
     def check(self) -> None:
-        limits.require("The number of cells", self.cell_count, MOST_CELLS)
-        limits.require("cells × episodes", self.cell_count * self.episodes, 10**7)
+        limits.require("The number of cells", self.point_count, MOST_CELLS)
+        limits.require("cells × episodes", self.point_count * self.episodes, 10**7)
         super().check()
-        for noise in self.models():
+        for noise in self.noise_models():
             evaluator(self.problem, noise).require_spread()
         if self.problem.process_cov.any():
             raise ValueError("The real environment has no process noise. Drop process_cov.")
 
     def size(self) -> Size:
-        episodes = self.cell_count * self.episodes
+        episodes = self.point_count * self.episodes
         seconds = episodes * self.problem.steps * STEP_SECONDS
         spread = 4 * DOUBLE_MB * self.problem.steps**2 * (self.problem.actions + 3)
-        working = working_mb(self.problem, self.models()) + spread
+        working = working_mb(self.problem, self.noise_models()) + spread
         return Size(seconds, working, 4 * DOUBLE_MB * episodes, self.item_count())
 
     @property
@@ -99,10 +97,10 @@ class RealityCheck(Split):
         return ceil(self.episodes / COPIES)
 
     def item_count(self) -> int:
-        return self.cell_count * self.blocks
+        return self.point_count * self.blocks
 
     def solve(self, items: Indices) -> dict[str, Array]:
-        world, found = self.real_world(), np.zeros((len(items), 3, COPIES))
+        world, found = self.real_environment(), np.zeros((len(items), 3, COPIES))
         for row, item in zip(found, tracked(items, "blocks of real episodes"), strict=True):
             cell, block = divmod(int(item), self.blocks)
             noise, size = self.cells.noise(cell), min(COPIES, self.episodes - block * COPIES)
@@ -135,21 +133,3 @@ class RealityCheck(Split):
         if self.recommendation:
             attrs["recommended_beta"], attrs["recommended_sigma"] = self.recommendation
         return self.dataset(title, variables, **attrs)
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        K, episodes = found["K"], found.attrs["episodes"]
-        cost, std, costs = map(found.cells, ("cost", "cost_std", "costs"))
-        again = found.grid_costs(np.broadcast_to(K, (1, len(cost), *K.shape)))[0]
-        yield agrees("cost against the plain recursion", cost, again)
-        (linear, _), trusted = found.simulate(K, found.cell_noise(len(cost) - 1))
-        squares, scale = (linear - linear.mean()) ** 2, std[-1] ** 2 + 1e-12 * cost[-1] ** 2
-        yield matches_mean("variance against simulation", std[-1] ** 2, squares, trusted, scale)
-
-        mean, spread = costs.mean(axis=1), costs.std(axis=1, ddof=1)
-        ended = np.mean(found.cells("lengths") <= found.attrs["horizon"], axis=1)
-        names = ("measured_cost", "measured_std", "standard_error", "ended_early")
-        summaries = [mean, spread, spread / np.sqrt(episodes), ended]
-        yield agrees("summaries against the episodes", list(map(found.cells, names)), summaries)
-
-        yield from against_real_episodes(found)

@@ -1,7 +1,6 @@
 """Sequences of colored noise and their power spectra (Figs. 1 and 2)."""
 
 import json
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,17 +8,15 @@ from pydantic import Field
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
-from pinklqr.datasets import AXES, Dataset, as_dataset, keyed_seed, storable_seed, variable
-from pinklqr.evidence.findings import Finding, agrees, matches_sample
-from pinklqr.evidence.plain.scheme import Scheme
-from pinklqr.evidence.result import Evidence, amplitude
 from pinklqr.experiments._base import Experiment
+from pinklqr.experiments._datasets import AXES, as_dataset, keyed_seed, storable_seed, variable
 from pinklqr.experiments._sweeps import MOST_PANELS, axis_values
+from pinklqr.io.results import Dataset
 from pinklqr.model.problem import Problem
 from pinklqr.noise import ColoredNoise, noise_settings
 from pinklqr.sampling.simulation import sample_noise
-from pinklqr.settings.values import Axis, Episodes, count
-from pinklqr.sizes import DOUBLE_MB, Size
+from pinklqr.study.sizes import DOUBLE_MB, Size
+from pinklqr.study.values import Axis, Episodes, count
 
 SEQUENCES_SHOWN = 3
 MOST_DECADES = 24
@@ -91,29 +88,3 @@ class Spectra(Experiment):
                 "seed": storable_seed(self.seed),
             },
         )
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        beta, frequency, draws = found["beta"], found["frequency"], found.attrs["draws"]
-        scheme = Scheme(json.loads(found.attrs["noise"]), found.dataset.sizes["t"])
-        theory = np.array([scheme.power_spectrum(value)[1:] for value in beta])
-        yield agrees("frequencies against k / length", frequency, np.fft.rfftfreq(scheme.steps)[1:])
-        yield agrees("exact spectrum against the generator's formula", found["exact_power"], theory)
-        # The mean periodogram is χ², whose cube root is very nearly normal (Wilson and Hilferty).
-        freedom = draws * np.where(frequency == 0.5, 1, 2)
-        variance = 2 / (9 * freedom)
-        ratio = np.cbrt(found["sampled_power"] / theory)
-        yield matches_sample(
-            "sampled spectrum against theory", 1 - variance, ratio, variance**0.5, draws
-        )
-        centred = np.log(frequency) - np.log(frequency).mean()
-        slope = np.log(found["sampled_power"]) @ centred / np.sum(centred**2)
-        yield agrees("fitted slope against least squares", found["slope"], slope, 1)
-        error = np.sqrt(np.sum(centred**2 * 2 / freedom)) / np.sum(centred**2)
-        yield matches_sample("fitted slope against -beta", -beta, slope, error, draws, scale=1)
-        paired = frequency < 0.5
-        whitened = (np.fft.rfft(found["sequences"])[..., 1:] / np.sqrt(theory[:, None]))[
-            ..., paired
-        ]
-        parts = np.stack([whitened.real, whitened.imag]).reshape(-1, 1)
-        yield amplitude("sequences against the spectrum", parts, np.array([[scheme.steps / 2]]))

@@ -1,24 +1,22 @@
 """The distribution of one episode's cost, with its exact mean and standard deviation."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from pinklqr._numerics import limits
-from pinklqr.datasets import Dataset, scheme_axis, variable
-from pinklqr.evidence.findings import Finding, agrees, matches_mean, matches_sample
-from pinklqr.evidence.result import Evidence
 from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.cost_variance import cost_std, sample_size
 from pinklqr.exact.families import evaluator
-from pinklqr.exact.spread import cost_std, sample_size
+from pinklqr.experiments._datasets import scheme_axis, variable
 from pinklqr.experiments._schemes import Compared
+from pinklqr.io.results import Dataset
 from pinklqr.noise import Noise
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import simulate
-from pinklqr.settings.values import Episodes, Number
-from pinklqr.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.study.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.study.values import Episodes, Number
 
 BINS = 80
 
@@ -35,7 +33,7 @@ class Spread(Compared):
     power: Probability = Field(default=0.8, description="Of the test that tells two schemes apart.")
 
     def check(self) -> None:
-        episodes = len(self.models()) * self.episodes
+        episodes = len(self.noise_models()) * self.episodes
         limits.require("schemes × episodes", episodes, limits.STORED_NUMBERS / 5)
         super().check()
 
@@ -43,7 +41,7 @@ class Spread(Compared):
         evaluator(self.problem, noise).require_spread()
 
     def size(self) -> Size:
-        problem, models = self.problem, self.models()
+        problem, models = self.problem, self.noise_models()
         seconds = sum(
             simulation_seconds(problem, n, self.episodes) + evaluator(problem, n).work().spread
             for n in models
@@ -55,7 +53,7 @@ class Spread(Compared):
 
     def run(self) -> Dataset:
         problem, K, episodes = self.problem, self.gain, self.episodes
-        models = list(self.named_models.values())
+        models = list(self.named_noises.values())
         means = [cost_or_estimate(problem, K, noise).total for noise in models]
         spreads = [cost_std(problem, K, noise) for noise in models]
         samples = np.array(
@@ -78,7 +76,7 @@ class Spread(Compared):
         root = np.sqrt(episodes)
         # The histogram holds whatever the tail is, but these moments do not.
         samples[~np.array(trusted)] = squares[~np.array(trusted)] = np.nan
-        variables = scheme_axis(self.named_models) | {
+        variables = scheme_axis(self.named_noises) | {
             "cost": variable("scheme", means, "exact expected cost"),
             "cost_std": variable("scheme", spreads, "exact standard deviation of the cost"),
             "episodes_needed": variable(
@@ -87,7 +85,7 @@ class Spread(Compared):
                 "episodes of each to tell two schemes apart; infinite for equal costs",
             ),
             "other_scheme": variable(
-                "other_scheme", list(self.named_models), "scheme compared with"
+                "other_scheme", list(self.named_noises), "scheme compared with"
             ),
             "edges": variable("edge", edges, "edges of the histogram's bins"),
             "density": variable("scheme bin", density, "sampled probability density of the cost"),
@@ -103,48 +101,3 @@ class Spread(Compared):
         }
         test = {"episodes": episodes, "confidence": self.confidence, "power": self.power}
         return self.dataset("The spread of the cost", variables, **test)
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        from scipy.special import ndtri
-
-        K, episodes, cost, std = (
-            found["K"],
-            found.attrs["episodes"],
-            found["cost"],
-            found["cost_std"],
-        )
-        for i, name, scheme in found.schemes():
-            yield agrees(
-                f"{name}: cost against the plain recursion", cost[i], found.exact(K, scheme)["cost"]
-            )
-            trusted, floor = bool(found["trustworthy"][i]), 1e-12 * cost[i] ** 2
-            for what, exact, mean, error, scale in (
-                ("cost", cost[i], "sample_mean", "standard_error", cost[i]),
-                ("variance", std[i] ** 2, "sample_variance", "variance_error", std[i] ** 2 + floor),
-            ):
-                check = f"{name}: {what} against the stored simulation"
-                sample = found[mean][i], found[error][i], episodes
-                yield matches_sample(check, exact, *sample, trusted, scale)
-
-            (costs, _), trusted = found.simulate(K, scheme)
-            squares = (costs - costs.mean()) ** 2
-            trusted &= scheme.is_additive or squares.max() < 0.02 * squares.sum()
-            check = f"{name}: variance against simulation"
-            yield matches_mean(check, std[i] ** 2, squares, trusted, std[i] ** 2 + floor)
-            # The arcsine of its root gives a share the same error at every level.
-            edges, count = found["edges"], len(costs)
-            below = np.cumsum(found["density"][i] * np.diff(edges))[:-1]
-            sampled = np.mean(costs < edges[1:-1, None], axis=1)
-            angles = np.arcsin(np.sqrt(np.clip([below, sampled], 0, 1)))
-            error = np.sqrt(1 / episodes + 1 / count) / 2
-            check = f"{name}: histogram against simulation"
-            yield matches_sample(check, angles[0], angles[1], error, min(count, episodes), scale=1)
-
-        z = ndtri((1 + found.attrs["confidence"]) / 2) + ndtri(found.attrs["power"])
-        gap = np.abs(cost[:, None] - cost)
-        needed = np.maximum(2, z**2 * (std[:, None] ** 2 + std**2) / gap**2)
-        needed[gap <= 1e-12 * np.maximum.outer(cost, cost)] = np.inf
-        yield agrees(
-            "episodes_needed against its formula", found["episodes_needed"], np.ceil(needed)
-        )

@@ -1,24 +1,21 @@
 """Simulated trajectories, their mean, and the exact expected trajectory (Fig. 3)."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from pinklqr.datasets import Dataset, on_grid, time_axis, variable
-from pinklqr.evidence.findings import Finding, agrees, matches_sample, undecided
-from pinklqr.evidence.plain.episodes import action
-from pinklqr.evidence.result import Evidence, cell_name, follows
 from pinklqr.exact.cost import expected_trajectory, is_exact
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import Result
+from pinklqr.experiments._datasets import on_grid, time_axis, variable
 from pinklqr.experiments.noise import Draws
+from pinklqr.io.results import Dataset
 from pinklqr.model.plants import power_problem
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import replay
-from pinklqr.settings.values import count
+from pinklqr.study.values import count
 
 
 class Trajectories(Draws):
@@ -73,29 +70,3 @@ class Trajectories(Draws):
             exact = [expected_trajectory(problem, K, noise) for noise in models]
             variables["expected"] = on_grid(axes, "t state", exact, "exact expected state")
         return self.dataset("Trajectories under noise", variables, episodes=episodes)
-
-    @staticmethod
-    def audit(found: Evidence) -> Iterator[Finding]:
-        plant, K, episodes = found.plant, found["K"], found.attrs["episodes"]
-        stored_noise = replace(found, dataset=found.siblings["noise"]).cells("draws")
-        for cell, paths in enumerate(found.cells("paths")):
-            scheme, at = found.cell_noise(cell), f"at {cell_name(found, cell)}"
-            draws = stored_noise[cell, : len(paths)]
-            actions = np.stack(
-                [action(plant, K, scheme, draws, t, paths[:, t]) for t in range(plant.steps)], 1
-            )
-            yield follows(f"paths {at} against the stored noise", plant, paths, actions)
-            mean, error = found.cells("mean")[cell], found.cells("standard_error")[cell]
-            if "expected" not in found.dataset:
-                yield undecided(f"mean {at}", 1, "there is no exact trajectory for this noise")
-                continue
-            expected = found.cells("expected")[cell]
-            exact = found.exact(K, found.quiet if scheme.is_additive else scheme)["mean"]
-            size = 100 * np.abs(expected).max(axis=0) + 1e-4 * np.abs(expected).max()
-            yield agrees(
-                f"exact trajectory {at} against the plain recursion", expected, exact, size
-            )
-            size = np.max(np.hypot(mean, error * np.sqrt(episodes)), axis=0)
-            trusted = bool(found.cells("trustworthy")[cell])
-            check = f"exact trajectory {at} against the sample mean"
-            yield matches_sample(check, expected, mean, error, episodes, trusted, size)

@@ -21,7 +21,7 @@ from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, is_stable, loop_radius, stability
 from pinklqr.noise import Noise, WhiteNoise
-from pinklqr.noise.cells import Cells, single
+from pinklqr.noise.grid import NoiseGrid, single
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.optimise.gain import check_optimisable, optimal_gain
 
@@ -67,7 +67,7 @@ class LearnedGain(HasLoop):
         return briefly(self, "gain", "cost", "status", "attracts", "stability", "optimal")
 
 
-class CellRests(NamedTuple):
+class GridFixedPoints(NamedTuple):
     gain: Array
     end: Indices
     attracts: NDArray[np.bool_]
@@ -105,7 +105,9 @@ def learned_gain(
     array([[0.905, 1.986]])
     """
     check_optimisable(problem, gaussian(problem, noise))
-    gains, ends, attracts = cell_rests(problem, single(noise), Learner(baseline, gae_lambda), start)
+    gains, ends, attracts = grid_fixed_points(
+        problem, single(noise), Learner(baseline, gae_lambda), start
+    )
     best = (optimal_gain(problem, model).gain for model in (noise, WhiteNoise(0.0)))
     own, optimal, quiet = (priced(problem, K, noise) for K in (gains[0], *best))
     status, radius = End(ends[0]).reason, loop_radius(problem, own.gain)
@@ -127,9 +129,9 @@ def as_start(problem: Problem, start: ArrayLike | None) -> Array:
     return np.reshape(np.asarray(K, dtype=float), problem.mask.shape)
 
 
-def cell_rests(
-    problem: Problem, cells: Cells, learner: Learner, start: ArrayLike | None
-) -> CellRests:
+def grid_fixed_points(
+    problem: Problem, cells: NoiseGrid, learner: Learner, start: ArrayLike | None
+) -> GridFixedPoints:
     """No cell's result depends on the others."""
     keep_freed_memory()
     start, free = as_start(problem, start), problem.mask == 1
@@ -175,4 +177,4 @@ def cell_rests(
         x, ends, attracts = map(
             np.array, zip(*follow(list(start[free] / unit), values), strict=True)
         )
-    return CellRests(as_gains(x, np.arange(len(cells))), ends, attracts)
+    return GridFixedPoints(as_gains(x, np.arange(len(cells))), ends, attracts)

@@ -48,9 +48,13 @@ def at_best_step_size(
     """Which of `STEP_SIZES` · `unit` is best, and fresh runs at that one, so that no luck in the
     choice counts. A tuning run that never arrives counts as four times the longest that does."""
     sizes = unit * STEP_SIZES
-    tried = arrivals(trainers(sizes.repeat(TUNING_RUNS), 0), goal, most, TUNING_RUNS).episodes
-    never = 4 * np.max(tried, where=np.isfinite(tried), initial=1)
-    best = int(np.log(np.minimum(tried, never)).reshape(-1, TUNING_RUNS).mean(axis=1).argmin())
+    validate_on_task = arrivals(
+        trainers(sizes.repeat(TUNING_RUNS), 0), goal, most, TUNING_RUNS
+    ).episodes
+    never = 4 * np.max(validate_on_task, where=np.isfinite(validate_on_task), initial=1)
+    best = int(
+        np.log(np.minimum(validate_on_task, never)).reshape(-1, TUNING_RUNS).mean(axis=1).argmin()
+    )
     return best, arrivals(trainers(np.full(runs, sizes[best]), 1), goal, most)
 
 

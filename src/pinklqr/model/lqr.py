@@ -10,7 +10,7 @@ from pinklqr._numerics.arrays import Array, spectral_radius, unit_diagonal
 from pinklqr._numerics.powers import lyapunov
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.problem import Problem
-from pinklqr.model.reach import NEAR_CIRCLE, ROUNDING_WEIGHT, Mode, least_reached
+from pinklqr.model.stabilisability import NEAR_CIRCLE, ROUNDING_WEIGHT, Mode, least_reached
 from pinklqr.model.stability import MARGIN, is_stable, settling_steps
 
 SINGULAR = 1e-14  # the least eigenvalue of a regular R, scaled to unit diagonal

@@ -21,7 +21,7 @@ from pinklqr._numerics.arrays import (
 )
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.projection import Infeasible, each_nearest, nearest
-from pinklqr.files.demonstrations import Demonstration, read_demonstrations
+from pinklqr.io.demonstrations import Demonstration, read_demonstrations
 from pinklqr.model.bounds import as_side
 
 FLOOR = 1e-12  # added to each variance, so that demonstrations may agree exactly

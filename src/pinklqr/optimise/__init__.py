@@ -1,1 +1,1 @@
-"""The best gain, and the best noise."""
+"""The search for gains."""

@@ -15,13 +15,13 @@ from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.evaluator import Objective, Objectives
 from pinklqr.exact.families import evaluator
-from pinklqr.exact.response import settled
+from pinklqr.exact.forced_response import settled
 from pinklqr.model.basis import ACCEPTABLE, HARMLESS, rounding_error, safe_basis
 from pinklqr.model.loop import ClosedLoop, Evaluation, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, is_stable, settling_steps
 from pinklqr.noise import Noise
-from pinklqr.noise.cells import BATCH_NUMBERS, Cells, single
+from pinklqr.noise.grid import BATCH_NUMBERS, NoiseGrid, single
 from pinklqr.optimise.minimize import Starts, Stop, minimize
 from pinklqr.optimise.starts import starting_gains
 
@@ -52,7 +52,7 @@ class OptimalGain(HasLoop):
 
 
 @dataclass(frozen=True, eq=False)
-class CellGains:
+class GridGains:
     """The fields of `OptimalGain`, with a leading axis of cells and each status as a `Stop`."""
 
     gain: Array
@@ -88,7 +88,7 @@ def optimal_gain(problem: Problem, noise: Noise) -> OptimalGain:
     >>> pl.optimal_gain(cart, pl.ColoredNoise(beta=1)).gain.round(3)
     array([[0.966, 2.273]])
     """
-    return cell_gains(problem, single(noise)).cell(0)
+    return grid_gains(problem, single(noise)).cell(0)
 
 
 def check_optimisable(problem: Problem, noise: Noise) -> None:
@@ -97,7 +97,7 @@ def check_optimisable(problem: Problem, noise: Noise) -> None:
 
 
 @np.errstate(all="ignore")
-def cell_gains(problem: Problem, cells: Cells) -> CellGains:
+def grid_gains(problem: Problem, cells: NoiseGrid) -> GridGains:
     """`optimal_gain` for each cell. No cell's result depends on the others, to the last bit."""
     check_optimisable(problem, cells.shapes[0])
     keep_freed_memory()
@@ -125,8 +125,8 @@ def cell_gains(problem: Problem, cells: Cells) -> CellGains:
 
 
 def in_safe_basis(
-    problem: Problem, starts: Array, solve: Callable[[Problem, Array], CellGains], steps: int
-) -> CellGains:
+    problem: Problem, starts: Array, solve: Callable[[Problem, Array], GridGains], steps: int
+) -> GridGains:
     """`solve` in coordinates that suit the first start, with its gains brought back."""
     basis = safe_basis(problem, starts[0], steps)
     if basis.problem is problem or problem.is_structured:
@@ -135,10 +135,10 @@ def in_safe_basis(
     return replace(found, gain=found.gain @ basis.from_states)
 
 
-def _search_cells(cells: Cells, problem: Problem, starts: Array) -> CellGains:
+def _search_cells(cells: NoiseGrid, problem: Problem, starts: Array) -> GridGains:
     model, count = evaluator(problem, cells.shapes[0]), len(cells)
     gains = np.empty((count, *problem.mask.shape))
-    found = CellGains(gains, np.empty(count), np.empty(count, np.intp), np.empty(count))
+    found = GridGains(gains, np.empty(count), np.empty(count, np.intp), np.empty(count))
     for batch in model.objectives(cells):
         own = np.arange(len(batch.cells))
         begin = (
@@ -153,7 +153,7 @@ def _search_cells(cells: Cells, problem: Problem, starts: Array) -> CellGains:
     return found
 
 
-def _scout(problem: Problem, starts: Array, batch: Objectives, cells: Cells) -> Starts:
+def _scout(problem: Problem, starts: Array, batch: Objectives, cells: NoiseGrid) -> Starts:
     """Run every start at the power of RUNG nearest to each cell's σ, and pass on each minimum.
 
     Cells that differ only a little in σ then share most of the work, whatever grid they are in.
@@ -172,7 +172,7 @@ def _scout(problem: Problem, starts: Array, batch: Objectives, cells: Cells) -> 
 
 def search_stable(
     problem: Problem, starts: Array, lags: Array | None = None, most_lags: int = 1
-) -> CellGains:
+) -> GridGains:
     """The stable gain with the least cost per step, under process noise and noise with these
     `lags`. A gain that would feel more than `most_lags` of them is barred."""
     (n, m), silence = problem.H.shape, np.zeros((1, problem.actions))
@@ -191,10 +191,10 @@ def search_stable(
     return _search(problem, objective, Starts.fresh(starts, 1))
 
 
-def _search(problem: Problem, objective: Objective, starts: Starts) -> CellGains:
+def _search(problem: Problem, objective: Objective, starts: Starts) -> GridGains:
     _, gain, cost, stop = minimize(_structured(problem, objective), starts, problem.mask)
     require_finite(cost)
-    return CellGains(gain, cost, stop, ClosedLoop(problem, gain @ problem.outputs).radii)
+    return GridGains(gain, cost, stop, ClosedLoop(problem, gain @ problem.outputs).radii)
 
 
 def _structured(problem: Problem, objective: Objective) -> Objective:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from pinklqr.io.results import read_intact
 from pinklqr.model.bounds import LIMITS
 from pinklqr.model.fields import FIELDS
 from pinklqr.pipeline.stamps import read_stamps
-from pinklqr.pipeline.storage import read_intact
 
 SETTINGS = {*FIELDS, *LIMITS, "K"}  # variables that a result was computed from
 # These say how a file was made, or repeat in words what is compared exactly.

@@ -21,13 +21,12 @@ from ruamel.yaml import YAML
 from snakemake.io import IOFile, ancient
 from snakemake.logging import logger
 
+from pinklqr.experiments._study import Study, read_study
 from pinklqr.pipeline import folder
+from pinklqr.pipeline.plan import Plan
 from pinklqr.pipeline.provenance import fingerprint
 from pinklqr.pipeline.stamps import read_stamps
 from pinklqr.pipeline.wiring import STATE, Wiring
-from pinklqr.study.reading import read_study
-from pinklqr.study.schema import Study
-from pinklqr.study.steps import Steps
 
 
 @contextmanager
@@ -57,7 +56,7 @@ def load_study(workflow: Any, config: dict[str, Any]) -> Wiring:
             study = read_study(files, flags)
         else:  # a cluster job parses the Snakefile again
             study = Study.model_validate(json.loads((state / "study.json").read_bytes()))
-        wiring = Wiring(Steps(study, files[-1] if files else "config"), state)
+        wiring = Wiring(Plan(study, files[-1] if files else "config"), state)
     if workflow.is_main_process:
         guard = Guard(workflow, wiring, moved, {} if is_module else config)
         workflow._build_dag = partial(guard.build_dag, workflow._build_dag)

@@ -9,9 +9,16 @@ from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 
-from pinklqr.datasets import Dataset, checksum, is_intact
+from pinklqr.io.atomic import atomically
+from pinklqr.io.results import (
+    FORMAT_VERSION,
+    Dataset,
+    checksum,
+    is_intact,
+    read_dataset,
+    write_dataset,
+)
 from pinklqr.pipeline import provenance
-from pinklqr.pipeline.storage import FORMAT_VERSION, atomically, read_dataset, write_dataset
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -38,7 +45,7 @@ def main(arguments: Sequence[str]) -> None:
     import_module(provenance.module_of(job.function))  # resolve_name would hide its errors
     if isinstance(settings := resolve_name(owner), type):
         from pinklqr.experiments._running import marked
-        from pinklqr.experiments._step import RESOLVED
+        from pinklqr.study.step import RESOLVED
 
         if damaged and ".audit." not in job.function:
             raise ValueError(f"The numbers in {damaged[0]} fail their checksum. Delete that file.")

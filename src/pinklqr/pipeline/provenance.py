@@ -14,11 +14,11 @@ import pinklqr
 
 PACKAGE = Path(pinklqr.__file__).parent
 STAMP = "pinklqr-stamp:"
-WRITING = [PACKAGE / "pipeline/job.py", PACKAGE / "pipeline/storage.py"]
+WRITING = [PACKAGE / "pipeline/job.py", PACKAGE / "io/results.py", PACKAGE / "io/atomic.py"]
 DRAWING, RUNNING = "pipeline/drawing.py", "experiments/_running.py"
-TASKS = PACKAGE / "tasks"
-# Every experiment imports these, which call on tasks/ only where the system is a task.
-ANY_SYSTEM = {PACKAGE / f"experiments/{name}.py" for name in ("_base", "_plant", "problem")}
+TASKS = PACKAGE / "envs"
+# Every experiment imports these, which call on envs/ only where the system is a task.
+ANY_SYSTEM = {PACKAGE / f"experiments/{name}.py" for name in ("_base", "_system", "problem")}
 
 
 def digest(value: Any) -> str:
@@ -63,14 +63,13 @@ def _imported_names(node: ast.AST, package: str) -> Iterator[str]:
 
 @cache
 def _imported(file: Path) -> set[Path]:
-    """Evidence changes no result, only audits, and sizes change nothing."""
+    """Estimates of size change no output."""
     package = ".".join(file.parent.relative_to(PACKAGE.parent).parts)
     names = _imported_names(ast.parse(file.read_bytes()), package)
     return {
         found
         for found in (source_file(name) for name in names if name.split(".")[0] == "pinklqr")
-        if found != PACKAGE / "sizes.py"
-        and not found.is_relative_to(PACKAGE / "evidence")
+        if found != PACKAGE / "study/sizes.py"
         and not (file in ANY_SYSTEM and found.is_relative_to(TASKS))
     }
 
@@ -85,12 +84,12 @@ def versions(function: str) -> dict[str, str]:
 def code_files(function: str, builds_task: bool) -> set[Path]:
     """The function's module and all that it imports.
 
-    All of tasks/ counts for a task's problem.nc, and through that file for each of its results.
+    All of envs/ counts for a task's problem.nc, and through that file for each of its results.
     """
     layer = function.split(".")[1]
     start = {"figures": [DRAWING], "audit": [RUNNING, "pipeline/tables.py"]}.get(layer, [RUNNING])
     files, waiting = set(), {source_file(function), *(PACKAGE / name for name in start)}
-    waiting |= set(PACKAGE.glob("evidence/**/*.py") if layer == "audit" else [])
+    waiting |= set(PACKAGE.glob("audit/**/*.py") if layer == "audit" else [])
     waiting |= set(TASKS.rglob("*.py") if builds_task else [])
     while waiting:
         files.add(file := waiting.pop())

@@ -5,7 +5,7 @@ from html import escape
 
 from tabulate import tabulate
 
-from pinklqr.datasets import Dataset
+from pinklqr.io.results import Dataset
 
 CSS = (
     "body{font:14px sans-serif;margin:2em}table{border-collapse:collapse}"

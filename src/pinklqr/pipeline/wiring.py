@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from pinklqr.experiments._base import declared
+from pinklqr.io.atomic import atomically
+from pinklqr.pipeline.plan import Plan, PlannedJob
 from pinklqr.pipeline.provenance import source_file
-from pinklqr.pipeline.storage import atomically
-from pinklqr.study.steps import Steps, Work
 
 STATE = ".pinklqr"  # parts, logs and the lock; none of it is needed to judge a result
 THREAD_VARIABLES = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
@@ -28,7 +28,7 @@ Wildcards = Mapping[str, str]
 class Wiring:
     """`state` is where the folder .pinklqr lies, which a module's prefix may have moved."""
 
-    def __init__(self, steps: Steps, state: Path) -> None:
+    def __init__(self, steps: Plan, state: Path) -> None:
         self.steps, self.state = steps, state
         self._work = {(work.rule, work.system, work.part): work for work in steps.work}
         self._matrices: dict[Path, Any] = {}
@@ -49,7 +49,7 @@ class Wiring:
             ]
         )
 
-    def work(self, rule: str, wildcards: Wildcards) -> Work:
+    def work(self, rule: str, wildcards: Wildcards) -> PlannedJob:
         key = rule, wildcards.get("system", ""), wildcards.get("part", "")
         if key not in self._work:
             sections = [name for name, model in declared().items() if rule in model.figures]

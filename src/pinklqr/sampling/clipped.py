@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, Indices, square_root
 from pinklqr.model.problem import Problem
-from pinklqr.model.reach import NEAR_CIRCLE
+from pinklqr.model.stabilisability import NEAR_CIRCLE
 from pinklqr.model.stability import MARGIN
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.sampling.simulation import generator

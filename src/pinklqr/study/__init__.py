@@ -1,1 +1,1 @@
-"""A whole study: its schema, how it is read, and the steps that it asks for."""
+"""The study format: its settings, its schema and how it is read."""

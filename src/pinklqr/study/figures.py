@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pinklqr.experiments._step import Step
-from pinklqr.settings.values import Number
+from pinklqr.study.step import Step
+from pinklqr.study.values import Number
 
 Format = Literal["png", "svg", "pdf"]  # a report shows the first of these that there is
 PER_INCH = {"in": 1.0, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # TeX's point

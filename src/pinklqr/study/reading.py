@@ -12,8 +12,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from pinklqr.settings.system import Shared
-from pinklqr.study.schema import Study
+from pinklqr.study.system import Shared
 
 Valid = TypeVar("Valid", bound=BaseModel)
 
@@ -26,7 +25,7 @@ class StudyError(ValueError):
     """A refused study. The message names the file, the key and the remedy."""
 
 
-def read_study(paths: Sequence[Path], flags: Mapping[str, Any] | None = None) -> Study:
+def read(model: type[Valid], paths: Sequence[Path], flags: Mapping[str, Any] | None) -> Valid:
     """Later files override earlier ones key by key, and `flags` override them all."""
     data: Any = {}
     for path in paths:
@@ -34,7 +33,7 @@ def read_study(paths: Sequence[Path], flags: Mapping[str, Any] | None = None) ->
     flags = _plain(flags or {})
     _override_levels(data, flags)
     try:
-        return validated(_merged(data, flags), Study)
+        return validated(_merged(data, flags), model)
     except StudyError as error:
         where = f"{paths[-1]}{' with the flags given' if flags else ''}" if paths else "config"
         raise StudyError(f"{where}: {error}") from None
@@ -44,7 +43,7 @@ def validated(data: Mapping[str, Any], model: type[Valid], elsewhere: str = INDE
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise StudyError(_explain(error, elsewhere)) from None
+        raise StudyError(_explain(error, model, elsewhere)) from None
 
 
 def _read_yaml(path: Path) -> dict[Any, Any]:
@@ -128,17 +127,18 @@ def _override_levels(data: dict[str, Any], flags: Mapping[str, Any]) -> None:
                 level[key] = _merged(level[key], flags[key])
 
 
-def known_keys() -> set[str]:
-    schema = Study.model_json_schema()
-    return {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}
+def known_keys(model: type[BaseModel]) -> set[str]:
+    schema = model.model_json_schema()
+    parts = schema, *schema.get("$defs", {}).values()
+    return {key for part in parts for key in part["properties"]}
 
 
-def _explain(error: ValidationError, elsewhere: str) -> str:
+def _explain(error: ValidationError, model: type[BaseModel], elsewhere: str) -> str:
     # A misspelt key also makes the right one missing, and the misspelling is the cause.
     first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     key = ".".join(str(part) for part in first["loc"] if not str(part).startswith("["))
     if first["type"] == "extra_forbidden":
-        known = known_keys()
+        known = known_keys(model)
         word = str(first["loc"][-1])
         close = get_close_matches(word, known, 1) or get_close_matches(word.upper(), known, 1)
         if word in known:

@@ -1,20 +1,18 @@
 """The study format. This one model gives validation, defaults and the JSON schema."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, create_model, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from pinklqr.audit.verdicts import Audit
-from pinklqr.experiments._base import Experiment, OnSystem, declared
-from pinklqr.experiments._step import Switch
-from pinklqr.settings.system import Shared, System
-from pinklqr.settings.values import Seed, SystemName, count
 from pinklqr.study.figures import Figures
+from pinklqr.study.step import Switch
+from pinklqr.study.system import Shared, System
+from pinklqr.study.values import Episodes, Seed, SystemName, count
 
 MOST_SYSTEMS = 40
 
 
-def _section(model: type[Switch]) -> Any:
+def section(model: type[Switch]) -> Any:
     """A field for which true or false may stand in for the whole section."""
 
     def expand(value: Any) -> Any:
@@ -24,6 +22,19 @@ def _section(model: type[Switch]) -> Any:
 
     switchable = BeforeValidator(expand, json_schema_input_type=model | bool | None)
     return Annotated[model, switchable], model(enabled=model.on_by_default)
+
+
+class AuditKeys(Switch):
+    on_by_default = True
+
+    episodes: Episodes | None = Field(
+        default=None,
+        description="Per simulated check: 20,000 by default, fewer for large problems.",
+    )
+    paper_claims: bool = Field(
+        default=False,
+        description="Also judge the paper's claims; needs the paper's systems and experiments.",
+    )
 
 
 class TopLevel(Shared):
@@ -44,33 +55,10 @@ class TopLevel(Shared):
 
     @model_validator(mode="after")
     def _known_systems(self) -> Self:
-        for section in self.experiments():
-            for name in section.systems or [] if isinstance(section, OnSystem) else []:
+        for key, value in self:
+            chosen = isinstance(value, Switch) and value.enabled and getattr(value, "systems", None)
+            for name in chosen or []:
                 if name not in self.systems:
-                    known, key = ", ".join(self.systems), f"{section.name()}.systems"
-                    raise ValueError(f"{key}: there is no system {name!r}. Use {known}.")
+                    known = ", ".join(self.systems)
+                    raise ValueError(f"{key}.systems: there is no system {name!r}. Use {known}.")
         return self
-
-    def experiments(self) -> list[Experiment]:
-        """Those that are switched on."""
-        return [value for _, value in self if isinstance(value, Experiment) and value.enabled]
-
-
-SECTIONS: dict[str, type[Switch]] = {
-    name: model
-    for name, model in declared().items()
-    if issubclass(model, Experiment) and model.is_section
-} | {"audit": Audit}
-
-if TYPE_CHECKING:
-
-    class Study(TopLevel):
-        audit: Audit
-
-else:
-    Study = create_model(
-        "Study",
-        __base__=TopLevel,
-        __doc__="A pinklqr study.",
-        **{name: _section(model) for name, model in SECTIONS.items()},
-    )

@@ -1,0 +1,1 @@
+"""One module per experiment, whose `checks` hold its stored result against the evidence."""

@@ -1,0 +1,1 @@
+"""Choosing noise: the recommendation, the best spectrum and the robust color."""

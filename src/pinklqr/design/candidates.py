@@ -1,0 +1,126 @@
+"""A noise at the σ that the constraints allow, and what it then covers, costs and risks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import as_positive
+from pinklqr._numerics.brief import briefly
+from pinklqr.design.budget import extra_cost
+from pinklqr.exact.coverage import Part, Space, mean_covariance
+from pinklqr.exact.noise_response import FREE, NoiseResponse
+from pinklqr.exact.risk_curve import QUICK, RiskCurve, as_risk
+from pinklqr.exact.violation import ConstraintViolation
+from pinklqr.model.loop import require_finite
+from pinklqr.model.problem import Problem
+from pinklqr.model.risk import BEARABLE, Risk
+from pinklqr.noise import AdditiveNoise, WhiteNoise
+from pinklqr.sampling.clipped import ClippedLoop
+
+DEFAULT_BUDGET = "10%"
+
+Constraint = Literal["budget", "early ends", "clipping", "real episodes", "sigma"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Candidate:
+    """`binds` is what sets σ, and `is_sampled` whether it took episodes of the clipped loop.
+
+    `overrun` is its largest ratio to a budget or risk, which only a given σ can take past 1.
+    """
+
+    noise: AdditiveNoise
+    coverage: float
+    excess: float
+    binds: Constraint
+    overrun: float
+    is_sampled: bool
+    constraints: "Constraints"
+
+    def __repr__(self) -> str:
+        return briefly(self, "noise", "coverage", "excess", "binds", *["risk"] * bool(self.risk))
+
+    @property
+    def sigma(self) -> float:
+        return float(self.noise.scale)
+
+    @property
+    def is_allowed(self) -> bool:
+        return self.overrun <= 1 + 1e-9
+
+    @cached_property
+    def risk(self) -> Risk | None:
+        """None without limits."""
+        if not (allowed := self.constraints.risk):
+            return None
+        curve = self.constraints.curve(self.noise)
+        return curve.at(1.0, curve.episodes_for(allowed, QUICK))
+
+
+class Constraints:
+    """With limits the risk is bounded, and the cost only if asked. Without, the cost is."""
+
+    share = 1.0  # of the σ that they allow, if the real task bears no more
+
+    def __init__(
+        self,
+        problem: Problem,
+        K: ArrayLike,
+        of: Space,
+        part: Part,
+        budget: float | str | None,
+        risk: float | None,
+        sigma: float | None,
+    ) -> None:
+        if risk is not None and not problem.has_limits:
+            raise ValueError("A risk needs limits. Give state_limits or action_limits.")
+        if budget is None and sigma is None and not problem.has_limits:
+            budget = DEFAULT_BUDGET
+        self.effects = effects = NoiseResponse(problem, K, of)
+        self.background = mean_covariance(problem, effects.loop, WhiteNoise(0.0), part)
+        self.sigma = None if sigma is None else float(WhiteNoise(as_positive("sigma", sigma)).scale)
+        self.budget = None if budget is None else extra_cost(effects, budget)
+        self.risk = as_risk(BEARABLE if risk is None else risk) if problem.has_limits else None
+
+    def curve(self, noise: AdditiveNoise) -> RiskCurve:
+        return RiskCurve(*self._loops, noise)
+
+    @cached_property
+    def _loops(self) -> tuple[ConstraintViolation, ClippedLoop]:
+        problem = self.effects.problem
+        return ConstraintViolation(problem, self.effects.loop), ClippedLoop(problem, self.effects.K)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def candidate(self, noise: AdditiveNoise, sample: bool = True) -> Candidate:
+        """For a noise at σ = 1. Its excess and the covariance that it drives are ∝ σ².
+
+        Unless it may `sample`, one that `is_sampled` is judged by the linear loop: no promise.
+        """
+        excess, driven = self.effects(noise)
+        binds: Constraint = "sigma"
+        sigma, overrun, is_sampled = np.float64(self.sigma or np.inf), 0.0, False
+        if self.budget and not self.sigma:
+            if excess <= 0 and not self.risk:
+                raise ValueError(FREE)
+            sigma, binds = np.sqrt(self.budget / excess) if excess > 0 else sigma, "budget"
+        if self.sigma:
+            require_finite(sigma**2 * excess, sigma**2 * driven)
+        if self.risk and self.sigma:
+            curve = self.curve(noise)
+            worst, is_sampled = curve.worst(self.sigma, self.risk, sample)
+            # Among noises that are sure to fail, the one that is past its limits least is mildest.
+            past = curve.linear(self.sigma).outside.mean() + curve.linear(self.sigma).clipped_share
+            overrun = (worst + past * (worst == 1)) / self.risk
+        elif self.risk:
+            largest = self.curve(noise).largest(self.risk, self.risk, sigma, QUICK, sample)
+            sigma, is_sampled = np.float64(largest.factor), largest.is_sampled
+            binds = binds if largest.binds == "neither" else largest.binds
+        if self.share < 1:
+            sigma, binds = sigma * self.share, "real episodes"
+        excess = float(sigma**2 * excess)
+        overrun = max(overrun, excess / (self.budget or np.inf))
+        coverage = self.effects.coverage(self.background + sigma**2 * driven)
+        return Candidate(noise.scaled(sigma), coverage, excess, binds, overrun, is_sampled, self)

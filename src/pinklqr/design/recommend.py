@@ -1,0 +1,297 @@
+"""Which colored noise covers most, within a risk or a budget on the cost."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from decimal import ROUND_DOWN, Decimal, localcontext
+from functools import cache, cached_property
+from math import gcd
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.brief import briefly
+from pinklqr._numerics.progress import tracked
+from pinklqr.design.candidates import Candidate, Constraint, Constraints
+from pinklqr.design.colors import best_beta, beta_grid
+from pinklqr.exact.coverage import Part, Space
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import HasLoop, loop_radius
+from pinklqr.noise import AdditiveNoise, ColoredNoise, OUNoise, WhiteNoise
+
+CAVEAT = "This is a result about the linear model, not a promise about learning."
+SEARCH_POINTS, RISK_POINTS, LENGTH_POINTS = 101, 41, 9
+TIE = 0.01  # coverages are tied if the spreads that they stand for differ by less than this share
+MOST = 0.9  # of the benefit: the best coverage less the worst in the range
+LENGTH_RATIOS = (1 / 16, 1 / 4, 1, 4, 16)  # of the other buffers to an episode
+MOST_OFFSETS = 32  # into such a buffer, since the risk takes each by itself
+
+
+class Validation(NamedTuple):
+    """How many real episodes went wrong, at this share of the σ that the linear model allows."""
+
+    failed: int
+    episodes: int
+    share: float
+
+
+class Search(NamedTuple):
+    beta: float
+    best: Candidate
+    curve: dict[float, Candidate]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recommendation(HasLoop):
+    """The result of `recommend`. It is about the linear model, and promises nothing of learning.
+
+    `outcome` says whether the best β lies inside the range, on its edge, or is tied with all.
+    `sufficient` is the smallest β searched that gets 90% of the benefit. `curve` has one
+    candidate for each of `betas`. σ is a factor on `action_scale`. `pink_noise_rl` is a line of
+    Python that makes this `action_noise` for Stable-Baselines3, given the environment as `env`.
+    """
+
+    beta: float
+    best: Candidate
+    outcome: Literal["interior", "edge", "tie"]
+    sufficient_beta: float
+    sufficient: Candidate
+    betas: Array
+    curve: list[Candidate]
+    length: int
+    spectral_radius: float
+    constraints: Constraints
+    trial: Validation | None = None
+
+    def __repr__(self) -> str:
+        overrun = {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
+        doubts = ["stability"] * (not self.stable) + ["trial"] * bool(self.trial)
+        return briefly(self, "beta", "sigma", "length", "binds", "outcome", *doubts, **overrun)
+
+    @property
+    def noise(self) -> AdditiveNoise:
+        """The recommended model."""
+        return self.best.noise
+
+    @property
+    def sigma(self) -> float:
+        return self.best.sigma
+
+    @property
+    def binds(self) -> Constraint:
+        return self.best.binds
+
+    @property
+    def budget(self) -> float | None:
+        """The extra cost that was allowed, if it was bounded."""
+        return self.constraints.budget
+
+    @property
+    def noise_free(self) -> float:
+        return self.constraints.effects.noise_free
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.constraints.effects.entries)
+
+    @property
+    def plant_sigma(self) -> Array:
+        """σ in the plant's action units, (m,)."""
+        return self.best.noise.amplitude(self._problem)
+
+    @property
+    def range_share(self) -> Array:
+        """That as a share of half the action range, or NaN where there is none."""
+        half = np.ptp(self._problem.box[..., self._problem.states :], axis=0).min(axis=0) / 2
+        return self.plant_sigma / np.where(np.isfinite(half), half, np.nan)
+
+    @cached_property
+    def rivals(self) -> dict[str, Candidate]:
+        """White, pink and Ornstein–Uhlenbeck noise under the same constraints."""
+        pink = self.noise.with_fields(beta=1.0, sigma=1.0)
+        searched = dict(zip(self.betas, self.curve, strict=True))
+        return {
+            "white": self.constraints.candidate(WhiteNoise()),
+            "pink": searched.get(1.0) or self.constraints.candidate(pink),
+            "ou": self.constraints.candidate(OUNoise()),
+        }
+
+    @property
+    def margins(self) -> dict[str, float]:
+        """The best coverage less each rival's. It is negative where the rival covers more."""
+        return {name: self.best.coverage - rival.coverage for name, rival in self.rivals.items()}
+
+    def spread_ratio(self, margin: float) -> float:
+        """The factor on the standard deviation, as a geometric mean over directions."""
+        return float(np.exp(margin / (2 * self.dimensions)))
+
+    @cached_property
+    def beta_by_length(self) -> dict[int, float]:
+        """The best β for this buffer, and for shorter and longer ones that need no sampling."""
+        betas = beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
+        best = {self.length: self.beta}
+        for length in tracked(set(_lengths(self._problem)) - {self.length}, "buffers"):
+            search = _search(self.constraints, betas, length, sample=False)
+            best |= {} if search.best.is_sampled else {length: search.beta}
+        return dict(sorted(best.items()))
+
+    @property
+    def pink_noise_rl(self) -> str:
+        """Stable-Baselines3 adds noise to actions normalised to [−1, 1], so the line converts σ.
+
+        β is a list because, given a single β, the library applies the first σ to every action.
+        """
+        with localcontext(prec=5, rounding=ROUND_DOWN):  # so as to keep to the constraints
+            sigma = [float(+Decimal(f"{value:.12g}")) for value in self.plant_sigma]
+        return (
+            "from pink import ColoredActionNoise; "
+            f"action_noise = ColoredActionNoise(beta={[self.beta] * len(sigma)}, "
+            f"sigma={sigma} / ((env.action_space.high - env.action_space.low) / 2), "
+            f"seq_len={self.length})"
+        )
+
+    @property
+    def _problem(self) -> Problem:
+        return self.constraints.effects.problem
+
+
+def recommend(
+    problem: Problem,
+    K: ArrayLike,
+    budget: float | str | None = None,
+    beta_range: Sequence[float] = (0.0, 2.0),
+    of: Space = "states",
+    part: Part = "noise",
+    length: int | None = None,
+    risk: float | None = None,
+    sigma: float | None = None,
+) -> Recommendation:
+    """argmax over β and σ of `coverage`, where the excess ≤ `budget` and the risk ≤ `risk`.
+
+    The noise is `pink-noise-rl`'s, whose buffer runs on. Coverage rises with σ, so each β gets the
+    largest σ allowed. The risk is `limit_risk`'s, with clipping. Where it is sampled, β is found
+    to an eighth of its range. For a task, `GymTask.recommend` also tries it on real episodes.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    budget : float, or a share of the noise-free cost
+        By default "10%" without limits, and none with them.
+    beta_range : (low, high)
+        Where β is searched.
+    of : "states" or "states_and_actions"
+        What is covered.
+    part : "noise" or "whole"
+        The departure from the noise-free path, or all that varies.
+    length : int
+        Samples in one draw, by default T+1.
+    risk : float
+        Of failure, and the share of clipped steps. With limits it is 0.05 by default.
+    sigma : float
+        Compare the colors at this σ. If none keeps to the constraints, the best is the one that
+        overruns them least.
+
+    Returns
+    -------
+    Recommendation
+        `beta`, `sigma` and that `noise`; what `binds`; `margins` over the `rivals`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.recommend(cart.but(horizon=999), [1, 2]).outcome
+    'interior'
+    """
+    return _within(Constraints(problem, K, of, part, budget, risk, sigma), beta_range, length)
+
+
+def after_validation(found: Recommendation, trial: Validation) -> Recommendation:
+    """With every σ lowered to the trial's share."""
+    if trial.share < 1:
+        constraints = copy(found.constraints)
+        constraints.share = trial.share
+        found = _within(constraints, found.betas[[0, -1]].tolist(), found.length)
+    return replace(found, trial=trial)
+
+
+def _within(
+    constraints: Constraints, beta_range: Sequence[float], length: int | None
+) -> Recommendation:
+    problem, K = constraints.effects.problem, constraints.effects.K
+    grid = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
+    beta, best, by_beta = _search(constraints, grid, length)
+    betas, curve = np.array(list(by_beta)), list(by_beta.values())
+
+    allowed = np.flatnonzero([point.is_allowed for point in curve])
+    values = np.array([point.coverage for point in curve])
+    tied = np.ptp([best.coverage, *values]) < 2 * len(constraints.effects.entries) * np.log1p(TIE)
+    sufficient_beta, sufficient = beta, best
+    if len(allowed):
+        gains = values[allowed] - values[allowed].min()
+        enough = allowed[0 if tied else np.argmax(gains >= MOST * gains.max())]
+        sufficient_beta, sufficient = float(betas[enough]), curve[enough]
+    return Recommendation(
+        beta=beta,
+        best=best,
+        outcome="tie" if tied else "edge" if beta in betas[[0, -1]] else "interior",
+        sufficient_beta=sufficient_beta,
+        sufficient=sufficient,
+        betas=betas,
+        curve=curve,
+        length=length or problem.steps,
+        spectral_radius=loop_radius(problem, K),
+        constraints=constraints,
+    )
+
+
+def _search(
+    constraints: Constraints, grid: Array, length: int | None, sample: bool = True
+) -> Search:
+    """Five colors first. Sampling is slow, so the grid is filled in only where those need none."""
+
+    @cache
+    def colored(beta: float) -> Candidate:
+        return constraints.candidate(ColoredNoise(float(beta), length=length, run_on=True), sample)
+
+    quarter = len(grid) // 4
+    betas = {*grid[::quarter]}
+    for first in tracked(range(0, len(grid) - 1, quarter), "colors"):
+        if not (colored(grid[first]).is_sampled or colored(grid[first + quarter]).is_sampled):
+            betas.update(grid[first : first + quarter])
+    floor = min(colored(beta).coverage for beta in betas) - 1
+
+    def score(beta: float) -> float:
+        candidate = colored(beta)
+        return candidate.coverage if candidate.is_allowed else floor - candidate.overrun
+
+    searched = np.array(sorted(betas))
+    scores = np.array(list(map(score, searched)))
+    top = int(np.argmax(scores))
+    near = searched[max(top - 1, 0) : top + 2]
+    if any(colored(beta).is_sampled for beta in near):
+        betas.update(((near + searched[top]) / 2).round(12))
+        beta = float(max(sorted(betas), key=score))
+    else:
+        beta = best_beta(score, searched, scores)
+    return Search(beta, colored(beta), {b: colored(b) for b in sorted(betas)})
+
+
+def _lengths(problem: Problem) -> list[int]:
+    """Near each ratio, the length that an episode enters at the fewest offsets."""
+
+    def offsets(length: int) -> int:
+        return min(length, problem.steps) // gcd(length, problem.steps)
+
+    found = []
+    for target in np.multiply(LENGTH_RATIOS, problem.steps).round().astype(int).tolist():
+        near = range(max(target - min(target // 4, 500), 1), target + min(target // 4, 500) + 1)
+        found.append(min(near, key=lambda n: (offsets(n), abs(n - target)), default=0))
+    most = MOST_OFFSETS if problem.has_limits else np.inf
+    return [n for n in found if 4 <= n <= limits.NOISE_LENGTH // 10 and offsets(n) <= most]

@@ -1,0 +1,135 @@
+"""The noise with the best worst efficiency over several plants."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.brief import briefly
+from pinklqr._numerics.progress import tracked
+from pinklqr.design.colors import best_beta, beta_grid
+from pinklqr.design.d_optimal import best_design
+from pinklqr.design.spectrum import GAP, Scorer
+from pinklqr.exact.coverage import Space
+from pinklqr.exact.frequencies import Frequencies
+from pinklqr.exact.noise_response import NoiseResponse
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import loop_radius, warn_unless_stable
+from pinklqr.noise import ColoredNoise, SinusoidNoise
+from pinklqr.optimise.default_gain import default_gain
+
+POINTS = 41
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RobustNoise:
+    """`noise` is the best color, `beta`, and `spectrum` the best free spectrum, at variance 1.
+
+    `efficiencies` and `spectrum_efficiencies` have an entry per plant. No spectrum's worst passes
+    1 + `gap` times this one's, by the plants' `weights`.
+    `curves` (plants, betas) peak at `own_betas`.
+    """
+
+    beta: float
+    noise: ColoredNoise
+    efficiencies: Array
+    spectrum: SinusoidNoise
+    spectrum_efficiencies: Array
+    gap: float
+    weights: Array
+    betas: Array
+    curves: Array
+    own_betas: Array
+
+    @property
+    def efficiency(self) -> float:
+        """Of the best color, in the worst case."""
+        return float(self.efficiencies.min())
+
+    @property
+    def spectrum_efficiency(self) -> float:
+        return float(self.spectrum_efficiencies.min())
+
+    def __repr__(self) -> str:
+        return briefly(self, "beta", "efficiency", "spectrum_efficiency")
+
+
+def robust_noise(
+    problems: Sequence[Problem],
+    gains: Sequence[ArrayLike] | None = None,
+    of: Space = "states",
+    beta_range: Sequence[float] = (0.0, 2.0),
+    length: int | None = None,
+) -> RobustNoise:
+    """argmax over noises of min over plants of `efficiency`.
+
+    One noise serves all plants and actions, and each plant sets its own σ.
+
+    Parameters
+    ----------
+    problems : list of Problem
+    gains : list of arrays
+        By default each problem's `default_gain`.
+    of : "states" or "states_and_actions"
+        What is covered.
+    beta_range : (low, high)
+        Where β is searched.
+    length : int
+        Of the color's buffer, which runs on. By default the longest episode.
+
+    Returns
+    -------
+    RobustNoise
+        The best `beta` with its worst `efficiency`, and the best free `spectrum`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.robust_noise([cart, cart.but(R=0.01)], of="states_and_actions").beta, 1)
+    2.0
+    """
+    if (
+        isinstance(problems, Problem)
+        or not len(problems)
+        or len(problems) != len(problems if gains is None else gains)
+    ):
+        raise ValueError("Give a list of problems and, if any, a gain for each.")
+    gains = list(map(default_gain, problems)) if gains is None else gains
+    betas, longest = beta_grid(beta_range, POINTS), max(problem.steps for problem in problems)
+    scorers = [
+        Scorer(NoiseResponse(p, K, of))
+        for p, K in tracked([*zip(problems, gains, strict=True)], "best spectra")
+    ]
+    warn_unless_stable(max(map(loop_radius, problems, gains)))
+    colored = partial(ColoredNoise, length=length or longest, run_on=True)
+
+    def worst(among: Sequence[Scorer], beta: float) -> float:
+        return min(scorer(colored(beta)) for scorer in among)
+
+    curves = np.array(
+        [[scorer(colored(beta)) for beta in betas] for scorer in tracked(scorers, "plants")]
+    )
+    own = [best_beta(partial(worst, [s]), betas, c) for s, c in zip(scorers, curves, strict=True)]
+    beta = best_beta(partial(worst, scorers), betas, curves.min(axis=0))
+
+    plants = [Frequencies(scorer.effects, longest, shared=True) for scorer in scorers]
+    design = best_design(plants, np.array([scorer.best for scorer in scorers]), GAP)
+    spectrum = SinusoidNoise(design.power / design.power.sum(), length=longest)
+    by_color, by_spectrum = (np.array([s(n) for s in scorers]) for n in (colored(beta), spectrum))
+    return RobustNoise(
+        beta,
+        colored(beta),
+        by_color,
+        spectrum,
+        by_spectrum,
+        design.gap,
+        design.weights,
+        betas,
+        curves,
+        np.array(own),
+    )

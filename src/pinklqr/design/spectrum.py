@@ -1,0 +1,132 @@
+"""The spectrum that covers most for its cost, and other noises' efficiency against it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import as_number
+from pinklqr._numerics.brief import briefly
+from pinklqr.design.budget import extra_cost
+from pinklqr.design.d_optimal import best_design
+from pinklqr.exact.coverage import SingularCovariance, Space
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.frequencies import Frequencies
+from pinklqr.exact.noise_response import NoiseResponse
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import HasLoop, loop_radius
+from pinklqr.noise import AdditiveNoise, Noise, SinusoidNoise
+
+GAP = 1e-4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BestSpectrum(HasLoop):
+    """`noise` adds `budget` to the cost, and no spectrum's coverage passes `coverage` + `gap`."""
+
+    noise: SinusoidNoise
+    coverage: float
+    gap: float
+    budget: float
+    spectral_radius: float
+
+    def __repr__(self) -> str:
+        lines = np.count_nonzero(self.noise.power)
+        return briefly(self, "coverage", "gap", "budget", "stability", sinusoids=int(lines))
+
+
+def best_spectrum(
+    problem: Problem,
+    K: ArrayLike,
+    budget: float | str = 1.0,
+    of: Space = "states",
+    gap: float = GAP,
+) -> BestSpectrum:
+    """The power at each frequency k / (T+1) and on each action with the most `coverage`, log det Z.
+
+    With A_i the covariance that a unit of cost buys from sinusoid i, and D covered dimensions, the
+    certificate is max_i tr(Z⁻¹A_i) − D ≤ `gap`.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    budget : float, or a share of the noise-free cost such as "10%"
+        What the noise adds to the cost.
+    of : "states" or "states_and_actions"
+        What is covered.
+    gap : float
+        How much coverage may be left to gain.
+
+    Returns
+    -------
+    BestSpectrum
+        `noise`, `coverage` and `gap`.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.best_spectrum(cart, [1, 2], budget=1.0).coverage, 2)
+    -9.87
+    """
+    effects = NoiseResponse(problem, K, of)
+    return spectrum_for(effects, extra_cost(effects, budget), as_number("gap", gap, 1e-8, 1))
+
+
+def spectrum_for(effects: NoiseResponse, excess: float = 1.0, gap: float = GAP) -> BestSpectrum:
+    problem, size = effects.problem, len(effects.entries)
+    plant = Frequencies(effects, problem.steps)
+    design = best_design([plant], np.zeros(1), gap / size)
+    power = design.power * (excess / (plant.costs @ design.power.ravel()))
+    noise = SinusoidNoise(power, length=problem.steps)
+    coverage, radius = effects.coverage(effects(noise)[1]), loop_radius(problem, effects.K)
+    return BestSpectrum(noise, coverage, size * design.gap, excess, radius)
+
+
+def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states") -> float:
+    """exp((its coverage − the best) / D) at equal cost: the share of this noise's cost that
+    `best_spectrum` needs for the same coverage. It does not depend on the size of σ.
+
+    Noise that is not stationary, or that has frequencies between k / (T+1), can pass 1.
+
+    Parameters
+    ----------
+    problem : Problem
+    K : (m, n) array
+        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+    noise : additive noise model
+    of : "states" or "states_and_actions"
+        What is covered.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> round(pl.efficiency(cart, [1, 2], pl.ColoredNoise(beta=1)), 2)
+    0.25
+    """
+    (model := evaluator(problem, noise)).require_effect()
+    if not model.is_linear:
+        raise ValueError("Efficiency is for additive noise without constraints.")
+    return Scorer(NoiseResponse(problem, K, of))(model.noise)
+
+
+class Scorer:
+    """`efficiency` for many noises. `best` is the coverage of `spectrum` at unit cost."""
+
+    def __init__(self, effects: NoiseResponse, excess: float = 1.0) -> None:
+        self.effects, self.spectrum = effects, spectrum_for(effects, excess)
+        self.best = self.spectrum.coverage - len(effects.entries) * np.log(excess)
+
+    def __call__(self, noise: AdditiveNoise) -> float:
+        try:
+            shortfall = self.best - self.effects.coverage_per_cost(noise)
+        except SingularCovariance:
+            return 0.0
+        return float(np.exp(-shortfall / len(self.effects.entries)))

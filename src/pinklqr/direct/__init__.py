@@ -1,1 +1,0 @@
-"""Experiments and figures from Python, without the workflow."""

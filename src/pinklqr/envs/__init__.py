@@ -1,0 +1,1 @@
+"""Gymnasium environments: their linearisation, real episodes, and noise for training."""

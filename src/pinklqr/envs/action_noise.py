@@ -1,0 +1,68 @@
+"""From a noise that was chosen here back into a training script."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pinklqr.envs.environments import action_range, episode_steps, half_range
+from pinklqr.model.problem import Problem
+from pinklqr.noise import AdditiveNoise, Noise
+
+
+def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
+    """The `action_noise` of TD3, DDPG or SAC in Stable-Baselines3: ε / (half the action range).
+
+    Each episode of each vectorised environment gets its own draw.
+
+    Parameters
+    ----------
+    noise : additive noise model
+    env : environment, vectorised or not
+    problem : Problem
+        The one on which the noise was chosen. Without it, σ is a share of half the action range and
+        an episode is as long as the time limit, as in a `GymTask`.
+
+    Returns
+    -------
+    stable_baselines3.common.noise.ActionNoise
+
+    Examples
+    --------
+    >>> noise = pl.action_noise(pl.ColoredNoise(sigma=0.1), env)  # doctest: +SKIP
+    >>> model = TD3("MlpPolicy", env, action_noise=noise)  # doctest: +SKIP
+    """
+    if not isinstance(noise, AdditiveNoise):
+        raise ValueError(
+            "action_noise needs an additive model such as ColoredNoise() or a recommendation's "
+            "noise. For parameter noise, use Stable-Baselines3's use_sde."
+        )
+    try:
+        from pinklqr.envs.stable_baselines3 import for_environments
+    except ImportError:
+        raise ValueError("action_noise needs the library: pip install stable-baselines3") from None
+
+    half, count = half_range(action_range(env)), getattr(env, "num_envs", 1)
+    if problem is None:
+        steps, scale = _steps(env), half
+    elif problem.actions != len(half):
+        raise ValueError(f"The problem has {problem.actions} actions, and env has {len(half)}.")
+    else:
+        steps, scale = problem.steps, problem.action_scale
+    # The library adds the noise to actions that are normalised to [−1, 1].
+    normalised = Problem(0, np.ones(len(half)), 1, 1, steps - 1, action_scale=scale / half)
+    noise.check(normalised)
+    noise.draw_size(normalised)  # refuses noise that cannot be drawn over this horizon
+    return for_environments(noise, normalised, count)
+
+
+def _steps(env: Any) -> int:
+    if hasattr(env, "num_envs"):
+        spec = env.get_attr("spec")[0]
+        steps = spec and spec.max_episode_steps
+    else:
+        steps = episode_steps(env)
+    if not steps:
+        raise ValueError("env has no time limit, which sets the noise's length. Give problem=.")
+    return int(steps)

@@ -1,1 +1,0 @@
-"""What the audit holds results against. Each experiment names its own checks."""

@@ -1,0 +1,167 @@
+"""Any experiment of a study, on problems that are already in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xarray import Dataset
+
+from pinklqr._numerics.progress import tracked
+from pinklqr.envs.task import GymTask
+from pinklqr.experiments._base import START, Experiment, OnSystem, Result, blame
+from pinklqr.experiments._running import marked
+from pinklqr.experiments._study import SECTIONS, Study
+from pinklqr.experiments._system import BuiltSystem, Names
+from pinklqr.io.results import checksum
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import warn_unless_stable
+from pinklqr.noise import Noise, noise_settings
+from pinklqr.study.reading import validated
+from pinklqr.study.system import Shared, System
+
+Subject = Problem | GymTask
+
+EXPERIMENTS = [name for name, model in SECTIONS.items() if issubclass(model, Experiment)]
+ELSEWHERE = "Fields of the noise go in noise= or sweep=, and a plant's in its Problem."
+STAND_IN = {"G": 0, "H": 0}  # a study needs a system, though only its section is read
+
+
+@overload
+def run(experiment: str, system: Subject | None = None, *given: Any, **keys: Any) -> Dataset: ...
+@overload
+def run(experiment: str, system: Mapping[str, Subject], *given: Any, **keys: Any) -> Any: ...
+def run(
+    experiment: str,
+    system: Subject | Mapping[str, Subject] | None = None,
+    K: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    *,
+    seed: int = 0,
+    state_names: Names = None,
+    action_names: Names = None,
+    **settings: Any,
+) -> Dataset | dict[str, Dataset]:
+    """One experiment of a study, which gives the dataset that the workflow would store.
+
+    Parameters
+    ----------
+    experiment : str
+        A section of a study, such as "spread" or "learned_grid".
+    system : Problem, GymTask, or a mapping from names to those
+        "spectra" needs none. Random draws are keyed by the name, which is "system" for a lone one.
+    K : (m, n) array, or a mapping from names to those
+        The gain, by default `default_gain`.
+    seed : int
+    state_names, action_names : list of str
+        Labels for the dataset and its figure.
+    **settings
+        The keys of that section, with noise models and arrays wherever a study has their
+        settings. A section that the experiment builds on goes by its name, as a dict.
+
+    Returns
+    -------
+    xarray.Dataset
+        For a mapping, a dict of them by name, unless the experiment gives one for all.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> found = pl.run("spread", cart, K=[1, 2], schemes={"pink": pl.ColoredNoise()})
+    >>> round(found["cost_std"].sel(scheme="pink").item(), 3)
+    42.585
+    """
+    if experiment not in EXPERIMENTS:
+        close = get_close_matches(str(experiment), EXPERIMENTS, 1) or EXPERIMENTS
+        raise ValueError(f"There is no experiment {experiment!r}. Use {', '.join(close)}.")
+    subjects = dict(system) if isinstance(system, Mapping) else {"system": system}
+    gains = K if isinstance(K, Mapping) else dict.fromkeys(subjects, K)
+    if unknown := gains.keys() - subjects.keys():
+        raise ValueError(f"K names {', '.join(map(repr, unknown))}, which is no system.")
+
+    _refuse_unused(experiment, K, settings)
+    others = {
+        key: settings.pop(key) for key in list(settings) if key in {*EXPERIMENTS} - {experiment}
+    }
+    sections = _plain(others | {experiment: settings})
+    keys = {"seed": seed, "systems": dict.fromkeys(subjects, STAND_IN), **sections}
+    study = validated(keys, Study, ELSEWHERE)
+    given = {name: subject for name, subject in subjects.items() if subject is not None}
+    systems = {name: _system(subject, gains.get(name)) for name, subject in given.items()}
+    plants = {name: _plant(name, s, state_names, action_names) for name, s in given.items()}
+    with blame(experiment):
+        found = _results(study, experiment, systems, plants)
+    for dataset in found:
+        warn_unless_stable(dataset.attrs.get("spectral_radius", 0.0))
+    if isinstance(system, Mapping) and "system" in found[0].attrs:
+        return {dataset.attrs["system"]: dataset for dataset in found}
+    return found[0]
+
+
+def _refuse_unused(experiment: str, K: object, settings: Mapping[str, Any]) -> None:
+    """A study's settings serve many experiments, but a call's are meant for this one."""
+    given = {key for key, value in {"K": K, **settings}.items() if value is not None}
+    for key in given & set(getattr(SECTIONS[experiment], "ignores", ())):
+        raise ValueError(f"{experiment} does not depend on {key}. Drop it.")
+    schemes = settings.get("schemes")
+    models = schemes.values() if isinstance(schemes, Mapping) else ()
+    if "noise" in given and any(isinstance(model, Noise) for model in models):
+        raise ValueError("A model among the schemes has all its own settings. Drop noise.")
+
+
+def _results(
+    study: Study, experiment: str, systems: Mapping[str, System], plants: Mapping[str, BuiltSystem]
+) -> list[Dataset]:
+    section: Experiment = getattr(study, experiment)
+    # With all else switched off, a section asks for the steps that it builds on.
+    top = study.model_copy(update={k: getattr(study, k).but(enabled=False) for k in EXPERIMENTS})
+    steps: list[Result] = []
+    for step in section.steps(top, study.seed, systems, plants.__getitem__):
+        steps.append(step.using(plants[str(step.system)]) if isinstance(step, OnSystem) else step)
+        steps[-1].check()
+    if not systems and not (steps and steps[0].stands_alone):
+        raise ValueError("it needs a system: a Problem or a GymTask.")
+    if unused := study.model_fields_set & {*EXPERIMENTS} - {step.name() for step in steps}:
+        raise ValueError(f"it does not build on {unused.pop()}. Drop that.")
+    made: list[Dataset] = []
+    for step in tracked(steps, experiment):
+        own = getattr(step, "system", None)
+        inputs = {str(i): d for i, d in enumerate(made) if own in (None, d.attrs.get("system"))}
+        found = marked(step.reading(inputs).run)
+        made.append(found.assign_attrs(experiment=step.name(), checksum=checksum(found)))
+    return [dataset for dataset in made if dataset.attrs["experiment"] == experiment]
+
+
+def _system(subject: Subject, K: ArrayLike | None) -> System:
+    """What a study would say of it, beside its plant."""
+    if isinstance(subject, GymTask):
+        own = () if subject.operating_point.from_resets else subject.problem.given.keys() & START
+        start: Any = {key: subject.problem.given[key] for key in own}
+        return System.model_construct(gymnasium=subject.operating_point.name, K=K, **start)
+    if not isinstance(subject, Problem):
+        raise ValueError(f"A system is a Problem or a GymTask, not {type(subject).__name__}.")
+    shared: Any = {key: value for key, value in subject.given.items() if key in Shared.model_fields}
+    return System.model_construct(horizon=subject.horizon, discount=subject.discount, K=K, **shared)
+
+
+def _plant(name: str, subject: Subject, states: Names, actions: Names) -> BuiltSystem:
+    if isinstance(subject, GymTask):
+        return replace(
+            BuiltSystem.of_task(name, subject, subject.problem, states, actions), task=subject
+        )
+    bare = subject.but(**dict.fromkeys(subject.given.keys() & Shared.model_fields), discount=1.0)
+    return BuiltSystem.named(name, bare, states, actions)
+
+
+def _plain(value: Any) -> Any:
+    """As a study file would have it."""
+    if isinstance(value, Noise):
+        return noise_settings(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value

@@ -1,0 +1,128 @@
+"""The figure of any result."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from pinklqr.experiments._base import declared
+from pinklqr.figures._labels import CLIPPED, RISKY, clipping_matters, is_risky
+from pinklqr.figures._page import Page
+from pinklqr.io.results import is_intact, read_intact, upgraded
+from pinklqr.model.risk import VOID
+from pinklqr.study.figures import Look
+from pinklqr.study.reading import validated
+
+Stored = xr.Dataset | str | PathLike[str]
+
+
+def plot(
+    dataset: Stored | Iterable[Stored] | Mapping[str, Stored],
+    figure: str | None = None,
+    *,
+    width: float | str = 7.2,
+    titles: bool = True,
+    footnotes: bool = True,
+) -> Figure:
+    """The figure of a result, whether it is fresh or was stored by any release.
+
+    Parameters
+    ----------
+    dataset : xarray.Dataset or path, or a list or dict of those from one experiment
+        Each gets a row. It must be whole, or selected only along the axes of a sweep.
+    figure : str
+        Which figure, where a result has several: "fig2_power_spectra" for the spectra.
+    width, titles, footnotes
+        As in a study's `figures` section. The width is in inches, or has a unit: "8.5cm".
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A notebook shows it, and `savefig` stores it. Its `caption` has the titles and footnotes.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> costs = pl.cost_grid(cart, [1, 2], pl.ColoredNoise(), beta=[0, 1, 2])
+    >>> figure = pl.plot(costs, width="8.5cm", titles=False)
+    >>> figure.caption.splitlines()[0]
+    'given gain, s₀ ~ N(0, I), T = 30'
+    """
+    look = validated({"width": width, "titles": titles, "footnotes": footnotes}, Look)
+    several = dataset.values() if type(dataset) is dict else dataset
+    given = list(several) if isinstance(several, Iterable) and not _is_one(several) else [dataset]
+    datasets = list(map(_opened, given))
+    choices = {tuple(_figures(one)) for one in datasets}
+    if len(choices) != 1:
+        raise ValueError("Give one or more results of the same experiment.")
+    (names,) = choices
+    if figure not in (None, *names):
+        raise ValueError(f"This result has no figure {figure!r}. Use {', '.join(names)}.")
+    draw = import_module(f"pinklqr.figures.{figure or names[0]}").draw
+    try:
+        page = Page(draw, datasets, look.width, look.titles, look.footnotes)
+    except KeyError as error:
+        lacks = str(error).split(". ")[0].strip('"')
+        raise ValueError(f"Plot the result with all its variables: {lacks}.") from None
+    if page.illegible:
+        warnings.warn(f"No installed font can show {', '.join(page.illegible)}.", stacklevel=2)
+    return page
+
+
+def _is_one(given: object) -> bool:
+    return isinstance(given, xr.Dataset | xr.DataArray | str)
+
+
+def _opened(given: object) -> xr.Dataset:
+    if isinstance(given, str | PathLike):
+        if Path(given).is_dir():
+            raise ValueError(f"{given} is a folder. Name one of the .nc files in it.")
+        given, is_whole = read_intact(Path(given)), True
+    else:
+        is_whole = isinstance(given, xr.Dataset) and is_intact(given)
+    if not isinstance(given, xr.Dataset) or "experiment" not in given.attrs:
+        raise ValueError(
+            "plot takes a dataset from run, cost_grid or gain_grid, or a result file; "
+            f"not this {type(given).__name__}."
+        )
+    found, axes = upgraded(given), given.attrs.get("sweep", "").split()
+    if not is_whole:
+        found = _part_of_a_sweep(found, axes)
+    # A grid from Python is in the order given, and `sel` may have taken one of its axes.
+    for name in axes:
+        found = found.sortby(name) if name in found.dims else _fixed(found, name)
+    return found
+
+
+def _part_of_a_sweep(dataset: xr.Dataset, axes: list[str]) -> xr.Dataset:
+    """A sweep's cells stand alone. Any other part would be drawn beside numbers of the whole."""
+    sizes, steps = dataset.sizes, dataset.attrs.get("horizon", 0) + 1
+    whole = [sizes.get(axis) == sizes.get(f"{axis}_column", 0) for axis in ("state", "action")]
+    if not (axes and all(whole) and sizes.get("t", steps) == steps):
+        raise ValueError(
+            "This result was cut or changed. Plot it whole, or select only along a sweep's axes."
+        )
+    notes = f"{RISKY}: {VOID}. " * is_risky(dataset) + f"{CLIPPED}." * clipping_matters(dataset)
+    return dataset.assign_attrs(risk_note=notes.strip())
+
+
+def _fixed(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    """With a selected value as one of the noise's fixed settings."""
+    noise = json.loads(dataset.attrs["noise"]) | {name: dataset[name].item()}
+    sweep = " ".join(axis for axis in dataset.attrs["sweep"].split() if axis != name)
+    return dataset.drop_vars(name).assign_attrs(noise=json.dumps(noise), sweep=sweep)
+
+
+def _figures(dataset: xr.Dataset) -> list[str]:
+    if "verdict" in dataset:
+        return ["verdict_counts"]
+    if (result := declared().get(dataset.attrs["experiment"])) is None:
+        raise ValueError(f"This release cannot draw {dataset.attrs['experiment']}. Upgrade it.")
+    return [*result.figures, *result.previews]

@@ -1,0 +1,1 @@
+"""Files: matrices and demonstrations from users, and stored results."""

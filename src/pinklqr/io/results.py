@@ -1,0 +1,115 @@
+"""Result files: writing and reading them, their checksum, and the problem that they state."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr.model.bounds import LIMITS
+from pinklqr.model.fields import FIELDS
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import loop_radius, stability
+
+if TYPE_CHECKING:
+    from xarray import Dataset as Dataset
+else:
+    Dataset = Any  # xarray is slow to import, and reading a study must not wait for it
+
+FORMAT_VERSION = 1
+
+# HDF5's locks fail on some cluster file systems, and files here are never written in place.
+os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
+
+
+def write_dataset(dataset: Dataset, path: Path) -> None:
+    # Only variables with missing values get a fill value, so that the header tells which those are.
+    encoding = {
+        name: {"_FillValue": None}
+        for name, values in dataset.variables.items()
+        if values.dtype.kind == "f" and not values.isnull().any()
+    }
+    try:
+        dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
+    except RuntimeError as error:  # how the NetCDF library reports a failed write
+        raise OSError(f"Writing failed ({error}). Is the disk full?") from None
+
+
+def read_dataset(path: Path) -> Dataset:
+    import xarray
+
+    return upgraded(xarray.load_dataset(path, engine="netcdf4"))
+
+
+def read_intact(path: Path) -> Dataset:
+    if not is_intact(found := read_dataset(path)):
+        raise ValueError(f"The numbers in {path} fail their checksum. Delete that file.")
+    return found
+
+
+def setting_attrs(problem: Problem, gain_source: str | None) -> dict[str, str]:
+    """The gain, start and horizon in a line, as every output states them, and two of its parts."""
+    start = _describe_start(problem)
+    discount = f"γ = {problem.discount:g}" if problem.discount < 1 else None
+    line = ", ".join(filter(None, [gain_source, start, f"T = {problem.horizon}", discount]))
+    return {"setting": line, "start": start} | ({"gain_source": gain_source} if gain_source else {})
+
+
+def _describe_start(problem: Problem) -> str:
+    n = problem.plant_states
+    mean, covariance = problem.s0_mean[:n], problem.s0_cov[:n, :n]
+    if not mean.any():
+        centre = "0"
+    elif n <= 6:
+        centre = f"({', '.join(f'{value:g}' for value in mean)})"
+    else:
+        centre = f"μ with |μ| = {np.linalg.norm(mean):.3g}"
+    if not covariance.any():
+        return f"s₀ = {centre}"
+    if np.array_equal(covariance, covariance[0, 0] * np.eye(n)):
+        return f"s₀ ~ N({centre}, {'' if covariance[0, 0] == 1 else f'{covariance[0, 0]:g} '}I)"
+    return f"s₀ ~ N({centre}, Σ₀ with trace {np.trace(covariance):.3g})"
+
+
+def upgraded(dataset: Dataset) -> Dataset:
+    """A stored result with the attributes that earlier releases did not write."""
+    if {"action_limits", "episode_risk"} <= dataset.keys() and "risk_episodes" not in dataset:
+        return dataset.assign_attrs(outdated="Its risks ignore clipping: RECOMPUTE this result")
+    if "setting" not in dataset.attrs or "start" in dataset.attrs:
+        return dataset
+    problem, line = stored_problem(dataset), dataset.attrs["setting"]
+    attrs: dict[str, Any] = setting_attrs(problem, line.split(",")[0] if "K" in dataset else None)
+    attrs |= loop_attrs(problem, dataset["K"].values) if "K" in dataset else {}
+    return dataset.assign_attrs(attrs | dataset.attrs)
+
+
+def loop_attrs(problem: Problem, K: ArrayLike) -> dict[str, Any]:
+    radius = loop_radius(problem, K)
+    return {"spectral_radius": radius, "stability": stability(radius)}
+
+
+def stored_problem(dataset: Dataset) -> Problem:
+    arrays: dict[str, Any] = {k: dataset[k].values for k in (*FIELDS, *LIMITS) if k in dataset}
+    keys = ("horizon", "discount", "saturation_fails", "memory")
+    numbers = {key: dataset.attrs[key] for key in keys if key in dataset.attrs}
+    return Problem(**arrays, **numbers)
+
+
+def checksum(dataset: Dataset) -> str:
+    """SHA-256 over each numeric variable's name and little-endian doubles, in order of name."""
+    digest = hashlib.sha256()
+    for name in sorted(map(str, dataset.variables)):
+        values = dataset[name].values
+        if values.dtype.kind in "biuf":
+            digest.update(name.encode())
+            digest.update(np.ascontiguousarray(values, dtype="<f8").data)
+    return digest.hexdigest()
+
+
+def is_intact(dataset: Dataset) -> bool:
+    """Whether its numbers are those that it was made with."""
+    return bool(dataset.attrs.get("checksum") == checksum(dataset))

@@ -1,0 +1,116 @@
+"""The cells of a sweep, arranged so that what they share is computed once."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from math import prod
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices, as_array
+from pinklqr._numerics.progress import tracked
+from pinklqr.model.problem import Problem
+from pinklqr.noise import AdditiveNoise, Noise
+from pinklqr.noise.covariance import Covariance, stack
+
+BATCH_NUMBERS = 2**19  # per stack of matrices: enough to amortise Python, little enough for a cache
+
+
+@dataclass(frozen=True)
+class NoiseGrid:
+    """Cell i is the model `shapes[shape_of[i]]` with its σ multiplied by `factor[i]`."""
+
+    shapes: Sequence[Noise]
+    shape_of: Indices
+    factor: Array
+
+    def __len__(self) -> int:
+        return len(self.factor)
+
+    def noise(self, cell: int) -> Noise:
+        return self.shapes[self.shape_of[cell]].scaled(self.factor[cell])
+
+    def noises(self) -> list[Noise]:
+        return [self.noise(cell) for cell in range(len(self))]
+
+    def take(self, cells: Indices) -> "NoiseGrid":
+        used, shape_of = np.unique(self.shape_of[cells], return_inverse=True)
+        return NoiseGrid([self.shapes[i] for i in used], shape_of, self.factor[cells])
+
+
+def single(noise: Noise) -> NoiseGrid:
+    if not isinstance(noise, Noise):
+        raise ValueError(f"noise must be a model such as ColoredNoise(), not {noise!r}.")
+    return NoiseGrid([noise], np.zeros(1, dtype=np.intp), np.ones(1))
+
+
+def as_axis(name: str, values: ArrayLike) -> Array:
+    """The distinct values in order, with 0.30000000000000004 made 0.3 so that `sel` finds it."""
+    axis = np.atleast_1d(as_array(name, values))
+    if axis.ndim != 1:
+        raise ValueError(f"{name} must be a list of numbers; found shape {axis.shape}.")
+    limits.require(f"The number of values of {name}", len(axis), limits.GRID_POINTS)
+    short = np.array([float(f"{value:.11g}") for value in axis.tolist()])
+    axis = np.where(np.abs(short - axis) <= 1e-14 * np.abs(axis), short, axis)
+    return axis[np.sort(np.unique(axis, return_index=True)[1])]
+
+
+def sweep(noise: Noise, axes: Mapping[str, Array]) -> NoiseGrid:
+    """Every combination of the axes' values, the last axis varying fastest."""
+    check_axes(noise, {name: len(values) for name, values in axes.items()})
+    if not axes:
+        return single(noise)
+    position = np.indices([len(values) for values in axes.values()]).reshape(len(axes), -1)
+    shapes: list[dict[str, float]] = [{}]
+    shape_of = np.zeros_like(position[0])
+    factor: Array = np.ones(position.shape[1])
+    for (name, values), index in zip(axes.items(), position, strict=True):
+        if name == "sigma":
+            noise.with_fields(sigma=values.min())  # refuses a negative one
+            noise, factor = noise.with_fields(sigma=1.0), values[index]
+        else:
+            shapes = [shape | {name: value} for shape in shapes for value in values.tolist()]
+            shape_of = shape_of * len(values) + index
+    return NoiseGrid([noise.with_fields(**shape) for shape in shapes], shape_of, factor)
+
+
+def check_axes(noise: Noise, sizes: Mapping[str, int]) -> None:
+    single(noise)
+    known = [field.name for field in fields(noise)]
+    for name in sizes:
+        if name not in known:
+            raise ValueError(f"This noise has no {name} to sweep. It has {', '.join(known)}.")
+        if np.ndim(getattr(noise, name)):
+            raise ValueError(
+                f"{name} cannot be swept while it holds several values. Give it one value"
+                + (", and put the ratios in action_scale." if name == "sigma" else ".")
+            )
+    limits.require("The number of grid cells", prod(sizes.values()), limits.GRID_POINTS)
+
+
+def stacked_shapes(
+    problem: Problem, shapes: Sequence[Noise]
+) -> Iterator[tuple[Indices, Covariance]]:
+    """The covariances of additive models, in batches: (their positions, the batch)."""
+    waiting: defaultdict[object, list[tuple[int, Covariance]]] = defaultdict(list)
+
+    def release(structure: object) -> tuple[Indices, Covariance]:
+        positions, covariances = zip(*waiting.pop(structure), strict=True)
+        return np.array(positions), stack(covariances)
+
+    for position, shape in enumerate(tracked(shapes, "noises")):
+        shape.check(problem)
+        covariance = cast(AdditiveNoise, shape).covariance_over(problem)
+        structure = covariance.structure()
+        waiting[structure].append((position, covariance))
+        if len(waiting[structure]) >= batch_size(problem) or len(waiting) > 8:
+            yield release(structure)
+    for left in list(waiting):
+        yield release(left)
+
+
+def batch_size(problem: Problem) -> int:
+    return max(1, BATCH_NUMBERS // (problem.steps * max(problem.H.shape) ** 2))

@@ -1,0 +1,90 @@
+"""The gain with the least cost per step in the long run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinklqr._numerics.arrays import Array
+from pinklqr.exact.additive import LAG_NUMBERS
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.steady_state import average_cost
+from pinklqr.model.basis import ACCEPTABLE
+from pinklqr.model.loop import ClosedLoop
+from pinklqr.model.lqr import require_stabilisable, riccati_limit
+from pinklqr.model.problem import Problem
+from pinklqr.model.stability import is_stable, settling_steps
+from pinklqr.noise import Noise
+from pinklqr.optimise.default_gain import default_gain
+from pinklqr.optimise.gain import OptimalGain, check_optimisable, in_safe_basis, search_stable
+from pinklqr.optimise.minimize import Stop
+from pinklqr.optimise.starts import starting_gains
+
+SEARCH_LAGS = 20_000
+
+
+@np.errstate(all="ignore")
+def optimal_average_gain(
+    problem: Problem, noise: Noise, start: ArrayLike | None = None
+) -> OptimalGain:
+    """argmin_K lim E[J] / (T+1), over stable gains. For white noise it is the LQR gain.
+
+    Parameters
+    ----------
+    problem : Problem
+    noise : additive noise model
+        Colored noise needs a `length`.
+    start : (m, n) array
+        One more gain to search from, where stable ones are hard to find.
+
+    Returns
+    -------
+    OptimalGain
+        Its `cost` is per step.
+
+    Examples
+    --------
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
+    >>> pl.optimal_average_gain(cart, pl.ColoredNoise(length=32)).gain.round(3)
+    array([[1.708, 6.385]])
+    """
+    lags_of = evaluator(problem, noise).long_run_lags
+    direct = float(lags_of(1)[0] @ np.diag(problem.R))
+    check_optimisable(problem, noise)
+    problem = problem.without_limits().but(discount=1.0, horizon=100, Q_final=None)
+    require_stabilisable(problem)
+    starts, radius = _stable_starts(problem, start)
+    # Noise with no power at some frequency draws a pole towards the unit circle, without end.
+    forgotten, affordable = settling_steps(problem.states, radius), LAG_NUMBERS // problem.H.size
+    most = min(max(SEARCH_LAGS, 2 * len(lags_of(min(forgotten, affordable)))), affordable)
+    solve = partial(search_stable, lags=lags_of(most + 1), most_lags=most)
+    best = in_safe_basis(problem, starts, solve, forgotten).cell(0)
+    cost = average_cost(problem, best.gain, noise)
+    if best.converged and abs(best.cost + direct - cost) > ACCEPTABLE * cost:
+        best = replace(best, status=Stop.ROUNDING.reason)
+    return replace(best, cost=cost)
+
+
+def _stable_starts(problem: Problem, given: ArrayLike | None) -> tuple[Array, float]:
+    """The starts, and the spectral radius under the first."""
+
+    def radii() -> Array:
+        return ClosedLoop(problem, np.array(starts) @ problem.outputs).radii
+
+    starts = list(starting_gains(problem))
+    if given is not None:
+        problem.state_gain(given)
+        starts.append(np.reshape(given, problem.mask.shape))
+    if not problem.is_structured:
+        # Where Q ignores a marginal mode no LQR start is stable, though stable gains exist.
+        fallback = riccati_limit(problem.but(Q=np.eye(problem.states), N=None))
+        starts += [] if fallback is None else [fallback]
+    elif not is_stable(radii()).any():
+        starts.append(default_gain(problem))
+    stable = is_stable(radii())
+    if not stable.any():
+        raise ValueError("No stable gain was found to start from. Give one.")
+    return np.array(starts)[stable], float(radii()[stable][0])

@@ -1,0 +1,124 @@
+"""The steps that a study asks for, each with its own settings. The rules say how they connect."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from pinklqr.audit.claims import Claims
+from pinklqr.audit.verdicts import Audit, Gate
+from pinklqr.experiments._base import OnSystem, Result
+from pinklqr.experiments._study import Study, experiments_of
+from pinklqr.experiments._sweeps import Split
+from pinklqr.experiments._system import BuiltSystem
+from pinklqr.experiments.problem import Build
+from pinklqr.study.reading import StudyError
+from pinklqr.study.sizes import BASE_MB, Size
+from pinklqr.study.step import Step
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedJob:
+    """One job: its rule and wildcards, its settings, and its size."""
+
+    rule: str
+    step: Step
+    size: Size
+    system: str = ""
+    part: str = ""
+
+
+class Plan:
+    """Sized from the shapes of the systems. One is built only for `check`, or if it has limits."""
+
+    def __init__(self, study: Study, source: Path | str) -> None:
+        self.study, self.source = study, source
+        self.builds = {
+            n: Build.of(study, study.seed, n, system) for n, system in study.systems.items()
+        }
+        self.plant = cache(self._plant)
+        outlines: dict[str, BuiltSystem] = {}
+        results: list[Result] = []
+        for name, build in self.builds.items():
+            with self.blame(f"systems.{name}"):
+                outlines[name] = build.outline()
+                bare = self.on(OnSystem(), name).using(outlines[name])
+                _ = bare.problem, bare.noise_model, bare.K is None or bare.gain
+        for section in experiments_of(study):
+            with self.blame(section.name()):
+                results += section.steps(study, study.seed, study.systems, self.plant)
+        if not results:
+            raise StudyError(f"{source}: every experiment is switched off. Switch one on.")
+
+        used = dict.fromkeys(step.system for step in results if isinstance(step, OnSystem))
+        self.work = [
+            PlannedJob("problem", self.builds[name], Size(), name) for name in used if name
+        ]
+        for step in results:
+            with self.blame(_where(step)):
+                system = getattr(step, "system", "")
+                step = step.using(outlines[system]) if isinstance(step, OnSystem) else step
+                self.work += _in_parts(step, system)
+        self.results = [work for work in self.work if not work.part]
+        self.work += [*self._figures(), *self._tables()]
+
+    def on(self, section: OnSystem, name: str) -> OnSystem:
+        return section.on(self.study, self.study.seed, name, self.study.systems[name], self.plant)
+
+    def check(self, work: Iterable[PlannedJob]) -> None:
+        """Refuse what this work would fail on, before any of it starts."""
+        for step in (one.step for one in work if not one.part):
+            if isinstance(step, OnSystem):
+                step = step.using(self.plant(step.system))
+            with self.blame(_where(step)):
+                step.check()
+
+    @contextmanager
+    def blame(self, key: str) -> Iterator[None]:
+        """Adds the file and the key to an error from the library."""
+        try:
+            yield
+        except StudyError:
+            raise
+        except ValueError as error:
+            raise StudyError(f"{self.source}: {key}: {error}") from None
+
+    def _plant(self, name: str) -> BuiltSystem:
+        with self.blame(f"systems.{name}"):
+            return self.builds[name].plant()
+
+    def _figures(self) -> Iterator[PlannedJob]:
+        drawn: dict[str, float] = {}
+        for work in self.results:
+            for figure in getattr(work.step, "figures", ()):
+                drawn[figure] = drawn.get(figure, 0) + 20 + work.size.result_mb
+        look = self.study.figures.look
+        return (PlannedJob(figure, look, Size(2.0, result_mb=mb)) for figure, mb in drawn.items())
+
+    def _tables(self) -> Iterator[PlannedJob]:
+        audit, sizes = self.study.audit, [work.size for work in self.results]
+        if not audit.enabled:
+            return
+        effort = max(1.0, (audit.episodes or 0) / 20_000)
+        seconds = effort * sum(0.3 + min(size.seconds / 5, 60) for size in sizes)
+        stored = BASE_MB + sum(size.result_mb for size in sizes) / 2
+        size = Size(seconds, max(size.working_mb for size in sizes), stored)
+        yield PlannedJob("audit", Audit().but(seed=self.study.seed, episodes=audit.episodes), size)
+        yield PlannedJob("audit_gate", Gate(), Size())
+        if audit.paper_claims and Claims().can_judge(work.step for work in self.results):
+            yield PlannedJob("claims", Claims(), Size())
+
+
+def _in_parts(step: Result, system: str) -> Iterator[PlannedJob]:
+    size, parts = step.size(), step.parts() if isinstance(step, Split) else []
+    for number, part in enumerate(parts, 1):
+        share = size.share(len(parts))
+        yield PlannedJob(f"{step.name()}_part", part, share, system, f"{number}of{len(parts)}")
+    merging = Size(min(size.seconds / 100, 600), size.working_mb, size.result_mb)
+    yield PlannedJob(step.name(), step, merging if parts else size, system)
+
+
+def _where(step: Step) -> str:
+    name = step.name() if isinstance(step, Result) else "audit"
+    return f"{name} for systems.{step.system}" if isinstance(step, OnSystem) else name

@@ -1,1 +1,0 @@
-"""The typed values that studies are made of: numbers, matrices, noises and systems."""

@@ -1,0 +1,123 @@
+"""A system as a study describes it, and the settings that every level may give."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from pinklqr._numerics import limits
+from pinklqr.study.noise import NoiseSettings
+from pinklqr.study.values import Horizon, Label, Limits, Matrix, Model, Number, Seed, count
+
+
+class Shared(Model):
+    """Settings that the top level, a system and an experiment may each give."""
+
+    horizon: Horizon | None = Field(
+        default=None, description="T, 30 by default. An episode has T + 1 cost terms."
+    )
+    s0_mean: Matrix | None = Field(
+        default=None,
+        description="Mean of the start. With neither this nor s0_cov the start is N(0, I).",
+    )
+    s0_cov: Matrix | None = Field(
+        default=None, description="Covariance of the start: a number, a diagonal or a matrix."
+    )
+    action_scale: Matrix | None = Field(
+        default=None,
+        description="Factor on sigma: half the action range, for the action_noise of TD3.",
+    )
+    discount: Annotated[Number, Field(gt=0, le=1)] | None = Field(
+        default=None, description="Step t costs discount^t times as much; 1 by default."
+    )
+    state_limits: Limits | None = Field(
+        default=None, description="[low, high], outside which an episode ends; null for no limit."
+    )
+    action_limits: Limits | None = Field(
+        default=None, description="[low, high], to which actions are clipped."
+    )
+    noise: NoiseSettings | None = None
+
+
+class Continuous(Model):
+    """ds/dt = A s + B a, with the action held for dt."""
+
+    A: Matrix
+    B: Matrix
+    dt: Annotated[Number, Field(gt=0)]
+
+
+class Random(Model):
+    """A seeded Gaussian plant with spectral radius 1."""
+
+    states: Annotated[int, count(1, limits.STATES)]
+    actions: Annotated[int, count(1, limits.ACTIONS)] = 1
+    seed: Seed | None = Field(default=None, description="The study's seed by default.")
+
+
+class PD(Model):
+    """PD control with a finite-difference derivative. Gains are [Kp, Kd]."""
+
+    position: Matrix = Field(description="The rows that give the position from the state.")
+    dt: Annotated[Number, Field(gt=0)]
+
+
+class PlantKeys(Model):
+    """A plant, given by G and H, by `continuous`, `random` or `gymnasium`, and its cost."""
+
+    G: Matrix | None = Field(default=None, description="s[t+1] = G s[t] + H a[t].")
+    H: Matrix | None = None
+    continuous: Continuous | None = None
+    random: Random | None = None
+    gymnasium: str | None = Field(
+        default=None, description="A registered task, such as InvertedPendulum-v5."
+    )
+    state: dict[Label, Number] | list[Number] | None = Field(
+        default=None, description="Near which the task's equilibrium is sought."
+    )
+    Q: Matrix = Field(default=1.0, description="State cost: a number, a diagonal or a matrix.")
+    R: Matrix = Field(default=1.0, description="Action cost: a number, a diagonal or a matrix.")
+    N: Matrix | None = Field(default=None, description="Cross cost: each step adds 2 s'Na.")
+    Q_final: Matrix | None = Field(
+        default=None, description="Cost of the state after the last step."
+    )
+    process_cov: Matrix | None = Field(
+        default=None, description="Covariance of noise added to each next state."
+    )
+    outputs: Matrix | None = Field(
+        default=None, description="The policy sees outputs times the state."
+    )
+    mask: Matrix | None = Field(
+        default=None, description="1 where an entry of the gain is free, 0 where it is zero."
+    )
+    pd: PD | None = None
+    state_names: list[Label] | None = None
+    action_names: list[Label] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _never_guess_time(cls, data: Any) -> Any:
+        if isinstance(data, dict) and ("A" in data or "B" in data):
+            raise ValueError(
+                "A and B do not say whether the plant is continuous or discrete. Write "
+                "`continuous: {A: ..., B: ..., dt: ...}`, or if discrete `G: ...` and `H: ...`."
+            )
+        return data
+
+    @model_validator(mode="after")
+    def _one_plant(self) -> Self:
+        keys = ("G", "H", "continuous", "random", "gymnasium")
+        given = [key for key in keys if getattr(self, key) is not None]
+        if self.state is not None and self.gymnasium is None:
+            raise ValueError("state is the point about which a gymnasium task is taken. Drop it.")
+        if given not in (["G", "H"], ["continuous"], ["random"], ["gymnasium"]):
+            found = " and ".join(given) or "none of them"
+            raise ValueError(
+                f"give G and H, or continuous, or random, or gymnasium; found {found}."
+            )
+        return self
+
+
+class System(PlantKeys, Shared):
+    """A plant and its cost, with its own gain and settings."""
+
+    K: Matrix | None = Field(default=None, description="The gain in a = -K s; LQR by default.")

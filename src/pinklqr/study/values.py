@@ -1,0 +1,221 @@
+"""The kinds of value in a study: numbers, matrices (inline or from a file), axes and names."""
+
+import re
+import unicodedata
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationInfo,
+)
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import as_array, as_count
+from pinklqr.design.budget import parse_budget
+from pinklqr.design.colors import check_beta_range
+from pinklqr.io.matrices import read_matrix
+from pinklqr.model.bounds import as_pair, as_side
+
+NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        ser_json_inf_nan="constants",  # for limits
+        defer_build=True,  # a job needs only one of them
+    )
+
+
+def _number(value: Any) -> Any:
+    """Snakemake's --config hands over nested numbers as strings."""
+    if isinstance(value, bool):
+        raise ValueError(f"must be a number, not {str(value).lower()}.")
+    if not isinstance(value, str):
+        return value
+    try:
+        return int(value) if value.strip().isdigit() else float(value.replace("−", "-"))
+    except ValueError:
+        raise ValueError(f"must be a number such as 0.5 or 1e-3, not {value!r}.") from None
+
+
+def count(low: int, limit: float = np.inf) -> BeforeValidator:
+    def check(value: Any, info: ValidationInfo) -> int:
+        return as_count(info.field_name or "It", _number(value), low, limit)
+
+    return BeforeValidator(check)
+
+
+Number = Annotated[float, BeforeValidator(_number)]
+Horizon = Annotated[int, count(1, limits.HORIZON)]
+Episodes = Annotated[int, count(2, limits.EPISODES)]
+Seed = Annotated[int, count(0)]
+BetaRange = Annotated[tuple[Number, Number], AfterValidator(check_beta_range)]
+
+
+def _budget(budget: str | float) -> str | float:
+    parse_budget(budget)
+    return budget
+
+
+Budget = Annotated[str | Number, AfterValidator(_budget)]
+
+
+class MatrixFile(Model):
+    """An array in a .npz, .npy, .mat, .nc or .csv file, found relative to the study file."""
+
+    file: str
+    name: str | None = Field(
+        default=None,
+        description="Its name in a .npz, .mat or .nc file, such as sys.A; by default the key.",
+    )
+    header: bool | None = Field(
+        default=None, description="Whether a table's first row, such as 0,1,2, names the columns."
+    )
+    index: bool | None = Field(
+        default=None, description="Whether a table's first column labels the rows."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="A table's decimal mark.")
+
+
+def _from_file(given: dict[str, Any], key: str, rows: int | None = None) -> Any:
+    return read_matrix(key, **dict(MatrixFile.model_validate(given)), rows=rows)
+
+
+def _matrix(value: Any, info: ValidationInfo) -> Any:
+    """Always floats, so that 1 and 1.0 are the same setting."""
+    key = info.field_name or "It"
+    if isinstance(value, dict):
+        # The number of states settles whether a first row of 0 is a header.
+        plant = info.data.get({"H": "G", "B": "A"}.get(key, ""))
+        value = _from_file(value, key, None if plant is None else len(np.atleast_1d(plant)))
+    else:
+        value = _numbers(value, booleans=key == "mask")
+    array = as_array(key, value, booleans=key == "mask")
+    if array.ndim > 2 + (key == "cov"):
+        raise ValueError(f"must be a number, a list or a list of rows; found shape {array.shape}.")
+    return array.tolist()
+
+
+def _numbers(value: Any, booleans: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_numbers(entry, booleans) for entry in value]
+    if booleans and str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    if isinstance(value, str) and re.search(r"\d[\s;]+[-−.\d]", value):
+        raise ValueError(
+            f"{value!r} needs commas between numbers, and brackets around each row, as in "
+            "[[1, 0.1], [0, 1]]."
+        )
+    return _number(value)
+
+
+def _written(value: Any, info: SerializationInfo) -> Any:
+    """A `context` is a function that may put a reference to a file in place of an array."""
+    return info.context(value) if info.context and isinstance(value, list) else value
+
+
+Entry = float | bool
+Matrix = Annotated[
+    Any,
+    PlainValidator(
+        _matrix, json_schema_input_type=float | list[Entry] | list[list[Entry]] | MatrixFile
+    ),
+    PlainSerializer(_written),
+]
+Matrices = Annotated[
+    Any,
+    PlainValidator(_matrix, json_schema_input_type=list[Any] | MatrixFile),
+    PlainSerializer(_written),
+]
+
+
+def _with_gaps(given: Any, key: str) -> Any:
+    """Numbers, or a file of them, in which null or an infinity stands for no limit."""
+    if isinstance(given, list):
+        return [_with_gaps(entry, key) for entry in given]
+    if not isinstance(given, dict):
+        return None if given in (None, "null") else _numbers(_infinity(given))
+    return _from_file(given, key)
+
+
+def _bounds(value: Any) -> Any:
+    return as_side("bounds", _with_gaps(value, "bounds"), np.inf).tolist()
+
+
+def _limits(value: Any, info: ValidationInfo) -> Any:
+    key = info.field_name or "It"
+    if isinstance(value, dict):
+        if value.keys() - {"low", "high"}:
+            raise ValueError("must be [low, high], or {low: ..., high: ...}.")
+        value = [value.get("low"), value.get("high")]
+    return dict(zip(("low", "high"), as_pair(key, _with_gaps(value, key)).tolist(), strict=True))
+
+
+def _infinity(value: Any) -> Any:
+    """YAML's spelling, which --config hands over as a string."""
+    return value.replace(".inf", "inf") if isinstance(value, str) else value
+
+
+Side = float | list[float | None] | list[list[float | None]] | MatrixFile | None
+Bounds = Annotated[
+    Any, PlainValidator(_bounds, json_schema_input_type=Side), PlainSerializer(_written)
+]
+Limits = Annotated[
+    Any,
+    PlainValidator(_limits, json_schema_input_type=tuple[Side, Side] | dict[str, Side]),
+    PlainSerializer(lambda pair, info: {k: _written(side, info) for k, side in pair.items()}),
+]
+
+
+class Range(Model):
+    """Evenly spaced values, both ends included."""
+
+    start: Number
+    stop: Number
+    num: Annotated[int, count(1, limits.GRID_POINTS)] = 41
+
+
+def _axis(value: Any) -> list[float] | dict[str, Any]:
+    if isinstance(value, dict) and "file" in value:
+        value = _from_file(value, "axis").tolist()
+    if isinstance(value, dict):
+        return Range.model_validate(value).model_dump()
+    values = np.atleast_1d(as_array("An axis", _numbers(value)))
+    if values.ndim != 1:
+        raise ValueError("must be a list of numbers, or {start, stop, num}.")
+    return sorted(set(values.tolist()))
+
+
+Axis = Annotated[
+    Any,
+    PlainValidator(_axis, json_schema_input_type=float | list[float] | Range),
+    PlainSerializer(_written),
+]
+
+
+def _text(value: Any) -> Any:
+    return value if isinstance(value, list | dict) else unicodedata.normalize("NFC", str(value))
+
+
+def _folder_name(name: str) -> str:
+    if not NAME.fullmatch(name) or name.lower().endswith((".nc", ".md", ".html", ".txt")):
+        raise ValueError(
+            f"{name!r} cannot name a folder of results. Use up to 64 letters, digits, spaces and "
+            "_ - + . and start and end with a letter or digit."
+        )
+    return name
+
+
+Label = Annotated[str, BeforeValidator(_text), Field(min_length=1, max_length=64)]
+SystemName = Annotated[str, BeforeValidator(_text), AfterValidator(_folder_name)]

@@ -1,1 +1,0 @@
-"""Gymnasium tasks as linear problems, and noise for Stable-Baselines3."""

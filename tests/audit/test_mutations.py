@@ -1,0 +1,265 @@
+"""Each mistake, put into a copy of the library, must fail the audit: `make test-mutations`."""
+
+import re
+import shutil
+
+import pytest
+from helpers import CART, ROOT, only, python, write_study
+
+pytestmark = pytest.mark.mutation
+
+SWEEP = {"sweep": {"beta": [0, 2], "sigma": [0, 1]}}
+HELD = {"kind": "parameter", "sigma": 0.3, "resample_every": 4}
+FULL_MODEL = {"N": [0.2, 0.1], "Q_final": 3, "process_cov": 0.05}
+GUIDE = {"demonstrations": [[0, 1, 2], [1, 1, 1]], "steps": 31, "tracking_gain": 9}
+STUDIES = {
+    "spectra": {"spectra": True},
+    "trajectories": {"trajectories": True},
+    "cost_grid": {"cost_grid": SWEEP},
+    "parameter grid": {"cost_grid": {"noise": HELD, "sweep": {"sigma": [0.1, 0.3]}}},
+    "gain_grid": {"gain_grid": SWEEP},
+    "cost_split": {"cost_split": True},
+    "ou": {"cost_split": {"noise": {"kind": "ou"}}},
+    "buffer": {"cost_split": {"noise": {"length": 20, "run_on": True}}},
+    "monte_carlo": {"monte_carlo": SWEEP | {"episodes": 20_000}},
+    "comparison": {"comparison": {"schemes": {"pink": {}, "gSDE": HELD}}},
+    "long_run": {"long_run": {"horizons": [10], "schemes": {"pink": {"length": 16}}}},
+    "spread": {"spread": {"episodes": 10_000, "schemes": {"pink": {}, "red": {"beta": 2}}}},
+    "coverage": {"coverage": {"schemes": {"pink": {}}}},
+    "recommendation": {"recommendation": True},
+    "spectrum": {"robust_noise": True},
+    "learning": {"learned_grid": {"sweep": {"beta": [1]}, "gae_lambda": 0.5}},
+    "training": {"learning_paths": {"iterations": 100, "batch": 512}},
+    "guided": {"cost_split": {"noise": {"guide": GUIDE}}},
+    "limits": {"cost_split": {"state_limits": [-1.5, 1.5], "action_limits": [-3, 3]}},
+    "saturation": {
+        "systems": {"unstable": {"G": 1.1, "H": 0.1, "s0_cov": 1e-4, "horizon": 100}},
+        "cost_split": {"state_limits": [-3, 3], "action_limits": [-1, 1], "noise": {"sigma": 0.6}},
+    },
+    "task": {
+        "systems": {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4}},
+        "reality_check": {"sweep": {"sigma": [0.1]}},
+    },
+    "full model": {"systems": {"cart": CART | FULL_MODEL}, "cost_split": True},
+}
+# The mistake: the study that shows it, the file, the right code, and the wrong code.
+MUTATIONS = {
+    "doubled variance, in the spectra": (
+        "spectra",
+        "noise/colored.py",
+        "power * (length /",
+        "2 * power * (length /",
+    ),
+    "doubled variance, in the cost": (
+        "cost_grid",
+        "noise/colored.py",
+        "power * (length /",
+        "2 * power * (length /",
+    ),
+    "gain_shift with the wrong sign": (
+        "gain_grid",
+        "experiments/gain_grid.py",
+        "found.gain - quiet.gain",
+        "quiet.gain - found.gain",
+    ),
+    "a saving relative to K*": (
+        "gain_grid",
+        "experiments/gain_grid.py",
+        "unadapted > 0, unadapted,",
+        "unadapted > 0, found.cost,",
+    ),
+    "the optimiser's objective scales the noise": (
+        "gain_grid",
+        "exact/additive.py",
+        "scaled(factors[:, None])",
+        "scaled(1.01 * factors[:, None])",
+    ),
+    "the paper's factor on the cross term": (
+        "cost_split",
+        "model/loop.py",
+        '"cross": 2',
+        '"cross": -1',
+    ),
+    "an LQR gain for the wrong R": (
+        "cost_split",
+        "model/lqr.py",
+        "(R + R.T) / 2 / size",
+        "(R + R.T) / 1.8 / size",
+    ),
+    "action_scale left out": (
+        "cost_grid",
+        "noise/base.py",
+        "else problem.action_scale * sigma",
+        "else sigma",
+    ),
+    "too few quadrature nodes": (
+        "parameter grid",
+        "exact/random_gain.py",
+        "nodes(count, count",
+        "nodes(count - 3, count",
+    ),
+    "OU noise decays twice as fast": (
+        "ou",
+        "noise/ornstein_uhlenbeck.py",
+        "1 - self.theta * self.dt",
+        "1 - 2 * self.theta * self.dt",
+    ),
+    "a buffer that does not run on": (
+        "buffer",
+        "noise/buffered.py",
+        "if self.run_on else length",
+        "if False else length",
+    ),
+    "a mean path under the open loop": (
+        "trajectories",
+        "exact/additive.py",
+        "return loop.mean_path()",
+        "return loop.perturbed(-loop.K[0]).mean_path()",
+    ),
+    "noise simulated one step late": (
+        "trajectories",
+        "noise/base.py",
+        "draws[:, t].T",
+        "draws[:, t - 1].T",
+    ),
+    "a simulation without the start's spread": (
+        "monte_carlo",
+        "sampling/environment.py",
+        "if problem.s0_cov.any():",
+        "if False:",
+    ),
+    "power over one step too few": (
+        "comparison",
+        "exact/additive.py",
+        "problem.steps / problem.actions",
+        "problem.horizon / problem.actions",
+    ),
+    "a long run that ignores the buffer's end": (
+        "long_run",
+        "noise/buffered.py",
+        "1 - np.arange(lags) / self.length",
+        "np.ones(lags)",
+    ),
+    "a saving over the horizon relative to K*": (
+        "long_run",
+        "experiments/long_run.py",
+        "unadapted > 0, unadapted,",
+        "unadapted > 0, cost,",
+    ),
+    "half the noise's own variance": (
+        "spread",
+        "exact/additive_variance.py",
+        "(diagonal, 2) if i == j",
+        "(diagonal, 1) if i == j",
+    ),
+    "a one-sided test": (
+        "spread",
+        "exact/cost_variance.py",
+        "1 - 1e-12)) / 2)",
+        "1 - 1e-12)) / 2.05)",
+    ),
+    "coverage of the correlation alone": (
+        "coverage",
+        "exact/coverage.py",
+        "+ 2 * np.log(spread)",
+        "+ np.log(spread)",
+    ),
+    "N with the wrong sign": (
+        "full model",
+        "model/loop.py",
+        "self.problem.N - matmul",
+        "-self.problem.N - matmul",
+    ),
+    "the final cost one step early": (
+        "full model",
+        "model/loop.py",
+        "[0], M[0, -1])",
+        "[0], M[0, -2])",
+    ),
+    "half the process noise": (
+        "full model",
+        "model/loop.py",
+        "share * self.problem",
+        "share / 2 * self.problem",
+    ),
+    "crossings of one limit only": (
+        "limits",
+        "exact/violation.py",
+        "[(below, above)] * (not exposure.is_symmetric)",
+        "[]",
+    ),
+    "a bound that ignores saturation": (
+        "saturation",
+        "exact/risk_curve.py",
+        "chances.leaving + chances.saturating",
+        "chances.leaving",
+    ),
+    "samples that clip on one side only": (
+        "saturation",
+        "sampling/clipped.py",
+        "np.maximum(action, low, out=action)",
+        "action",
+    ),
+    "a task's curvature off by a ninth": ("task", "envs/reward.py", "(8 * step", "(9 * step"),
+    "sinusoids priced without their lags": (
+        "spectrum",
+        "exact/frequencies.py",
+        "[::-1] * problem.action_scale",
+        "[::-1] * 0",
+    ),
+    "a certificate that overlooks half": (
+        "spectrum",
+        "design/d_optimal.py",
+        "@ gains / paid",
+        "@ gains / (2 * paid)",
+    ),
+    "a critic that is not bootstrapped": (
+        "learning",
+        "learning/update.py",
+        "and lam < 1",
+        "and lam < 0",
+    ),
+    "training on half the return": (
+        "training",
+        "learning/training.py",
+        "gamma * lam * returns",
+        "gamma * lam / 2 * returns",
+    ),
+    "a guide without its share": (
+        "guided",
+        "noise/primitive.py",
+        "self.share * self.root @",
+        "self.root @",
+    ),
+    "a budget spent in part": (
+        "recommendation",
+        "design/budget.py",
+        "return amount * effects",
+        "return 0.99 * amount * effects",
+    ),
+}
+RUN = "import sys, pathlib, helpers; helpers.run_jobs(sys.argv[1], pathlib.Path(sys.argv[2]))"
+
+
+def run(tmp_path, sections, source):
+    cart = CART | {"s0_mean": [0.5, 0.5], "s0_cov": 0.1, "action_scale": 1.5}
+    study = write_study(tmp_path, only(audit=True, **{"systems": {"cart": cart}} | sections))
+    path = {"PYTHONPATH": f"{source}:{ROOT / 'tests'}"}
+    python("-c", RUN, tmp_path, study, env=path, check=False)
+    summary = (tmp_path / "results/audit.md").read_text("utf-8")
+    return int(re.search(r"(\d+) failed", summary)[1])
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_library_as_it_is_passes(tmp_path, study):
+    assert run(tmp_path, STUDIES[study], ROOT / "src") == 0
+
+
+@pytest.mark.parametrize("mistake", MUTATIONS)
+def test_a_mistake_fails_the_audit(tmp_path, mistake):
+    study, file, right, wrong = MUTATIONS[mistake]
+    path = shutil.copytree(ROOT / "src/pinklqr", tmp_path / "src/pinklqr") / file
+    code = path.read_text("utf-8")
+    assert code.count(right) == 1
+    path.write_text(code.replace(right, wrong), "utf-8")
+    assert run(tmp_path, STUDIES[study], tmp_path / "src") > 0

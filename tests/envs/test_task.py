@@ -1,0 +1,291 @@
+"""Gymnasium tasks: their models against the physics and against real episodes."""
+
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import xarray as xr
+from gymnasium.envs.mujoco import MujocoEnv
+from helpers import case_of, only, pinklqr, run_jobs, settings_of, steps_of, write_study
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pinklqr as pl
+from pinklqr.audit.verdicts import audit
+from pinklqr.io.results import checksum
+
+inf = np.inf
+ONE, NEAR = {"Q": 1, "R": 1}, {"s0_cov": 1e-4}
+PINK = pl.ColoredNoise(sigma=0.02)
+DRONE = """
+<mujoco>
+  <option timestep="0.01" integrator="RK4"/>
+  <worldbody>
+    <body pos="0 0 1">
+      <freejoint name="body"/>
+      <geom type="box" size="0.2 0.2 0.02" mass="1"/>
+      <site name="a" pos="0.2 0 0"/> <site name="b" pos="0 0.2 0"/>
+      <site name="c" pos="-0.2 0 0"/> <site name="d" pos="0 -0.2 0"/>
+    </body>
+  </worldbody>
+  <actuator>
+    <motor site="a" gear="0 0 1 0 0 0.1" ctrlrange="0 6"/>
+    <motor site="b" gear="0 0 1 0 0 -0.1" ctrlrange="0 6"/>
+    <motor site="c" gear="0 0 1 0 0 0.1" ctrlrange="0 6"/>
+    <motor site="d" gear="0 0 1 0 0 -0.1" ctrlrange="0 6"/>
+  </actuator>
+</mujoco>
+"""
+
+
+class Drone(MujocoEnv):
+    def __init__(self, path):
+        super().__init__(str(path), 2, gym.spaces.Box(-inf, inf, (13,)))
+
+    def step(self, action):
+        self.do_simulation(action, self.frame_skip)
+        return self.state_vector(), 1.0, self.data.qpos[2] < 0.3, False, {}
+
+    def reset_model(self):
+        self.set_state(self.init_qpos, self.np_random.normal(0, 0.01, 6))
+        return self.state_vector()
+
+
+class Puck(gym.Env):
+    """A mass against a steady wind, with its state under a name of its own."""
+
+    action_space = gym.spaces.Box(-1, 3, (1,))
+    observation_space = gym.spaces.Box(-inf, inf, (3,))
+
+    def __init__(self, force=lambda x, v, rng: -0.5, reward=lambda x, v, a, goal: -((x - 2) ** 2)):
+        self.force, self.reward = force, reward
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hidden = np.array([1.9, 0, 2]) + self.np_random.normal(0, 0.1, 3)
+        return self.hidden, {}
+
+    def step(self, action):
+        x, v, goal = self.hidden
+        a = np.clip(action[0], -1, 3)
+        self.hidden = np.array(
+            [x + 0.1 * v, v + 0.1 * (a + self.force(x, v, self.np_random)), goal]
+        )
+        ended = not 1 < self.hidden[0] < 2.5 or self.hidden[1] > 4
+        return self.hidden, self.reward(x, v, a, goal), ended, False, {}
+
+
+ACCESS = {
+    "get_state": lambda env: env.hidden,
+    "set_state": lambda env, state: setattr(env, "hidden", state),
+    "horizon": 60,
+}
+
+
+def agrees_with_real_episodes(task, noise, K=None, episodes=64):
+    problem, K = task.problem, pl.default_gain(task.problem) if K is None else K
+    runs, cost = task.rollout(K, noise, episodes), pl.expected_cost(problem, K, noise).total
+    assert pl.limit_risk(problem.but(saturation_fails=False), K, noise).worst < 0.01
+    assert abs(runs.costs.mean() - cost) < 4 * pl.cost_std(problem, K, noise) / np.sqrt(episodes)
+    # The same starts and noise through the linear model leave no room for chance.
+    C, added = problem.G - problem.H @ problem.state_gain(K), pl.sample_noise(problem, noise, 1)[0]
+    real = task.rollout(K, added[None], 1).states[0]
+    linear = [real[0]]
+    for kick in added[:-1]:
+        linear.append(C @ linear[-1] + problem.H @ kick)
+    assert np.linalg.norm(linear - real) < 0.05 * np.linalg.norm(real)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Pendulum-v1", NEAR),
+        ("Pendulum-v1", NEAR | ONE | {"state": [0.2, 0], "discount": 0.95, "Q_final": 100}),
+        ("InvertedPendulum-v5", ONE | {"horizon": 100}),
+        ("InvertedDoublePendulum-v5", {"horizon": 100}),
+        ("Reacher-v5", ONE | {"state": {"joint1": 1.5}, "s0_mean": [0.1, 0, 0, 0]}),
+    ],
+)
+def test_a_model_predicts_its_real_environment(name, settings):
+    agrees_with_real_episodes(pl.GymTask(name, **settings), PINK)
+
+
+@pytest.mark.parametrize("angle", [0, 0.2])
+def test_the_pendulum_against_its_equations(angle):
+    task = pl.GymTask("Pendulum-v1", **NEAR, **(ONE | {"state": [angle, 0]} if angle else {}))
+    problem, pull = task.problem, 15 * np.cos(angle) * 0.05
+    assert_allclose(problem.G, [[1 + 0.05 * pull, 0.05], [pull, 1]], rtol=1e-9)
+    assert_allclose(problem.H, [[0.0075], [0.15]], rtol=1e-9)
+    assert_allclose([*task.state, *task.action], [angle, 0, -5 * np.sin(angle)], atol=1e-9)
+    assert_allclose(problem.action_limits.ravel(), [-2, 2] - task.action)
+    assert (problem.horizon, problem.action_scale) == (199, 2)
+    assert_allclose(
+        problem.joint_weight, np.diag([1, 1, 1] if angle else [1, 0.1, 0.001]), atol=1e-9
+    )
+
+
+def test_the_inverted_pendulum_leans_and_has_its_limits():
+    task = pl.GymTask("InvertedPendulum-v5", **ONE)
+    problem = task.problem
+    assert_allclose(task.state, [0, -0.001 / 0.6, 0, 0], atol=1e-7)
+    assert task.state_names == ["slider", "hinge", "slider rate", "hinge rate"]
+    assert_allclose(
+        problem.state_limits + task.state, [[-1], [1]] * np.array([1, 0.2, inf, inf]), rtol=1e-5
+    )
+    assert_allclose(problem.s0_cov, np.eye(4) * 0.02**2 / 12, rtol=0.04)
+    assert_allclose(problem.s0_mean, -task.state)
+    assert (problem.horizon, problem.action_scale) == (999, 3)
+
+    short = pl.GymTask("InvertedPendulum-v5", **ONE, horizon=150)
+    K, loud = pl.lqr_gain(problem), pl.WhiteNoise(0.3)
+    runs, risk = short.rollout(K, loud, 200), pl.limit_risk(short.problem, K, loud)
+    assert 0.1 < risk.episode < 0.5
+    assert np.mean(runs.lengths < 151) == pytest.approx(risk.episode, abs=4 * 0.035)
+    assert np.nanmax(np.abs(runs.actions)) == pytest.approx(3)
+    assert_array_equal(np.isfinite(runs.states[..., 0]).sum(axis=1), runs.lengths)
+
+
+def test_the_double_pendulum_has_a_cross_term_and_ends_where_its_tip_sinks():
+    problem = pl.GymTask("InvertedDoublePendulum-v5").problem
+    assert problem.N.any()
+    ends = [1, np.arccos(1 / 1.2), np.arccos(0.4 / 0.6), inf, inf, inf]
+    assert_allclose(problem.state_limits, np.outer([-1, 1], ends), rtol=2e-3)
+
+
+def test_a_target_is_left_out_and_named():
+    task = pl.GymTask("Reacher-v5", **ONE)
+    assert task.left_out == ["target_x", "target_y", "target_x rate", "target_y rate"]
+    assert task.problem.H.shape == (4, 2)
+    assert "target_x" in repr(task)
+
+
+def test_the_user_can_override_each_setting():
+    given = {"horizon": 9, "s0_mean": 0.01, "action_scale": 1, "action_limits": (-1, 1)}
+    task = pl.GymTask("Reacher-v5", 2, 3, state_limits=(-4, 4), state_names="abcd", **given)
+    expected = pl.Problem(task.problem.G, task.problem.H, 2, 3, state_limits=(-4, 4), **given)
+    for name in (*given, "s0_cov", "state_limits", "Q", "R"):
+        assert_array_equal(getattr(task.problem, name), getattr(expected, name))
+    assert task.state_names == list("abcd")
+    runs = task.rollout(np.zeros((2, 4)), PINK, 3)
+    assert_allclose(runs.states[:, 0], 0.01)
+
+
+def test_a_floating_base(tmp_path):
+    (tmp_path / "drone.xml").write_text(DRONE)
+    task = pl.GymTask(Drone(tmp_path / "drone.xml"), **ONE, horizon=60)
+    assert task.problem.H.shape == (12, 4)
+    assert task.state_names[2:4] == ["body z", "body x turn"]
+    assert_allclose(task.action, 9.81 / 4, rtol=1e-7)
+    assert task.problem.state_limits[0, 2] == pytest.approx(-0.7, rel=1e-5)
+    agrees_with_real_episodes(task, PINK, episodes=16)
+
+
+def test_a_users_own_environment():
+    task = pl.GymTask(Puck(), **ACCESS)
+    assert_allclose([*task.state, *task.action], [2, 0, 0.5], atol=1e-7)  # the reward's peak
+    assert_allclose(task.problem.state_limits, [[-1, -inf], [0.5, 4]], rtol=1e-5)
+    assert_allclose(task.problem.s0_mean, [-0.1, 0], atol=0.005)
+    assert task.left_out == ["s3"]
+    agrees_with_real_episodes(task, PINK, K=[[1, 2]])
+
+
+def test_wrappers_and_changes_to_a_model_count():
+    env = gym.wrappers.RescaleAction(
+        gym.make("InvertedPendulum-v5", max_episode_steps=50), np.float32(-1), np.float32(1)
+    )
+    plain = pl.GymTask("InvertedPendulum-v5", **ONE).problem
+    assert_allclose(pl.GymTask(env, **ONE).problem.H, 3 * plain.H, rtol=1e-6)
+    env.unwrapped.model.actuator_gear[0, 0] *= 2
+    task = pl.GymTask(env, **ONE)
+    assert_allclose(task.problem.H, 6 * plain.H, rtol=1e-6)
+    agrees_with_real_episodes(task, PINK, episodes=16)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "message"),
+    [
+        ("Pendulum-v1", {}, "resets lie too far"),
+        ("Pendulum-v1", {"s0_cov": 4}, "start lies too far"),
+        ("Pendulum-v1", NEAR | ONE | {"state": [1, 0]}, "more than the action range"),
+        ("Pendulum-v1", NEAR | {"Q": 1}, "both Q and R"),
+        ("Pendulum-v1", {"state": [0, 0, 0]}, "s1, s2"),
+        ("InvertedPendulum-v5", {}, "constant.*Give Q and R"),
+        ("InvertedPendulum-v5", {"state": {"pole": 0}}, "It has slider, hinge"),
+        ("Reacher-v5", {}, "Give Q and R"),
+        ("Hopper-v5", ONE, "no equilibrium.*Contacts"),
+        ("Ant-v5", ONE, "no equilibrium.*Contacts"),
+        ("Pusher-v5", ONE, "no meaningful derivative.*Contacts"),
+        ("CartPole-v1", ONE, "a Box"),
+        ("InvertedPendulum", ONE, "Did you mean InvertedPendulum-v5"),
+        (Puck(), {"horizon": 9}, "get_state"),
+        (Puck(), ACCESS | {"horizon": None}, "no time limit"),
+        (Puck(force=lambda x, v, rng: rng.normal()), ACCESS, "step is random"),
+        (Puck(force=lambda x, v, rng: -5), ACCESS, "no equilibrium"),
+        (Puck(force=lambda x, v, rng: -abs(v)), ACCESS, "kink"),
+        (Puck(reward=lambda x, v, a, goal: -abs(x - 2)), ACCESS, "Give Q and R"),
+        (Puck(reward=lambda x, v, a, goal: v**2 - (x - 2) ** 2), ACCESS, "does not peak"),
+        (Puck(reward=lambda x, v, a, goal: -(a**2) - (x - 2) ** 2), ACCESS, "does not peak"),
+        (
+            Puck(reward=lambda x, v, a, goal: -((x - goal) ** 2)),
+            ACCESS,
+            "departs from its quadratic",
+        ),
+    ],
+)
+def test_what_a_linear_model_cannot_describe_is_refused(env, settings, message):
+    with pytest.raises(ValueError, match=message):
+        pl.GymTask(env, **settings)
+
+
+def test_a_study_never_imports_a_module(tmp_path, monkeypatch):
+    (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ValueError, match=r"systems\.x: .*not a registered"):
+        steps_of(write_study(tmp_path, {"systems": {"x": {"gymnasium": "planted:Pendulum-v1"}}}))
+
+
+def test_a_task_gives_the_defaults_of_its_study(tmp_path):
+    systems = {"pole": {"gymnasium": "InvertedPendulum-v5"} | ONE}
+    study = write_study(tmp_path, only(systems=systems, cost_split={"s0_mean": 0.01, "horizon": 7}))
+    own, section = (case_of(study, "pole", name).problem for name in ("", "cost_split"))
+    assert (own.horizon, section.horizon, section.action_scale) == (999, 7, 3)
+    assert own.s0_cov.any()
+    assert not section.s0_cov.any()
+    assert "mujoco" in settings_of(study)["problem", "pole"]  # so that a new version reruns it
+    answer = json.loads(pinklqr("cost", study, "--sigma", 0.3, "--json").stdout)["pole"]
+    assert answer["total"] == pytest.approx(2403, abs=1)
+    assert not answer["risk"]["describes_the_task"]
+
+
+def test_the_reality_check(tmp_path):
+    pendulum = {"gymnasium": "Pendulum-v1", "horizon": 60} | NEAR
+    systems = {"plain": pendulum, "pd": pendulum | ONE | {"pd": {"position": [1, 0], "dt": 0.05}}}
+    check = {"sweep": {"sigma": [0.05, 2]}, "episodes": 200}
+    whole, split = (
+        run_jobs(
+            tmp_path / str(n),
+            only(systems=systems, reality_check=check | {"jobs": n}, audit=n == 1),
+        )
+        for n in (1, 3)
+    )
+    assert "0 failed, 0 inconclusive" in (whole / "audit_summary.txt").read_text()
+    found = xr.load_dataset(whole / "plain/reality_check.nc")
+    xr.testing.assert_identical(found, xr.load_dataset(split / "plain/reality_check.nc"))
+    assert_allclose(found["R"], 0.001)
+    assert "its reward" in found.attrs["task_summary"]
+    assert found["past_limits"].values.tolist() == [False, True]
+
+    for name in ("costs", "measured_cost", "measured_std", "standard_error"):
+        found[name].values[...] *= 1.3
+    found["lengths"].values[0, :40], found["ended_early"].values[0] = 9, 0.2
+    found["failed"].values[0, :40] = True
+    table = audit({"file": found.assign_attrs(checksum=checksum(found))}, 0, 2000)
+    assert table["check"][table["verdict"] == "FAIL"].values.tolist() == [
+        "real failures against the predicted risk",
+        "cost at σ = 0.05 against the real one",
+    ]
+
+
+def test_the_reality_check_needs_a_task(tmp_path):
+    with pytest.raises(ValueError, match="needs a real environment"):
+        steps_of(write_study(tmp_path, only(reality_check=True)))

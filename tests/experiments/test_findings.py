@@ -1,0 +1,419 @@
+"""Each finding of the docs, held to the results that give it. `make test-findings` makes those.
+
+A finding is written here with its numbers left open, and must then stand in its page.
+"""
+
+import re
+
+import colorednoise
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import ROOT, case_of, standard_errors
+from scipy.signal import StateSpace
+
+import pinklqr as pl
+from pinklqr.io.results import stored_problem
+
+pytestmark = pytest.mark.findings
+
+
+def stored(study, name):
+    return xr.load_dataset(
+        ROOT / ("" if study == "paper" else f"runs/{study}") / f"results/{name}.nc"
+    )
+
+
+def assert_says(page, *passages):
+    text = " ".join((ROOT / page).read_text("utf-8").split())
+    missing = [passage for passage in passages if passage not in text]
+    assert not missing, "\n".join([f"{page} should say:", *missing])
+
+
+def row(*cells):
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def each(values, form):
+    return [format(value, form) for value in np.ravel(values)]
+
+
+def pair(gain):
+    return "({:.2f}, {:.2f})".format(*np.ravel(gain))
+
+
+def double_integrator(step=0.1, R=1, **settings):
+    """By default in Fig. 5's setting."""
+    return pl.Problem([[1, step], [0, 1]], [step**2 / 2, step], 1, R, **settings)
+
+
+def papers_random_system():
+    return case_of(ROOT / "config/config.yaml", "random").problem
+
+
+def example(name):
+    return case_of(ROOT / "config/examples/beyond.yaml", name).problem
+
+
+def test_the_paper():
+    costs = stored("paper", "double_integrator/cost_grid").sel(beta=[0, 1, 2], sigma=1)
+    gains, split = (stored("paper", f"double_integrator/{k}") for k in ("gain_grid", "cost_split"))
+    sampled = stored("paper", "double_integrator/monte_carlo").sel(beta=1, sigma=1)
+    variances = [pl.noise_power(pl.Problem(1, 1, 1, 1), 1, pl.ColoredNoise(b)) for b in (0, 1, 2)]
+    assert_says(
+        "docs/departures.md",
+        row("The generator's own variance", *each(costs["cost"], ".2f")),
+        row("Unit variance", *each(costs["cost_unit_variance"], ".2f")),
+        "its variance is {:.3f}, {:.3f} and {:.3f} σ²".format(*variances),
+        f"gives {sampled['cost'] - 1.5 * sampled['cross']:.2f}, where",
+        f"where the cost is {sampled['cost']:.2f}",
+        f"is {split['noise_free_share_without_direct']:.2%}, against",
+        f"Of the whole cost it is {split['noise_free_share']:.2%}",
+        "it is ({:.3f}, {:.3f}), against".format(*gains["noise_free_gain"][0]),
+        "against ({:.3f}, {:.3f})".format(*split["K"][0]),
+        f"at T = {gains.horizon}, K* does save at most {gains['saving'].max():.0%}",
+    )
+    assert stored("paper", "claims")["verdict"][:3].str.startswith("holds").all()
+
+
+def test_the_horizon():
+    pink = stored("horizon", "double_integrator/long_run").sel(scheme="β = 1")
+    short, long = (pink.sel(horizons=T) for T in (30, 999))
+    problem = double_integrator(horizon=999)
+    own, quiet = (
+        pl.expected_cost(problem, long[K].values, pl.WhiteNoise(0)).total
+        for K in ("gain", "noise_free_gain")
+    )
+    faint = pl.gain_grid(problem, pl.ColoredNoise(), sigma=[0.1])["saving"].item()
+    assert_says(
+        "README.md",
+        f"at T = 999 ({faint:.1%} at σ = 0.1)",
+        "saves {:.1%} over the noise-free gain at the paper's T = 30, {:.0%} at T = 100 and "
+        "{:.0%} at T = 999".format(*pink["saving"].sel(horizons=[30, 100, 999]).values),
+    )
+    assert_says(
+        "docs/departures.md",
+        f"from {pair(short['gain'])} to {pair(long['gain'])} at T = 999",
+        f"costs {own / quiet - 1:.0%} more than K₀",
+    )
+
+
+@pytest.mark.parametrize("horizon", [30, 100, 999])
+def test_the_saving_against_plain_episodes(horizon):
+    found = stored("horizon", "double_integrator/long_run").sel(scheme="β = 1", horizons=horizon)
+    rng, G, H = np.random.default_rng(0), found["G"].values, found["H"].values
+    noise = colorednoise.powerlaw_psd_gaussian(1, (10_000, horizon + 1), random_state=rng)
+    starts = rng.standard_normal((2, len(noise)))
+
+    def costs(K):
+        s, total = starts, 0
+        for draws in noise.T:
+            a = draws - K @ s
+            s, total = G @ s + H @ a, total + (s**2).sum(axis=0) + a[0] ** 2
+        return total
+
+    best, unadapted = costs(found["gain"].values), costs(found["noise_free_gain"].values)
+    assert standard_errors(0.0, unadapted * (1 - found["saving"].item()) - best) < 4
+
+
+# Each is a problem, and the settings of its noise.
+SAVINGS = {
+    "Fig. 5's setting": lambda: (double_integrator(), {}),
+    "Unit variance": lambda: (double_integrator(), {"unit_variance": True}),
+    "Draws of length 32": lambda: (double_integrator(), {"length": 32}),
+    "σ = 0.1": lambda: (double_integrator(), {"sigma": 0.1}),
+    "Fig. 6's start, (10, 10)": lambda: (double_integrator(s0_mean=[10, 10]), {}),
+    "R = 0.01": lambda: (double_integrator(R=0.01), {}),
+    "A step of 0.01": lambda: (double_integrator(0.01), {}),
+    "A step of 1": lambda: (double_integrator(1), {}),
+    "The random system": lambda: (papers_random_system(), {}),
+    "The quadrotor of `make beyond`": lambda: (example("quadrotor"), {}),
+}
+HORIZONS = (30, 100, 999, 9999)
+
+
+@pytest.mark.parametrize("change", SAVINGS)
+def test_what_the_saving_depends_on(change):
+    problem, settings = SAVINGS[change]()
+    schemes = {"pink": pl.ColoredNoise(**settings)}
+    found = pl.run("long_run", problem, horizons=HORIZONS, schemes=schemes)
+    assert found["converged"].all()
+    assert_says("docs/departures.md", row(change, *each(found["saving"], ".1%")))
+
+
+def costs_of_colors(problem, **settings):
+    K, noises = pl.lqr_gain(problem), (pl.ColoredNoise(b, **settings) for b in (0, 1, 2))
+    return np.array([pl.expected_cost(problem, K, noise).total for noise in noises])
+
+
+def test_where_the_generators_variance_reverses_the_order():
+    # σ and the start cannot change the order: one scales the excess, and the other adds to it.
+    plants = [double_integrator(*given) for given in [(0.1, 1), (0.1, 0.01), (0.01, 1), (1, 1)]]
+    for T in HORIZONS:
+        for problem in (plant.but(horizon=T) for plant in plants):
+            assert (np.diff(costs_of_colors(problem)) > 0).all()
+            assert (np.diff(costs_of_colors(problem, unit_variance=True)) < 0).all()
+        for unit in (False, True):
+            random = papers_random_system().but(horizon=T)
+            assert costs_of_colors(random, unit_variance=unit).argmax() == 2
+    long = double_integrator(horizon=999, s0_mean=[0.5, 0.5])
+    own, unit = (costs_of_colors(long, unit_variance=unit) for unit in (False, True))
+    assert_says(
+        "docs/departures.md",
+        f"red costs {1 - unit[2] / unit[0]:.0%} less than white at unit variance, and "
+        f"{own[2] / own[0] - 1:.0%} more",
+    )
+
+
+SYSTEMS = ("double_integrator", "oscillator", "cart_pole", "quadrotor")
+
+
+def test_the_long_run_and_the_spread():
+    long_runs = [stored("beyond", f"{name}/long_run") for name in SYSTEMS]
+    saved = np.array([1 - found["long_run_cost"] / found["average_cost"] for found in long_runs])
+    assert abs(saved[:, 0]).max() < 1e-9
+    for red in (found.isel(scheme=2).sel(horizons=10_000) for found in long_runs):
+        assert red["distance"] > 0.01 * np.linalg.norm(red["long_run_gain"])
+    own, quadrotor = (stored("beyond", f"{name}/spread") for name in SYSTEMS[::3])
+    spreads = [f"{m:.1f} ± {s:.1f}" for m, s in zip(own["cost"], own["cost_std"], strict=True)]
+    needed = [int(found["episodes_needed"][1, 0]) for found in (own, quadrotor)]
+    assert_says(
+        "docs/beyond.md",
+        f"saves {saved[:, 1].min():.0%} to {saved[:, 1].max():.0%} of the LQR gain's cost",
+        *(f"and {share:.0%} at β = 2" for share in saved[:, 2]),
+        "{} for β = 0, {} for β = 1, and {} for β = 2".format(*spreads),
+        "takes {:,} episodes of each, and {:,} on the quadrotor".format(*needed),
+    )
+
+
+def test_what_the_long_run_and_the_spread_depend_on():
+    def saved(problem, noise):
+        under_lqr = pl.average_cost(problem, pl.lqr_gain(problem), noise)
+        return 1 - pl.optimal_average_gain(problem, noise).cost / under_lqr
+
+    short, long = (
+        [saved(example(name), pl.ColoredNoise(length=length)) for name in SYSTEMS]
+        for length in (8, 1000)
+    )
+    colors = pl.ColoredNoise(0), pl.ColoredNoise(1)
+    needed = [
+        int(pl.episodes_to_distinguish(problem, pl.lqr_gain(problem), *colors))
+        for problem in (double_integrator(), example("double_integrator").but(horizon=999))
+    ]
+    assert_says(
+        "docs/beyond.md",
+        f"saves {min(short):.0%} to {max(short):.0%} with length 8",
+        f"{min(long):.0%} to {max(long):.0%} with 1,000",
+        "takes {:,} from s0 ~ N(0, I), but only {:,} at T = 999".format(*needed),
+    )
+
+
+def test_where_pink_covers_little_more_than_white():
+    def factor(problem):
+        K, noises = pl.lqr_gain(problem), (pl.WhiteNoise(), pl.ColoredNoise())
+        white, pink = (pl.coverage(problem, K, pl.scale_to_cost(problem, K, n, 1)) for n in noises)
+        return np.exp((pink - white) / (2 * problem.states))
+
+    assert_says(
+        "docs/choosing.md",
+        f"falls to {factor(double_integrator(1)):.2f} on the double integrator with a step of 1",
+        f"and {factor(papers_random_system()):.2f} on the paper's random system",
+    )
+
+
+def test_coverage_and_the_best_color_of_each_system():
+    margins, rows = [], []
+    for name in SYSTEMS:
+        found = stored("beyond", f"{name}/coverage")
+        coverage = found["coverage"].sel(part="noise", space="states")[:, 0]
+        gains = coverage.sel(scheme=["pink", "parameter, every step"]) - coverage.sel(
+            scheme="white"
+        )
+        margins.append(np.exp(gains / (2 * found.sizes["state"])))
+        case = case_of(ROOT / "config/examples/beyond.yaml", name)
+        problems = case.problem, case.problem.but(horizon=999)
+        own, long = (pl.recommend(problem, case.gain) for problem in problems)
+        both = pl.recommend(problems[1], case.gain, of="states_and_actions")
+        numbers = own.beta, long.beta, *map(long.spread_ratio, long.margins.values()), both.beta
+        rows.append(row(name, case.problem.horizon, *each(numbers, ".2f")))
+    (low, _), (high, most) = np.min(margins, axis=0), np.max(margins, axis=0)
+    spread = f"{low:.1f} to {high:.1f} times as far as white noise"
+    assert_says("docs/choosing.md", *rows, spread, f"at most {most:.1f} times as far")
+
+
+def test_the_schemes_at_equal_power():
+    (found,) = (
+        xr.load_dataset(p) for p in (ROOT / "runs/schemes").glob("results/d*/comparison.nc")
+    )
+    excess = found["excess"].sel(scheme=["white", "pink", "Ornstein–Uhlenbeck"]).values
+    assert found["shift_norm"].idxmax() == found["path_shift"].max("t").idxmax()
+    assert_says(
+        "docs/schemes.md",
+        "white noise adds {:.2f} to the cost, pink {:.2f} and OU noise {:.2f}".format(*excess),
+        f"by up to {found['path_shift'].max():.3f}",
+    )
+
+
+def test_the_schemes_in_longer_episodes():
+    def at_equal_power(horizon, *noises):
+        problem = example("double_integrator").but(horizon=horizon)
+        K = pl.lqr_gain(problem)
+        return problem, K, [pl.scale_to_power(problem, K, n, 0.02) for n in noises]
+
+    problem, K, noises = at_equal_power(999, pl.WhiteNoise(), pl.ColoredNoise(), pl.OUNoise())
+    excess = [pl.expected_cost(problem, K, noise).excess for noise in noises]
+    apart = np.ceil(100 * (max(excess) / min(excess) - 1))
+    assert_says("docs/schemes.md", f"at T = 999 they are within {apart:.0f}% of each other")
+
+    problem, _, noises = at_equal_power(100, pl.ColoredNoise(2), pl.ParameterNoise())
+    quiet, red, held = (pl.optimal_gain(problem, n).gain for n in (pl.WhiteNoise(0), *noises))
+    assert np.linalg.norm(red - quiet) > np.linalg.norm(held - quiet)
+
+
+def test_why_pink():
+    found = stored("why_pink", "robust_noise")
+    white, red = found["worst"].sel(beta=[0, 2]).values
+    headline = (
+        f"β = {found['best_beta']:.2f}, at {found['efficiency'].min():.0%} efficiency, against "
+        f"{white:.0%} for white noise and {red:.0%} for red"
+    )
+    own = f"from {found['own_beta'].max():.1f} down to {found['own_beta'].min():.1f}"
+    assert_says(
+        "docs/choosing.md", headline, own, f"reaches {found['spectrum_efficiency'].min():.0%}"
+    )
+    # test_where_pink_holds answers for the table's rows.
+    table = (ROOT / "docs/choosing.md").read_text("utf-8").split("## Why pink")[1]
+    betas = [float(beta) for beta in re.findall(r"\| ([\d.]+) \| \d+%", table)]
+    assert len(betas) == len(VARIATIONS)
+    assert_says("README.md", headline, f"put it between {min(betas):.1f} and {max(betas):.1f}")
+
+
+def time_scales(low=0.01, high=1, A=((0, 1), (0, 0)), R=1, horizon=999):
+    plant = StateSpace(A, [[0], [1]], np.eye(2), np.zeros((2, 1)))
+    steps = np.geomspace(low, high, 9)
+    return [pl.Problem.from_state_space(plant, 1, R, dt, horizon=horizon) for dt in steps]
+
+
+RINGING = ((0, 1), (-1, -0.02))
+VARIATIONS = {
+    "Steps from 0.03 to 0.3": {"low": 0.03, "high": 0.3},
+    "Steps from 0.003 to 3": {"low": 0.003, "high": 3},
+    "Steps from 0.001 to 0.1": {"low": 0.001, "high": 0.1},
+    "Steps from 0.1 to 10": {"low": 0.1, "high": 10},
+    "T = 99": {"horizon": 99},
+    "T = 9,999": {"horizon": 9999},
+    "R = 0.01": {"R": 0.01},
+    "R = 100": {"R": 100},
+    "An oscillator, x″ = a − x − 0.2 x′": {"A": ((0, 1), (-1, -0.2))},
+    "One that rings, x″ = a − x − 0.02 x′, with R = 100": {"A": RINGING, "R": 100},
+    "Nine random plants with 2 states, from seeds 0 to 8": "random",
+    "The four tasks of `tasks.yaml`": None,
+}
+
+
+@pytest.mark.parametrize("change", VARIATIONS)
+def test_where_pink_holds(change):
+    if VARIATIONS[change] is None:
+        names = ("pendulum", "pole", "double_pole", "reacher")
+        problems = [case_of(ROOT / "config/examples/tasks.yaml", name).problem for name in names]
+    elif VARIATIONS[change] == "random":
+        problems = [pl.Problem(*pl.random_plant(2, 1, i), 1, 1, horizon=999) for i in range(9)]
+    else:
+        problems = time_scales(**VARIATIONS[change])
+    both, states = (pl.robust_noise(problems, of=of) for of in ("states_and_actions", "states"))
+    white, pink, red = both.curves.min(axis=0)[[0, 20, 40]]
+    shares = each([both.efficiency, pink, white, red], ".0%")
+    assert_says("docs/choosing.md", row(change, f"{both.beta:.2f}", *shares, f"{states.beta:.2f}"))
+
+
+@pytest.mark.parametrize(
+    ("name", "cost"),
+    [("InvertedPendulum-v5", {"Q": 1, "R": 1}), ("InvertedDoublePendulum-v5", {})],
+)
+def test_advice_on_the_real_task(name, cost):
+    task = pl.GymTask(name, **cost)
+    advice, K, rows = task.recommend(), pl.lqr_gain(task.problem), []
+    for label, one in ((f"β = {advice.beta:.2f}", advice.best), ("white", advice.rivals["white"])):
+        runs = task.rollout(K, one.noise, episodes=400, seed=1)
+        whole = runs.lengths == task.problem.steps
+        states = runs.states[whole].reshape(-1, task.problem.states)
+        coverages = each([one.coverage, np.linalg.slogdet(np.cov(states.T)).logabsdet], ".1f")
+        cells = f"{one.sigma:.3f}", f"{1 - whole.mean():.1%}", *coverages
+        rows.append(row(label, *cells).replace("-", "−"))
+    assert_says("docs/choosing.md", f"| {name} {rows[0]} | {rows[1]}")
+
+
+def test_the_reality_check():
+    rows = []
+    for name in ("pendulum", "pole", "double_pole", "reacher"):
+        found = stored("tasks", f"{name}/reality_check")
+        failed, survivors = found["failed"], found["costs"].where(~found["failed"])
+        predicted = found["clipped_cost"].fillna(found["cost"])
+        miss = abs(survivors.mean("episode") / predicted - 1).where(~found["past_limits"])
+        advice = {"beta": found.recommended_beta, "sigma": found.recommended_sigma}
+        risks = found["episode_risk"].sel(advice), failed.sel(advice).mean()
+        cells = "β = {beta:.2f}, σ = {sigma:.3f}".format(**advice), *each(risks, ".1%")
+        misses = each([miss.median(), miss.max()], ".1%")
+        rows.append(row(found.task_summary.split(",")[0], *cells, int(miss.count()), *misses))
+    cell = stored("tasks", "double_pole/reality_check").sel(beta=0, sigma=0.2)
+    trusting = stored_problem(cell).but(saturation_fails=False)
+    model = pl.limit_risk(trusting, cell["K"], pl.ColoredNoise(0, 0.2)).episode
+    gap = f"fails in {model:.0%} of episodes, and the task in {cell['failed'].mean():.0%}"
+    assert_says("docs/tasks.md", *rows, gap)
+
+
+def test_where_learning_rests():
+    found = stored("learning", "double_integrator/learning_paths")
+    critic, mean = map(pair, found["learned_gain"].sel(baseline=["critic", "mean"]))
+    headline = f"K* is {pair(found['gain'])}, but learning rests at {critic} with a critic"
+    assert_says("README.md", headline)
+    assert_says("docs/learning.md", headline, f"at {mean} with")
+
+
+def test_what_the_bias_of_learning_costs():
+    def regret(problem, beta, sigma=1):
+        rest = pl.learned_gain(problem, pl.ColoredNoise(beta, sigma))
+        assert rest.converged
+        return rest.cost / rest.optimal.cost - 1
+
+    changes = [{"s0_mean": [0.5, 0.5]}, {"R": 100}, {"horizon": 300}]
+    others = [*(double_integrator(**change) for change in changes), papers_random_system()]
+    pink, red = (
+        [regret(double_integrator(), beta, sigma) for sigma in (1, 0.3, 3)]
+        + [regret(problem, beta) for problem in others]
+        for beta in (1, 2)
+    )
+    rows = row("β = 1", *each(pink, ".1%")), row("β = 2", *each(red, ".1%"))
+    assert_says("docs/learning.md", *rows)
+    assert_says(
+        "README.md", f"only {pink[0]:.1%} more", f"random plant it costs {red[-1]:.0%} more"
+    )
+
+
+def test_the_speed_of_learning():
+    rows = []
+    for name in ("double_integrator", "softer noise", "random"):
+        found = stored("learning", f"{name}/learning_speed").sel(batch=16)
+        for footing in found["footing"].values:
+            columns = (found[k].sel(footing=footing).values for k in ("median", "low", "high"))
+            cells = [
+                f"{median:g} ({low:g}–{high:g})" if np.isfinite(median) else "never"
+                for median, low, high in zip(*columns, strict=True)
+            ]
+            rows.append(row(footing.replace("sigma", "σ"), *cells))
+    problem = case_of(ROOT / "config/examples/learning.yaml", "random").problem
+    rest = pl.learned_gain(problem, pl.ColoredNoise())
+    over = rest.noise_free_cost / rest.noise_free.noise_free_cost - 1
+    assert_says("docs/learning.md", *rows, f"rests {over:.0%} above the best noise-free cost")
+
+
+def test_the_gap():
+    found = stored("gap", "point mass/guidance")
+    shown = found[
+        ["coverage", "cost", "touched", "commanded_breaks", "plant_breaks"]
+    ].to_dataframe()
+    rows = [
+        row(name, f"{coverage:.1f}".replace("-", "−"), f"{cost:.0f}", *each(shares, ".1%"))
+        for name, (coverage, cost, *shares) in shown.iterrows()
+    ]
+    assert_says("docs/schemes.md", *rows)

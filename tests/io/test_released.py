@@ -1,0 +1,66 @@
+"""Studies and results stored with each release. The files in released/ never change."""
+
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import FIGURES, ROOT, run_jobs
+from matplotlib.text import Text
+
+import pinklqr as pl
+from pinklqr.audit.verdicts import audit
+from pinklqr.io.results import read_dataset
+
+pytestmark = pytest.mark.parametrize(
+    "release", sorted(ROOT.glob("tests/released/*")), ids=lambda path: path.name
+)
+
+
+def results_of(folder):
+    paths = [path for path in sorted(folder.glob("results/**/*.nc")) if path.stem != "audit"]
+    return {path.relative_to(folder).as_posix(): read_dataset(path) for path in paths}
+
+
+def ignores_clipping(dataset):
+    """Its risks, and any σ that was chosen by them, have since been corrected."""
+    return "action_limits" in dataset and "episode_risk" in dataset
+
+
+def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
+    results = results_of(release)
+    assert len(results) == {"v1": 13, "v1-0.2.0": 21}[release.name]
+    for path, dataset in results.items():
+        plain = xr.load_dataset(release / path)
+        xr.testing.assert_equal(dataset[list(plain)], plain)
+    # The checks of a risk need variables that are new. The next test recomputes those results.
+    unlimited = {k: v for k, v in results.items() if not {"state_limits", "action_limits"} & set(v)}
+    table = audit(unlimited, seed=0, episodes=4000)
+    assert "FAIL" not in table["verdict"]
+    assert (table["verdict"] == "pass").mean() > 0.95
+    stored = {dataset.attrs["experiment"] for dataset in results.values()}
+    for figure in [figure for figure, experiment in FIGURES.items() if experiment in stored]:
+        datasets = [d for d in results.values() if d.attrs["experiment"] == FIGURES[figure]]
+        pl.plot(datasets, figure).draw_without_rendering()
+    for path in release.glob("results/**/*.nc"):
+        page = pl.plot(path, titles=False)
+        assert page.axes
+        said = " ".join(text.get_text() for text in page.findobj(Text))
+        assert ("RECOMPUTE" in said) == ignores_clipping(xr.load_dataset(path))
+
+
+@pytest.mark.workflow
+def test_a_stored_study_gives_the_same_numbers_in_its_own_folder(release, tmp_path):
+    folder = shutil.copytree(release, tmp_path / "copy")
+    run_jobs(folder, folder / "study.yaml", save_figures=True)
+    assert not list(folder.rglob("*.kept*"))
+    new = results_of(folder)
+    for path, old in results_of(release).items():
+        assert new[path].attrs["stamp"] != old.attrs["stamp"]
+        for name, values in old.variables.items():
+            assert new[path][name].dims == values.dims
+            if ignores_clipping(old) and (name == "episode_risk" or "recommendation" in path):
+                continue
+            # The draws of `comparison` are keyed by the last bits of a σ that is computed.
+            if values.dtype == float and not ("comparison" in path and name in ("added", "paths")):
+                np.testing.assert_allclose(new[path][name], values, 1e-6, 1e-7, err_msg=name)

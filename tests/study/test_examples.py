@@ -1,0 +1,43 @@
+"""The examples' matrices against the physical equations that their comments state."""
+
+import numpy as np
+import pytest
+from helpers import ROOT
+from numpy.testing import assert_allclose
+
+from pinklqr.experiments._study import read_study
+
+g = 9.81
+
+
+def oscillator(s, a, m=1, k=4, c=0.4):
+    return [s[1], (a[0] - k * s[0] - c * s[1]) / m]
+
+
+def cart_pole(s, a, M=1, m=0.1, length=0.5):
+    _, velocity, angle, rate = s
+    inertia = [[M + m, m * length * np.cos(angle)], [np.cos(angle), length]]
+    forces = [a[0] + m * length * rate**2 * np.sin(angle), g * np.sin(angle)]
+    linear, angular = np.linalg.solve(inertia, forces)
+    return [velocity, linear, rate, angular]
+
+
+def quadrotor(s, a, m=0.5, J=0.005, r=0.2):
+    thrust = a.sum() + m * g
+    return [
+        *s[3:],
+        -thrust * np.sin(s[2]) / m,
+        thrust * np.cos(s[2]) / m - g,
+        r * (a[0] - a[1]) / J,
+    ]
+
+
+@pytest.mark.parametrize("motion", [oscillator, cart_pole, quadrotor])
+def test_an_example_is_its_linearised_physics(motion):
+    name, folder = motion.__name__, ROOT / "config/examples"
+    system = read_study([folder / f"{name}.yaml"]).systems[name]
+    given = np.column_stack([system.continuous.A, system.continuous.B])
+    nudges = 1e-8 * np.eye(given.shape[1])
+    jacobian = np.transpose([motion(*np.split(nudge, [len(given)])) for nudge in nudges]) / 1e-8
+    assert_allclose(given, jacobian, atol=1e-6)
+    assert read_study([folder / "beyond.yaml"]).systems[name] == system
