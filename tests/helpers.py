@@ -10,6 +10,8 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+import pytest
+import xarray as xr
 from matplotlib.text import Text
 from scipy.linalg import block_diag
 from snakemake.api import SnakemakeApi
@@ -150,6 +152,59 @@ def run_jobs(where, study, threads=1, save_figures=False):
             arguments = words[words.index("pinklqr.pipeline.job") + 1 : -2]
             job.main([*arguments, "--threads", str(threads)])
     return Path(where, "results")
+
+
+EXTENSIONS = {
+    "comparison": {"schemes": {"pink": {}, "gSDE": {"kind": "parameter", "resample_every": 8}}},
+    "long_run": {"horizons": [10, 40], "schemes": {"pink": {"length": 16}, "red": {"beta": 2}}},
+    "spread": {"episodes": 10_000},
+    "coverage": {"schemes": {"pink": {}, "step": {"kind": "parameter", "resample_every": 1}}},
+    "recommendation": True,
+    "robust_noise": True,
+    "learned_grid": {"sweep": {"beta": [0, 1], "sigma": [0.5, 1]}, "gae_lambda": 0.9},
+    "learning_paths": {"iterations": 60, "batch": 64},
+    "learning_speed": {
+        "sweep": {"beta": [0, 1]},
+        "batches": [16],
+        "runs": 9,
+        "episodes": 1024,
+        "s0_cov": 1,
+    },
+}
+POLE = {"gymnasium": "InvertedPendulum-v5", "Q": 1, "R": 1, "horizon": 40}
+
+
+@pytest.fixture(scope="session")
+def everything(tmp_path_factory):
+    """The results of every experiment that needs no environment."""
+    study = {
+        "seed": 2**100,
+        "systems": {"cart": CART | {"s0_mean": [0.5, 0.5], "state_names": ["$x_1$", "_v<b>"]}},
+        "cost_grid": SMALL_SWEEP,
+        "gain_grid": SMALL_SWEEP,
+        "monte_carlo": SMALL_SWEEP | {"episodes": 10_000},
+    }
+    return run_jobs(tmp_path_factory.mktemp("everything"), study | EXTENSIONS)
+
+
+@pytest.fixture(scope="session")
+def task(tmp_path_factory):
+    """The results of the experiments on a Gymnasium task."""
+    check = {"sweep": {"beta": [0, 1], "sigma": [0.02, 0.3]}, "episodes": 40}
+    guide = {
+        "demonstrations": [[0, 1, 2], [1, 1, 1, 1]],
+        "steps": 41,
+        "tracking_gain": 30,
+        "normals": 1,
+        "bounds": 1.0,
+    }
+    guidance = {"guide": guide, "episodes": 1000, "risk": 0.4, "schemes": {"pink": {}}}
+    study = only(systems={"pole": POLE}, reality_check=check, guidance=guidance)
+    return run_jobs(tmp_path_factory.mktemp("task"), study)
+
+
+def load(results, name):
+    return xr.load_dataset(results / f"{name}.nc")
 
 
 def python(*arguments, check=True, env=None, interpreter=sys.executable, **options):

@@ -6,8 +6,6 @@ import shutil
 import pytest
 from helpers import CART, ROOT, only, python, write_study
 
-pytestmark = pytest.mark.mutation
-
 SWEEP = {"sweep": {"beta": [0, 2], "sigma": [0, 1]}}
 HELD = {"kind": "parameter", "sigma": 0.3, "resample_every": 4}
 FULL_MODEL = {"N": [0.2, 0.1], "Q_final": 3, "process_cov": 0.05}
@@ -250,11 +248,19 @@ def run(tmp_path, sections, source):
     return int(re.search(r"(\d+) failed", summary)[1])
 
 
+@pytest.mark.parametrize("mistake", MUTATIONS)
+def test_the_code_to_mutate_occurs_once_in_its_file(mistake):
+    _, file, right, _ = MUTATIONS[mistake]
+    assert (ROOT / "src/pinklqr" / file).read_text("utf-8").count(right) == 1
+
+
+@pytest.mark.mutation
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_library_as_it_is_passes(tmp_path, study):
     assert run(tmp_path, STUDIES[study], ROOT / "src") == 0
 
 
+@pytest.mark.mutation
 @pytest.mark.parametrize("mistake", MUTATIONS)
 def test_a_mistake_fails_the_audit(tmp_path, mistake):
     study, file, right, wrong = MUTATIONS[mistake]

@@ -1,62 +1,19 @@
-"""Result files, the audit and the figures, with the jobs run in this process."""
+"""Result files and their figures, with the jobs run in this process."""
 
-import json
 import shutil
 from importlib import import_module
-from typing import ClassVar
 
 import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import CART, FIGURES, ROOT, SMALL_SWEEP, only, run_jobs, words
+from helpers import CART, EXTENSIONS, FIGURES, ROOT, SMALL_SWEEP, load, only, run_jobs, words
 from matplotlib.text import Text
 from ruamel.yaml import YAML
 
 import pinklqr as pl
-from pinklqr.audit.claims import paper_claims
-from pinklqr.audit.evidence import Evidence
-from pinklqr.audit.findings import matches_sample
-from pinklqr.audit.verdicts import audit, findings
 from pinklqr.figures import fig3_trajectories, fig4_expected_cost, fig5_optimal_gain
 from pinklqr.figures._fonts import fonts_for
-from pinklqr.figures._page import Page
-from pinklqr.io.results import checksum
-
-EXTENSIONS = {
-    "comparison": {"schemes": {"pink": {}, "gSDE": {"kind": "parameter", "resample_every": 8}}},
-    "long_run": {"horizons": [10, 40], "schemes": {"pink": {"length": 16}, "red": {"beta": 2}}},
-    "spread": {"episodes": 10_000},
-    "coverage": {"schemes": {"pink": {}, "step": {"kind": "parameter", "resample_every": 1}}},
-    "recommendation": True,
-    "robust_noise": True,
-    "learned_grid": {"sweep": {"beta": [0, 1], "sigma": [0.5, 1]}, "gae_lambda": 0.9},
-    "learning_paths": {"iterations": 60, "batch": 64},
-    "learning_speed": {
-        "sweep": {"beta": [0, 1]},
-        "batches": [16],
-        "runs": 9,
-        "episodes": 1024,
-        "s0_cov": 1,
-    },
-}
-POLE = {"gymnasium": "InvertedPendulum-v5", "Q": 1, "R": 1, "horizon": 40}
-
-
-@pytest.fixture(scope="module")
-def everything(tmp_path_factory):
-    study = {
-        "seed": 2**100,
-        "systems": {"cart": CART | {"s0_mean": [0.5, 0.5], "state_names": ["$x_1$", "_v<b>"]}},
-        "cost_grid": SMALL_SWEEP,
-        "gain_grid": SMALL_SWEEP,
-        "monte_carlo": SMALL_SWEEP | {"episodes": 10_000},
-    }
-    return run_jobs(tmp_path_factory.mktemp("everything"), study | EXTENSIONS)
-
-
-def load(results, name):
-    return xr.load_dataset(results / f"{name}.nc")
 
 
 def test_every_file_describes_itself(everything):
@@ -88,119 +45,6 @@ def test_the_stored_noise_drives_the_trajectories(everything):
     G, H, K, s = (found[name].values for name in ("G", "H", "K", "paths"))
     noise = load(everything, "cart/noise")["draws"].values[:, :30, :-1]
     np.testing.assert_allclose(s[:, :, 1:], s[:, :, :-1] @ (G - H @ K).T + noise @ H.T, atol=1e-12)
-
-
-def test_a_correct_run_passes_every_check(everything):
-    table = load(everything, "audit")
-    assert set(table["verdict"].values) == {"pass"}
-    assert len(set(table["file"].values)) == 18
-
-
-class Spy(xr.Dataset):
-    """Notes the variables that are read from it, and from what is derived from it."""
-
-    __slots__ = ()
-    read: ClassVar = set()
-
-    def __getitem__(self, key):
-        Spy.read.add(key if isinstance(key, str) else None)
-        return super().__getitem__(key)
-
-
-@pytest.fixture(scope="module")
-def task(tmp_path_factory):
-    check = {"sweep": {"beta": [0, 1], "sigma": [0.02, 0.3]}, "episodes": 40}
-    guide = {
-        "demonstrations": [[0, 1, 2], [1, 1, 1, 1]],
-        "steps": 41,
-        "tracking_gain": 30,
-        "normals": 1,
-        "bounds": 1.0,
-    }
-    guidance = {"guide": guide, "episodes": 1000, "risk": 0.4, "schemes": {"pink": {}}}
-    study = only(systems={"pole": POLE}, reality_check=check, guidance=guidance)
-    return run_jobs(tmp_path_factory.mktemp("task"), study)
-
-
-@pytest.mark.parametrize("figure", FIGURES)
-def test_every_variable_that_a_figure_plots_has_evidence(everything, task, figure):
-    (path,) = (p for where in (everything, task) for p in where.rglob(f"{FIGURES[figure]}.nc"))
-    dataset = xr.load_dataset(path)
-    Spy.read.clear()
-    draw = import_module(f"pinklqr.figures.{figure}").draw
-    Page(draw, [Spy(dataset.data_vars, attrs=dataset.attrs)], 7.2, True, True)
-    # These two only choose what is shown, and label an estimate.
-    plotted = Spy.read & set(dataset.data_vars) - {"state_cost", "standard_error"}
-    numbers = [v for v in sorted(plotted) if dataset[v].dtype == float and dataset[v].any()]
-    assert numbers
-    for variable in numbers:
-        wrong = dataset.copy(deep=True)
-        wrong[variable].values[...] *= 1.3
-        wrong.attrs["checksum"] = checksum(wrong)
-        evidence = Evidence(
-            wrong,
-            0,
-            2000,
-            {"noise": load(everything, "cart/noise")},
-            [load(everything, "cart/best_spectrum")],
-        )
-        assert any(f.judge(1000)[0] == "FAIL" for f in findings(evidence)), variable
-
-
-def test_a_check_that_cannot_decide_is_inconclusive(everything, tmp_path):
-    def inconclusive(table):
-        return table["check"].values[table["verdict"] == "inconclusive"].tolist()
-
-    few = audit({"file": load(everything, "cart/cost_split")}, seed=0, episodes=20)
-    assert inconclusive(few) == ["cost against simulation"]
-    assert matches_sample("coarse", 1.0, 1.0, 0.2, 10_000).judge(1)[0] == "inconclusive"
-
-    heavy = only(noise={"kind": "parameter", "sigma": 1}, cost_split=True, audit=True)
-    results = run_jobs(tmp_path, heavy)
-    assert inconclusive(load(results, "audit")) == ["cost against simulation"]
-    assert "0 failed, 1 inconclusive" in (results / "audit_summary.txt").read_text()
-
-
-def test_the_threshold_allows_for_the_number_of_comparisons():
-    finding = matches_sample("far", 1.0, 1.0045, 0.001, 10_000)
-    assert (finding.judge(1)[0], finding.judge(1000)[0]) == ("FAIL", "pass")
-
-
-def test_verdicts_on_the_papers_claims_follow_the_results(everything):
-    names = ("trajectories", "cost_grid", "gain_grid", "cost_split", "monte_carlo")
-    results = {name: load(everything, f"cart/{name}") for name in names}
-
-    def verdict(words):
-        table = paper_claims(results, "cart")
-        return table["verdict"][table["claim"].str.contains(words)].item()
-
-    assert [verdict(words) for words in ("Q1", "Q3")] == ["holds", "holds"]
-    assert verdict("Q2") == "holds with a qualification"
-    assert verdict("cross term") == verdict("99.7") == verdict("generator") == "does not hold"
-    results["trajectories"]["mean"] += 0.2
-    results["monte_carlo"]["cross"] *= 0
-    results["cost_split"]["noise_free_share"] = 0.997
-    assert [verdict(w) for w in ("Q1", "cross term", "99.7")] == ["does not hold", "holds", "holds"]
-
-
-@pytest.mark.parametrize(
-    "noise",
-    [
-        {"kind": "white", "sigma": [0.5], "schedule": [1, 0]},
-        {"kind": "ou", "stationary": True, "sigma": 0.3},
-        {"kind": "gaussian", "spectrum": [2, 1, 0]},
-        {"kind": "colored", "length": 20, "run_on": True, "unit_variance": True},
-        {"kind": "parameter", "resample_every": 4, "sigma": 0.3},
-    ],
-    ids=lambda noise: noise["kind"],
-)
-def test_each_scheme_goes_through_the_papers_experiments_and_audit(tmp_path, noise):
-    grid = True if noise["kind"] == "white" else {"sweep": {"sigma": [0, 0.2, 0.4]}}
-    study = only(noise=noise, trajectories=True, cost_grid=grid, gain_grid=grid, cost_split=True)
-    study["systems"]["cart"] |= {"s0_mean": [1, 0], "pd": {"position": [1, 0], "dt": 0.1}}
-    results = run_jobs(tmp_path, study | {"audit": True})
-    assert set(load(results, "audit")["verdict"].values) == {"pass"}
-    assert json.loads(load(results, "cart/cost_grid").attrs["noise"])["kind"] == noise["kind"]
 
 
 def test_estimates_are_marked_in_files_figures_and_the_audit(tmp_path):

@@ -22,8 +22,9 @@ from scipy.signal import StateSpace
 from scipy.stats import binom
 
 import pinklqr as pl
+from pinklqr.audit.checks.reality_check import against_real_episodes
 from pinklqr.audit.evidence import Evidence
-from pinklqr.audit.risks import against_real_episodes, stored_risks
+from pinklqr.audit.risks import stored_risks
 from pinklqr.exact.risk import risk_of
 from pinklqr.sampling import clipped
 from pinklqr.sampling import risk as sampling

@@ -28,11 +28,11 @@ def exact_coverage(
     stored: Mapping[Measure, Array],
 ) -> Iterator[Finding]:
     """At each of the `factors` on σ."""
-    again = moments(found.plant, np.array([found["K"]] * len(factors)), scheme, factors)
+    again = moments(found.problem, np.array([found["K"]] * len(factors)), scheme, factors)
     check = f"{label}: extra cost against the plain recursion"
     yield agrees(check, excess, again["excess"].sum(axis=1), 1e-4 * again["cost"])
     for (part, space), values in stored.items() if scheme.is_additive else ():
-        known, entries = ~np.isnan(np.ravel(values)), _entries(found.plant, space)
+        known, entries = ~np.isnan(np.ravel(values)), _entries(found.problem, space)
         check = f"{label}: coverage of {space} ({part}) against the plain recursion"
         covariance = again[part][known][:, entries[:, None], entries]
         if not known.any() or np.isnan(covariance).any():
@@ -55,7 +55,7 @@ def simulated_coverage(
     for (part, space), value in stored.items():
         check = f"{label}: coverage of {space} ({part}) against simulation"
         paths = runs.paths - quiet.paths if part == "noise" else runs.paths
-        paths = paths[..., _entries(found.plant, space)]
+        paths = paths[..., _entries(found.problem, space)]
         episodes, steps, size = paths.shape
         if np.isnan(value) or episodes < 10 * size**2:
             reason = "the covariance is singular" if np.isnan(value) else "too few episodes"
@@ -72,14 +72,14 @@ def simulated_coverage(
 
 def coverage_per_cost(found: Evidence, scheme: Scheme) -> float:
     """Of the noise-driven part, at the σ that adds 1 to the cost."""
-    again, entries = found.exact(found["K"], scheme), _entries(found.plant, found.attrs["of"])
+    again, entries = found.exact(found["K"], scheme), _entries(found.problem, found.attrs["of"])
     covariance = again["noise"][entries[:, None], entries] / again["excess"].sum()
     return float(np.linalg.slogdet(covariance).logabsdet)
 
 
 def efficiency(found: Evidence, scheme: Scheme) -> float:
     """Against the best spectrum that this file holds."""
-    size = len(_entries(found.plant, found.attrs["of"]))
+    size = len(_entries(found.problem, found.attrs["of"]))
     shortfall = found["coverage"] - coverage_per_cost(found, scheme)
     return float(found["budget"] * np.exp(-shortfall / size))
 
@@ -87,8 +87,8 @@ def efficiency(found: Evidence, scheme: Scheme) -> float:
 def promise(found: Evidence, scheme: Scheme) -> tuple[Array, Array]:
     """For each sinusoid of a buffer like this one's, (frequencies, actions): tr(Z⁻¹ Z_i) / D and
     cost_i / cost, where Z and the cost are this scheme's. Their ratio is the certificate's."""
-    again, entries = found.exact(found["K"], scheme), _entries(found.plant, found.attrs["of"])
+    again, entries = found.exact(found["K"], scheme), _entries(found.problem, found.attrs["of"])
     weight = np.zeros_like(again["noise"])
     weight[entries[:, None], entries] = np.linalg.inv(again["noise"][entries[:, None], entries])
-    traces, costs = each_sinusoid(found.plant, found["K"], scheme.length, weight)
+    traces, costs = each_sinusoid(found.problem, found["K"], scheme.length, weight)
     return traces / len(entries), costs / again["excess"].sum()

@@ -55,16 +55,16 @@ class Evidence:
         return self.dataset.attrs
 
     @cached_property
-    def plant(self) -> StoredProblem:
+    def problem(self) -> StoredProblem:
         return StoredProblem.of(self.dataset)
 
     @property
     def noise(self) -> Scheme:
-        return Scheme(json.loads(self.attrs["noise"]), self.plant.steps)
+        return Scheme(json.loads(self.attrs["noise"]), self.problem.steps)
 
     @property
     def quiet(self) -> Scheme:
-        return Scheme({"kind": "white", "sigma": 0.0}, self.plant.steps)
+        return Scheme({"kind": "white", "sigma": 0.0}, self.problem.steps)
 
     def colored(self, beta: float, **others: Any) -> Scheme:
         usual = {
@@ -74,11 +74,11 @@ class Evidence:
             "unit_variance": False,
             "run_on": False,
         }
-        return Scheme(usual | {"beta": beta} | others, self.plant.steps)
+        return Scheme(usual | {"beta": beta} | others, self.problem.steps)
 
     def schemes(self) -> Iterator[tuple[int, str, Scheme]]:
         for i, text in enumerate(self["scheme_noise"]):
-            yield i, str(self["scheme"][i]), Scheme(json.loads(text), self.plant.steps)
+            yield i, str(self["scheme"][i]), Scheme(json.loads(text), self.problem.steps)
 
     @property
     def axes(self) -> list[str]:
@@ -95,7 +95,7 @@ class Evidence:
 
     def exact(self, K: Array, scheme: Scheme) -> Values:
         """`plain.moments` of one gain."""
-        plant = replace(self.plant, horizon=scheme.steps - 1)
+        plant = replace(self.problem, horizon=scheme.steps - 1)
         return {k: v[0] for k, v in plain.moments(plant, K[None], scheme, np.ones(1)).items()}
 
     def grid_costs(self, gains: Array, base: Scheme | None = None) -> Array:
@@ -105,9 +105,9 @@ class Evidence:
         per_row, tries = 1 if sigmas is None else len(sigmas), len(gains)
         last = self.point_noise(gains.shape[1] - 1, base)
         columns = np.arange(per_row)
-        while len(columns) > 1 and plain.seconds(self.plant, last, tries * len(columns)) > 1:
+        while len(columns) > 1 and plain.seconds(self.problem, last, tries * len(columns)) > 1:
             columns = spread_evenly(per_row, len(columns) // 2)
-        rows = int(GRID_SECONDS / plain.seconds(self.plant, last, tries * len(columns)))
+        rows = int(GRID_SECONDS / plain.seconds(self.problem, last, tries * len(columns)))
         costs = np.full(gains.shape[:2], np.nan)
         for row in spread_evenly(gains.shape[1] // per_row, rows):
             cells = row * per_row + columns
@@ -115,7 +115,7 @@ class Evidence:
             if sigmas is not None:
                 scheme, factors = scheme.but(sigma=1.0), sigmas[columns]
             lanes = gains[:, cells].reshape(-1, *gains.shape[2:])
-            found = plain.moments(self.plant, lanes, scheme, np.tile(factors, tries))
+            found = plain.moments(self.problem, lanes, scheme, np.tile(factors, tries))
             costs[:, cells] = found["cost"].reshape(tries, -1)
         return costs
 
@@ -136,7 +136,7 @@ class Evidence:
         clip: bool = False,
     ) -> tuple[Episodes, bool]:
         """Fresh episodes, from the starts that `like` gets, and whether to trust their means."""
-        plant, like = replace(self.plant, horizon=scheme.steps - 1), like or scheme
+        plant, like = replace(self.problem, horizon=scheme.steps - 1), like or scheme
         path = plant.steps * sum(plant.H.shape)
         affordable = SIMULATION_NUMBERS // (path + like.numbers_per_draw(plant))
         count = self.episodes or min(affordable, EPISODES)
@@ -199,7 +199,7 @@ def best_gain(
     found: Evidence, check: str, K: Array, scheme: Scheme, converged: Array, cost: Array | None
 ) -> Iterator[Finding]:
     """One best gain against its neighbours and, if it is stored, its cost."""
-    gains, plant = with_neighbours(K), replace(found.plant, horizon=scheme.steps - 1)
+    gains, plant = with_neighbours(K), replace(found.problem, horizon=scheme.steps - 1)
     costs = plain.moments(plant, gains, scheme, np.ones(len(gains)))["cost"]
     yield from is_minimum(check, costs, converged)
     if cost is not None:
@@ -224,7 +224,7 @@ def stability(
     found: Evidence, check: str, gains: Array, stable: Array, radius: Array | None = None
 ) -> Finding:
     """Rounding moves a repeated eigenvalue far, so the radius is held to fewer digits."""
-    known = found.plant.radius(gains)
+    known = found.problem.radius(gains)
     radius = known if radius is None else radius
     wrong = (stable != (radius < 1 - MARGIN)) & (np.abs(known - 1) > 1e-4)
     return agrees(f"{check}: stability against the eigenvalues", radius + wrong, known, 1e4)
@@ -242,7 +242,7 @@ def own_gain(found: Evidence) -> Iterator[Finding]:
     """What the file says of the gain K that it used."""
     if "stability" not in found.attrs:
         return
-    plant, K, stable = found.plant, found["K"], np.array(found.attrs["stability"] == "stable")
+    plant, K, stable = found.problem, found["K"], np.array(found.attrs["stability"] == "stable")
     yield stability(found, "K", K, stable, np.array(found.attrs["spectral_radius"]))
     if stable and found.attrs.get("gain_source") == "LQR gain" and len(plant.G) <= 100:
         costs = among_stable(plant, with_neighbours(K), lambda K: plain.unending_cost(plant, K))

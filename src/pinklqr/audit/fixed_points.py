@@ -28,9 +28,9 @@ def fixed_point_checks(
         return
 
     def step(gain: Array) -> Array:
-        return update(found.plant, gain, scheme, baseline, found.attrs["gae_lambda"])[free]
+        return update(found.problem, gain, scheme, baseline, found.attrs["gae_lambda"])[free]
 
-    free = found.plant.mask == 1
+    free = found.problem.mask == 1
     size = np.broadcast_to(np.abs(K).max(axis=0) + 1e-6 * np.abs(K).max() + 1e-30, K.shape)
     here, away = step(K) * size[free], step(K + 0.01 * size * free) * size[free]
     scale = 100 * np.abs(away - here).max() + found.exact(K, scheme)["cost"]

@@ -17,7 +17,7 @@ PATHS = 3  # whose every step is solved again
 
 def under_constraints(found: Evidence, i: int, name: str, scheme: Scheme) -> Iterator[Finding]:
     """The stored paths of scheme i got the noise that their exploratory actions call for."""
-    plant, guide, t = found.plant, scheme["guide"], np.arange(found.plant.steps)
+    plant, guide, t = found.problem, scheme["guide"], np.arange(found.problem.steps)
     states, actions, xi = (found[key][i, :PATHS] for key in ("paths", "actions", "xi"))
     nominal = commanded(guide, t[:1], 0 * xi[0, :1])[0]
     moved = np.array([commanded(guide, t, one)[t, t] for one in xi]) - nominal
@@ -35,7 +35,7 @@ def without_constraints(
     found: Evidence, i: int, name: str, scheme: Scheme, guide: dict[str, Any]
 ) -> Iterator[Finding]:
     """`guide` has the constraints, if any, whose breaks were counted."""
-    plant, episodes = found.plant, found.attrs["episodes"]
+    plant, episodes = found.problem, found.attrs["episodes"]
     exact, n = found.exact(found["K"], scheme), len(plant.G) - plant.memory
     runs, _ = found.simulate(found["K"], scheme, keep=True, clip=True)
     states, count = runs.paths[..., : len(plant.G)], len(runs.costs)

@@ -46,7 +46,7 @@ def _linear_loop(
         found[name].ravel()[cell]
         for name in ("episode_risk", "clipped_share", "risk_exact", "risk_episodes")
     )
-    plant, check = found.plant, f"risk of {label} against"
+    plant, check = found.problem, f"risk of {label} against"
     (low, high), n = plant.limits(), len(plant.G)
     has_walls = np.isfinite([low[:, :n], high[:, :n]]).any()
     can_fail = plant.saturation_fails or has_walls or plain.can_diverge(plant, K)
@@ -104,7 +104,7 @@ def _clipped_loop(
 def _clipped_episodes(found: Evidence, K: Array, scheme: Scheme) -> tuple[Array, Array]:
     """Their costs, and whether they failed."""
     costs, paths = found.simulate(K, scheme, keep=True, clip=True)[0]
-    return costs, plain.failed(found.plant, K, paths)
+    return costs, plain.failed(found.problem, K, paths)
 
 
 def _keeps_to(check: str, bound: ArrayLike, failures: ArrayLike, episodes: int) -> Finding:

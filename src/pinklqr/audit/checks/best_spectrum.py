@@ -19,9 +19,9 @@ def checks(found: Evidence) -> Iterator[Finding]:
 
     gains, costs = promise(found, best)
     size = (
-        len(found.plant.G)
-        - found.plant.memory
-        + len(found.plant.R) * (found.attrs["of"] != "states")
+        len(found.problem.G)
+        - found.problem.memory
+        + len(found.problem.R) * (found.attrs["of"] != "states")
     )
     # The certificate, as the factor on the efficiency that is still to be had.
     certificate = np.max(gains / costs), 1 + found["gap"] / size

@@ -9,7 +9,7 @@ from pinklqr.audit.findings import Finding, agrees
 
 
 def checks(found: Evidence) -> Iterator[Finding]:
-    plant, K = found.plant, found["K"]
+    plant, K = found.problem, found["K"]
     quiet, size = found.exact(K, found.quiet), np.abs(found["noise_free_path"]).max()
     check = "noise-free path against the plain recursion"
     yield agrees(check, found["noise_free_path"], quiet["mean"], size)

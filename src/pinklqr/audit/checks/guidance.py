@@ -21,7 +21,7 @@ def checks(found: Evidence) -> Iterator[Finding]:
     yield agrees("touched_bound against its binomial tail", tail, 0.001, 1)
     for i, name, scheme in schemes:
         paths = found["paths"][i], found["actions"][i]
-        yield follows(f"{name}: paths against their actions", found.plant, *paths)
+        yield follows(f"{name}: paths against their actions", found.problem, *paths)
         sigma = np.max(scheme["sigma"])
         yield agrees(f"{name}: sigma against its settings", found["sigma"][i], sigma)
         if scheme.is_constrained:

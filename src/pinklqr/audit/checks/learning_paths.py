@@ -44,12 +44,12 @@ def _steps(found: Evidence, paths: Array, baseline: str) -> Finding:
     if (
         len(taken) < 30
         or not taken.any(axis=(1, 2)).all()
-        or found.plant.steps * found["gain"].size > 1000
+        or found.problem.steps * found["gain"].size > 1000
     ):
         return undecided(check, 1, "too few steps of a warm critic, or too large to recompute")
     points = found["start_gain"], *gains[:, :-1].reshape(taken.shape)
     initial, *exact = (
-        update(found.plant, K, found.noise, baseline, found.attrs["gae_lambda"]) for K in points
+        update(found.problem, K, found.noise, baseline, found.attrs["gae_lambda"]) for K in points
     )
     error = np.std(taken - exact, axis=0, ddof=1) / np.sqrt(len(taken))
     sampled, mean = taken.mean(axis=0), np.mean(exact, axis=0)

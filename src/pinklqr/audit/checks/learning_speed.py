@@ -18,7 +18,7 @@ def checks(found: Evidence) -> Iterator[Finding]:
     arrived = found["arrival"][np.isfinite(episodes)]
     if len(arrived):
         some = arrived[spread_evenly(len(arrived), 200)]
-        costs = moments(found.plant, some, found.quiet, np.ones(len(some)))["cost"]
+        costs = moments(found.problem, some, found.quiet, np.ones(len(some)))["cost"]
         yield is_lowest("arrivals against 5% over the best cost", costs, 1.05 * quiet)
     yield agrees("never against the runs", found["never"], np.sum(episodes == np.inf, axis=-1), 1)
     outside = int(binom.ppf(0.025, runs, 0.5)) - 1

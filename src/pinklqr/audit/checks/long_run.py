@@ -36,7 +36,7 @@ def checks(found: Evidence) -> Iterator[Finding]:
 
 
 def _audit_limit(found: Evidence, i: int, name: str, scheme: Scheme) -> Iterator[Finding]:
-    plant, limit = found.plant, found["long_run_gain"][i]
+    plant, limit = found.problem, found["long_run_gain"][i]
     distance, size = np.sqrt(np.sum((found["gain"][i] - limit) ** 2, axis=(1, 2))), abs(limit).max()
     yield agrees(f"{name}: distance against the gains", found["distance"][i], distance, size)
     gains = np.concatenate([with_neighbours(limit), found["K"][None]])

@@ -9,7 +9,7 @@ from pinklqr.audit.findings import Finding, matches_mean
 
 
 def checks(found: Evidence) -> Iterator[Finding]:
-    plant = found.plant
+    plant = found.problem
     for cell, draws in enumerate(found.cells("draws")):
         scheme = found.point_noise(cell)
         check = f"draws at {point_name(found, cell)} against their covariance"

@@ -28,7 +28,7 @@ def checks(found: Evidence) -> Iterator[Finding]:
     gained, paid = np.zeros((2, len(found["power"])))
     for i, name in enumerate(found["system"]):
         own = replace(found, dataset=results["best_spectrum", name])
-        colored, free = (Scheme(settings, own.plant.steps) for settings in (color, spectrum))
+        colored, free = (Scheme(settings, own.problem.steps) for settings in (color, spectrum))
         some = spread_evenly(len(betas), 3)
         stored = [found["efficiency"][i], found["spectrum_efficiency"][i], *curves[i, some]]
         schemes = [colored, free, *(colored.but(beta=beta) for beta in betas[some])]

@@ -11,7 +11,7 @@ from pinklqr.audit.reference.episodes import action
 
 
 def checks(found: Evidence) -> Iterator[Finding]:
-    plant, K, episodes = found.plant, found["K"], found.attrs["episodes"]
+    plant, K, episodes = found.problem, found["K"], found.attrs["episodes"]
     stored_noise = replace(found, dataset=found.siblings["noise"]).cells("draws")
     for cell, paths in enumerate(found.cells("paths")):
         scheme, at = found.point_noise(cell), f"at {point_name(found, cell)}"

@@ -1,0 +1,70 @@
+"""The checks pass correct results, and fail wrong ones."""
+
+import json
+from importlib import import_module
+from typing import ClassVar
+
+import pytest
+import xarray as xr
+from helpers import FIGURES, load, only, run_jobs
+
+from pinklqr.audit.evidence import Evidence
+from pinklqr.audit.verdicts import findings
+from pinklqr.figures._page import Page
+from pinklqr.io.results import checksum
+
+
+class Spy(xr.Dataset):
+    """Notes the variables that are read from it, and from what is derived from it."""
+
+    __slots__ = ()
+    read: ClassVar = set()
+
+    def __getitem__(self, key):
+        Spy.read.add(key if isinstance(key, str) else None)
+        return super().__getitem__(key)
+
+
+@pytest.mark.parametrize("figure", FIGURES)
+def test_every_variable_that_a_figure_plots_has_evidence(everything, task, figure):
+    (path,) = (p for where in (everything, task) for p in where.rglob(f"{FIGURES[figure]}.nc"))
+    dataset = xr.load_dataset(path)
+    Spy.read.clear()
+    draw = import_module(f"pinklqr.figures.{figure}").draw
+    Page(draw, [Spy(dataset.data_vars, attrs=dataset.attrs)], 7.2, True, True)
+    # These two only choose what is shown, and label an estimate.
+    plotted = Spy.read & set(dataset.data_vars) - {"state_cost", "standard_error"}
+    numbers = [v for v in sorted(plotted) if dataset[v].dtype == float and dataset[v].any()]
+    assert numbers
+    for variable in numbers:
+        wrong = dataset.copy(deep=True)
+        wrong[variable].values[...] *= 1.3
+        wrong.attrs["checksum"] = checksum(wrong)
+        evidence = Evidence(
+            wrong,
+            0,
+            2000,
+            {"noise": load(everything, "cart/noise")},
+            [load(everything, "cart/best_spectrum")],
+        )
+        assert any(f.judge(1000)[0] == "FAIL" for f in findings(evidence)), variable
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        {"kind": "white", "sigma": [0.5], "schedule": [1, 0]},
+        {"kind": "ou", "stationary": True, "sigma": 0.3},
+        {"kind": "gaussian", "spectrum": [2, 1, 0]},
+        {"kind": "colored", "length": 20, "run_on": True, "unit_variance": True},
+        {"kind": "parameter", "resample_every": 4, "sigma": 0.3},
+    ],
+    ids=lambda noise: noise["kind"],
+)
+def test_each_scheme_goes_through_the_papers_experiments_and_audit(tmp_path, noise):
+    grid = True if noise["kind"] == "white" else {"sweep": {"sigma": [0, 0.2, 0.4]}}
+    study = only(noise=noise, trajectories=True, cost_grid=grid, gain_grid=grid, cost_split=True)
+    study["systems"]["cart"] |= {"s0_mean": [1, 0], "pd": {"position": [1, 0], "dt": 0.1}}
+    results = run_jobs(tmp_path, study | {"audit": True})
+    assert set(load(results, "audit")["verdict"].values) == {"pass"}
+    assert json.loads(load(results, "cart/cost_grid").attrs["noise"])["kind"] == noise["kind"]
