@@ -26,7 +26,7 @@ import pinklqr as pl
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.reference.learning import update
 from pinklqr.experiments._datasets import described
-from pinklqr.learning.flow import End, Values, follow
+from pinklqr.learning.flow import Status, Values, follow
 from pinklqr.learning.speed import median_with_interval
 
 PINK, PAPER = pl.ColoredNoise(), pl.Problem(**CART)
@@ -201,13 +201,13 @@ def test_the_resting_point_is_that_of_the_flow(seed):
 @pytest.mark.parametrize(
     ("field", "start", "end", "x", "attracts"),
     [
-        (lambda x: x**3 - x, [0.01, -0.01], End.CONVERGED, [1, -1], True),  # not the nearer root
-        (lambda x: x * [1, -1], [1, 0], End.CONVERGED, [0, 0], False),
-        (lambda x: -x, [1, 1], End.DIVERGED, None, False),
+        (lambda x: x**3 - x, [0.01, -0.01], Status.CONVERGED, [1, -1], True),  # not the nearer root
+        (lambda x: x * [1, -1], [1, 0], Status.CONVERGED, [0, 0], False),
+        (lambda x: -x, [1, 1], Status.DIVERGED, None, False),
         (
             lambda x: x * (np.vecdot(x, x)[:, None] - 1) + x[:, ::-1] * [1, -1],
             [0.5, 0],
-            End.UNSETTLED,
+            Status.UNSETTLED,
             None,
             False,
         ),

@@ -26,7 +26,7 @@ from pinklqr.audit.checks.reality_check import against_real_episodes
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.risks import stored_risks
 from pinklqr.exact.risk import risk_of
-from pinklqr.sampling import clipped
+from pinklqr.sampling import fixed_draws
 from pinklqr.sampling import risk as sampling
 
 TOPPLING = {"G": 1.1, "H": 0.1, "Q": 1, "R": 1, "s0_cov": 1e-4, "action_limits": [-1, 1]}
@@ -168,8 +168,8 @@ def test_past_the_limit_on_work_the_exact_bound_stands(monkeypatch):
 def test_small_batches_that_are_drawn_again_give_a_like_answer(monkeypatch):
     problem = WALLED.but(horizon=99)
     whole = pl.recommend(problem, K).sigma
-    monkeypatch.setattr(clipped, "BATCH_NUMBERS", 12_500)
-    monkeypatch.setattr(clipped, "KEPT_NUMBERS", 25_000)
+    monkeypatch.setattr(fixed_draws, "BATCH_NUMBERS", 12_500)
+    monkeypatch.setattr(fixed_draws, "KEPT_NUMBERS", 25_000)
     advice = pl.recommend(problem, K)
     assert advice.sigma == pytest.approx(whole, rel=0.1)
     assert 0.035 < advice.best.risk.episode <= 0.05

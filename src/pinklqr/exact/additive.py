@@ -21,8 +21,8 @@ from pinklqr.model.stability import loop_radius, settling_steps
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.covariance import Covariance
 from pinklqr.noise.grid import BATCH_NUMBERS, NoiseGrid, batch_size, stacked_shapes
-from pinklqr.sampling.clipped import FixedDraws
 from pinklqr.sampling.estimate import Sample
+from pinklqr.sampling.fixed_draws import FixedDraws
 
 LAG_NUMBERS = 2 * 10**7  # lags × n × m, in the long run
 

@@ -12,8 +12,8 @@ from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.risk import Risk
 from pinklqr.model.stability import loop_radius
 from pinklqr.noise import AdditiveNoise
-from pinklqr.sampling.clipped import FixedDraws
 from pinklqr.sampling.estimate import Sample
+from pinklqr.sampling.fixed_draws import FixedDraws
 from pinklqr.sampling.simulation import sample_noise, simulate
 
 EPISODES = 2000

@@ -16,8 +16,9 @@ from pinklqr.model.risk import Risk
 from pinklqr.model.stability import HasLoop
 from pinklqr.noise import Noise
 from pinklqr.noise.grid import NoiseGrid
-from pinklqr.sampling.clipped import ClippedLoop, FixedDraws
+from pinklqr.sampling.clipped import ClippedLoop
 from pinklqr.sampling.estimate import Sample
+from pinklqr.sampling.fixed_draws import FixedDraws
 from pinklqr.sampling.risk import SAMPLE_SIZES, sampled_risk
 
 Model = TypeVar("Model", bound=Noise)

@@ -18,7 +18,7 @@ from pinklqr.model.plants import power_problem
 from pinklqr.model.stability import is_stable, loop_radius
 from pinklqr.noise import ParameterNoise
 from pinklqr.noise.grid import NoiseGrid
-from pinklqr.sampling.estimate import Sample, bears_out, estimate
+from pinklqr.sampling.estimate import Sample, estimate, is_reliable
 
 QUADRATURE_WORK = 6 * 10**8  # nodes × (T+1) × n²: seconds, not minutes
 LONGEST_HOLD = 500  # beyond it, nodes that matter have weights too small for floating point
@@ -181,7 +181,7 @@ class Multiplicative(Evaluator[ParameterNoise]):
         return objective
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
-        return not self.std.any() or bears_out(
+        return not self.std.any() or is_reliable(
             sample, closed_loop(self.problem, K), self.std, self.hold
         )
 

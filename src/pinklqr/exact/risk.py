@@ -16,7 +16,7 @@ from pinklqr.model.problem import Problem
 from pinklqr.model.risk import BEARABLE, SMALL, Risk
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.grid import NoiseGrid
-from pinklqr.sampling.clipped import FixedDraws
+from pinklqr.sampling.fixed_draws import FixedDraws
 from pinklqr.sampling.risk import SAMPLE_SIZES
 
 ROUND_FACTORS = [float(f"{m}e{e}") for e in range(-9, 0) for m in (1, 1.5, 2, 3, 5, 7)] + [1.0]

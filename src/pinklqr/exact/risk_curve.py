@@ -21,7 +21,8 @@ from pinklqr.model.basis import closed_loop
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk, percent
 from pinklqr.noise import AdditiveNoise
-from pinklqr.sampling.clipped import ClippedLoop, FixedDraws
+from pinklqr.sampling.clipped import ClippedLoop
+from pinklqr.sampling.fixed_draws import FixedDraws
 from pinklqr.sampling.risk import (
     SAMPLE_SIZES,
     largest_sampled_factor,

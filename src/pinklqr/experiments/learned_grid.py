@@ -12,9 +12,9 @@ from pinklqr.experiments._learning import Learning
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sweeps import Split
 from pinklqr.io.results import Dataset
-from pinklqr.learning.flow import End
-from pinklqr.learning.gain import as_start, grid_fixed_points, priced
-from pinklqr.learning.learner import Baseline, Learner, gaussian
+from pinklqr.learning.flow import Status
+from pinklqr.learning.gain import as_start, evaluate_gain, grid_fixed_points
+from pinklqr.learning.learner import Baseline, Learner, require_gaussian
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import WhiteNoise
@@ -22,7 +22,7 @@ from pinklqr.optimise.gain import check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
 from pinklqr.study.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
 
-ENDS = ", ".join(f"{end.value} {end.reason}" for end in End)
+ENDS = ", ".join(f"{end.value} {end.reason}" for end in Status)
 
 
 class LearnedGrid(Split, Learning):
@@ -44,7 +44,7 @@ class LearnedGrid(Split, Learning):
         as_start(self.problem, self.start)
         for noise in self.noise_models():
             check_optimisable(
-                self.problem, gaussian(self.problem, noise.scaled(self.cells.factor.min()))
+                self.problem, require_gaussian(self.problem, noise.scaled(self.cells.factor.min()))
             )
 
     def size(self) -> Size:
@@ -68,7 +68,8 @@ class LearnedGrid(Split, Learning):
         )
         best = grid_gains(problem, cells)
         costs = [
-            priced(problem, *pair)[1:] for pair in zip(rests.gain, cells.noises(), strict=True)
+            evaluate_gain(problem, *pair)[1:]
+            for pair in zip(rests.gain, cells.noises(), strict=True)
         ]
         found: dict[str, Any] = {"costs": np.array(costs), **rests._asdict()}
         found |= {"best": best.gain, "best_cost": best.cost, "best_stop": best.stop}
@@ -83,7 +84,7 @@ class LearnedGrid(Split, Learning):
         best_quiet = ClosedLoop(problem, found["best"] @ problem.outputs).noise_free_totals()
         variables = {
             "gain": grid(dims, gain, "gain at which learning rests, or where it was given up"),
-            "converged": grid("", found["end"] == End.CONVERGED, "whether it rests"),
+            "converged": grid("", found["end"] == Status.CONVERGED, "whether it rests"),
             "status": grid("", found["end"].astype(np.int8), f"how learning ended: {ENDS}"),
             "attracts": grid("", found["attracts"], "whether it returns there from every side"),
             "spectral_radius": grid("", radius, "spectral radius of its loop"),

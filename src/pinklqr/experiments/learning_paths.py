@@ -12,7 +12,7 @@ from pinklqr.experiments._learning import Learning
 from pinklqr.experiments._risks import with_risks
 from pinklqr.io.results import Dataset
 from pinklqr.learning.gain import learned_gain
-from pinklqr.learning.learner import Baseline, Learner, gaussian
+from pinklqr.learning.learner import Baseline, Learner, require_gaussian
 from pinklqr.learning.training import Score, Trainer, train
 from pinklqr.study.sizes import DOUBLE_MB, Size, cost_seconds, simulation_seconds, working_mb
 from pinklqr.study.values import Number, count
@@ -42,7 +42,7 @@ class LearningPaths(Learning):
         super().check()
         if self.problem.mask.sum() < 2:
             raise ValueError("A plane needs a gain with two free entries. Use learned_grid.")
-        noise, sizes = gaussian(self.problem, self.noise_model), np.zeros(self.runs)
+        noise, sizes = require_gaussian(self.problem, self.noise_model), np.zeros(self.runs)
         Trainer(self.problem, noise, Learner(), "unbiased", self.timid_start, sizes, self.batch, 0)
 
     def size(self) -> Size:

@@ -17,7 +17,7 @@ from pinklqr.experiments._learning import Learning
 from pinklqr.experiments._sweeps import Split
 from pinklqr.io.results import Dataset
 from pinklqr.learning import speed
-from pinklqr.learning.learner import Baseline, Learner, scorable
+from pinklqr.learning.learner import Baseline, Learner, require_score
 from pinklqr.learning.training import Trainer, numbers_per_run
 from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.optimise.gain import OptimalGain, optimal_gain
@@ -60,7 +60,7 @@ class LearningSpeed(Split, Learning):
 
     def noise_at(self, cell: int, footing: int) -> AdditiveNoise:
         """At equal cost, it adds what white noise of its σ would under the system's gain."""
-        noise = scorable(self.problem, self.cells.noise(cell))
+        noise = require_score(self.problem, self.cells.noise(cell))
         ratio = self.effects(WhiteNoise(noise.scale))[0] / self.effects(noise)[0]
         return noise.scaled(np.sqrt(ratio)) if footing else noise
 
@@ -74,7 +74,7 @@ class LearningSpeed(Split, Learning):
         if not self.start_cost > (1 + speed.WITHIN) * self.quiet.cost:
             raise ValueError("The start is already within 5% of the best cost. Give a worse start.")
         for cell in range(self.point_count):
-            scorable(self.problem, self.cells.noise(cell))
+            require_score(self.problem, self.cells.noise(cell))
         limits.require(
             "The memory for training, in numbers,",
             self._numbers,

@@ -20,7 +20,7 @@ STRAIGHT = 0.25  # how far, relative to a step, the linear model of f may mislea
 NUDGE = 1e-7
 
 
-class End(IntEnum):
+class Status(IntEnum):
     CONVERGED, DIVERGED, UNSETTLED = range(3)
 
     @property
@@ -30,7 +30,7 @@ class End(IntEnum):
 
 class Rest(NamedTuple):
     x: Array
-    end: End
+    end: Status
     attracts: bool
 
 
@@ -73,10 +73,10 @@ def _flow(x: Array) -> Flow:
     time = 1 / (np.linalg.norm(J) or 1.0)
     for _ in range(STEPS):
         if here.lost[0] or not np.isfinite(J).all():
-            return Rest(x, End.DIVERGED, False)
+            return Rest(x, Status.DIVERGED, False)
         if here.at_rest[0]:
             J = (yield from _jacobian(x, f)) if age else J
-            return Rest(x, End.CONVERGED, bool((np.linalg.eigvals(J).real > 0).all()))
+            return Rest(x, Status.CONVERGED, bool((np.linalg.eigvals(J).real > 0).all()))
         # A long implicit step would settle on a point that repels.
         rates = np.linalg.eigvals(J)
         repelling = rates[rates.real < 0]
@@ -98,4 +98,4 @@ def _flow(x: Array) -> Flow:
             J, age = (yield from _jacobian(x, f)), 0
         else:
             time /= 4
-    return Rest(x, End.UNSETTLED, False)
+    return Rest(x, Status.UNSETTLED, False)

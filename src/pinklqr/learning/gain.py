@@ -13,8 +13,8 @@ from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.learning.flow import End, Values, follow
-from pinklqr.learning.learner import Baseline, Learner, gaussian, step_precisions
+from pinklqr.learning.flow import Status, Values, follow
+from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
 from pinklqr.learning.update import Update, mean_steps
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
@@ -30,7 +30,7 @@ LOST = 1e3  # the growth in cost at which learning that has lost stability is sa
 BATCH_NUMBERS = 2**20
 
 
-class Priced(NamedTuple):
+class EvaluatedGain(NamedTuple):
     """A gain, and its expected cost with the noise on and off."""
 
     gain: Array
@@ -56,12 +56,12 @@ class LearnedGain(HasLoop):
     status: str
     attracts: bool
     spectral_radius: float
-    optimal: Priced
-    noise_free: Priced
+    optimal: EvaluatedGain
+    noise_free: EvaluatedGain
 
     @property
     def converged(self) -> bool:
-        return self.status == End.CONVERGED.reason
+        return self.status == Status.CONVERGED.reason
 
     def __repr__(self) -> str:
         return briefly(self, "gain", "cost", "status", "attracts", "stability", "optimal")
@@ -104,19 +104,19 @@ def learned_gain(
     >>> pl.learned_gain(cart, pl.ColoredNoise(beta=1)).gain.round(3)
     array([[0.905, 1.986]])
     """
-    check_optimisable(problem, gaussian(problem, noise))
+    check_optimisable(problem, require_gaussian(problem, noise))
     gains, ends, attracts = grid_fixed_points(
         problem, single(noise), Learner(baseline, gae_lambda), start
     )
     best = (optimal_gain(problem, model).gain for model in (noise, WhiteNoise(0.0)))
-    own, optimal, quiet = (priced(problem, K, noise) for K in (gains[0], *best))
-    status, radius = End(ends[0]).reason, loop_radius(problem, own.gain)
+    own, optimal, quiet = (evaluate_gain(problem, K, noise) for K in (gains[0], *best))
+    status, radius = Status(ends[0]).reason, loop_radius(problem, own.gain)
     return LearnedGain(*own, status, bool(attracts[0]), radius, optimal, quiet)
 
 
-def priced(problem: Problem, K: Array, noise: Noise) -> Priced:
+def evaluate_gain(problem: Problem, K: Array, noise: Noise) -> EvaluatedGain:
     cost = cost_or_estimate(problem, K, noise)
-    return Priced(K, cost.total, cost.noise_free)
+    return EvaluatedGain(K, cost.total, cost.noise_free)
 
 
 def as_start(problem: Problem, start: ArrayLike | None) -> Array:
@@ -135,8 +135,11 @@ def grid_fixed_points(
     """No cell's result depends on the others."""
     keep_freed_memory()
     start, free = as_start(problem, start), problem.mask == 1
-    moved, shapes = safe_basis(problem, start).problem, [gaussian(problem, s) for s in cells.shapes]
-    gaussian(problem, shapes[0].scaled(cells.factor.min()))
+    moved, shapes = (
+        safe_basis(problem, start).problem,
+        [require_gaussian(problem, s) for s in cells.shapes],
+    )
+    require_gaussian(problem, shapes[0].scaled(cells.factor.min()))
     dense = np.array([shape.covariance_over(problem).dense() for shape in shapes])
     precisions = np.array([step_precisions(problem, shape) for shape in shapes])
     size = max(1, BATCH_NUMBERS // (problem.steps * sum(problem.H.shape)) ** 2)

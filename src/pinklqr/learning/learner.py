@@ -32,7 +32,7 @@ class Learner:
         object.__setattr__(self, "gae_lambda", as_number("gae_lambda", self.gae_lambda, 0, 1))
 
 
-def scorable(problem: Problem, noise: Noise) -> AdditiveNoise:
+def require_score(problem: Problem, noise: Noise) -> AdditiveNoise:
     """The noise, if its actions have a log-probability."""
     if not (model := evaluator(problem, noise)).is_linear or model.noise.guide:
         raise ValueError("A policy gradient here needs additive noise, without a guide.")
@@ -69,9 +69,9 @@ def inverse_covariance(covariance: Array, otherwise: str) -> Array:
     return np.linalg.inv(scaled) / root[..., None] / root[..., None, :]
 
 
-def gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:
+def require_gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:
     """The noise, if it is also Gaussian, and its covariance between all steps fits in memory."""
-    found, size = scorable(problem, noise), problem.steps * sum(problem.H.shape)
+    found, size = require_score(problem, noise), problem.steps * sum(problem.H.shape)
     what = "(horizon + 1) × (states + actions) for a policy gradient"
     limits.require(what, size, limits.PAIRED_VARIABLES, "Shorten the horizon.")
     if (found.unit_mixture(problem.steps).chances > 0).sum() > 1:

@@ -16,9 +16,9 @@ from pinklqr.learning.gain import as_start
 from pinklqr.learning.learner import (
     Baseline,
     Learner,
-    gaussian,
     inverse_covariance,
-    scorable,
+    require_gaussian,
+    require_score,
     step_precisions,
 )
 from pinklqr.model.problem import Problem
@@ -127,7 +127,7 @@ class Trainer:
         batch: int,
         seed: Seed,
     ) -> None:
-        self.problem, self.noise, self.learner = problem, scorable(problem, noise), learner
+        self.problem, self.noise, self.learner = problem, require_score(problem, noise), learner
         self.batch = as_count("batch", batch, 1 + (learner.baseline == "mean"))
         limits.require(
             "The memory for training, in numbers,",
@@ -141,7 +141,7 @@ class Trainer:
         self.precision = (
             step_precisions(problem, self.noise)
             if score == "usual"
-            else _episode_precision(problem, gaussian(problem, noise))
+            else _episode_precision(problem, require_gaussian(problem, noise))
         )
         self.runs, self.step_sizes = np.arange(len(step_sizes)), step_sizes
         self.gains = np.array([start] * len(step_sizes))

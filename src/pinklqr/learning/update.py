@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, unit_diagonal
 from pinklqr.exact.pairs import between_steps
-from pinklqr.learning.learner import Baseline, Learner, gaussian, step_precisions
+from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
@@ -70,7 +70,7 @@ def expected_update(
     >>> pl.expected_update(cart, pl.lqr_gain(cart), pl.ColoredNoise(beta=1)).round(3)
     array([[  8.014, -10.226]])
     """
-    learner, additive = Learner(baseline, gae_lambda), gaussian(problem, noise)
+    learner, additive = Learner(baseline, gae_lambda), require_gaussian(problem, noise)
     basis = safe_basis(problem, K)
     loop = ClosedLoop(basis.problem, basis.gain[None])
     covariance = additive.covariance_over(problem).dense()

@@ -113,7 +113,7 @@ class Sample(NamedTuple):
         return cls(len(costs), mean, float(costs.var(ddof=1)), float(np.abs(costs - mean).max()))
 
 
-def bears_out(sample: Sample, loop: ClosedLoop, std: Array, steps: int) -> bool:
+def is_reliable(sample: Sample, loop: ClosedLoop, std: Array, steps: int) -> bool:
     """Whether sampled episodes can be believed: the estimate can, and they do not fall short."""
     if sample.largest**2 > LARGEST_SHARE * sample.variance * sample.episodes:
         return False

@@ -11,7 +11,8 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
 from pinklqr.noise import Noise
-from pinklqr.sampling.clipped import ClippedLoop, FixedDraws, Flags, Outcomes
+from pinklqr.sampling.clipped import ClippedLoop, Flags, Outcomes
+from pinklqr.sampling.fixed_draws import FixedDraws
 
 # A confidence bound is taken after each of these numbers of episodes, and the least is reported.
 # Each is too low with this chance, so the least has a confidence of 99.7% (Bonferroni).
