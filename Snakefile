@@ -4,7 +4,7 @@
 #   spectra ─────────────────────────────────────────┼──> audit ──> audit_gate
 #                                                    └──> claims
 #
-# Each rule calls its `function` with its `settings` and input files, and stores what that returns.
+# Each rule runs its `code` on its `settings` and input files, and stores what that gives.
 # The settings are the study's section of the rule's name, over the system's and the top level's,
 # with matrix files read in. `snakemake -n -p` prints them.
 from pinklqr.pipeline.internals import load_study
@@ -28,6 +28,7 @@ rule all:
     localrule: True
 
 
+include: "workflow/rules/common.smk"
 include: "workflow/rules/paper.smk"
 include: "workflow/rules/beyond.smk"
 include: "workflow/rules/choosing.smk"

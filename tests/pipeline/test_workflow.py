@@ -28,6 +28,9 @@ rule mine:
     output: touch("done.txt")
 
 use rule * from lqr as lqr_*
+
+use rule cost_split from lqr as lqr_cost_split with:
+    resources: mem_mb=1234
 """
 
 
@@ -71,7 +74,7 @@ def test_as_a_module_with_the_parents_config_and_a_prefix(tmp_path):
     assert (tmp_path / "noise/figures/fig6_cost_split.kept1.pdf").read_text() == "mine"
     assert "Nothing to be done" in run(20, "-n")
     (tmp_path / ".snakemake").rename(tmp_path / "forgotten")
-    assert "rule lqr_cost_split" in run(21, "-n")
+    assert re.search(r"rule lqr_cost_split:[^$]*mem_mb=1234", run(21, "-n"))
 
 
 def test_a_run_is_quiet_and_needs_no_home(tmp_path):

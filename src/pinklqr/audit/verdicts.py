@@ -12,7 +12,6 @@ from pinklqr.audit.risks import stored_risks
 from pinklqr.experiments._datasets import as_dataset, storable_seed, variable
 from pinklqr.io.results import Dataset, is_intact
 from pinklqr.study.schema import AuditKeys
-from pinklqr.study.step import Step
 
 COLUMNS = {
     "file": "result file",
@@ -31,24 +30,6 @@ COLUMNS = {
 class Audit(AuditKeys):
     def run(self) -> Dataset:
         return audit(self._inputs, self.seed or 0, self.episodes)
-
-
-class Gate(Step):
-    """Apart from the audit, because Snakemake deletes the outputs of a job that fails."""
-
-    def run(self) -> Dataset:
-        (table,) = self.stored("audit")
-        failed = table.isel(row=table["verdict"] == FAIL)
-        if failed.sizes["row"]:
-            rows = zip(failed["file"].values, failed["check"].values, strict=True)
-            raise ValueError(
-                f"{table.attrs['summary']}\n"
-                + "".join(f"  {path}: {check}\n" for path, check in rows)
-                + "See results/audit.md. To recompute a file, delete it and run again."
-            )
-        return table.assign_attrs(
-            summary=f"{table.attrs['summary']} See results/audit.md.{table.attrs['caveats']}"
-        )
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:

@@ -41,7 +41,7 @@ def differences(old: Path, new: Path, tolerance: float) -> Iterator[Difference]:
     for name in sorted(before.keys() | after.keys()):
         if name in before and name in after:
             first, second = _read(before[name]), _read(after[name])
-            yield from (Difference(name, *found) for found in _between(first, second, tolerance))
+            yield from (Difference(name, *fields) for fields in _between(first, second, tolerance))
         else:
             there = ("present" if name in files else None for files in (before, after))
             yield Difference(name, "file", "", next(there), next(there))
@@ -59,13 +59,13 @@ def _results(folder: Path) -> dict[str, Path]:
 
 
 def _read(path: Path) -> xr.Dataset:
-    found = read_intact(path)
-    if "verdict" not in found:
-        return found
+    dataset = read_intact(path)
+    if "verdict" not in dataset:
+        return dataset
     # A table's numbers are rounding and chance, so its verdicts stand for it.
-    subject = found["claim"] if "claim" in found else found["file"] + ": " + found["check"]
-    verdicts = found["verdict"].assign_coords(row=subject.values).drop_duplicates("row")
-    return xr.Dataset({"verdict": verdicts}, attrs={"versions": found.attrs["versions"]})
+    subject = dataset["claim"] if "claim" in dataset else dataset["file"] + ": " + dataset["check"]
+    verdicts = dataset["verdict"].assign_coords(row=subject.values).drop_duplicates("row")
+    return xr.Dataset({"verdict": verdicts}, attrs={"versions": dataset.attrs["versions"]})
 
 
 def _between(old: xr.Dataset, new: xr.Dataset, tolerance: float) -> Iterator[tuple[Any, ...]]:
@@ -95,23 +95,23 @@ def _settings(old: xr.Dataset, new: xr.Dataset, tolerance: float) -> Iterator[tu
         if made[0][name] != made[1][name]:
             yield "version", name, made[0][name], made[1][name]
     # The job's own settings add those that have no attribute, variable or axis in the file.
-    keys, has_own = [], "settings" in old.attrs and "settings" in new.attrs
+    keys, has_settings = [], "settings" in old.attrs and "settings" in new.attrs
     shown = {*old.attrs, *new.attrs, *old.variables, *new.variables} - UNCOMPARED
     for dataset in (old, new):
         attrs = {key: value for key, value in dataset.attrs.items() if key not in UNCOMPARED}
-        own = json.loads(dataset.attrs["settings"]) if has_own else {}
-        keys.append(_flat({k: v for k, v in own.items() if k not in shown} | attrs))
+        settings = json.loads(dataset.attrs["settings"]) if has_settings else {}
+        keys.append(_flat({k: v for k, v in settings.items() if k not in shown} | attrs))
     yield from _keys(keys[0], keys[1], tolerance)
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, str) and value.startswith('{"'):
             value = json.loads(value)
         is_nested, name = isinstance(value, dict), f"{prefix}{key}"
-        found |= _flat(value, f"{name}.") if is_nested else {name: _plain(value)}
-    return found
+        flat |= _flat(value, f"{name}.") if is_nested else {name: _for_json(value)}
+    return flat
 
 
 def _keys(
@@ -142,11 +142,11 @@ def _largest_change(old: xr.DataArray, new: xr.DataArray, tolerance: float) -> t
     worst = np.unravel_index(relative.argmax(), relative.shape)
     at = ", ".join(f"{d} = {old[d].values[i]}" for d, i in zip(old.dims, worst, strict=True))
     share = float(relative[worst]) if is_real and np.isfinite(relative[worst]) else None
-    return _plain(a[worst]), _plain(b[worst]), share, at, count, a.size
+    return _for_json(a[worst]), _for_json(b[worst]), share, at, count, a.size
 
 
-def _plain(value: Any) -> Any:
-    """For JSON, which has no NaN or infinity."""
+def _for_json(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     return str(value) if isinstance(value, float) and not np.isfinite(value) else value
 
@@ -155,10 +155,11 @@ def _shape(values: xr.DataArray) -> str:
     return f"values over {', '.join(map(str, values.dims))}" if values.ndim else "a value"
 
 
-def _only(own: list[Any], other: list[Any]) -> str:
-    if max(len(own), len(other)) <= 8:
-        return f"[{', '.join(map(str, own))}]"
+def _only(labels: list[Any], other: list[Any]) -> str:
+    """An axis's labels or, if they are many, some that the other axis lacks."""
+    if max(len(labels), len(other)) <= 8:
+        return f"[{', '.join(map(str, labels))}]"
     shared = set(other)
-    extra = [str(value) for value in own if value not in shared]
+    extra = [str(value) for value in labels if value not in shared]
     listed = f", with {', '.join(extra[:3])}{', …' * (len(extra) > 3)}" * bool(extra)
-    return f"{len(own)} values{listed}"
+    return f"{len(labels)} values{listed}"

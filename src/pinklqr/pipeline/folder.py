@@ -31,11 +31,11 @@ def current(jobs: Sequence[Job], stamps: Mapping[str, str | None]) -> set[Job]:
 
     def is_current(job: Job | None) -> bool:
         if job and job not in verdicts:
-            found = {stamps.get(path) for path in job.outputs}
+            written = {stamps.get(path) for path in job.outputs}
             verdicts[job] = (
-                None not in found
+                None not in written
                 and all(is_current(makers.get(path)) for path in job.inputs if is_result(path))
-                and found == {stamp(job.function, job.settings, job.inputs)}
+                and written == {stamp(job.function, job.settings, job.inputs)}
             )
         return verdicts[job]
 
@@ -75,28 +75,28 @@ def set_aside(path: Path) -> str:
     return f"{path} is damaged or was not written by pinklqr. It is kept as {kept}."
 
 
-def standing(jobs: Sequence[Job], results: Path, figures: Path) -> list[str]:
-    """Where things stand, in lines for the user."""
+def status_lines(jobs: Sequence[Job], results: Path, figures: Path) -> list[str]:
+    """Which outputs are left over, damaged or out of date, and where the results are."""
     outputs = [path for job in jobs for path in job.outputs]
-    there = [*results.glob("*/*.nc"), *results.glob("*.*"), *figures.glob("*.*")]
-    stamps = read_stamps({*outputs, *(str(path) for path in there if ".kept" not in path.name)})
-    good = {path for job in current(jobs, stamps) for path in job.outputs}
+    present = [*results.glob("*/*.nc"), *results.glob("*.*"), *figures.glob("*.*")]
+    stamps = read_stamps({*outputs, *(str(path) for path in present if ".kept" not in path.name)})
+    up_to_date = {path for job in current(jobs, stamps) for path in job.outputs}
     lists = {
         "No longer part of this study, and left as they are:": [
             p for p in stamps if stamps[p] and p not in outputs
         ],
         "Damaged, or not written by pinklqr:": [p for p in outputs if stamps.get(p, "") is None],
-        "Out of date; do not use:": [p for p in outputs if stamps.get(p) and p not in good],
+        "Out of date; do not use:": [p for p in outputs if stamps.get(p) and p not in up_to_date],
     }
     lines = ["\n  ".join([heading, *sorted(paths)]) for heading, paths in lists.items() if paths]
-    if due := len(outputs) - len(good):
+    if due := len(outputs) - len(up_to_date):
         return [
             *lines,
             f"{due} of {len(outputs)} outputs are still due in {results.absolute().parent}",
         ]
     lines += [
         Path(path).read_text("utf-8").rpartition(f"\n{STAMP}")[0]
-        for path in good
+        for path in up_to_date
         if path.endswith(".txt")
     ]
     return [*lines, f"Results are in {results.absolute()}", f"Figures are in {figures.absolute()}"]

@@ -58,13 +58,16 @@ def load_study(workflow: Any, config: dict[str, Any]) -> Wiring:
             study = Study.model_validate(json.loads((state / "study.json").read_bytes()))
         wiring = Wiring(Plan(study, files[-1] if files else "config"), state)
     if workflow.is_main_process:
-        guard = Guard(workflow, wiring, moved, {} if is_module else config)
+        guard = StampGuard(workflow, wiring, moved, {} if is_module else config)
         workflow._build_dag = partial(guard.build_dag, workflow._build_dag)
     return wiring
 
 
-class Guard:
-    """`moved` gives a path with the module's prefix. `report` is the config that reports see."""
+class StampGuard:
+    """Holds the outputs against their stamps as Snakemake builds its graph, and locks the folder.
+
+    `moved` gives a path with the module's prefix. `report` is the config that reports see.
+    """
 
     def __init__(
         self, workflow: Any, wiring: Wiring, moved: Callable[[str], str], report: dict[str, Any]
@@ -78,6 +81,9 @@ class Guard:
         running = planning and not workflow.dryrun
         made = workflow.async_run(self._jobs())
         jobs = {job: _as_job(job) for job in made}
+        # `use rule` does not pass on `localrule`.
+        local = (job for job in made if self.wiring.is_local(self._work(job).rule))
+        workflow.localrules(*(job.rule.name for job in local))
         with _refusals():
             if running:
                 self._lock()
@@ -100,7 +106,7 @@ class Guard:
         lasting = [jobs[job] for job in made if not job.wildcards_dict.get("part")]
         self._describe(out_of_date=not current.issuperset(lasting))
         if planning:
-            atexit.register(self._say_where_things_stand, lasting, Path.cwd())
+            atexit.register(self._print_status, lasting, Path.cwd())
         if running:
             due = [job for job in dag.needrun_jobs() if job.output and job.output[0] in verdicts]
             seconds = {dag.jobid(job): self._work(job).size.seconds for job in due}
@@ -113,12 +119,12 @@ class Guard:
         jobs, seen, waiting = [], set(), [str(self.moved(path)) for path in self.wiring.targets()]
         for path in waiting:
             try:
-                found = [] if path in seen else await self.workflow.dag.file2jobs(path)
+                makers = [] if path in seen else await self.workflow.dag.file2jobs(path)
             except MissingRuleException:
                 if not self.is_module:  # a parent workflow need not use every rule
                     sys.exit(f"Error: no rule in workflow/rules/ makes {path}. Add one.")
                 continue
-            for job in [job for job in found if job.params.get("function")][:1]:
+            for job in [job for job in makers if job.params.get("function")][:1]:
                 jobs.append(job)
                 seen.update(job.output)
                 waiting += [str(path) for path in job.input if path.endswith(".nc")]
@@ -172,12 +178,12 @@ class Guard:
         if (minutes := sum(seconds.values()) / 60) > 2:
             logger.warning(f"This is roughly {minutes:,.0f} minutes of work for one core.")
 
-    def _say_where_things_stand(self, jobs: list[folder.Job], where: Path) -> None:
+    def _print_status(self, jobs: list[folder.Job], where: Path) -> None:
         with chdir(where):
             results, figures = (
                 Path(self.moved(f"{name}/x")).parent for name in ("results", "figures")
             )
-            print("\n".join(folder.standing(jobs, results, figures)), file=sys.stderr)
+            print("\n".join(folder.status_lines(jobs, results, figures)), file=sys.stderr)
 
 
 def _as_job(job: Any) -> folder.Job:

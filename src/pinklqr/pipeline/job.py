@@ -40,7 +40,7 @@ def main(arguments: Sequence[str]) -> None:
     still_wanted()
     stamp = provenance.stamp(job.function, job.settings, job.input)
     inputs = {path: read_dataset(Path(path)) for path in job.input if path.endswith(".nc")}
-    damaged = [path for path, found in inputs.items() if not is_intact(found)]
+    damaged = [path for path, dataset in inputs.items() if not is_intact(dataset)]
     owner, _, name = job.function.rpartition(".")
     import_module(provenance.module_of(job.function))  # resolve_name would hide its errors
     if isinstance(settings := resolve_name(owner), type):

@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from pinklqr.audit.claims import Claims
-from pinklqr.audit.verdicts import Audit, Gate
+from pinklqr.audit.gate import Gate
+from pinklqr.audit.verdicts import Audit
 from pinklqr.experiments._base import OnSystem, Result
 from pinklqr.experiments._study import Study, experiments_of
 from pinklqr.experiments._sweeps import Split

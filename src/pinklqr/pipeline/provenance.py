@@ -67,17 +67,17 @@ def _imported(file: Path) -> set[Path]:
     package = ".".join(file.parent.relative_to(PACKAGE.parent).parts)
     names = _imported_names(ast.parse(file.read_bytes()), package)
     return {
-        found
-        for found in (source_file(name) for name in names if name.split(".")[0] == "pinklqr")
-        if found != PACKAGE / "study/sizes.py"
-        and not (file in ANY_SYSTEM and found.is_relative_to(TASKS))
+        module
+        for module in (source_file(name) for name in names if name.split(".")[0] == "pinklqr")
+        if module != PACKAGE / "study/sizes.py"
+        and not (file in ANY_SYSTEM and module.is_relative_to(TASKS))
     }
 
 
 @cache
 def versions(function: str) -> dict[str, str]:
-    own = {"figures": ["matplotlib"], "audit": ["colorednoise"]}.get(function.split(".")[1], [])
-    names = ["numpy", "scipy", "xarray", "netCDF4", *own]
+    extra = {"figures": ["matplotlib"], "audit": ["colorednoise"]}.get(function.split(".")[1], [])
+    names = ["numpy", "scipy", "xarray", "netCDF4", *extra]
     return {"pinklqr": pinklqr.__version__} | {name: version(name) for name in names}
 
 

@@ -15,8 +15,8 @@ MOST_SECONDS = 60  # to open one file
 
 def read_stamps(paths: Iterable[str]) -> dict[str, str | None]:
     """The stamp of each file that exists, and None for one that is damaged or not ours."""
-    found = {path: _written_stamp(Path(path)) for path in paths if os.path.lexists(path)}
-    waiting = [path for path, stamp in found.items() if stamp and path.endswith(".nc")]
+    stamps = {path: _written_stamp(Path(path)) for path in paths if os.path.lexists(path)}
+    waiting = [path for path, stamp in stamps.items() if stamp and path.endswith(".nc")]
     while waiting:
         command = [sys.executable, "-P", __file__]
         given = "\0".join(waiting)
@@ -27,9 +27,9 @@ def read_stamps(paths: Iterable[str]) -> dict[str, str | None]:
             raise OSError(f"{sys.executable} cannot import netCDF4. Install pinklqr again.")
         # If the process died, the first file without an answer killed it.
         for path, stamp in zip(waiting, [*read, ""], strict=False):
-            found[path] = stamp if re.fullmatch(PATTERN.decode(), stamp) else None
+            stamps[path] = stamp if re.fullmatch(PATTERN.decode(), stamp) else None
         waiting = waiting[len(read) + 1 :]
-    return found
+    return stamps
 
 
 def _written_stamp(path: Path) -> str | None:
@@ -38,8 +38,8 @@ def _written_stamp(path: Path) -> str | None:
     if path.suffix == ".nc":
         return "to be read"
     content = path.read_bytes()
-    found = re.search(PATTERN, content)
-    return found[0].decode() if found and content.endswith(ENDINGS.get(path.suffix, b"")) else None
+    match = re.search(PATTERN, content)
+    return match[0].decode() if match and content.endswith(ENDINGS.get(path.suffix, b"")) else None
 
 
 if __name__ == "__main__":

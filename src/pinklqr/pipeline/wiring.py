@@ -16,10 +16,12 @@ from pinklqr.experiments._base import declared
 from pinklqr.io.atomic import atomically
 from pinklqr.pipeline.plan import Plan, PlannedJob
 from pinklqr.pipeline.provenance import source_file
+from pinklqr.study.figures import Look
 
 STATE = ".pinklqr"  # parts, logs and the lock; none of it is needed to judge a result
 THREAD_VARIABLES = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
-SAFETY = 4  # on the estimated run time
+TIME_MARGIN, MEMORY_MARGIN = 4, 1.5  # on the estimates
+AUDIT_RULES = {"verdicts": "audit", "gate": "audit_gate"}  # by their modules
 INLINE_ENTRIES = 100  # a larger matrix does not go on the command line
 
 Wildcards = Mapping[str, str]
@@ -104,21 +106,38 @@ class Wiring:
         as_json.rule = rule  # type: ignore[attr-defined]
         return as_json
 
-    def is_small(self, rule: str) -> bool:
-        return all(work.size.is_trivial for work in self.steps.work if work.rule == rule)
+    # Snakemake calls the next four with a job's wildcards and input, by those names.
 
-    def threads(self, rule: str) -> Callable[[Wildcards], int]:
-        return lambda wildcards: self.work(rule, wildcards).size.threads
+    def function(self, wildcards: Wildcards, input: Any) -> str:
+        """What the job calls: a figure's `draw`, or a step's `run` or `run_part`."""
+        job = self._planned(wildcards, input.code)
+        if isinstance(job.step, Look):
+            return f"pinklqr.figures.{job.rule}.draw"
+        step = type(job.step)
+        return f"{step.__module__}.{step.__name__}.{'run_part' if job.part else 'run'}"
 
-    def resources(self, rule: str) -> dict[str, Callable[[Wildcards, int, int], int]]:
-        def mem_mb(wildcards: Wildcards, threads: int, attempt: int) -> int:
-            return ceil(1.5 * self.work(rule, wildcards).size.megabytes(threads) * attempt)
+    def threads(self, wildcards: Wildcards, input: Any) -> int:
+        return self._planned(wildcards, input.code).size.threads
 
-        def runtime(wildcards: Wildcards, threads: int, attempt: int) -> int:
-            seconds = SAFETY * self.work(rule, wildcards).size.seconds / threads
-            return (5 + ceil(seconds / 60)) * attempt**2
+    def mem_mb(self, wildcards: Wildcards, input: Any, threads: int, attempt: int) -> int:
+        size = self._planned(wildcards, input.code).size
+        return ceil(MEMORY_MARGIN * size.megabytes(threads) * attempt)
 
-        return {"mem_mb": mem_mb, "runtime": runtime}
+    def runtime(self, wildcards: Wildcards, input: Any, threads: int, attempt: int) -> int:
+        """In minutes."""
+        seconds = TIME_MARGIN * self._planned(wildcards, input.code).size.seconds / threads
+        return (5 + ceil(seconds / 60)) * attempt**2
+
+    def _planned(self, wildcards: Wildcards, code: str) -> PlannedJob:
+        """A rule has the name of its module, whatever a parent workflow calls it."""
+        module = Path(code).stem
+        rule = AUDIT_RULES.get(module, module) + "_part" * bool(wildcards.get("part"))
+        return self.work(rule, wildcards)
+
+    def is_local(self, rule: str) -> bool:
+        """Whether its jobs are not worth a trip through a cluster's queue. Parts always are."""
+        jobs = [job for job in self.steps.work if job.rule == rule]
+        return all(job.size.is_trivial and not job.part for job in jobs)
 
     def as_given(self) -> dict[str, Any]:
         return self.steps.study.model_dump(mode="json", exclude_unset=True, context=self._inline)
