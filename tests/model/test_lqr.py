@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.signal import StateSpace
 
 import pinklqr as pl
-from pinklqr.model.problem import discretise
+from pinklqr.model.state_space import discretise
 
 PINK = pl.ColoredNoise()
 PENDULUM = StateSpace([[0, 1], [9.81, 0]], [[0], [1]], np.eye(2), np.zeros((2, 1)))

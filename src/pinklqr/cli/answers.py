@@ -77,7 +77,7 @@ def _risk(case: OnSystem, K: Array) -> Answer:
         return {}
     risk = risk_of(problem, K, noise)
     answer = risk_answer(risk)
-    if not is_bearable(risk.worst) and evaluator(problem, noise).is_linear:
+    if not is_bearable(risk.worst) and evaluator(problem, noise).is_gaussian:
         try:
             answer["bearable_sigma"] = scale_to_risk(problem, K, noise).scale.tolist()
         except ValueError as error:

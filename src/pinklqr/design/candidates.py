@@ -79,7 +79,7 @@ class Constraints:
             raise ValueError("A risk needs limits. Give state_limits or action_limits.")
         if budget is None and sigma is None and not problem.has_limits:
             budget = DEFAULT_BUDGET
-        self.effects = effects = NoiseResponse(problem, K, of)
+        self.response = effects = NoiseResponse(problem, K, of)
         self.background = mean_covariance(problem, effects.loop, WhiteNoise(0.0), part)
         self.sigma = None if sigma is None else float(WhiteNoise(as_positive("sigma", sigma)).scale)
         self.budget = None if budget is None else extra_cost(effects, budget)
@@ -90,8 +90,10 @@ class Constraints:
 
     @cached_property
     def _loops(self) -> tuple[ConstraintViolation, ClippedLoop]:
-        problem = self.effects.problem
-        return ConstraintViolation(problem, self.effects.loop), ClippedLoop(problem, self.effects.K)
+        problem = self.response.problem
+        return ConstraintViolation(problem, self.response.loop), ClippedLoop(
+            problem, self.response.K
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def candidate(self, noise: AdditiveNoise, sample: bool = True) -> Candidate:
@@ -99,7 +101,7 @@ class Constraints:
 
         Unless it may `sample`, one that `is_sampled` is judged by the linear loop: no promise.
         """
-        excess, driven = self.effects(noise)
+        excess, driven = self.response(noise)
         binds: Constraint = "sigma"
         sigma, overrun, is_sampled = np.float64(self.sigma or np.inf), 0.0, False
         if self.budget and not self.sigma:
@@ -122,5 +124,5 @@ class Constraints:
             sigma, binds = sigma * self.share, "real episodes"
         excess = float(sigma**2 * excess)
         overrun = max(overrun, excess / (self.budget or np.inf))
-        coverage = self.effects.coverage(self.background + sigma**2 * driven)
+        coverage = self.response.coverage(self.background + sigma**2 * driven)
         return Candidate(noise.scaled(sigma), coverage, excess, binds, overrun, is_sampled, self)

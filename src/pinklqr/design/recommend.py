@@ -93,11 +93,11 @@ class Recommendation(HasLoop):
 
     @property
     def noise_free(self) -> float:
-        return self.constraints.effects.noise_free
+        return self.constraints.response.noise_free
 
     @property
     def dimensions(self) -> int:
-        return len(self.constraints.effects.entries)
+        return len(self.constraints.response.entries)
 
     @property
     def plant_sigma(self) -> Array:
@@ -157,7 +157,7 @@ class Recommendation(HasLoop):
 
     @property
     def _problem(self) -> Problem:
-        return self.constraints.effects.problem
+        return self.constraints.response.problem
 
 
 def recommend(
@@ -224,14 +224,14 @@ def after_validation(found: Recommendation, trial: Validation) -> Recommendation
 def _within(
     constraints: Constraints, beta_range: Sequence[float], length: int | None
 ) -> Recommendation:
-    problem, K = constraints.effects.problem, constraints.effects.K
+    problem, K = constraints.response.problem, constraints.response.K
     grid = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
     beta, best, by_beta = _search(constraints, grid, length)
     betas, curve = np.array(list(by_beta)), list(by_beta.values())
 
     allowed = np.flatnonzero([point.is_allowed for point in curve])
     values = np.array([point.coverage for point in curve])
-    tied = np.ptp([best.coverage, *values]) < 2 * len(constraints.effects.entries) * np.log1p(TIE)
+    tied = np.ptp([best.coverage, *values]) < 2 * len(constraints.response.entries) * np.log1p(TIE)
     sufficient_beta, sufficient = beta, best
     if len(allowed):
         gains = values[allowed] - values[allowed].min()

@@ -112,7 +112,7 @@ def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states
     0.25
     """
     (model := evaluator(problem, noise)).require_effect()
-    if not model.is_linear:
+    if not model.scales_with_variance:
         raise ValueError("Efficiency is for additive noise without constraints.")
     return Scorer(NoiseResponse(problem, K, of))(model.noise)
 

@@ -30,7 +30,7 @@ def validate_on_task(
 
     if not as_count("episodes", episodes, 0, 10**5):
         return found
-    risk, K = found.constraints.risk or BEARABLE, found.constraints.effects.K
+    risk, K = found.constraints.risk or BEARABLE, found.constraints.response.K
     for attempt in range(TRIES):
         share = LOWER**attempt
         noise, count = found.best.noise.scaled(share), episodes

@@ -28,7 +28,7 @@ LAG_NUMBERS = 2 * 10**7  # lags × n × m, in the long run
 
 
 class Additive(Evaluator[AdditiveNoise]):
-    is_linear = True
+    is_additive = is_gaussian = scales_with_variance = True
 
     @property
     def covariance(self) -> Covariance:
@@ -72,7 +72,7 @@ class Additive(Evaluator[AdditiveNoise]):
         sums = ForcedResponse(ClosedLoop(centred, loop.K[0])).summed(self.covariance, whole)
         return Moments(*(part[0, 0] / centred.steps for part in sums))
 
-    def require_spread(self) -> None:
+    def require_variance(self) -> None:
         problem, remedy = self.problem, "Shorten the horizon."
         variables = problem.states + problem.actions * problem.steps
         what = "states + actions × (horizon + 1) for the spread"
@@ -92,7 +92,7 @@ class Additive(Evaluator[AdditiveNoise]):
         """Averaged over a buffer's period."""
         problem = loop.problem
         forgotten = settling_steps(problem.states, radius)
-        lags = self.long_run_lags(min(forgotten, LAG_NUMBERS // problem.H.size + 1))
+        lags = self.steady_state_lags(min(forgotten, LAG_NUMBERS // problem.H.size + 1))
         limits.require(
             "(lags that matter) × states × actions",
             len(lags) * problem.H.size,
@@ -103,7 +103,7 @@ class Additive(Evaluator[AdditiveNoise]):
             settled(loop, problem.process_cov, lags).cost[0] + lags[0] @ np.diag(problem.R)
         )
 
-    def long_run_lags(self, count: int) -> Array:
+    def steady_state_lags(self, count: int) -> Array:
         return self.noise.steady_state(self.problem, count)
 
     def objectives(self, cells: NoiseGrid) -> Iterator[Objectives]:
@@ -125,7 +125,7 @@ class Additive(Evaluator[AdditiveNoise]):
         """The cost has light tails."""
         return True
 
-    def work(self) -> RunTimes:
+    def run_times(self) -> RunTimes:
         (n, m), steps = self.problem.H.shape, self.problem.steps
         cost = steps * (2e-8 * (n + m) ** 2 + 2e-10 * (n + m) ** 3)
         products = 4 if len(self.noise.unit_mixture(steps).flips) else 1

@@ -22,7 +22,8 @@ EPISODES = 2000
 class Constrained(Evaluator[AdditiveNoise]):
     """The draws are fixed, so that an estimate is smooth in σ."""
 
-    is_linear = False
+    is_additive = True
+    is_gaussian = scales_with_variance = False
 
     @property
     def is_exact(self) -> bool:
@@ -65,7 +66,7 @@ class Constrained(Evaluator[AdditiveNoise]):
         """Constraints only thin the tails."""
         return True
 
-    def work(self) -> RunTimes:
+    def run_times(self) -> RunTimes:
         return RunTimes(0.03 * self.problem.steps, 0.0, 0.0)
 
 

@@ -41,7 +41,7 @@ def cost_std(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     42.585
     """
     model = evaluator(problem, noise)
-    model.require_spread()
+    model.require_variance()
     variance = model.variance(closed_loop(problem, K))
     require_finite(variance)
     return float(np.sqrt(max(variance, 0.0)))

@@ -124,7 +124,7 @@ class RunTimes(NamedTuple):
 
     cost: float
     gradient: float
-    spread: float
+    variance: float
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,9 @@ class Evaluator(ABC, Generic[Model]):
     problem: Problem
     noise: Model
 
-    # If so the excess is ∝ σ², and cells that differ only in σ share their work.
-    is_linear: ClassVar[bool]
+    is_additive: ClassVar[bool]  # ε is independent of the state
+    is_gaussian: ClassVar[bool]  # states and actions are Gaussian, given the offset into a buffer
+    scales_with_variance: ClassVar[bool]  # every moment that ε drives is proportional to σ²
 
     @property
     def is_exact(self) -> bool:
@@ -149,7 +150,7 @@ class Evaluator(ABC, Generic[Model]):
         if not self.noise.scale.any():
             raise ValueError("sigma must be above zero, since it is scaled.")
 
-    def require_spread(self) -> None:
+    def require_variance(self) -> None:
         self._lacks("The spread")
 
     @abstractmethod
@@ -191,7 +192,7 @@ class Evaluator(ABC, Generic[Model]):
         """The cost per step in the steady state of a stable loop."""
         self._lacks("The long run")
 
-    def long_run_lags(self, count: int) -> Array:
+    def steady_state_lags(self, count: int) -> Array:
         """What the best long-run gain depends on: r(k), (≤ count, m)."""
         self._lacks("The long run")
 
@@ -208,7 +209,7 @@ class Evaluator(ABC, Generic[Model]):
         """Whether the mean and standard error of sampled episodes' costs hold."""
 
     @abstractmethod
-    def work(self) -> RunTimes: ...
+    def run_times(self) -> RunTimes: ...
 
 
 class GridCosts(NamedTuple):

@@ -25,7 +25,7 @@ LONGEST_HOLD = 500  # beyond it, nodes that matter have weights too small for fl
 
 
 class Multiplicative(Evaluator[ParameterNoise]):
-    is_linear = False
+    is_additive = is_gaussian = scales_with_variance = False
 
     @property
     def std(self) -> Array:
@@ -104,7 +104,7 @@ class Multiplicative(Evaluator[ParameterNoise]):
             D - added[:, :, None] * added[:, None],
         )
 
-    def require_spread(self) -> None:
+    def require_variance(self) -> None:
         if self._spread_work > QUADRATURE_WORK or 2 * self.hold > LONGEST_HOLD:
             raise ValueError(
                 "The exact spread under this parameter noise is out of reach, and a sample's "
@@ -151,7 +151,7 @@ class Multiplicative(Evaluator[ParameterNoise]):
         start = np.linalg.solve(np.eye(n * n) - operator, at_rest.per_step().state[-1].ravel())
         return float(one_hold(start.reshape(n, n)).step_costs().mean())
 
-    def long_run_lags(self, count: int) -> Array:
+    def steady_state_lags(self, count: int) -> Array:
         raise ValueError(
             "No best long-run gain is offered under parameter noise; without process noise, every "
             "gain that is stable in mean square costs nothing. Use optimal_gain on a long horizon."
@@ -185,7 +185,7 @@ class Multiplicative(Evaluator[ParameterNoise]):
             sample, closed_loop(self.problem, K), self.std, self.hold
         )
 
-    def work(self) -> RunTimes:
+    def run_times(self) -> RunTimes:
         size, steps = sum(self.problem.H.shape), self.problem.steps
         one = steps * (2e-8 * size**2 + 2e-10 * size**3)
         nodes = 1 if self.hold == 1 else node_count(self.std, self.hold + 1)

@@ -130,7 +130,7 @@ def bearable_factor(problem: Problem, K: ArrayLike, noise: Noise) -> float:
 
 
 def _additive(problem: Problem, noise: Noise) -> AdditiveNoise:
-    if not evaluator(problem, noise).is_linear:
+    if not evaluator(problem, noise).is_gaussian:
         raise ValueError(
             "Parameter noise and constraints do not leave the state Gaussian, so the risk has no "
             "exact value. "

@@ -79,8 +79,8 @@ def scaled_to(
 ) -> Noise:
     """Raises `Untrustworthy` if the target lies beyond every σ that can be vouched for."""
     # Parameter noise feeds back on itself, so its effect is ∝ σ² only while σ is small.
-    is_linear = evaluator(problem, noise).is_linear
-    small = 1.0 if is_linear else 1e-4
+    scales_with_variance = evaluator(problem, noise).scales_with_variance
+    small = 1.0 if scales_with_variance else 1e-4
     at_small = measure(problem, K, noise.scaled(small))
     while at_small.doubt and small > 1e-12:
         small /= 100
@@ -91,7 +91,7 @@ def scaled_to(
             "above zero and, for parameter noise, a start other than zero."
         )
     guess = small * np.sqrt(target / at_small.excess)
-    if is_linear:
+    if scales_with_variance:
         return noise.scaled(guess)
 
     from scipy.optimize import brentq

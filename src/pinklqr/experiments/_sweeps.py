@@ -101,7 +101,7 @@ class Swept(OnSystem):
         """How many cells share their work. Under additive noise, those that differ only in σ do."""
         return (
             len(self.grid.get("sigma", [1]))
-            if evaluator(self.problem, self.noise_model).is_linear
+            if evaluator(self.problem, self.noise_model).scales_with_variance
             else 1
         )
 

@@ -47,7 +47,11 @@ class Comparison(Scaled):
         if "power" in section.model_fields_set:
             return self
         problem, K = built.problem, built.gain
-        additive = [noise for noise in built.noise_models() if evaluator(problem, noise).is_linear]
+        additive = [
+            noise
+            for noise in built.noise_models()
+            if evaluator(problem, noise).scales_with_variance
+        ]
         scaled = (scaled_to(power_as_cost, problem, K, noise, self.power) for noise in additive)
         return self.but(power=float(f"{self.power * built.bearable_factor(scaled) ** 2:.12g}"))
 

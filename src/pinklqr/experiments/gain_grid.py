@@ -58,7 +58,7 @@ def _dataset(
     problem: Problem, noise: Noise, axes: Mapping[str, Array], cells: NoiseGrid, found: GridGains
 ) -> Dataset:
     silent = np.flatnonzero(cells.factor == 0)
-    quiet = found.cell(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
+    quiet = found.point(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
     noise_free, ignoring = grid_costs(problem, quiet.gain, cells)
     unadapted = noise_free + ignoring.excess
     saving = (unadapted - found.cost) / np.where(unadapted > 0, unadapted, 1.0)

@@ -1,6 +1,6 @@
 """Constant σ, guided noise, and guided noise with constraints, at equal risk of touching a wall."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.coverage import log_determinant
 from pinklqr.exact.risk import scale_to_risk
 from pinklqr.exact.risk_curve import as_risk
+from pinklqr.exact.sigma_search import solve_for_factor
 from pinklqr.experiments._datasets import described, scheme_axis, time_axis, variable
 from pinklqr.experiments._schemes import ADDITIVE, Scaled
 from pinklqr.io.results import Dataset
@@ -25,7 +26,7 @@ from pinklqr.study.sizes import DOUBLE_MB, Size, working_mb
 from pinklqr.study.values import Number, count
 
 PATHS = 20
-MOST_FACTOR = 16  # on the σ at which the bound on the risk is met without constraints
+MOST_DOUBLINGS = 4  # of the σ at which the bound on the risk is met without constraints
 
 
 class Guidance(Scaled):
@@ -90,25 +91,19 @@ class Guidance(Scaled):
     def _at_risk(self, noise: AdditiveNoise) -> tuple[AdditiveNoise, bool]:
         """By counting, since the bound is looser for some noises than for others. Constraints may
         keep the risk below its allowance at any σ, which the flag says."""
-        from scipy.optimize import brentq
-
         base, seed = self._by_bound(noise), self.seed_for(noise, "equal risk")
 
-        @cache
-        def surplus(log_factor: float) -> float:
-            scaled = base.scaled(np.exp(log_factor))
+        def surplus(factor: float) -> float:
+            scaled = base.scaled(factor)
             states = self._clipped(scaled, seed, self.episodes).states
             return float(
                 np.log(_touched(self.problem, states).mean() / self.risk + 0.1) - np.log(1.1)
             )
 
-        steps = np.log(2) * np.arange(-1, np.log2(MOST_FACTOR) + 1)
-        past = next((i for i in range(1, len(steps)) if surplus(steps[i]) > 0), None)
-        if past is None:
-            return base.scaled(MOST_FACTOR), True
-        if surplus(steps[past - 1]) > 0:
+        factor = solve_for_factor(surplus, 1.0, 3e-3, halvings=1, doublings=MOST_DOUBLINGS)
+        if factor == 0:
             raise ValueError("The start alone comes too near that risk. Narrow it.")
-        return base.scaled(np.exp(brentq(surplus, *steps[past - 1 : past + 1], xtol=3e-3))), False
+        return base.scaled(min(factor, 2.0**MOST_DOUBLINGS)), factor == np.inf
 
     def run(self) -> Dataset:
         problem, last = self.problem, list(self.guides.values())[-1]

@@ -12,9 +12,11 @@ from pinklqr.experiments._base import Result
 from pinklqr.experiments._datasets import variable
 from pinklqr.experiments._system import BuiltSystem
 from pinklqr.io.results import Dataset
+from pinklqr.model.arguments import as_plant
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.plants import pd_problem, random_plant
-from pinklqr.model.problem import Problem, as_plant, discretise
+from pinklqr.model.problem import Problem
+from pinklqr.model.state_space import discretise
 from pinklqr.study.system import PlantKeys, Shared, System
 from pinklqr.study.values import Matrix
 

@@ -81,7 +81,7 @@ class RealityCheck(Split):
         limits.require("cells × episodes", self.point_count * self.episodes, 10**7)
         super().check()
         for noise in self.noise_models():
-            evaluator(self.problem, noise).require_spread()
+            evaluator(self.problem, noise).require_variance()
         if self.problem.process_cov.any():
             raise ValueError("The real environment has no process noise. Drop process_cov.")
 

@@ -38,12 +38,13 @@ class Spread(Compared):
         super().check()
 
     def check_scheme(self, noise: Noise) -> None:
-        evaluator(self.problem, noise).require_spread()
+        evaluator(self.problem, noise).require_variance()
 
     def size(self) -> Size:
         problem, models = self.problem, self.noise_models()
         seconds = sum(
-            simulation_seconds(problem, n, self.episodes) + evaluator(problem, n).work().spread
+            simulation_seconds(problem, n, self.episodes)
+            + evaluator(problem, n).run_times().variance
             for n in models
         )
         working = working_mb(problem, models) + 4 * DOUBLE_MB * problem.steps**2 * (

@@ -34,7 +34,7 @@ class Learner:
 
 def require_score(problem: Problem, noise: Noise) -> AdditiveNoise:
     """The noise, if its actions have a log-probability."""
-    if not (model := evaluator(problem, noise)).is_linear or model.noise.guide:
+    if not (model := evaluator(problem, noise)).is_additive or model.noise.guide:
         raise ValueError("A policy gradient here needs additive noise, without a guide.")
     step_precisions(problem, model.noise)
     return model.noise

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count, as_positive, spectral_radius
+from pinklqr.model.arguments import as_outputs
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.loop import ClosedLoop
-from pinklqr.model.problem import Problem, as_outputs
+from pinklqr.model.problem import Problem
 
 
 def random_plant(states: int, actions: int, seed: int = 0) -> tuple[Array, Array]:

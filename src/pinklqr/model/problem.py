@@ -22,8 +22,10 @@ from pinklqr._numerics.arrays import (
     as_semidefinite,
     as_vector,
 )
+from pinklqr.model.arguments import as_outputs, as_plant
 from pinklqr.model.bounds import LIMITS, as_limits, as_pair
 from pinklqr.model.fields import FIELDS, STATE, WEIGHT
+from pinklqr.model.state_space import discretise
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
 OPTIONAL = (FIELDS.keys() | LIMITS.keys()) - {"G", "H"}
@@ -335,37 +337,3 @@ def _start(given: Mapping[str, Array], remembered: Array) -> tuple[Array, Array]
         left @ as_vector("s0_mean", mean, left.shape[1], "state"),
         right @ as_semidefinite("s0_cov", covariance, right.shape[1]) @ right.T,
     )
-
-
-def as_plant(G: ArrayLike, H: ArrayLike, names: str = "GH") -> tuple[Array, Array]:
-    """G (n, n) and H (n, m), checked. A flat H is one column, or one row if there is one state."""
-    G, H = np.atleast_2d(as_array(names[0], G)), as_array(names[1], H)
-    n = len(G)
-    limits.require("The number of states", n, limits.STATES)
-    G = as_matrix(names[0], G, (n, n), "states × states")
-    if H.ndim < 2 and n in (1, H.size):
-        H = H.reshape(n, -1)
-    if H.ndim != 2 or len(H) != n:
-        raise ValueError(
-            f"{names[1]} must have shape ({n}, actions), a row per state; found {H.shape}."
-        )
-    limits.require("The number of actions", H.shape[1], limits.ACTIONS)
-    return G, H
-
-
-def as_outputs(name: str, value: ArrayLike, states: int) -> Array:
-    rows = np.atleast_2d(as_array(name, value))
-    return as_matrix(name, rows, (len(rows), states), "a column per state")
-
-
-def discretise(A: ArrayLike, B: ArrayLike, dt: float) -> tuple[Array, Array]:
-    """G and H of ds/dt = A s + B a, with a held for dt: [G H; 0 I] = exp([A B; 0 0] dt)."""
-    from scipy.linalg import expm
-
-    A, B = as_plant(A, B, "AB")
-    n, m = B.shape
-    with np.errstate(all="ignore"):
-        held = expm(np.block([[A, B], [np.zeros((m, n + m))]]) * as_positive("dt", dt))
-    if not np.isfinite(held).all():
-        raise ValueError("exp(A dt) overflows. Check the units of A and dt.")
-    return held[:n, :n], held[:n, n:]

@@ -45,7 +45,7 @@ class Risk:
 
     @property
     def worst(self) -> float:
-        return max(self.episode, self.clipped_share)
+        return worst_risk(self.episode, self.clipped_share)
 
     @property
     def in_words(self) -> str:
@@ -70,6 +70,11 @@ class Risk:
 def clipped_share(chances: Array) -> float:
     """From the chance that each action is clipped at each step, (T+1, m)."""
     return float(np.minimum(chances.sum(axis=1), 1).mean())
+
+
+def worst_risk(failure: float, clipped_share: float) -> float:
+    """The worst-case risk, max(P(failure), share of clipped steps), which an allowance bounds."""
+    return max(failure, clipped_share)
 
 
 def is_bearable(risk: ArrayLike) -> NDArray[np.bool_]:

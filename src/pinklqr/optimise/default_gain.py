@@ -68,7 +68,7 @@ def default_gain(problem: Problem) -> Array:
         stable = first[None]
     # Where the start or Q leaves out a mode, the cost is least at the very edge of stability.
     for variant in (problem, _every_mode_counts(problem, TRACE)):
-        best = search_stable(variant, stable).cell(0)
+        best = search_stable(variant, stable).point(0)
         if best.converged and best.cost > 0 and best.spectral_radius < 1 - 10 * MARGIN:
             break
     return best.gain

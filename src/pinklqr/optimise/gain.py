@@ -60,7 +60,7 @@ class GridGains:
     stop: Indices
     spectral_radius: Array
 
-    def cell(self, i: int) -> OptimalGain:
+    def point(self, i: int) -> OptimalGain:
         status = Stop(self.stop[i]).reason
         return OptimalGain(
             self.gain[i], float(self.cost[i]), status, float(self.spectral_radius[i])
@@ -88,7 +88,7 @@ def optimal_gain(problem: Problem, noise: Noise) -> OptimalGain:
     >>> pl.optimal_gain(cart, pl.ColoredNoise(beta=1)).gain.round(3)
     array([[0.966, 2.273]])
     """
-    return grid_gains(problem, single(noise)).cell(0)
+    return grid_gains(problem, single(noise)).point(0)
 
 
 def check_optimisable(problem: Problem, noise: Noise) -> None:
@@ -102,7 +102,7 @@ def grid_gains(problem: Problem, cells: NoiseGrid) -> GridGains:
     check_optimisable(problem, cells.shapes[0])
     keep_freed_memory()
     starts, solve = starting_gains(problem), partial(_search_cells, cells)
-    if evaluator(problem, cells.shapes[0]).is_linear:
+    if evaluator(problem, cells.shapes[0]).is_additive:
         found = in_safe_basis(problem, starts, solve, problem.steps)
     else:  # the noise acts on the user's own entries of the gain, so those stay as they are
         found = solve(safe_basis(problem, starts[0]).problem, starts)
@@ -143,7 +143,7 @@ def _search_cells(cells: NoiseGrid, problem: Problem, starts: Array) -> GridGain
         own = np.arange(len(batch.cells))
         begin = (
             _scout(problem, starts, batch, cells)
-            if model.is_linear
+            if model.scales_with_variance
             else Starts.fresh(starts, len(own))
         )
         best = _search(problem, batch.at(own, cells.factor[batch.cells], False), begin)

@@ -51,7 +51,7 @@ def optimal_average_gain(
     >>> pl.optimal_average_gain(cart, pl.ColoredNoise(length=32)).gain.round(3)
     array([[1.708, 6.385]])
     """
-    lags_of = evaluator(problem, noise).long_run_lags
+    lags_of = evaluator(problem, noise).steady_state_lags
     direct = float(lags_of(1)[0] @ np.diag(problem.R))
     check_optimisable(problem, noise)
     problem = problem.without_limits().but(discount=1.0, horizon=100, Q_final=None)
@@ -61,7 +61,7 @@ def optimal_average_gain(
     forgotten, affordable = settling_steps(problem.states, radius), LAG_NUMBERS // problem.H.size
     most = min(max(SEARCH_LAGS, 2 * len(lags_of(min(forgotten, affordable)))), affordable)
     solve = partial(search_stable, lags=lags_of(most + 1), most_lags=most)
-    best = in_safe_basis(problem, starts, solve, forgotten).cell(0)
+    best = in_safe_basis(problem, starts, solve, forgotten).point(0)
     cost = average_cost(problem, best.gain, noise)
     if best.converged and abs(best.cost + direct - cost) > ACCEPTABLE * cost:
         best = replace(best, status=Stop.ROUNDING.reason)

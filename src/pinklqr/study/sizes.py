@@ -56,13 +56,13 @@ class Size:
 
 
 def cost_seconds(problem: Problem, noise: Noise) -> float:
-    return evaluator(problem, noise).work().cost
+    return evaluator(problem, noise).run_times().cost
 
 
 def gain_seconds(problem: Problem, noise: Noise) -> float:
     model = evaluator(problem, noise)
     evaluations = 30 + 2 * min(problem.mask.size, 60)
-    return model.work().gradient * (evaluations if model.is_exact else 10)
+    return model.run_times().gradient * (evaluations if model.is_exact else 10)
 
 
 def simulation_seconds(problem: Problem, noise: Noise, episodes: int) -> float:
