@@ -87,7 +87,7 @@ MUTATIONS = {
     "action_scale left out": (
         "cost_grid",
         "noise/base.py",
-        "else problem.action_scale * sigma",
+        "else episode.action_scale * sigma",
         "else sigma",
     ),
     "too few quadrature nodes": (

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from pinklqr.envs.environments import action_range, episode_steps, half_range
 from pinklqr.model.problem import Problem
-from pinklqr.noise import AdditiveNoise, Noise
+from pinklqr.noise import AdditiveNoise, EpisodeSpec, Noise
 
 
 def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
@@ -51,7 +49,7 @@ def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
     else:
         steps, scale = problem.steps, problem.action_scale
     # The library adds the noise to actions that are normalised to [−1, 1].
-    normalised = Problem(0, np.ones(len(half)), 1, 1, steps - 1, action_scale=scale / half)
+    normalised = EpisodeSpec(steps, scale / half)
     noise.check(normalised)
     noise.draw_size(normalised)  # refuses noise that cannot be drawn over this horizon
     return for_environments(noise, normalised, count)

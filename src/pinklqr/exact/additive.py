@@ -11,6 +11,7 @@ from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.powers import FORGOTTEN, ROUGHLY_FORGOTTEN, memory
 from pinklqr._numerics.stacks import TINY
 from pinklqr.exact.additive_variance import cost_variance
+from pinklqr.exact.batches import BATCH_NUMBERS, batch_size, stacked_shapes
 from pinklqr.exact.evaluator import Cost, Evaluator, GridCosts, Objective, Objectives, RunTimes
 from pinklqr.exact.forced_response import ForcedResponse, settled
 from pinklqr.exact.risk_curve import RiskCurve
@@ -20,7 +21,7 @@ from pinklqr.model.risk import Risk
 from pinklqr.model.stability import loop_radius, settling_steps
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.covariance import Covariance
-from pinklqr.noise.grid import BATCH_NUMBERS, NoiseGrid, batch_size, stacked_shapes
+from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.fixed_draws import FixedDraws
 

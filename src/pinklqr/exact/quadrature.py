@@ -13,8 +13,8 @@ import numpy as np
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import matmul, trace
+from pinklqr.exact.batches import BATCH_NUMBERS
 from pinklqr.model.loop import ClosedLoop
-from pinklqr.noise.grid import BATCH_NUMBERS
 
 MANY_NODES = 2000
 NEGLIGIBLE = -55  # the logarithm of a share that no sum over nodes can feel

@@ -10,13 +10,13 @@ from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.normal import steps_over
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import matmul
+from pinklqr.exact.batches import batch_size
 from pinklqr.exact.forced_response import ForcedResponse
 from pinklqr.model.loop import ClosedLoop, Moments, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import clipped_share
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.covariance import Covariance
-from pinklqr.noise.grid import batch_size
 
 FAR = 40.0  # standard deviations that stand in for infinity
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pinklqr.noise.base import AdditiveNoise, GuidedNoise, Noise
 from pinklqr.noise.colored import ColoredNoise
+from pinklqr.noise.episode import EpisodeLike, EpisodeSpec
 from pinklqr.noise.gaussian import GaussianNoise
 from pinklqr.noise.guide import Guide
 from pinklqr.noise.ornstein_uhlenbeck import OUNoise
@@ -19,6 +20,8 @@ from pinklqr.noise.white import WhiteNoise
 __all__ = [
     "AdditiveNoise",
     "ColoredNoise",
+    "EpisodeLike",
+    "EpisodeSpec",
     "GaussianNoise",
     "GuidedNoise",
     "MovementPrimitive",

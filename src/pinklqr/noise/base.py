@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array, as_number, as_vector
 from pinklqr._numerics.brief import briefly
-from pinklqr.model.problem import Problem
 from pinklqr.noise.covariance import Covariance, Mixture
+from pinklqr.noise.episode import EpisodeLike
 from pinklqr.noise.guide import Guide
 from pinklqr.noise.primitive import MovementPrimitive
 
@@ -59,15 +59,15 @@ class Noise(ABC):
         """A few words for a legend, without σ."""
 
     @abstractmethod
-    def check(self, problem: Problem) -> None:
-        """Raise ValueError if the model does not fit this problem."""
+    def check(self, episode: EpisodeLike) -> None:
+        """Raise ValueError if the model does not fit such an episode."""
 
     @abstractmethod
-    def draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
+    def draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         """All the randomness of the noise, with one entry per episode along the first axis."""
 
     @abstractmethod
-    def draw_size(self, problem: Problem) -> int:
+    def draw_size(self, episode: EpisodeLike) -> int:
         """About how many numbers `draw` handles per episode."""
 
     @abstractmethod
@@ -117,84 +117,86 @@ class AdditiveNoise(Noise):
         """z as a mixture of Gaussians, by default of one."""
         return Mixture(self.unit_covariance(steps), np.ones(steps), np.arange(0), np.ones(1))
 
-    def mixing(self, problem: Problem) -> Array | None:
+    def mixing(self, episode: EpisodeLike) -> Array | None:
         """What z is multiplied by at each step: factors (T+1,), or matrices (T+1, m, channels)."""
         if self.guide is None:
-            return None if self.schedule is None else self._factors(problem)
-        mixing = self.guide.onto_actions(problem) @ self.guide.primitive.gain
-        return mixing * self._factors(problem)[:, None, None]
+            return None if self.schedule is None else self._factors(episode)
+        mixing = self.guide.onto_actions(episode) @ self.guide.primitive.gain
+        return mixing * self._factors(episode)[:, None, None]
 
-    def _factors(self, problem: Problem) -> Array:
+    def _factors(self, episode: EpisodeLike) -> Array:
         if self.schedule is None:
-            return np.ones(problem.steps)
+            return np.ones(episode.steps)
         knots = range(len(self.schedule))
-        return np.interp(np.linspace(0, knots[-1], problem.steps), knots, self.schedule)
+        return np.interp(np.linspace(0, knots[-1], episode.steps), knots, self.schedule)
 
-    def amplitude(self, problem: Problem) -> Array:
+    def amplitude(self, episode: EpisodeLike) -> Array:
         """action_scale · σ, (channels,). A guide applies action_scale itself."""
-        sigma = as_vector("sigma", self.scale, *self.channels(problem))
-        return sigma if self.guide else problem.action_scale * sigma
+        sigma = as_vector("sigma", self.scale, *self.channels(episode))
+        return sigma if self.guide else episode.action_scale * sigma
 
-    def channels(self, problem: Problem) -> tuple[int, str]:
+    def channels(self, episode: EpisodeLike) -> tuple[int, str]:
         """How many there are, and what each belongs to."""
         return (
-            (self.guide.primitive.outputs, "output") if self.guide else (problem.actions, "action")
+            (self.guide.primitive.outputs, "output")
+            if self.guide
+            else (len(episode.action_scale), "action")
         )
 
     @property
     def is_constrained(self) -> bool:
         return bool(self.guide and self.guide.primitive.constraints)
 
-    def covariance_over(self, problem: Problem) -> Covariance:
+    def covariance_over(self, episode: EpisodeLike) -> Covariance:
         """The covariance of ε over an episode, as a batch of one."""
-        return self._applied(problem, self.unit_covariance(problem.steps))
+        return self._applied(episode, self.unit_covariance(episode.steps))
 
-    def mixture_over(self, problem: Problem) -> Mixture:
-        unit = self.unit_mixture(problem.steps)
-        return unit._replace(within=self._applied(problem, unit.within))
+    def mixture_over(self, episode: EpisodeLike) -> Mixture:
+        unit = self.unit_mixture(episode.steps)
+        return unit._replace(within=self._applied(episode, unit.within))
 
-    def _applied(self, problem: Problem, unit: Covariance) -> Covariance:
-        scaled, mixing = unit.scaled(self.amplitude(problem)[None]), self.mixing(problem)
+    def _applied(self, episode: EpisodeLike, unit: Covariance) -> Covariance:
+        scaled, mixing = unit.scaled(self.amplitude(episode)[None]), self.mixing(episode)
         return scaled if mixing is None else scaled.mixed(mixing)
 
-    def steady_state(self, problem: Problem, lags: int) -> Array:
+    def steady_state(self, episode: EpisodeLike, lags: int) -> Array:
         """The long-run average of E[ε_j[t] ε_j[t−k]], (≤ lags, m)."""
-        if self.mixing(problem) is not None:
+        if self.mixing(episode) is not None:
             raise ValueError(
                 "Noise that follows a schedule or a guide has no steady state. Drop it."
             )
-        return self.unit_steady_state(lags) * self.amplitude(problem) ** 2
+        return self.unit_steady_state(lags) * self.amplitude(episode) ** 2
 
-    def check(self, problem: Problem) -> None:
+    def check(self, episode: EpisodeLike) -> None:
         for name, value in vars(self).items():
             if isinstance(value, tuple) and name != "schedule":
-                as_vector(name, value, *self.channels(problem))
+                as_vector(name, value, *self.channels(episode))
         if self.guide:
-            self.guide.onto_actions(problem)
+            self.guide.onto_actions(episode)
 
-    def draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
+    def draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         """ε, (episodes, T+1, m)."""
         if self.guide and self.is_constrained:
-            moved = self.guide.primitive.departures(self.channel_draw(problem, rng, episodes))
-            return moved @ self.guide.onto_actions(problem).T
-        samples, mixing = self._unmixed_draw(problem, rng, episodes), self.mixing(problem)
+            moved = self.guide.primitive.departures(self.channel_draw(episode, rng, episodes))
+            return moved @ self.guide.onto_actions(episode).T
+        samples, mixing = self._unmixed_draw(episode, rng, episodes), self.mixing(episode)
         if mixing is None:
             return samples
         if mixing.ndim == 3:
             return np.einsum("tij,etj->eti", mixing, samples)
         return samples * mixing[:, None]
 
-    def channel_draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
+    def channel_draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         """The noise before any guide, (episodes, T+1, channels)."""
-        return self._unmixed_draw(problem, rng, episodes) * self._factors(problem)[:, None]
+        return self._unmixed_draw(episode, rng, episodes) * self._factors(episode)[:, None]
 
-    def _unmixed_draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
-        samples = self.unit_draw(rng, episodes, problem.steps, self.channels(problem)[0])
-        samples *= self.amplitude(problem)
+    def _unmixed_draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
+        samples = self.unit_draw(rng, episodes, episode.steps, self.channels(episode)[0])
+        samples *= self.amplitude(episode)
         return samples
 
-    def draw_size(self, problem: Problem) -> int:
-        return problem.steps * self.channels(problem)[0]
+    def draw_size(self, episode: EpisodeLike) -> int:
+        return episode.steps * self.channels(episode)[0]
 
     def perturbation(self, draws: Array, t: int, outputs: Array) -> Array:
         return draws[:, t].T

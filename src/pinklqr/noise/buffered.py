@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.model.problem import Problem
 from pinklqr.noise.base import AdditiveNoise
 from pinklqr.noise.covariance import Covariance, Mixture, buffered
+from pinklqr.noise.episode import EpisodeLike
 
 LONG_DRAW = 2**15  # from this length a transform no longer fits the processor's cache
 SHORT_DRAW = 128  # up to this length the inverse transform is faster as a matrix product
@@ -83,9 +83,9 @@ class BufferedNoise(AdditiveNoise):
         # A view of a much longer draw would keep all of it in memory.
         return (z if z.shape[-1] == steps else z[..., :steps].copy()).mT
 
-    def draw_size(self, problem: Problem) -> int:
-        length = self.length or problem.steps
-        return self.channels(problem)[0] * length * self._draws_per_episode(problem.steps)
+    def draw_size(self, episode: EpisodeLike) -> int:
+        length = self.length or episode.steps
+        return self.channels(episode)[0] * length * self._draws_per_episode(episode.steps)
 
     def _grain(self, steps: int) -> int:
         """Episodes start at the multiples of this in the buffer, each equally often."""

@@ -10,9 +10,9 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count, as_number
-from pinklqr.model.problem import Problem
 from pinklqr.noise.base import PerAction, as_flag, per_action
 from pinklqr.noise.buffered import BufferedNoise
+from pinklqr.noise.episode import EpisodeLike
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,9 +71,9 @@ class ColoredNoise(BufferedNoise):
     def at_unit_variance(self) -> Self | None:
         return None if self.unit_variance else self.with_fields(unit_variance=True)
 
-    def check(self, problem: Problem) -> None:
-        super().check(problem)
-        _log_frequencies(self.length or problem.steps, self.fmin)
+    def check(self, episode: EpisodeLike) -> None:
+        super().check(episode)
+        _log_frequencies(self.length or episode.steps, self.fmin)
 
     def spectrum(self, length: int) -> Array:
         exponent = _log_frequencies(length, self.fmin)[:, None] * np.negative(self.beta)

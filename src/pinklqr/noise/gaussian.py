@@ -10,9 +10,9 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array, as_semidefinite, square_root
-from pinklqr.model.problem import Problem
 from pinklqr.noise.base import AdditiveNoise, PerAction
 from pinklqr.noise.covariance import Covariance, Tabulated, require_dense
+from pinklqr.noise.episode import EpisodeLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,12 +72,12 @@ class GaussianNoise(AdditiveNoise):
     def label(self) -> str:
         return f"own {self._form}"
 
-    def check(self, problem: Problem) -> None:
-        super().check(problem)
-        steps = problem.steps
+    def check(self, episode: EpisodeLike) -> None:
+        super().check(episode)
+        steps = episode.steps
         if self.covariance is not None and len(np.asarray(self.covariance)) < steps:
             raise ValueError(
-                f"covariance must be at least {(steps, steps)} for horizon {problem.horizon}; "
+                f"covariance must be at least {(steps, steps)} for horizon {steps - 1}; "
                 f"found {np.shape(self.covariance)}."
             )
         if not self._valid_for_ever():
@@ -107,9 +107,9 @@ class GaussianNoise(AdditiveNoise):
     def unit_draw(self, rng: Generator, episodes: int, steps: int, actions: int) -> Array:
         return _factor(self, steps) @ rng.standard_normal((episodes, steps, actions))
 
-    def draw_size(self, problem: Problem) -> int:
-        require_dense(problem.steps, "simulating your own noise")
-        return super().draw_size(problem)
+    def draw_size(self, episode: EpisodeLike) -> int:
+        require_dense(episode.steps, "simulating your own noise")
+        return super().draw_size(episode)
 
     def _lags(self, lags: int) -> Array:
         if self.autocovariance is not None:

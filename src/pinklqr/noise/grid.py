@@ -1,22 +1,15 @@
 """The cells of a sweep, arranged so that what they share is computed once."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import prod
-from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_array
-from pinklqr._numerics.progress import tracked
-from pinklqr.model.problem import Problem
-from pinklqr.noise import AdditiveNoise, Noise
-from pinklqr.noise.covariance import Covariance, stack
-
-BATCH_NUMBERS = 2**19  # per stack of matrices: enough to amortise Python, little enough for a cache
+from pinklqr.noise import Noise
 
 
 @dataclass(frozen=True)
@@ -89,28 +82,3 @@ def check_axes(noise: Noise, sizes: Mapping[str, int]) -> None:
                 + (", and put the ratios in action_scale." if name == "sigma" else ".")
             )
     limits.require("The number of grid cells", prod(sizes.values()), limits.GRID_POINTS)
-
-
-def stacked_shapes(
-    problem: Problem, shapes: Sequence[Noise]
-) -> Iterator[tuple[Indices, Covariance]]:
-    """The covariances of additive models, in batches: (their positions, the batch)."""
-    waiting: defaultdict[object, list[tuple[int, Covariance]]] = defaultdict(list)
-
-    def release(structure: object) -> tuple[Indices, Covariance]:
-        positions, covariances = zip(*waiting.pop(structure), strict=True)
-        return np.array(positions), stack(covariances)
-
-    for position, shape in enumerate(tracked(shapes, "noises")):
-        shape.check(problem)
-        covariance = cast(AdditiveNoise, shape).covariance_over(problem)
-        structure = covariance.structure()
-        waiting[structure].append((position, covariance))
-        if len(waiting[structure]) >= batch_size(problem) or len(waiting) > 8:
-            yield release(structure)
-    for left in list(waiting):
-        yield release(left)
-
-
-def batch_size(problem: Problem) -> int:
-    return max(1, BATCH_NUMBERS // (problem.steps * max(problem.H.shape) ** 2))

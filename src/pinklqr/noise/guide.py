@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_matrix
 from pinklqr._numerics.brief import briefly
-from pinklqr.model.problem import Problem
+from pinklqr.noise.episode import EpisodeLike
 from pinklqr.noise.primitive import MovementPrimitive
 
 
@@ -23,18 +23,18 @@ class Guide:
     def __repr__(self) -> str:
         return briefly(self, "primitive", "tracking_gain")
 
-    def onto_actions(self, problem: Problem) -> Array:
+    def onto_actions(self, episode: EpisodeLike) -> Array:
         """action_scale · B, (m, d)."""
-        if self.primitive.steps != problem.steps:
+        if self.primitive.steps != episode.steps:
             raise ValueError(
-                f"The primitive has {self.primitive.steps} steps, and an episode {problem.steps}. "
+                f"The primitive has {self.primitive.steps} steps, and an episode {episode.steps}. "
                 f"Set horizon to {self.primitive.steps - 1}, or resample it with steps."
             )
-        shape = problem.actions, self.primitive.outputs
+        shape = len(episode.action_scale), self.primitive.outputs
         B = as_matrix(
             "tracking_gain", self.tracking_gain, shape, "actions × the primitive's outputs"
         )
-        return problem.action_scale[:, None] * B
+        return episode.action_scale[:, None] * B
 
     def settings(self) -> dict[str, Any]:
         """In plain numbers and lists, with None for a bound that is infinite."""

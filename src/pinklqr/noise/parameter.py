@@ -9,8 +9,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array, as_count, as_matrix, as_vector
-from pinklqr.model.problem import Problem
 from pinklqr.noise.base import Noise, per_action
+from pinklqr.noise.episode import EpisodeLike
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,33 +48,37 @@ class ParameterNoise(Noise):
         when = every.get(self.resample_every, f"every {self.resample_every} steps")
         return f"parameter, {when}"
 
-    def std(self, problem: Problem) -> Array:
+    def std(self, episode: EpisodeLike) -> Array:
         """The standard deviation of each entry of Δ, (m, p)."""
-        m, p = problem.mask.shape
+        if episode.mask is None:
+            raise ValueError(
+                "Parameter noise needs the shape of the gain. Give the episode a mask."
+            )
+        m, p = episode.mask.shape
         if self.scale.ndim == 2:
             sigma = as_matrix("sigma", self.scale, (m, p), "the shape of K")
         else:
             sigma = as_vector("sigma", self.scale, m, "action")[:, None]
-        return problem.action_scale[:, None] * sigma * problem.mask
+        return episode.action_scale[:, None] * sigma * episode.mask
 
-    def hold(self, problem: Problem) -> int:
+    def hold(self, episode: EpisodeLike) -> int:
         """For how many steps one Δ acts."""
-        return min(self.resample_every or problem.steps, problem.steps)
+        return min(self.resample_every or episode.steps, episode.steps)
 
-    def check(self, problem: Problem) -> None:
-        self.std(problem)
+    def check(self, episode: EpisodeLike) -> None:
+        self.std(episode)
 
-    def draw(self, problem: Problem, rng: Generator, episodes: int) -> Array:
+    def draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         """Δ, (episodes, draws per episode, m, p)."""
-        shape = (episodes, self._draws_per_episode(problem), *problem.mask.shape)
-        return rng.standard_normal(shape) * self.std(problem)
+        std = self.std(episode)
+        return rng.standard_normal((episodes, self._draws_per_episode(episode), *std.shape)) * std
 
-    def draw_size(self, problem: Problem) -> int:
-        return self._draws_per_episode(problem) * problem.mask.size
+    def draw_size(self, episode: EpisodeLike) -> int:
+        return self._draws_per_episode(episode) * self.std(episode).size
 
     def perturbation(self, draws: Array, t: int, outputs: Array) -> Array:
         current = t // self.resample_every if self.resample_every else 0
         return -np.einsum("eij,je->ie", draws[:, current], outputs)
 
-    def _draws_per_episode(self, problem: Problem) -> int:
-        return -(-problem.steps // self.hold(problem))
+    def _draws_per_episode(self, episode: EpisodeLike) -> int:
+        return -(-episode.steps // self.hold(episode))

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_array, as_count
-from pinklqr.model.problem import Problem
 from pinklqr.noise.base import PerAction, as_flag
 from pinklqr.noise.buffered import BufferedNoise
+from pinklqr.noise.episode import EpisodeLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,10 +57,10 @@ class SinusoidNoise(BufferedNoise):
     def label(self) -> str:
         return f"{np.count_nonzero(self.power)} sinusoids"
 
-    def check(self, problem: Problem) -> None:
-        super().check(problem)
-        (rows, columns), length = np.shape(self.power), self.length or problem.steps
-        if columns not in (1, count := self.channels(problem)[0]):
+    def check(self, episode: EpisodeLike) -> None:
+        super().check(episode)
+        (rows, columns), length = np.shape(self.power), self.length or episode.steps
+        if columns not in (1, count := self.channels(episode)[0]):
             raise ValueError(f"power needs one column, or {count}; found {columns}.")
         if rows != length // 2 + 1:
             raise ValueError(

@@ -12,6 +12,7 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.stacks import keep_freed_memory
+from pinklqr.exact.batches import BATCH_NUMBERS
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.evaluator import Objective, Objectives
 from pinklqr.exact.families import evaluator
@@ -21,7 +22,7 @@ from pinklqr.model.loop import ClosedLoop, Evaluation, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, is_stable, settling_steps
 from pinklqr.noise import Noise
-from pinklqr.noise.grid import BATCH_NUMBERS, NoiseGrid, single
+from pinklqr.noise.grid import NoiseGrid, single
 from pinklqr.optimise.minimize import Starts, Stop, minimize
 from pinklqr.optimise.starts import starting_gains
 

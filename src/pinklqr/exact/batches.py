@@ -1,0 +1,40 @@
+"""Batches of noises, sized for the plant."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Indices
+from pinklqr._numerics.progress import tracked
+from pinklqr.model.problem import Problem
+from pinklqr.noise import AdditiveNoise, Noise
+from pinklqr.noise.covariance import Covariance, stack
+
+BATCH_NUMBERS = 2**19  # per stack of matrices: enough to amortise Python, little enough for a cache
+
+
+def stacked_shapes(
+    problem: Problem, shapes: Sequence[Noise]
+) -> Iterator[tuple[Indices, Covariance]]:
+    """The covariances of additive models, in batches: (their positions, the batch)."""
+    waiting: defaultdict[object, list[tuple[int, Covariance]]] = defaultdict(list)
+
+    def release(structure: object) -> tuple[Indices, Covariance]:
+        positions, covariances = zip(*waiting.pop(structure), strict=True)
+        return np.array(positions), stack(covariances)
+
+    for position, shape in enumerate(tracked(shapes, "noises")):
+        shape.check(problem)
+        covariance = cast(AdditiveNoise, shape).covariance_over(problem)
+        structure = covariance.structure()
+        waiting[structure].append((position, covariance))
+        if len(waiting[structure]) >= batch_size(problem) or len(waiting) > 8:
+            yield release(structure)
+    for left in list(waiting):
+        yield release(left)
+
+
+def batch_size(problem: Problem) -> int:
+    return max(1, BATCH_NUMBERS // (problem.steps * max(problem.H.shape) ** 2))
