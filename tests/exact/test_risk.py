@@ -28,7 +28,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal, norm
 
 import pinklqr as pl
-from pinklqr._numerics.normal import steps_over
+from pinklqr._numerics.normal import crossing_probability
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.risks import stored_risks
 from pinklqr.exact.risk_curve import RiskCurve
@@ -61,11 +61,11 @@ def test_the_bivariate_normal_against_scipy():
         multivariate_normal.cdf([a, -b], cov=[[1, -c], [-c, 1]], abseps=1e-12)
         for a, b, c in zip(h.flat, k.flat, r.flat, strict=True)
     ]
-    assert_allclose(steps_over(h, k, r).ravel(), expected, atol=1e-9)
+    assert_allclose(crossing_probability(h, k, r).ravel(), expected, atol=1e-9)
     assert_allclose(
-        steps_over(h, k, 0 * r + 1), np.maximum(norm.cdf(h) - norm.cdf(k), 0), atol=1e-14
+        crossing_probability(h, k, 0 * r + 1), np.maximum(norm.cdf(h) - norm.cdf(k), 0), atol=1e-14
     )
-    assert_allclose(steps_over(h, k, 0 * r - 1), norm.cdf(np.minimum(h, -k)), atol=1e-14)
+    assert_allclose(crossing_probability(h, k, 0 * r - 1), norm.cdf(np.minimum(h, -k)), atol=1e-14)
 
 
 @pytest.mark.parametrize("length", [12, 8, 20])

@@ -7,7 +7,7 @@ from pinklqr._numerics.arrays import Array
 NEVER = 8.3  # standard deviations; the tail beyond is below 10⁻¹⁶
 
 
-def steps_over(h: Array, k: Array, correlation: Array) -> Array:
+def crossing_probability(h: Array, k: Array, correlation: Array) -> Array:
     """P(x ≤ h, y > k) for standard normal x and y, by Owen's T function."""
     from scipy.special import ndtr, owens_t
 

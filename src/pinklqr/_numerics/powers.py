@@ -10,12 +10,12 @@ import numpy as np
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.stacks import Action, arranged, matmul, summed, zeros
 
-FORGOTTEN = 3e-8  # of an entry's earlier size; second moments hold its square
-ROUGHLY_FORGOTTEN = 1e-3
+DECAYED = 3e-8  # of an entry's earlier size; second moments hold its square
+ROUGHLY_DECAYED = 1e-3
 SHORTEST = 32  # fewer steps are not worth cutting
 
 
-def memory(C: Array, steps: int, share: float = FORGOTTEN) -> Indices:
+def decay_steps(C: Array, steps: int, share: float = DECAYED) -> Indices:
     """For each C, a k of the form 2ʲ or 3·2ʲ by which Cᵏ has died out, or else `steps`.
 
     Each entry is set against its own earlier values, so the answer does not depend on units.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.powers import FORGOTTEN, ROUGHLY_FORGOTTEN, memory
+from pinklqr._numerics.powers import DECAYED, ROUGHLY_DECAYED, decay_steps
 from pinklqr._numerics.stacks import TINY
 from pinklqr.exact.additive_variance import cost_variance
 from pinklqr.exact.batches import BATCH_NUMBERS, batch_size, stacked_shapes
@@ -138,7 +138,7 @@ def _objective(
     problem: Problem, unit: Covariance, which: Indices, factors: Array, rough: bool
 ) -> Objective:
     covariance = unit.take(which).scaled(factors[:, None])
-    share = ROUGHLY_FORGOTTEN if rough else FORGOTTEN
+    share = ROUGHLY_DECAYED if rough else DECAYED
     size, tiny = max(2, batch_size(problem) // 2), min(problem.H.shape) <= TINY
 
     def evaluate(K: Array, cells: Indices, remembered: int) -> list[Array]:
@@ -149,7 +149,7 @@ def _objective(
 
     def objective(K: Array, cells: Indices) -> Evaluation:
         """Gains that forget equally soon go together, so that none depends on the others."""
-        remembered = memory(ClosedLoop(problem, K).C, problem.steps, share)
+        remembered = decay_steps(ClosedLoop(problem, K).C, problem.steps, share)
         groups = [np.flatnonzero(remembered == count) for count in np.unique(remembered)]
         batches = [
             part for group in groups for part in np.array_split(group, -(-len(group) // size))

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr._numerics.powers import lyapunov, memory
+from pinklqr._numerics.powers import decay_steps, lyapunov
 from pinklqr._numerics.stacks import (
     accumulate,
     arranged,
@@ -43,7 +43,7 @@ class ForcedResponse:
 
     def __init__(self, loop: ClosedLoop, remembered: int | None = None) -> None:
         self.loop, self.problem = loop, loop.problem
-        self.remembered = remembered or int(memory(loop.C, loop.problem.steps).max())
+        self.remembered = remembered or int(decay_steps(loop.C, loop.problem.steps).max())
 
     @cached_property
     def h(self) -> Array:

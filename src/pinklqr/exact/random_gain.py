@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, square_root
-from pinklqr._numerics.doubling import Stretch, stretch
+from pinklqr._numerics.doubling import Propagation, propagate
 from pinklqr._numerics.stacks import arranged, matmul, trace
 from pinklqr.exact.quadrature import Quadrature
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
@@ -117,12 +117,12 @@ class RandomGain:
 
         def stretches(
             held: range, M: Array, P: Array
-        ) -> Iterator[tuple[Array, Array, Array, Stretch]]:
+        ) -> Iterator[tuple[Array, Array, Array, Propagation]]:
             """M carries the discount, and P does not."""
             push = problem.process_cov * problem.discount ** (held.start + 1)
             for delta, weight, given in nodes[len(held)]:
                 own = weight * push if push.any() else None
-                found = stretch(root * given.C, given.W, P, weight * M, len(held), own, root**2)
+                found = propagate(root * given.C, given.W, P, weight * M, len(held), own, root**2)
                 yield arranged(delta[:, None]), weight, given.C, found
 
         starts = [problem.s0_moment]

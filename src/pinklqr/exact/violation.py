@@ -7,7 +7,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
-from pinklqr._numerics.normal import steps_over
+from pinklqr._numerics.normal import crossing_probability
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import matmul
 from pinklqr.exact.batches import batch_size
@@ -159,7 +159,7 @@ class ViolationProbability:
         correlation = np.fmin(with_next / self.std[now] / self.std[then], 1).clip(-1)
         bound = self.beyond[:, 0, entries].sum(axis=1)
         for near, other in self.sides:
-            crossings = steps_over(near[now], near[then], correlation)
-            crossings -= steps_over(-other[now], near[then], correlation)
+            crossings = crossing_probability(near[now], near[then], correlation)
+            crossings -= crossing_probability(-other[now], near[then], correlation)
             bound += crossings.sum(axis=(1, 2)) * (2 / len(self.sides))
         return min(1.0, float(self.driven.chances @ bound.clip(0, 1)))
