@@ -114,9 +114,9 @@ class LogHandler(LogHandlerBase):  # type: ignore[misc]
 
 
 def _signal_note(error: str) -> str:
-    if not (found := SIGNALLED.search(error)):
+    if not (match := SIGNALLED.search(error)):
         return ""
-    number = int(found[1]) if found[1] else int(found[2]) - 128
+    number = int(match[1]) if match[1] else int(match[2]) - 128
     if number == signal.SIGKILL:
         return "It was killed by SIGKILL, which is also what happens when memory runs out."
     names = {known.value: known.name for known in signal.Signals}
