@@ -21,7 +21,7 @@ from typer.testing import CliRunner
 
 import pinklqr as pl
 from pinklqr.cli.main import app
-from pinklqr.experiments._base import OnSystem, declared
+from pinklqr.experiments._base import SystemExperiment, declared
 from pinklqr.experiments._study import read_study
 from pinklqr.pipeline import job
 from pinklqr.pipeline.plan import Plan
@@ -123,8 +123,8 @@ def settings_of(path, flags=None):
 
 def case_of(path, system="cart", experiment="", flags=None):
     steps = Plan(read_study([path], flags), path)
-    section = getattr(steps.study, experiment, OnSystem())
-    return steps.on(section, system).using(steps.plant(system))
+    section = getattr(steps.study, experiment, SystemExperiment())
+    return steps.on(section, system).with_system(steps.plant(system))
 
 
 def run_jobs(where, study, threads=1, save_figures=False):

@@ -90,4 +90,4 @@ def test_all_code_that_a_job_calls_counts_towards_its_stamp(tmp_path, monkeypatc
     for function, files in called.items():
         ours = {Path(file) for file in files if Path(file).is_relative_to(PACKAGE)}
         unseen = ours - code_files(function, False)
-        assert {path.name for path in unseen} <= {"provenance.py", "study/sizes.py"}, function
+        assert {path.name for path in unseen} <= {"provenance.py", "_sizes.py"}, function

@@ -52,7 +52,7 @@ def test_lint_speaks_only_of_environments(tmp_path):
 
 
 def test_parsing_builds_no_system(tmp_path, monkeypatch):
-    monkeypatch.setattr("pinklqr.experiments.problem.Build.plant", lambda _: pytest.fail("built"))
+    monkeypatch.setattr("pinklqr.experiments.problem.Build.build", lambda _: pytest.fail("built"))
     assert Plan(read_study([ROOT / "config/examples/beyond.yaml"]), "").work
 
 

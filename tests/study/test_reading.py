@@ -228,4 +228,4 @@ def test_every_setting_of_the_paper_says_whose_choice_it_is():
 
 def test_an_empty_list_of_names_means_the_default(tmp_path):
     study = {"systems": {"cart": CART | {"state_names": []}}}
-    assert case_of(write_study(tmp_path, study)).plant.names["state"] == ["s1", "s2"]
+    assert case_of(write_study(tmp_path, study)).built_system.names["state"] == ["s1", "s2"]

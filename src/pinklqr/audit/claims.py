@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pinklqr.audit.findings import FALSE_ALARM
-from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import as_dataset, stored_noise, variable
 from pinklqr.io.results import stored_problem
 from pinklqr.noise import ColoredNoise
@@ -34,7 +34,11 @@ class Claims(Step):
 
     def can_judge(self, steps: Iterable[Step]) -> bool:
         """Whether the study still has the paper's experiments on the paper's system and noise."""
-        own = {s.name(): s for s in steps if isinstance(s, OnSystem) and s.system == self.system}
+        own = {
+            s.name(): s
+            for s in steps
+            if isinstance(s, SystemExperiment) and s.system == self.system
+        }
         return all(
             (step := own.get(name))
             and isinstance(step.noise_model, ColoredNoise)

@@ -10,7 +10,7 @@ from pinklqr.design.candidates import DEFAULT_BUDGET, Candidate
 from pinklqr.design.recommend import CAVEAT, TIE
 from pinklqr.design.robust import robust_noise
 from pinklqr.exact.noise_response import NoiseResponse
-from pinklqr.experiments._base import blame
+from pinklqr.experiments._base import error_prefix
 from pinklqr.experiments.best_spectrum import Spectrum
 from pinklqr.experiments.recommendation import Recommend
 from pinklqr.model.risk import CONFIDENCE, percent
@@ -120,7 +120,7 @@ def _rivals(answer: Answer) -> Iterator[str]:
 def robust(cases: Mapping[str, Spectrum], length: int | None) -> Answer:
     first = next(iter(cases.values()))
     for name, case in cases.items():
-        with blame(f"systems.{name}"):
+        with error_prefix(f"systems.{name}"):
             NoiseResponse(case.problem, case.gain, case.of).coverage_per_cost(WhiteNoise())
     problems, gains = zip(*((case.problem, case.gain) for case in cases.values()), strict=True)
     with warnings.catch_warnings(action="ignore", category=StabilityWarning):  # the lines say it

@@ -11,7 +11,7 @@ from pinklqr.envs.validation import real_outcome
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.risk import risk_of, scale_to_risk
-from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._base import SystemExperiment
 from pinklqr.io.results import setting_attrs
 from pinklqr.learning.gain import learned_gain
 from pinklqr.learning.learner import Baseline
@@ -24,7 +24,7 @@ from pinklqr.optimise.gain import optimal_gain
 Answer = dict[str, Any]
 
 
-def context_of(case: OnSystem, uses_gain: bool = True) -> Answer:
+def context_of(case: SystemExperiment, uses_gain: bool = True) -> Answer:
     problem = case.problem
     context = {
         "setting": setting_attrs(problem, case.gain_source if uses_gain else None)["setting"],
@@ -33,7 +33,7 @@ def context_of(case: OnSystem, uses_gain: bool = True) -> Answer:
         "s0_cov": problem.s0_cov.tolist(),
         "discount": problem.discount,
     }
-    if operating_point := case.plant.operating_point:
+    if operating_point := case.built_system.operating_point:
         context["task"] = vars(operating_point) | {
             "left_out": operating_point.left_out,
             "summary": operating_point.summary,
@@ -71,7 +71,7 @@ def risk_answer(risk: Risk) -> Answer:
     }
 
 
-def _risk(case: OnSystem, K: Array) -> Answer:
+def _risk(case: SystemExperiment, K: Array) -> Answer:
     problem, noise = case.problem, case.noise_model
     if not problem.has_limits:
         return {}
@@ -133,7 +133,7 @@ def table(rows: Sequence[Sequence[Any]]) -> Iterator[str]:
         yield "  ".join([label.ljust(first), *map(str.rjust, values, widths)])
 
 
-def cost(case: OnSystem) -> Answer:
+def cost(case: SystemExperiment) -> Answer:
     found = cost_or_estimate(case.problem, case.gain, case.noise_model).vouched()
     answer: Answer = {"total": found.total} | {term: getattr(found, term) for term in found.terms}
     answer["exact"] = found.exact
@@ -158,7 +158,7 @@ def cost_lines(answer: Answer) -> Iterator[str]:
     yield from loop_lines(answer)
 
 
-def gain(case: OnSystem) -> Answer:
+def gain(case: SystemExperiment) -> Answer:
     best = optimal_gain(case.problem, case.noise_model)
     return {
         "gain": best.gain.tolist(),
@@ -187,7 +187,9 @@ def gain_lines(answer: Answer) -> Iterator[str]:
     yield from loop_lines(answer)
 
 
-def learned(case: OnSystem, baseline: Baseline = "critic", gae_lambda: float = 1.0) -> Answer:
+def learned(
+    case: SystemExperiment, baseline: Baseline = "critic", gae_lambda: float = 1.0
+) -> Answer:
     found = learned_gain(case.problem, case.noise_model, baseline, gae_lambda, case.K)
     others = {"optimal": found.optimal, "noise_free": found.noise_free}
     return {
@@ -225,6 +227,6 @@ def learned_lines(answer: Answer) -> Iterator[str]:
     yield from loop_lines(answer)
 
 
-def _names(case: OnSystem) -> Answer:
+def _names(case: SystemExperiment) -> Answer:
     columns = "output" if case.problem.is_structured else "state"
-    return {"rows": case.plant.names["action"], "columns": case.plant.names[columns]}
+    return {"rows": case.built_system.names["action"], "columns": case.built_system.names[columns]}

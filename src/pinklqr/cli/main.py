@@ -15,7 +15,7 @@ import pinklqr
 from pinklqr._numerics.arrays import as_number
 from pinklqr.cli import advice, answers, rows
 from pinklqr.cli.printing import blocks, printer, system_rows
-from pinklqr.experiments._base import OnSystem, blame
+from pinklqr.experiments._base import SystemExperiment, error_prefix
 from pinklqr.experiments._study import Study, read_study
 from pinklqr.experiments.problem import Build
 
@@ -174,7 +174,7 @@ def recommend(
         sections = dict(read)
         names = system or sections["best_spectrum"].systems
         cases = _each_system(study, read, names, lambda case: case, "best_spectrum")
-        with blame(str(study)):
+        with error_prefix(str(study)):
             answer = advice.robust(cases, sections["robust_noise"].length)
         show(answer, advice.robust_lines(answer), rows.robust(answer))
         return
@@ -238,14 +238,13 @@ def _each_system(
 ) -> dict[str, Found]:
     found = {}
     for name in names or study.systems:
-        with blame(f"{source}: systems.{name}"):
+        with error_prefix(f"{source}: systems.{name}"):
             if name not in study.systems:
                 raise ValueError(f"there is no such system. Use {', '.join(study.systems)}.")
-            system = study.systems[name]
-            plants = {name: Build.of(study, study.seed, name, system).plant()}
-            own = getattr(study, section, OnSystem())
-            settings = own.on(study, study.seed, name, system, plants.__getitem__)
-            found[name] = answer(settings.using(plants[name]))
+            plants = {name: Build.of(study, name).build()}
+            own = getattr(study, section, SystemExperiment())
+            settings = own.resolve(study, name, plants.__getitem__)
+            found[name] = answer(settings.with_system(plants[name]))
     return found
 
 

@@ -4,6 +4,8 @@ A section of a study is an instance with only what the user wrote. `on` gives th
 gets, with every level merged in and nothing that it does not depend on.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -30,6 +32,7 @@ from pinklqr.experiments._datasets import (
     storable_seed,
 )
 from pinklqr.experiments._risks import with_risks
+from pinklqr.experiments._sizes import Size, cost_seconds, working_mb
 from pinklqr.experiments._system import BuiltSystem, SystemBuilder
 from pinklqr.io.results import Dataset, setting_attrs
 from pinklqr.model.basis import closed_loop
@@ -38,37 +41,35 @@ from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_from_settings, noise_settings
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.study.noise import noise_keys
-from pinklqr.study.sizes import Size, cost_seconds, working_mb
-from pinklqr.study.step import FromAbove, Step, Switch
-from pinklqr.study.system import Shared, System
+from pinklqr.study.schema import TopLevel
+from pinklqr.study.step import FromAbove, Section
+from pinklqr.study.system import Shared
 from pinklqr.study.values import Matrix, SystemName
 
 START = ("s0_mean", "s0_cov")
 
 
-class Result(Step):
+class Experiment(Section):
     """A step that stores a dataset. It takes its name from its module."""
 
     figures: ClassVar[tuple[str, ...]] = ()  # the modules in pinklqr.figures that draw it
     previews: ClassVar[tuple[str, ...]] = ()  # those that only `plot` calls, and that need no rule
     stands_alone: ClassVar[bool] = False  # if so it needs no system
+    is_section: ClassVar[bool] = True
 
     @classmethod
     def name(cls) -> str:
         return cls.__module__.rpartition(".")[2]
 
+    def size(self) -> Size:
+        return Size()
 
-class Experiment(Result, Switch):
-    is_section: ClassVar[bool] = True
-
-    def steps(
-        self, top: Shared, seed: int, systems: Mapping[str, System], plants: SystemBuilder
-    ) -> Iterator[Result]:
+    def steps(self, study: TopLevel, plants: SystemBuilder) -> Iterator[Experiment]:
         """What this section of a study asks to be run."""
-        yield self.but(seed=seed if self.draws_at_random else None)
+        yield self.but(seed=study.seed if self.draws_at_random else None)
 
 
-class OnSystem(Experiment, Shared):
+class SystemExperiment(Experiment, Shared):
     """An experiment that runs on each system."""
 
     ignores: ClassVar[tuple[str, ...]] = ()  # settings from above on which it does not depend
@@ -81,14 +82,13 @@ class OnSystem(Experiment, Shared):
 
     _plant: BuiltSystem | None = PrivateAttr(default=None)
 
-    def steps(
-        self, top: Shared, seed: int, systems: Mapping[str, System], plants: SystemBuilder
-    ) -> Iterator[Result]:
-        for name in dict.fromkeys(self.systems or systems):
-            yield from self.on(top, seed, name, systems[name], plants).with_needs()
+    def steps(self, study: TopLevel, plants: SystemBuilder) -> Iterator[Experiment]:
+        for name in dict.fromkeys(self.systems or study.systems):
+            yield from self.resolve(study, name, plants).with_needs()
 
-    def on(self, top: Shared, seed: int, name: str, system: System, plants: SystemBuilder) -> Self:
+    def resolve(self, study: TopLevel, name: str, plants: SystemBuilder) -> Self:
         """The section over the system over the top level over the default."""
+        top, seed, system = study, study.seed, study.systems[name]
         found: dict[str, Any] = {"noise": noise_keys(), "K": system.K}
         found["horizon"] = None if system.gymnasium else 30
         for level in (top, system, self):
@@ -99,7 +99,7 @@ class OnSystem(Experiment, Shared):
         step = self.but(**found | dict.fromkeys(self.ignores)).with_defaults()
         if not system.gymnasium and step.state_limits is step.action_limits is None:
             return step
-        return step.within_limits(self, step.but(K=system.K).using(plants(name)))
+        return step.within_limits(self, step.but(K=system.K).with_system(plants(name)))
 
     def with_defaults(self) -> Self:
         """The place for defaults that depend on the other settings."""
@@ -120,21 +120,21 @@ class OnSystem(Experiment, Shared):
         keys = [key for key in ("K", *Shared.model_fields) if key != "noise"]
         setting = json.dumps({key: getattr(self, key) for key in keys}, default=np.ndarray.tolist)
         return min(
-            (_bearable(self.plant, setting, json.dumps(noise_settings(n))) for n in noises),
+            (_bearable(self.built_system, setting, json.dumps(noise_settings(n))) for n in noises),
             default=1.0,
         )
 
-    def with_needs(self) -> Iterator[Result]:
+    def with_needs(self) -> Iterator[Experiment]:
         """The step, after any that exist only to feed it."""
         yield self
 
-    def using(self, plant: BuiltSystem) -> Self:
+    def with_system(self, plant: BuiltSystem) -> Self:
         bound = self.but()
         bound._plant = plant
         return bound
 
     @cached_property
-    def plant(self) -> BuiltSystem:
+    def built_system(self) -> BuiltSystem:
         return self._plant or BuiltSystem.stored(self.stored("problem")[0])
 
     @cached_property
@@ -143,7 +143,7 @@ class OnSystem(Experiment, Shared):
         given = {key: value for key, value in self if key in keys and value is not None}
         # Half a start is not completed from a task's resets.
         start = dict.fromkeys(START) if given.keys() & START else {}
-        return self.plant.problem.but(**start | given)
+        return self.built_system.problem.but(**start | given)
 
     @property
     def gain_source(self) -> str:
@@ -166,14 +166,14 @@ class OnSystem(Experiment, Shared):
     @property
     def has_real_environment(self) -> bool:
         """Process noise is the user's own addition, which a real task lacks."""
-        return bool(self.plant.operating_point and not self.problem.process_cov.any())
+        return bool(self.built_system.operating_point and not self.problem.process_cov.any())
 
     def real_environment(self) -> RealEnvironment:
-        assert self.plant.operating_point
+        assert self.built_system.operating_point
         operating_point = replace(
-            self.plant.operating_point, from_resets=self.s0_mean is self.s0_cov is None
+            self.built_system.operating_point, from_resets=self.s0_mean is self.s0_cov is None
         )
-        simulators = self.plant.task.simulators if self.plant.task else None
+        simulators = self.built_system.task.simulators if self.built_system.task else None
         return RealEnvironment(
             simulators or copies(Simulator(operating_point.name), operating_point),
             operating_point,
@@ -186,7 +186,7 @@ class OnSystem(Experiment, Shared):
 
     def seed_for(self, noise: Noise, purpose: str | None = None) -> list[int]:
         assert self.seed is not None, "set draws_at_random"
-        return keyed_seed(self.seed, purpose or self.name(), self.plant.name, noise)
+        return keyed_seed(self.seed, purpose or self.name(), self.built_system.name, noise)
 
     def check(self) -> None:
         for noise in self.noise_models():
@@ -217,16 +217,16 @@ class OnSystem(Experiment, Shared):
         """The dataset with the study's names for the system, its states and its actions."""
         source = self.gain_source if "K" in dataset else None
         seed = "not used" if self.seed is None else storable_seed(self.seed)
-        dataset = dataset.assign_coords(axis_labels(self.problem, self.plant.names))
+        dataset = dataset.assign_coords(axis_labels(self.problem, self.built_system.names))
         return dataset.assign_attrs(
-            self.plant.attrs | setting_attrs(self.problem, source), seed=seed
+            self.built_system.attrs | setting_attrs(self.problem, source), seed=seed
         )
 
 
 @lru_cache(maxsize=256)
 def _bearable(plant: BuiltSystem, setting: str, noise_json: str) -> float:
     """Several sections ask the same."""
-    case = OnSystem.model_construct(**json.loads(setting)).using(plant)
+    case = SystemExperiment.model_construct(**json.loads(setting)).with_system(plant)
     noise = noise_from_settings(json.loads(noise_json))
     # Constraints already hold a guided noise back, and are too slow to search over.
     if isinstance(noise, AdditiveNoise) and noise.is_constrained:
@@ -237,19 +237,19 @@ def _bearable(plant: BuiltSystem, setting: str, noise_json: str) -> float:
         return 1.0
 
 
-def declared() -> dict[str, type[Result]]:
+def declared() -> dict[str, type[Experiment]]:
     """Each module of this package declares one, by a class with a `run` of its own."""
     names = [found.name for found in iter_modules(experiments.__path__) if found.name[0] != "_"]
     return {
         name: value
         for name in names
         for value in vars(import_module(f"{experiments.__name__}.{name}")).values()
-        if isinstance(value, type) and issubclass(value, Result) and value.name() == name
+        if isinstance(value, type) and issubclass(value, Experiment) and value.name() == name
     }
 
 
 @contextmanager
-def blame(where: str) -> Iterator[None]:
+def error_prefix(where: str) -> Iterator[None]:
     """Says where an error from the library comes from."""
     try:
         yield

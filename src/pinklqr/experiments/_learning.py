@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._base import SystemExperiment
 from pinklqr.learning.gain import as_start
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.study.values import Matrix, Number
@@ -15,7 +15,7 @@ from pinklqr.study.values import Matrix, Number
 TIMID = 0.01  # the factor on Q that gives the default start of a training run
 
 
-class Learning(OnSystem):
+class LearningExperiment(SystemExperiment):
     gae_lambda: Annotated[Number, Field(ge=0, le=1)] = 1.0
     start: Matrix | None = Field(default=None, description="The gain at which learning begins.")
 

@@ -13,8 +13,8 @@ from xarray import Dataset
 
 from pinklqr._numerics.progress import tracked
 from pinklqr.envs.task import GymTask
-from pinklqr.experiments._base import START, Experiment, OnSystem, Result, blame
-from pinklqr.experiments._running import marked
+from pinklqr.experiments._base import START, Experiment, SystemExperiment, error_prefix
+from pinklqr.experiments._running import flagging_estimates
 from pinklqr.experiments._study import SECTIONS, Study
 from pinklqr.experiments._system import BuiltSystem, Names
 from pinklqr.io.results import checksum
@@ -92,7 +92,7 @@ def run(
     given = {name: subject for name, subject in subjects.items() if subject is not None}
     systems = {name: _system(subject, gains.get(name)) for name, subject in given.items()}
     plants = {name: _plant(name, s, state_names, action_names) for name, s in given.items()}
-    with blame(experiment):
+    with error_prefix(experiment):
         found = _results(study, experiment, systems, plants)
     for dataset in found:
         warn_unless_stable(dataset.attrs.get("spectral_radius", 0.0))
@@ -118,9 +118,13 @@ def _results(
     section: Experiment = getattr(study, experiment)
     # With all else switched off, a section asks for the steps that it builds on.
     top = study.model_copy(update={k: getattr(study, k).but(enabled=False) for k in EXPERIMENTS})
-    steps: list[Result] = []
-    for step in section.steps(top, study.seed, systems, plants.__getitem__):
-        steps.append(step.using(plants[str(step.system)]) if isinstance(step, OnSystem) else step)
+    steps: list[Experiment] = []
+    for step in section.steps(top.model_copy(update={"systems": systems}), plants.__getitem__):
+        steps.append(
+            step.with_system(plants[str(step.system)])
+            if isinstance(step, SystemExperiment)
+            else step
+        )
         steps[-1].check()
     if not systems and not (steps and steps[0].stands_alone):
         raise ValueError("it needs a system: a Problem or a GymTask.")
@@ -130,7 +134,7 @@ def _results(
     for step in tracked(steps, experiment):
         own = getattr(step, "system", None)
         inputs = {str(i): d for i, d in enumerate(made) if own in (None, d.attrs.get("system"))}
-        found = marked(step.reading(inputs).run)
+        found = flagging_estimates(step.with_inputs(inputs).run)
         made.append(found.assign_attrs(experiment=step.name(), checksum=checksum(found)))
     return [dataset for dataset in made if dataset.attrs["experiment"] == experiment]
 

@@ -8,7 +8,7 @@ from pinklqr.io.results import Dataset
 from pinklqr.model.stability import StabilityWarning
 
 
-def marked(run: Callable[[], Dataset]) -> Dataset:
+def flagging_estimates(run: Callable[[], Dataset]) -> Dataset:
     """The result, which says that it holds estimates even if it has no flag of its own for that."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", EstimateWarning)

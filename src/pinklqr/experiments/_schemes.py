@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from pinklqr.exact.families import evaluator
-from pinklqr.experiments._base import OnSystem, blame
+from pinklqr.experiments._base import SystemExperiment, error_prefix
+from pinklqr.experiments._sizes import Size, gain_seconds, working_mb
 from pinklqr.experiments._sweeps import MOST_PANELS
 from pinklqr.noise import Noise
 from pinklqr.study.noise import NoiseKeys, NoiseSettings, noise_keys
-from pinklqr.study.sizes import Size, gain_seconds, working_mb
 from pinklqr.study.values import Label
 
 COLORS = {f"β = {beta}": noise_keys(beta=float(beta)) for beta in (0, 1, 2)}
@@ -24,7 +24,7 @@ ADDITIVE = {
 EACH_STEP = {"parameter, every step": noise_keys("parameter", resample_every=1)}
 
 
-class Compared(OnSystem):
+class SchemeComparison(SystemExperiment):
     """Each scheme is laid over the section's noise."""
 
     schemes: dict[Label, NoiseSettings] | None = Field(
@@ -62,7 +62,7 @@ class Compared(OnSystem):
     def check(self) -> None:
         super().check()
         for name, noise in self.named_noises.items():
-            with blame(f"schemes.{name}"):
+            with error_prefix(f"schemes.{name}"):
                 self.check_scheme(noise)
 
     def check_scheme(self, noise: Noise) -> None:
@@ -73,7 +73,7 @@ class Compared(OnSystem):
         return Size(seconds, working_mb(self.problem, self.noise_models()))
 
 
-class Scaled(Compared):
+class MatchedComparison(SchemeComparison):
     """Schemes that are scaled to be like for like, so that none inherits a σ."""
 
     ignores: ClassVar[tuple[str, ...]] = ("noise",)

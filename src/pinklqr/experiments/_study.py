@@ -9,9 +9,9 @@ from pydantic import create_model
 from pinklqr.experiments._base import Experiment, declared
 from pinklqr.study import reading
 from pinklqr.study.schema import AuditKeys, TopLevel, section
-from pinklqr.study.step import Switch
+from pinklqr.study.step import Section
 
-SECTIONS: dict[str, type[Switch]] = {
+SECTIONS: dict[str, type[Section]] = {
     name: model
     for name, model in declared().items()
     if issubclass(model, Experiment) and model.is_section

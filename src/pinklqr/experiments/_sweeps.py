@@ -12,12 +12,12 @@ from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.families import evaluator
-from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._base import SystemExperiment
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, cost_seconds, working_mb
 from pinklqr.io.results import Dataset
 from pinklqr.noise import KINDS, Noise
 from pinklqr.noise.grid import NoiseGrid, as_axis, check_axes, sweep
 from pinklqr.study.noise import noise_keys
-from pinklqr.study.sizes import DOUBLE_MB, Size, cost_seconds, working_mb
 from pinklqr.study.step import FromAbove
 from pinklqr.study.values import Axis, count
 
@@ -33,7 +33,7 @@ def axis_values(name: str, axis: Axis) -> Array:
     return np.sort(as_axis(name, values))
 
 
-class Swept(OnSystem):
+class SweepExperiment(SystemExperiment):
     default_points: ClassVar[int] = 3  # on each axis
     sweeps_sigma: ClassVar[bool] = True  # by default
 
@@ -120,7 +120,7 @@ class Swept(OnSystem):
         )
 
 
-class Split(Swept):
+class ParallelSweep(SweepExperiment):
     """Work made of items that can run anywhere. No number depends on how they are shared out."""
 
     jobs: Annotated[int, count(1, MOST_JOBS)] | None = Field(

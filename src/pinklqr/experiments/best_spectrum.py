@@ -10,17 +10,17 @@ from pinklqr.design.spectrum import Scorer
 from pinklqr.exact.coverage import Space
 from pinklqr.exact.frequencies import Frequencies
 from pinklqr.exact.noise_response import NoiseResponse
-from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import AXES, scheme_axis, variable
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, working_mb
 from pinklqr.io.results import Dataset
 from pinklqr.noise import ColoredNoise, OUNoise, WhiteNoise
-from pinklqr.study.sizes import DOUBLE_MB, Size, working_mb
 from pinklqr.study.values import BetaRange, Budget
 
 RIVALS = {"white": WhiteNoise(), "ou": OUNoise()}
 
 
-class Spectrum(OnSystem):
+class Spectrum(SystemExperiment):
     ignores = ("noise",)
     figures = ("best_power",)
 

@@ -17,7 +17,7 @@ from pinklqr.experiments._datasets import (
     unstable_advice,
     variable,
 )
-from pinklqr.experiments._schemes import ADDITIVE, EACH_STEP, Scaled
+from pinklqr.experiments._schemes import ADDITIVE, EACH_STEP, MatchedComparison
 from pinklqr.io.results import Dataset
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import WhiteNoise
@@ -34,7 +34,7 @@ DEPLOYED = {
 }
 
 
-class Comparison(Scaled):
+class Comparison(MatchedComparison):
     draws_at_random = True
     figures = ("scheme_comparison",)
     usual_schemes = ADDITIVE | DEPLOYED | EACH_STEP

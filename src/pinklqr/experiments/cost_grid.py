@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pinklqr.exact.cost import EstimateWarning, grid_costs
 from pinklqr.experiments._datasets import described, on_grid, variable
 from pinklqr.experiments._risks import with_risks
-from pinklqr.experiments._sweeps import Swept
+from pinklqr.experiments._sweeps import SweepExperiment
 from pinklqr.io.results import Dataset, checksum
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, warn_unless_stable
@@ -66,7 +66,7 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
     return found.assign_attrs(experiment=CostGrid.name(), checksum=checksum(found))
 
 
-class CostGrid(Swept):
+class CostGrid(SweepExperiment):
     on_by_default = True
     default_points = 41
     figures = ("fig4_expected_cost",)

@@ -1,7 +1,7 @@
 """The expected cost per step, split into its terms (Fig. 6)."""
 
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import time_axis, variable
 from pinklqr.io.results import Dataset
 
@@ -14,7 +14,7 @@ TERMS = {
 }
 
 
-class CostSplit(OnSystem):
+class CostSplit(SystemExperiment):
     on_by_default = True
     figures = ("fig6_cost_split",)
 

@@ -7,7 +7,7 @@ from pinklqr.exact.coverage import Part, SingularCovariance, Space, log_determin
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.scaling import scale_to_cost
 from pinklqr.experiments._datasets import scheme_axis, variable
-from pinklqr.experiments._schemes import Scaled
+from pinklqr.experiments._schemes import MatchedComparison
 from pinklqr.io.results import Dataset
 from pinklqr.model.basis import closed_loop
 from pinklqr.noise import Noise, WhiteNoise
@@ -17,7 +17,7 @@ PARTS: tuple[Part, ...] = ("noise", "whole")
 SPACES: tuple[Space, ...] = ("states", "states_and_actions")
 
 
-class Coverage(Scaled):
+class Coverage(MatchedComparison):
     figures = ("coverage_per_cost",)
 
     def check_scheme(self, noise: Noise) -> None:

@@ -14,7 +14,8 @@ from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.cost import grid_costs
 from pinklqr.experiments._datasets import described, gain_dims, on_grid, unstable_advice, variable
 from pinklqr.experiments._risks import with_risks
-from pinklqr.experiments._sweeps import Split
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, gain_seconds, working_mb
+from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.io.results import Dataset, checksum
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable
@@ -22,7 +23,6 @@ from pinklqr.noise import Noise, WhiteNoise
 from pinklqr.noise.grid import NoiseGrid, as_axis, sweep
 from pinklqr.optimise.gain import GridGains, check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
-from pinklqr.study.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
 
 STOPS = ", ".join(f"{stop.value} {stop.reason}" for stop in Stop)
 
@@ -85,7 +85,7 @@ def _dataset(
     return dataset.assign_attrs(advice, experiment=GainGrid.name(), checksum=checksum(dataset))
 
 
-class GainGrid(Split):
+class GainGrid(ParallelSweep):
     on_by_default = True
     default_points = 41
     ignores = ("K",)

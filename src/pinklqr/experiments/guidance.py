@@ -14,7 +14,8 @@ from pinklqr.exact.risk import scale_to_risk
 from pinklqr.exact.risk_curve import as_risk
 from pinklqr.exact.sigma_search import solve_for_factor
 from pinklqr.experiments._datasets import described, scheme_axis, time_axis, variable
-from pinklqr.experiments._schemes import ADDITIVE, Scaled
+from pinklqr.experiments._schemes import ADDITIVE, MatchedComparison
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, working_mb
 from pinklqr.io.results import Dataset
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise
@@ -22,14 +23,13 @@ from pinklqr.noise.guide import Guide
 from pinklqr.sampling.risk import upper_confidence_bound
 from pinklqr.sampling.simulation import Runs, generator, simulate
 from pinklqr.study.guide import GuideKeys
-from pinklqr.study.sizes import DOUBLE_MB, Size, working_mb
 from pinklqr.study.values import Number, count
 
 PATHS = 20
 MOST_DOUBLINGS = 4  # of the σ at which the bound on the risk is met without constraints
 
 
-class Guidance(Scaled):
+class Guidance(MatchedComparison):
     """The primitive's outputs are the first states."""
 
     draws_at_random = True

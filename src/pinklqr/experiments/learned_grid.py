@@ -8,9 +8,10 @@ import numpy as np
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.cost import grid_costs
 from pinklqr.experiments._datasets import gain_dims, on_grid, variable
-from pinklqr.experiments._learning import Learning
+from pinklqr.experiments._learning import LearningExperiment
 from pinklqr.experiments._risks import with_risks
-from pinklqr.experiments._sweeps import Split
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, gain_seconds, working_mb
+from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.io.results import Dataset
 from pinklqr.learning.flow import Status
 from pinklqr.learning.gain import as_start, evaluate_gain, grid_fixed_points
@@ -20,12 +21,11 @@ from pinklqr.model.stability import is_stable
 from pinklqr.noise import WhiteNoise
 from pinklqr.optimise.gain import check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
-from pinklqr.study.sizes import DOUBLE_MB, Size, gain_seconds, working_mb
 
 ENDS = ", ".join(f"{end.value} {end.reason}" for end in Status)
 
 
-class LearnedGrid(Split, Learning):
+class LearnedGrid(ParallelSweep, LearningExperiment):
     default_points = 21
     ignores = ("K",)
     figures = ("learned_gain_shift",)

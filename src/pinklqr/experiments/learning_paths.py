@@ -8,13 +8,13 @@ from pydantic import Field
 from pinklqr._numerics.arrays import Array
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.experiments._datasets import gain_dims, variable
-from pinklqr.experiments._learning import Learning
+from pinklqr.experiments._learning import LearningExperiment
 from pinklqr.experiments._risks import with_risks
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, cost_seconds, simulation_seconds, working_mb
 from pinklqr.io.results import Dataset
 from pinklqr.learning.gain import learned_gain
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian
 from pinklqr.learning.training import Score, Trainer, train
-from pinklqr.study.sizes import DOUBLE_MB, Size, cost_seconds, simulation_seconds, working_mb
 from pinklqr.study.values import Number, count
 
 LEARNERS: dict[str, tuple[Baseline, Score]] = {
@@ -26,7 +26,7 @@ POINTS = 25  # on each axis of the contours
 STEP = 0.02  # the default step size, times ‖K₀‖² over the start's expected cost
 
 
-class LearningPaths(Learning):
+class LearningPaths(LearningExperiment):
     draws_at_random = True
     ignores = ("K",)
     figures = ("paths_in_gain_space",)

@@ -13,22 +13,22 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.coverage import SingularCovariance
 from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.experiments._datasets import gain_dims, on_grid, variable
-from pinklqr.experiments._learning import Learning
-from pinklqr.experiments._sweeps import Split
+from pinklqr.experiments._learning import LearningExperiment
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.io.results import Dataset
 from pinklqr.learning import speed
 from pinklqr.learning.learner import Baseline, Learner, require_score
 from pinklqr.learning.training import Trainer, numbers_per_run
 from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.optimise.gain import OptimalGain, optimal_gain
-from pinklqr.study.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 from pinklqr.study.values import count
 
 FOOTINGS = ("equal sigma", "equal cost")
 TUNING = len(speed.STEP_SIZES) * speed.TUNING_RUNS
 
 
-class LearningSpeed(Split, Learning):
+class LearningSpeed(ParallelSweep, LearningExperiment):
     draws_at_random = True
     default_points = 5
     sweeps_sigma = False

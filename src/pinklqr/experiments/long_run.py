@@ -14,7 +14,7 @@ from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.steady_state import average_cost
 from pinklqr.experiments._datasets import gain_dims, scheme_axis, unstable_advice, variable
-from pinklqr.experiments._schemes import COLORS, Compared
+from pinklqr.experiments._schemes import COLORS, SchemeComparison
 from pinklqr.io.results import Dataset
 from pinklqr.model.bounds import LIMITS, as_pair
 from pinklqr.noise import ColoredNoise, Noise, WhiteNoise
@@ -26,7 +26,7 @@ from pinklqr.study.values import Horizon
 MISSING = "missing without a steady state"
 
 
-class LongRun(Compared):
+class LongRun(SchemeComparison):
     ignores = ("discount",)
     figures = ("long_run_gain",)
 

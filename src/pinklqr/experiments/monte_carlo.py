@@ -11,18 +11,18 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.cost import cost_or_estimate, is_exact
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._datasets import on_grid
-from pinklqr.experiments._sweeps import Split
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.io.results import Dataset
 from pinklqr.model.loop import require_finite
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import block_size, run_block
-from pinklqr.study.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 from pinklqr.study.values import Episodes
 
 MOST_CELLS = 1000
 
 
-class MonteCarlo(Split):
+class MonteCarlo(ParallelSweep):
     draws_at_random = True
     previews = ("sampled_costs",)
 

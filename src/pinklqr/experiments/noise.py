@@ -7,14 +7,14 @@ from pydantic import Field
 
 from pinklqr._numerics import limits
 from pinklqr.experiments._datasets import gain_dims, on_grid
-from pinklqr.experiments._sweeps import MOST_PANELS, Swept
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.experiments._sweeps import MOST_PANELS, SweepExperiment
 from pinklqr.io.results import Dataset
 from pinklqr.sampling.simulation import sample_noise
-from pinklqr.study.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 from pinklqr.study.values import Episodes
 
 
-class Draws(Swept):
+class Draws(SweepExperiment):
     draws_at_random = True
     previews: ClassVar[tuple[str, ...]] = ("noise_draws",)
     is_section = False  # `trajectories` asks for it

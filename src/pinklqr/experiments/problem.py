@@ -8,7 +8,7 @@ import numpy as np
 
 from pinklqr.envs.environments import versions
 from pinklqr.envs.task import GymTask
-from pinklqr.experiments._base import Result
+from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import variable
 from pinklqr.experiments._system import BuiltSystem
 from pinklqr.io.results import Dataset
@@ -17,12 +17,14 @@ from pinklqr.model.fields import FIELDS
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
 from pinklqr.model.state_space import discretise
-from pinklqr.study.system import PlantKeys, Shared, System
+from pinklqr.study.schema import TopLevel
+from pinklqr.study.system import PlantKeys, Shared
 from pinklqr.study.values import Matrix
 
 
-class Build(Result, PlantKeys):
+class Build(Experiment, PlantKeys):
     previews = ("plant_matrices",)
+    is_section = False
 
     system: str
     Q: Matrix | None = None  # a task without these takes its cost from its reward
@@ -32,7 +34,8 @@ class Build(Result, PlantKeys):
     simulator: str | None = None
 
     @classmethod
-    def of(cls, top: Shared, seed: int, name: str, system: System) -> "Build":
+    def of(cls, study: TopLevel, name: str) -> "Build":
+        top, seed, system = study, study.seed, study.systems[name]
         keys = {key: getattr(system, key) for key in PlantKeys.model_fields}
         if system.random and system.random.seed is None:
             keys["random"] = system.random.model_copy(update={"seed": seed})
@@ -55,7 +58,7 @@ class Build(Result, PlantKeys):
             n, m = as_plant(*self._discrete)[1].shape
         return self._around(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
 
-    def plant(self) -> BuiltSystem:
+    def build(self) -> BuiltSystem:
         if self.gymnasium:
             return self._task
         given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H"}}
@@ -88,7 +91,7 @@ class Build(Result, PlantKeys):
         return BuiltSystem.named(self.system, self._structured(bare), *names, **origin)
 
     def run(self) -> Dataset:
-        dataset = self.plant().dataset()
+        dataset = self.build().dataset()
         if self.continuous:
             A, B = as_plant(self.continuous.A, self.continuous.B)
             dataset["rates"] = variable("row column", np.hstack([A, B]), "[A B] in continuous time")

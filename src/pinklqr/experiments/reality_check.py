@@ -1,6 +1,6 @@
 """What the linear model predicts for a task, beside rollouts in the real environment."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from math import ceil
 from typing import Annotated, Self
@@ -19,14 +19,14 @@ from pinklqr.envs.validation import real_episodes
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.cost_variance import cost_std
 from pinklqr.exact.families import evaluator
-from pinklqr.experiments._base import Result
+from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import on_grid
-from pinklqr.experiments._sweeps import Split, axis_values
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, working_mb
+from pinklqr.experiments._sweeps import ParallelSweep, axis_values
 from pinklqr.experiments._system import SystemBuilder
 from pinklqr.io.results import Dataset
-from pinklqr.study.sizes import DOUBLE_MB, Size, working_mb
+from pinklqr.study.schema import TopLevel
 from pinklqr.study.step import FromAbove
-from pinklqr.study.system import Shared, System
 from pinklqr.study.values import count
 
 SIGMAS = [0.01, 0.03, 0.1, 0.3]
@@ -34,7 +34,7 @@ MOST_CELLS = 200
 STEP_SECONDS = 5e-5
 
 
-class RealityCheck(Split):
+class RealityCheck(ParallelSweep):
     draws_at_random = True
     figures = ("predicted_and_measured",)
 
@@ -45,15 +45,11 @@ class RealityCheck(Split):
     )
     recommendation: SkipJsonSchema[Annotated[tuple[float, float] | None, FromAbove]] = None
 
-    def steps(
-        self, top: Shared, seed: int, systems: Mapping[str, System], plants: SystemBuilder
-    ) -> Iterator[Result]:
-        tasks = [name for name, system in systems.items() if system.gymnasium]
+    def steps(self, study: TopLevel, plants: SystemBuilder) -> Iterator[Experiment]:
+        tasks = [name for name, system in study.systems.items() if system.gymnasium]
         if not tasks or set(self.systems or ()) - set(tasks):
             raise ValueError("it needs a real environment. Run it on systems with `gymnasium`.")
-        return super(RealityCheck, self.but(systems=self.systems or tasks)).steps(
-            top, seed, systems, plants
-        )
+        return super(RealityCheck, self.but(systems=self.systems or tasks)).steps(study, plants)
 
     def with_defaults(self) -> Self:
         found = super().with_defaults()

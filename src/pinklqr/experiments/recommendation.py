@@ -10,16 +10,16 @@ from pinklqr.design.recommend import CAVEAT, SEARCH_POINTS, Recommendation, reco
 from pinklqr.envs.validation import EPISODES, validate_on_task
 from pinklqr.exact.coverage import Part, Space
 from pinklqr.exact.risk_curve import as_risk
-from pinklqr.experiments._base import OnSystem
+from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import AXES, scheme_axis, variable
+from pinklqr.experiments._sizes import Size, cost_seconds, working_mb
 from pinklqr.io.results import Dataset
 from pinklqr.noise import ColoredNoise, WhiteNoise
-from pinklqr.study.sizes import Size, cost_seconds, working_mb
 from pinklqr.study.step import FromAbove
 from pinklqr.study.values import BetaRange, Budget, Number, count
 
 
-class Recommend(OnSystem):
+class Recommend(SystemExperiment):
     figures = ("recommended_noise",)
 
     budget: Budget | None = Field(

@@ -1,7 +1,7 @@
 """One noise for all systems: the color, and the free spectrum, with the best worst efficiency."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -9,13 +9,13 @@ from pydantic import Field
 
 from pinklqr._numerics import limits
 from pinklqr.design.robust import robust_noise
-from pinklqr.experiments._base import Experiment, Result
+from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import AXES, as_dataset, variable
+from pinklqr.experiments._sizes import Size
 from pinklqr.experiments._system import SystemBuilder
 from pinklqr.io.results import Dataset, stored_problem
 from pinklqr.noise import noise_settings
-from pinklqr.study.sizes import Size
-from pinklqr.study.system import Shared, System
+from pinklqr.study.schema import TopLevel
 from pinklqr.study.values import count
 
 
@@ -28,11 +28,9 @@ class Robust(Experiment):
         default=None, description="Of the color's buffer; the longest episode by default."
     )
 
-    def steps(
-        self, top: Shared, seed: int, systems: Mapping[str, System], plants: SystemBuilder
-    ) -> Iterator[Result]:
-        if not (each := dict(top)["best_spectrum"]).enabled:
-            yield from each.steps(top, seed, systems, plants)
+    def steps(self, study: TopLevel, plants: SystemBuilder) -> Iterator[Experiment]:
+        if not (each := dict(study)["best_spectrum"]).enabled:
+            yield from each.steps(study, plants)
         yield self
 
     def size(self) -> Size:

@@ -10,12 +10,12 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import AXES, as_dataset, keyed_seed, storable_seed, variable
+from pinklqr.experiments._sizes import DOUBLE_MB, Size
 from pinklqr.experiments._sweeps import MOST_PANELS, axis_values
 from pinklqr.io.results import Dataset
 from pinklqr.model.problem import Problem
 from pinklqr.noise import ColoredNoise, noise_settings
 from pinklqr.sampling.simulation import sample_noise
-from pinklqr.study.sizes import DOUBLE_MB, Size
 from pinklqr.study.values import Axis, Episodes, count
 
 SEQUENCES_SHOWN = 3

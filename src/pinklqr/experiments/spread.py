@@ -10,12 +10,12 @@ from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.cost_variance import cost_std, sample_size
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._datasets import scheme_axis, variable
-from pinklqr.experiments._schemes import Compared
+from pinklqr.experiments._schemes import SchemeComparison
+from pinklqr.experiments._sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 from pinklqr.io.results import Dataset
 from pinklqr.noise import Noise
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import simulate
-from pinklqr.study.sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
 from pinklqr.study.values import Episodes, Number
 
 BINS = 80
@@ -24,7 +24,7 @@ BINS = 80
 Probability = Annotated[Number, Field(ge=0.5, le=0.999999)]
 
 
-class Spread(Compared):
+class Spread(SchemeComparison):
     draws_at_random = True
     figures = ("cost_spread",)
 

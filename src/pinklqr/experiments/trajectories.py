@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pinklqr.exact.cost import expected_trajectory, is_exact
 from pinklqr.exact.families import evaluator
-from pinklqr.experiments._base import Result
+from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import on_grid, time_axis, variable
 from pinklqr.experiments.noise import Draws
 from pinklqr.io.results import Dataset
@@ -28,7 +28,7 @@ class Trajectories(Draws):
         default=30, description="How many episodes are stored and drawn."
     )
 
-    def with_needs(self) -> Iterator[Result]:
+    def with_needs(self) -> Iterator[Experiment]:
         shared = {key: getattr(self, key) for key in Draws.model_fields}
         yield Draws.model_construct(**shared).but(K=None)
         yield self

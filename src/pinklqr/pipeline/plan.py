@@ -9,13 +9,13 @@ from pathlib import Path
 from pinklqr.audit.claims import Claims
 from pinklqr.audit.gate import Gate
 from pinklqr.audit.verdicts import Audit
-from pinklqr.experiments._base import OnSystem, Result
+from pinklqr.experiments._base import Experiment, SystemExperiment
+from pinklqr.experiments._sizes import BASE_MB, Size
 from pinklqr.experiments._study import Study, experiments_of
-from pinklqr.experiments._sweeps import Split
+from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.experiments._system import BuiltSystem
 from pinklqr.experiments.problem import Build
 from pinklqr.study.reading import StudyError
-from pinklqr.study.sizes import BASE_MB, Size
 from pinklqr.study.step import Step
 
 
@@ -35,43 +35,45 @@ class Plan:
 
     def __init__(self, study: Study, source: Path | str) -> None:
         self.study, self.source = study, source
-        self.builds = {
-            n: Build.of(study, study.seed, n, system) for n, system in study.systems.items()
-        }
+        self.builds = {n: Build.of(study, n) for n in study.systems}
         self.plant = cache(self._plant)
         outlines: dict[str, BuiltSystem] = {}
-        results: list[Result] = []
+        results: list[Experiment] = []
         for name, build in self.builds.items():
             with self.blame(f"systems.{name}"):
                 outlines[name] = build.outline()
-                bare = self.on(OnSystem(), name).using(outlines[name])
+                bare = self.on(SystemExperiment(), name).with_system(outlines[name])
                 _ = bare.problem, bare.noise_model, bare.K is None or bare.gain
         for section in experiments_of(study):
             with self.blame(section.name()):
-                results += section.steps(study, study.seed, study.systems, self.plant)
+                results += section.steps(study, self.plant)
         if not results:
             raise StudyError(f"{source}: every experiment is switched off. Switch one on.")
 
-        used = dict.fromkeys(step.system for step in results if isinstance(step, OnSystem))
+        used = dict.fromkeys(step.system for step in results if isinstance(step, SystemExperiment))
         self.work = [
             PlannedJob("problem", self.builds[name], Size(), name) for name in used if name
         ]
         for step in results:
             with self.blame(_where(step)):
                 system = getattr(step, "system", "")
-                step = step.using(outlines[system]) if isinstance(step, OnSystem) else step
+                step = (
+                    step.with_system(outlines[system])
+                    if isinstance(step, SystemExperiment)
+                    else step
+                )
                 self.work += _in_parts(step, system)
         self.results = [work for work in self.work if not work.part]
         self.work += [*self._figures(), *self._tables()]
 
-    def on(self, section: OnSystem, name: str) -> OnSystem:
-        return section.on(self.study, self.study.seed, name, self.study.systems[name], self.plant)
+    def on(self, section: SystemExperiment, name: str) -> SystemExperiment:
+        return section.resolve(self.study, name, self.plant)
 
     def check(self, work: Iterable[PlannedJob]) -> None:
         """Refuse what this work would fail on, before any of it starts."""
         for step in (one.step for one in work if not one.part):
-            if isinstance(step, OnSystem):
-                step = step.using(self.plant(step.system))
+            if isinstance(step, SystemExperiment):
+                step = step.with_system(self.plant(step.system))
             with self.blame(_where(step)):
                 step.check()
 
@@ -87,7 +89,7 @@ class Plan:
 
     def _plant(self, name: str) -> BuiltSystem:
         with self.blame(f"systems.{name}"):
-            return self.builds[name].plant()
+            return self.builds[name].build()
 
     def _figures(self) -> Iterator[PlannedJob]:
         drawn: dict[str, float] = {}
@@ -111,8 +113,8 @@ class Plan:
             yield PlannedJob("claims", Claims(), Size())
 
 
-def _in_parts(step: Result, system: str) -> Iterator[PlannedJob]:
-    size, parts = step.size(), step.parts() if isinstance(step, Split) else []
+def _in_parts(step: Experiment, system: str) -> Iterator[PlannedJob]:
+    size, parts = step.size(), step.parts() if isinstance(step, ParallelSweep) else []
     for number, part in enumerate(parts, 1):
         share = size.share(len(parts))
         yield PlannedJob(f"{step.name()}_part", part, share, system, f"{number}of{len(parts)}")
@@ -121,5 +123,5 @@ def _in_parts(step: Result, system: str) -> Iterator[PlannedJob]:
 
 
 def _where(step: Step) -> str:
-    name = step.name() if isinstance(step, Result) else "audit"
-    return f"{name} for systems.{step.system}" if isinstance(step, OnSystem) else name
+    name = step.name() if isinstance(step, Experiment) else "audit"
+    return f"{name} for systems.{step.system}" if isinstance(step, SystemExperiment) else name

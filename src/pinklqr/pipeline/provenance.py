@@ -69,7 +69,7 @@ def _imported(file: Path) -> set[Path]:
     return {
         module
         for module in (source_file(name) for name in names if name.split(".")[0] == "pinklqr")
-        if module != PACKAGE / "study/sizes.py"
+        if module != PACKAGE / "experiments/_sizes.py"
         and not (file in ANY_SYSTEM and module.is_relative_to(TASKS))
     }
 

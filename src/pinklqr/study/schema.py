@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from pinklqr.study.figures import Figures
-from pinklqr.study.step import Switch
+from pinklqr.study.step import Section
 from pinklqr.study.system import Shared, System
 from pinklqr.study.values import Episodes, Seed, SystemName, count
 
 MOST_SYSTEMS = 40
 
 
-def section(model: type[Switch]) -> Any:
+def section(model: type[Section]) -> Any:
     """A field for which true or false may stand in for the whole section."""
 
     def expand(value: Any) -> Any:
@@ -24,7 +24,7 @@ def section(model: type[Switch]) -> Any:
     return Annotated[model, switchable], model(enabled=model.on_by_default)
 
 
-class AuditKeys(Switch):
+class AuditKeys(Section):
     on_by_default = True
 
     episodes: Episodes | None = Field(
@@ -56,7 +56,9 @@ class TopLevel(Shared):
     @model_validator(mode="after")
     def _known_systems(self) -> Self:
         for key, value in self:
-            chosen = isinstance(value, Switch) and value.enabled and getattr(value, "systems", None)
+            chosen = (
+                isinstance(value, Section) and value.enabled and getattr(value, "systems", None)
+            )
             for name in chosen or []:
                 if name not in self.systems:
                     known = ", ".join(self.systems)

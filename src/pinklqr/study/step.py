@@ -7,7 +7,6 @@ from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr.io.results import Dataset
-from pinklqr.study.sizes import Size
 from pinklqr.study.values import Model, Seed
 
 RESOLVED = "resolved"  # the context in which a job's own settings are read
@@ -40,7 +39,7 @@ class Step(Model):
         changed.__pydantic_private__ = dict(self.__pydantic_private__ or {})
         return changed
 
-    def reading(self, inputs: Mapping[str, Dataset], threads: int = 1) -> Self:
+    def with_inputs(self, inputs: Mapping[str, Dataset], threads: int = 1) -> Self:
         """The step with its rule's input files, by path."""
         bound = self.but()
         bound._inputs, bound._threads = inputs, threads
@@ -53,14 +52,11 @@ class Step(Model):
     def check(self) -> None:
         """Raise ValueError for what can be refused before any job starts."""
 
-    def size(self) -> Size:
-        return Size()
-
     def run(self) -> Dataset:
         raise NotImplementedError
 
 
-class Switch(Step):
+class Section(Step):
     """A section of a study."""
 
     on_by_default: ClassVar[bool] = False
