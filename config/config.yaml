@@ -65,7 +65,7 @@ monte_carlo:  # [ours] evidence for the closed form, in Fig. 4's setting
     sigma: [1]  # [ours]
   episodes: 100000  # [ours]
 
-learned_grid:  # [ours] where a policy gradient rests, in Fig. 5's setting
+learned_grid:  # [ours] the fixed point of a policy gradient, in Fig. 5's setting
   systems: [double_integrator]  # [paper]
   s0_mean: [0, 0]  # [paper]
   s0_cov: 1  # [ours]

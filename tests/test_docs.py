@@ -119,3 +119,13 @@ def test_the_calls_in_the_table_of_libraries_run():
 
 def test_the_citation_is_for_this_version():
     assert YAML(typ="safe").load(ROOT / "CITATION.cff")["version"] == pl.__version__
+
+
+@pytest.mark.parametrize("page", ["mathematics.md", "development.md"])
+def test_the_files_that_a_page_names_exist(page):
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / page).read_text("utf-8"))
+    files = [
+        f"/{path.as_posix()}" for top in ("src", "tests") for path in (ROOT / top).rglob("*.py")
+    ]
+    missing = [name for name in names if not any(file.endswith(f"/{name}") for file in files)]
+    assert [name for name in missing if "spread" not in name] == []  # the worked example's own

@@ -365,7 +365,7 @@ def test_the_reality_check():
 def test_where_learning_rests():
     found = stored("learning", "double_integrator/learning_paths")
     critic, mean = map(pair, found["learned_gain"].sel(baseline=["critic", "mean"]))
-    headline = f"K* is {pair(found['gain'])}, but learning rests at {critic} with a critic"
+    headline = f"K* is {pair(found['gain'])}, but learning converges to {critic} with a critic"
     assert_says("README.md", headline)
     assert_says("docs/learning.md", headline, f"at {mean} with")
 
@@ -404,7 +404,7 @@ def test_the_speed_of_learning():
     problem = case_of(ROOT / "config/examples/learning.yaml", "random").problem
     rest = pl.learned_gain(problem, pl.ColoredNoise())
     over = rest.noise_free_cost / rest.noise_free.noise_free_cost - 1
-    assert_says("docs/learning.md", *rows, f"rests {over:.0%} above the best noise-free cost")
+    assert_says("docs/learning.md", *rows, f"converges {over:.0%} above the best noise-free cost")
 
 
 def test_the_gap():
