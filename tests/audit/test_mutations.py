@@ -122,7 +122,7 @@ MUTATIONS = {
     ),
     "a simulation without the start's spread": (
         "monte_carlo",
-        "sampling/environment.py",
+        "sampling/linear_environment.py",
         "if problem.s0_cov.any():",
         "if False:",
     ),
@@ -220,8 +220,8 @@ MUTATIONS = {
     "training on half the return": (
         "training",
         "learning/training.py",
-        "gamma * lam * returns",
-        "gamma * lam / 2 * returns",
+        "decay * returns",
+        "decay / 2 * returns",
     ),
     "a guide without its share": (
         "guided",

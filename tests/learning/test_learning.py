@@ -26,7 +26,7 @@ import pinklqr as pl
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.reference.learning import update
 from pinklqr.experiments._datasets import described
-from pinklqr.learning.flow import Status, Values, follow
+from pinklqr.learning.flow import FlowValues, Status, follow
 from pinklqr.learning.speed import median_with_interval
 
 PINK, PAPER = pl.ColoredNoise(), pl.Problem(**CART)
@@ -215,10 +215,12 @@ def test_the_resting_point_is_that_of_the_flow(seed):
 )
 def test_the_ways_that_a_flow_ends(field, start, end, x, attracts):
     def values(x, _):
-        return Values(field(x), np.abs(field(x)).max(axis=1) < 1e-10, np.abs(x).max(axis=1) > 1e4)
+        return FlowValues(
+            field(x), np.abs(field(x)).max(axis=1) < 1e-10, np.abs(x).max(axis=1) > 1e4
+        )
 
     (rest,) = follow([np.array(start, float)], values)
-    assert (rest.end, rest.attracts) == (end, attracts)
+    assert (rest.status, rest.locally_stable) == (end, attracts)
     assert x is None or np.allclose(rest.x, x)
 
 

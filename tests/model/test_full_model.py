@@ -26,7 +26,6 @@ import pinklqr as pl
 from pinklqr.exact.pairs import between_steps
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.loop import ClosedLoop
-from pinklqr.sampling.simulation import rollout
 from pinklqr.study.system import System
 
 PINK = pl.ColoredNoise()
@@ -199,22 +198,6 @@ def test_studies_files_and_the_audit(tmp_path, plant, noise):
 def test_every_array_of_a_problem_is_in_the_table_and_has_a_key():
     arrays = {name for name, value in vars(cart()).items() if isinstance(value, np.ndarray)}
     assert arrays == {*FIELDS, "state_limits", "action_limits"} <= System.model_fields.keys()
-
-
-def test_a_rollout_takes_any_environment():
-    class Clipped:
-        def reset(self, rng, episodes):
-            self.s, self.running = np.full((1, episodes), 4.0), np.ones(episodes, bool)
-            return self.s
-
-        def step(self, actions):
-            self.s = self.s + actions.clip(-1, 1)
-            return self.s, np.abs(actions[0])
-
-    problem = pl.Problem(1, 1, 1, 1, horizon=2, discount=0.5, Q_final=100)
-    runs = rollout(Clipped(), None, problem, 1, pl.WhiteNoise(), np.zeros((2, 3, 1)), keep=1)
-    assert runs.states.ravel().tolist() == [4, 3, 2]
-    assert runs.costs.tolist() == [4 + 3 / 2 + 2 / 4 + 100 / 8] * 2
 
 
 @pytest.mark.parametrize(

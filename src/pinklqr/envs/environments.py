@@ -10,7 +10,7 @@ INSTALL = "Install the extra: pip install '.[tasks]' in pinklqr's checkout."
 
 
 def make(name: str) -> Any:
-    """Only a registered name: Gymnasium would take `module:name` as an order to import."""
+    """The environment of a registered name. Gymnasium itself would import `module:name`."""
     from difflib import get_close_matches
 
     try:
@@ -28,7 +28,7 @@ def make(name: str) -> Any:
 
 
 def without_bookkeeping(env: Any) -> Any:
-    """Wrappers that may change actions or rewards stay."""
+    """Without the outer time limit and checkers. Wrappers that change actions or rewards stay."""
     from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
     while isinstance(env, TimeLimit | OrderEnforcing | PassiveEnvChecker):
@@ -44,7 +44,7 @@ def episode_steps(env: Any) -> int | None:
 
 
 def action_range(env: Any) -> Array:
-    """(low, high), (2, m)."""
+    """The (low, high) of a continuous action space, (2, m)."""
     from gymnasium.spaces import Box
 
     space = getattr(env, "action_space", None)
@@ -61,8 +61,8 @@ def half_range(low_high: Array) -> Array:
 
 
 def versions() -> str:
-    """Of the simulators that are installed."""
+    """The installed releases of Gymnasium and MuJoCo, as text."""
     from importlib.metadata import distributions
 
-    found = (one for name in ("gymnasium", "mujoco") for one in distributions(name=name))
-    return ", ".join(dict.fromkeys(f"{one.name} {one.version}" for one in found))
+    packages = (*distributions(name="gymnasium"), *distributions(name="mujoco"))
+    return ", ".join(dict.fromkeys(f"{package.name} {package.version}" for package in packages))

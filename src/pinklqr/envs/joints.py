@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.envs.simulator import Coordinates
+from pinklqr.envs.coordinates import Coordinates
 
 TURNS = [" x turn", " y turn", " z turn"]
 FREE, BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
@@ -14,7 +14,7 @@ SUFFIXES = {FREE: [" x", " y", " z", *TURNS], BALL: TURNS}
 
 
 class Joints(Coordinates):
-    """A quaternion's four numbers are not free to vary, so it becomes a rotation vector."""
+    """MuJoCo's (qpos, qvel, act), with a rotation vector in place of each unit quaternion."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(self._get if model.nq > model.nv or model.na else _stacked, self._set)
@@ -49,12 +49,12 @@ class Joints(Coordinates):
         return names if len(names) == size and all(names) else super().action_names(size)
 
     def ranges(self, size: int) -> Array:
-        model, found = self.model, super().ranges(size)
+        model, ranges = self.model, super().ranges(size)
         limited = model.jnt_limited.astype(bool) & ~np.isin(model.jnt_type, list(SUFFIXES))
-        found[:, model.jnt_dofadr[limited]] = model.jnt_range[limited].T
-        return found
+        ranges[:, model.jnt_dofadr[limited]] = model.jnt_range[limited].T
+        return ranges
 
-    def touches(self, env: Any) -> bool:
+    def in_contact(self, env: Any) -> bool:
         return bool(env.data.ncon or env.data.nl)
 
 

@@ -6,79 +6,82 @@ from typing import NamedTuple
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.envs.equilibrium import balance, equilibrium, resting_directions
-from pinklqr.envs.linearisation import Linearisation, steadiest
+from pinklqr.envs.linearisation import Linearisation, richardson
+from pinklqr.envs.operating_point import equilibrium_directions, find_operating_point
 
-DIFFERENCES = (3e-1, 3e-2, 3e-3)  # as shares of the scale
+STEP_SIZES = (3e-1, 3e-2, 3e-3)  # of the differences, as shares of the scale
 NEGLIGIBLE = 1e-3  # of the largest curvature, in units of the scale
+NO_PEAK = "does not peak at the equilibrium"
 
 
-class Quadratic(NamedTuple):
-    """The reward's fall from `peak` is 2 slopeᵀz + zᵀ weight z, in units of the scale."""
+class RewardExpansion(NamedTuple):
+    """reward(dz) ≈ peak − 2 slopeᵀdz − dzᵀ weight dz, with dz in units of the scale."""
 
     peak: float
     slope: Array
     weight: Array
+
+    @property
+    def is_stationary(self) -> bool:
+        return not np.abs(self.slope).max() > NEGLIGIBLE * np.abs(self.weight).max()
 
 
 def not_a_cost(reason: str) -> ValueError:
     return ValueError(f"The reward {reason}, so it gives no quadratic cost. Give Q and R.")
 
 
-def reward_cost(local: Linearisation) -> tuple[Linearisation, float, Array]:
+def reward_cost(point: Linearisation) -> tuple[Linearisation, float, Array]:
     """The equilibrium with the most reward, that reward, and the joint weight (n+m, n+m)."""
-    found = _quadratic(local)
-    if _slopes(found):
-        free = resting_directions(balance(local))
-        curvature = np.linalg.pinv(free.T @ found.weight @ free, NEGLIGIBLE**2)
+    reward = _expand(point)
+    if not reward.is_stationary:  # one Newton step among the equilibria
+        free = equilibrium_directions(point, point.jacobian)
+        inverse = np.linalg.pinv(free.T @ reward.weight @ free, NEGLIGIBLE**2)
+        move = -free @ inverse @ free.T @ reward.slope * point.scale
         try:
-            local = equilibrium(local.moved(-free @ curvature @ free.T @ found.slope * local.scale))
+            point = find_operating_point(point.moved(move))
         except ValueError:
-            raise not_a_cost("does not peak at the equilibrium") from None
-        found = _quadratic(local)
-    if _slopes(found):
-        raise not_a_cost("does not peak at the equilibrium")
-    values, vectors = np.linalg.eigh(found.weight)
-    weight = found.weight - vectors * np.minimum(values, 0) @ vectors.T
-    return local, found.peak, weight / np.outer(local.scale, local.scale)
+            raise not_a_cost(NO_PEAK) from None
+        reward = _expand(point)
+    if not reward.is_stationary:
+        raise not_a_cost(NO_PEAK)
+    values, vectors = np.linalg.eigh(reward.weight)
+    semidefinite = reward.weight - vectors * np.minimum(values, 0) @ vectors.T
+    return point, reward.peak, semidefinite / np.outer(point.scale, point.scale)
 
 
 def reward_error(
-    local: Linearisation, peak: float, weight: Array, departures: Array, bases: Array | None
+    point: Linearisation, peak: float, weight: Array, deviations: Array, bases: Array | None
 ) -> float:
-    """How far the quadratic misses from these dz, as a share of the real fall in reward."""
-    steps = [local.step(dz, None if bases is None else bases[i]) for i, dz in enumerate(departures)]
+    """How far the quadratic misses from these dz, as a share of the real loss of reward."""
+    steps = [point.step(dz, None if bases is None else bases[i]) for i, dz in enumerate(deviations)]
     real = np.array([peak - step.reward for step in steps])
-    alive = [not step.ended for step in steps]
-    missed = real - np.vecdot(departures @ weight, departures)
-    return float(np.abs(missed[alive]).sum() / (np.abs(real[alive]).sum() or 1.0))
+    running = [not step.terminated for step in steps]
+    missed = real - np.vecdot(deviations @ weight, deviations)
+    return float(np.abs(missed[running]).sum() / (np.abs(real[running]).sum() or 1.0))
 
 
-def _slopes(found: Quadratic) -> bool:
-    return bool(np.abs(found.slope).max() > NEGLIGIBLE * np.abs(found.weight).max())
+def _expand(point: Linearisation) -> RewardExpansion:
+    """The reward to second order, by central differences. It refuses one that is not concave."""
+    size, peak = len(point.scale), point.step(0 * point.scale).reward
 
-
-def _quadratic(local: Linearisation) -> Quadratic:
-    size, peak = len(local.scale), local.step(0 * local.scale).reward
-
-    def fall(dz: Array) -> float:
-        return peak - local.step(dz * local.scale).reward
+    def loss(dz: Array) -> float:
+        return peak - point.step(dz * point.scale).reward
 
     def weight_at(step: float) -> Array:
-        found, nudges = np.empty((size, size)), step * np.eye(size)
+        weight, nudges = np.empty((size, size)), step * np.eye(size)
         for i, j in combinations_with_replacement(range(size), 2):
             along, across = nudges[i] + nudges[j], nudges[i] - nudges[j]
-            found[i, j] = found[j, i] = fall(along) + fall(-along) - fall(across) - fall(-across)
-        return found / (8 * step**2)
+            weight[i, j] = weight[j, i] = loss(along) + loss(-along) - loss(across) - loss(-across)
+        return weight / (8 * step**2)
 
-    weight, change = steadiest(weight_at, DIFFERENCES)
-    step = DIFFERENCES[-1]
-    slope = np.array([fall(dz) - fall(-dz) for dz in step * np.eye(size)]) / (4 * step)
+    weight, change = richardson(weight_at, STEP_SIZES)
+    step = STEP_SIZES[-1]
+    slope = np.array([loss(dz) - loss(-dz) for dz in step * np.eye(size)]) / (4 * step)
     largest = np.abs(weight).max()
     if not largest and not slope.any() and not change:
         raise not_a_cost("is constant near the equilibrium")
     if not change < 0.05 * largest:
         raise not_a_cost("has no steady curvature at the equilibrium, as a distance has none")
     if np.linalg.eigvalsh(weight)[0] < -NEGLIGIBLE * largest:
-        raise not_a_cost("does not peak at the equilibrium")
-    return Quadratic(peak, slope, weight)
+        raise not_a_cost(NO_PEAK)
+    return RewardExpansion(peak, slope, weight)

@@ -1,4 +1,4 @@
-"""Trying a recommendation on the real task, which can fail well inside its limits."""
+"""Validation rollouts on the real task, which can fail well inside its limits."""
 
 from typing import NamedTuple
 
@@ -13,34 +13,41 @@ from pinklqr.model.stability import stability
 from pinklqr.noise import Noise
 from pinklqr.sampling.simulation import Runs, replay, simulate
 
-EPISODES, STEPS, LINEAR_EPISODES = 32, 80_000, 200
-LOWER, TRIES = 0.8, 12
-CHANCE = 0.01  # that a noise which keeps to its risk is lowered all the same
-ASTRAY = 8  # times the largest standard deviation that the model gives a state
+EPISODES = 32
+STEPS = 80_000  # in all, which take a few seconds
+LINEAR_EPISODES = 200
+BACKOFF, ATTEMPTS = 0.8, 12  # σ is multiplied by this after each failed validation
+SIGNIFICANCE = 0.01  # the chance that a noise which keeps to its risk is lowered all the same
+DIVERGED = 8  # times the largest standard deviation that the model gives a state
 
 
 def validate_on_task(
-    found: Recommendation, world: RealEnvironment, episodes: int = EPISODES
+    advice: Recommendation, env: RealEnvironment, episodes: int = EPISODES
 ) -> Recommendation:
-    """If more episodes fail than chance explains, σ is lowered until they keep to the risk.
+    """The recommendation after validation rollouts, with its σ lowered if they exceed the risk.
 
-    A σ that the user gave is only tried.
+    The model's σ stands unless a binomial test rejects it. A lowered σ must keep to the risk in
+    its own sample. A σ that the user gave is never lowered.
     """
     from scipy.special import bdtrc
 
     if not as_count("episodes", episodes, 0, 10**5):
-        return found
-    risk, K = found.constraints.risk or BEARABLE, found.constraints.response.K
-    for attempt in range(TRIES):
-        share = LOWER**attempt
-        noise, count = found.best.noise.scaled(share), episodes
-        failed = _failures(world, K, noise, count, [attempt, 0])
-        by_chance = not attempt and bdtrc(failed - 1, count, risk) > CHANCE
+        return advice
+    risk, K = advice.constraints.risk or BEARABLE, advice.constraints.response.K
+
+    def failures(noise: Noise, count: int, seed: list[int]) -> int:
+        return int(real_episodes(env, K, noise, count, seed)[1].sum())
+
+    for attempt in range(ATTEMPTS):
+        share = BACKOFF**attempt
+        noise, count = advice.best.noise.scaled(share), episodes
+        failed = failures(noise, count, [attempt, 0])
+        by_chance = not attempt and bdtrc(failed - 1, count, risk) > SIGNIFICANCE
         if by_chance and failed > 1.5 * risk * count:  # too many to pass, and too few to tell
-            failed, count = failed + _failures(world, K, noise, 2 * count, [0, 1]), 3 * count
-            by_chance = bdtrc(failed - 1, count, risk) > CHANCE
-        if failed <= risk * count or by_chance or found.binds == "sigma":
-            return after_validation(found, Validation(failed, count, share))
+            failed, count = failed + failures(noise, 2 * count, [0, 1]), 3 * count
+            by_chance = bdtrc(failed - 1, count, risk) > SIGNIFICANCE
+        if failed <= risk * count or by_chance or advice.binds == "sigma":
+            return after_validation(advice, Validation(failed, count, share))
     raise ValueError(
         f"This gain does not hold the real task: {failed} of {episodes} episodes fail at "
         f"{share:.0%} of the σ that the model allows. Narrow the start, or change the gain or cost."
@@ -56,32 +63,27 @@ class RealOutcome(NamedTuple):
     standard_error: float
 
 
-def real_outcome(world: RealEnvironment, K: ArrayLike, noise: Noise) -> RealOutcome:
-    """From as many episodes as take a few seconds."""
-    episodes = int(np.clip(STEPS // world.problem.steps, EPISODES, 1000))
-    runs, failed = real_episodes(world, K, noise, episodes, [0])
+def real_outcome(env: RealEnvironment, K: ArrayLike, noise: Noise) -> RealOutcome:
+    """The failures and the cost on the real task, from as many episodes as take a few seconds."""
+    episodes = int(np.clip(STEPS // env.problem.steps, EPISODES, 1000))
+    runs, failed = real_episodes(env, K, noise, episodes, [0])
     error = runs.costs.std(ddof=1) / np.sqrt(episodes)
     return RealOutcome(int(failed.sum()), episodes, float(runs.costs.mean()), float(error))
 
 
 def real_episodes(
-    world: RealEnvironment, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]
+    env: RealEnvironment, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]
 ) -> tuple[Runs, NDArray[np.bool_]]:
-    """With whether each failed: it ended early, or an unstable plant fell without that ending it.
+    """Rollouts on the real task, and whether each failed: it terminated, or it diverged.
 
-    A fall is a state far beyond any that the linear loop reaches.
+    An unstable plant has diverged at a state far beyond any that the linear loop reaches.
     """
-    problem = world.problem
-    runs = replay(problem, K, noise, None, episodes, seed, None, world)
+    problem = env.problem
+    runs = replay(problem, K, noise, None, episodes, seed, None, env)
     failed = runs.lengths < problem.steps
     if stability(float(spectral_radius(problem.G))) == "unstable":
         linear = simulate(problem, K, noise, LINEAR_EPISODES, seed).states
-        reach = ASTRAY * linear.std(axis=0).max(axis=0) + np.abs(linear.mean(axis=0)).max(axis=0)
+        std, mean = linear.std(axis=0), np.abs(linear.mean(axis=0))
+        reach = DIVERGED * std.max(axis=0) + mean.max(axis=0)
         failed |= (np.abs(runs.states) > reach).any(axis=(1, 2))
     return runs, failed
-
-
-def _failures(
-    world: RealEnvironment, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]
-) -> int:
-    return int(real_episodes(world, K, noise, episodes, seed)[1].sum())

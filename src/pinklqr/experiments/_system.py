@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pinklqr.envs.real_environment import OperatingPoint
+from pinklqr.envs.operating_point import OperatingPoint
 from pinklqr.envs.task import GymTask
 from pinklqr.experiments._datasets import as_dataset, axis_labels, default_names, described
 from pinklqr.io.results import Dataset, stored_problem

@@ -1,1 +1,1 @@
-"""On-policy learning under exploration noise: its mean step, where that rests, and real runs."""
+"""Policy gradients under exploration noise: the mean update, its fixed point, and training."""

@@ -1,7 +1,8 @@
-"""Where learning rests, beside the gain that it is meant to find."""
+"""The fixed point of the policy gradient, u(K) = 0, beside the gain that it is meant to find."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.learning.flow import Status, Values, follow
+from pinklqr.learning.flow import FlowValues, Status, follow
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
 from pinklqr.learning.update import Update, mean_steps
 from pinklqr.model.basis import safe_basis
@@ -25,8 +26,8 @@ from pinklqr.noise.grid import NoiseGrid, single
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.optimise.gain import check_optimisable, optimal_gain
 
-AT_REST = 1e-10  # the change in cost that u predicts for a natural change in K, over the cost
-LOST = 1e3  # the growth in cost at which learning that has lost stability is said to diverge
+TOLERANCE = 1e-10  # the change in cost that u predicts for a natural change in K, over the cost
+DIVERGED = 1e3  # the growth in cost at which learning with an unstable loop is said to diverge
 BATCH_NUMBERS = 2**20
 
 
@@ -45,9 +46,9 @@ class EvaluatedGain(NamedTuple):
 class LearnedGain(HasLoop):
     """Where learning ends, and what that gain costs with the noise on and off.
 
-    `status` is "converged", "diverged" or "did not settle"; only the first is a resting point.
-    It `attracts` if learning returns to it from every side. `stable` is about its loop. Beside it
-    stand K* as `optimal`, and the best gain without noise as `noise_free`.
+    `status` is "converged", "diverged" or "did not settle"; only the first is a fixed point. It
+    `attracts` if it is locally stable under learning, whereas `stable` is about its closed loop.
+    Beside it stand K* as `optimal`, and the best gain without noise as `noise_free`.
     """
 
     gain: Array
@@ -68,6 +69,8 @@ class LearnedGain(HasLoop):
 
 
 class GridFixedPoints(NamedTuple):
+    """For each grid point: the last gain, its `Status`, and whether it is locally stable."""
+
     gain: Array
     end: Indices
     attracts: NDArray[np.bool_]
@@ -80,7 +83,7 @@ def learned_gain(
     gae_lambda: float = 1.0,
     start: ArrayLike | None = None,
 ) -> LearnedGain:
-    """Follows dK/dτ = −u(K), with u the `expected_update`, to where u(K) = 0.
+    """Follows dK/dτ = −u(K), with u the `expected_update`, to a fixed point, u(K) = 0.
 
     Parameters
     ----------
@@ -109,9 +112,9 @@ def learned_gain(
         problem, single(noise), Learner(baseline, gae_lambda), start
     )
     best = (optimal_gain(problem, model).gain for model in (noise, WhiteNoise(0.0)))
-    own, optimal, quiet = (evaluate_gain(problem, K, noise) for K in (gains[0], *best))
-    status, radius = Status(ends[0]).reason, loop_radius(problem, own.gain)
-    return LearnedGain(*own, status, bool(attracts[0]), radius, optimal, quiet)
+    learned, optimal, noise_free = (evaluate_gain(problem, K, noise) for K in (gains[0], *best))
+    status, radius = Status(ends[0]).reason, loop_radius(problem, learned.gain)
+    return LearnedGain(*learned, status, bool(attracts[0]), radius, optimal, noise_free)
 
 
 def evaluate_gain(problem: Problem, K: Array, noise: Noise) -> EvaluatedGain:
@@ -120,6 +123,7 @@ def evaluate_gain(problem: Problem, K: Array, noise: Noise) -> EvaluatedGain:
 
 
 def as_start(problem: Problem, start: ArrayLike | None) -> Array:
+    """The gain (m, p) from which learning starts, by default `default_gain`, checked."""
     K = default_gain(problem) if start is None else start
     if stability(radius := loop_radius(problem, K)) == "unstable":
         raise ValueError(
@@ -130,54 +134,62 @@ def as_start(problem: Problem, start: ArrayLike | None) -> Array:
 
 
 def grid_fixed_points(
-    problem: Problem, cells: NoiseGrid, learner: Learner, start: ArrayLike | None
+    problem: Problem, grid: NoiseGrid, learner: Learner, start: ArrayLike | None
 ) -> GridFixedPoints:
-    """No cell's result depends on the others."""
+    """`learned_gain` at every grid point, whose result does not depend on the other points.
+
+    The flow runs over x, the free entries of K in units of their natural size at the start.
+    """
     keep_freed_memory()
-    start, free = as_start(problem, start), problem.mask == 1
-    moved, shapes = (
-        safe_basis(problem, start).problem,
-        [require_gaussian(problem, s) for s in cells.shapes],
-    )
-    require_gaussian(problem, shapes[0].scaled(cells.factor.min()))
-    dense = np.array([shape.covariance_over(problem).dense() for shape in shapes])
-    precisions = np.array([step_precisions(problem, shape) for shape in shapes])
-    size = max(1, BATCH_NUMBERS // (problem.steps * sum(problem.H.shape)) ** 2)
-
-    def updates(gains: Array, which: Indices) -> Update:
-        # NumPy rounds a lone lane of tiny matrices differently.
-        parts = np.array_split(np.arange(len(which)), -(-len(which) // size))
-        found = []
-        for part in tracked(parts, "updates"):
-            lanes = part.repeat(2 if len(part) == 1 < size else 1)
-            shape, power = cells.shape_of[which[lanes]], cells.factor[which[lanes]] ** 2
-            noise, precision = dense[shape], precisions[shape] / power[:, None, None, None]
-            noise *= power[:, None, None, None, None]
-            loop = ClosedLoop(moved, gains[lanes] @ moved.outputs)
-            steps = mean_steps(loop, noise, precision, learner)
-            found.append([value[: len(part)] for value in steps])
-        return Update(*map(np.concatenate, zip(*found, strict=True)))
-
-    first = updates(np.array([start] * len(cells)), np.arange(len(cells)))
+    start, free, points = as_start(problem, start), problem.mask == 1, np.arange(len(grid))
+    updates = _grid_updates(problem, grid, learner, start)
+    first = updates(np.array([start] * len(grid)), points)
     require_finite(*first)
     unit = first.size[:, free]
 
-    def as_gains(x: Array, which: Indices) -> Array:
+    def as_gains(x: Array, points: Indices) -> Array:
         gains = np.zeros((len(x), *free.shape))
-        gains[:, free] = x * unit[which]
+        gains[:, free] = x * unit[points]
         return gains
 
-    def values(x: Array, which: Indices) -> Values:
-        gains = as_gains(x, which)
-        step, cost, _ = updates(gains, which)
-        if (lost := ~(cost <= LOST * first.cost[which])).any():
-            lost[lost] = ~is_stable(ClosedLoop(problem, gains[lost] @ problem.outputs).radii)
+    def values(x: Array, points: Indices) -> FlowValues:
+        gains = as_gains(x, points)
+        step, cost, _ = updates(gains, points)
+        if (diverged := ~(cost <= DIVERGED * first.cost[points])).any():
+            radii = ClosedLoop(problem, gains[diverged] @ problem.outputs).radii
+            diverged[diverged] = ~is_stable(radii)
         u = step[:, free]
-        at_rest = np.abs(u * unit[which]).max(axis=1) <= AT_REST * cost
-        return Values(u / unit[which], at_rest, lost)
+        is_zero = np.abs(u * unit[points]).max(axis=1) <= TOLERANCE * cost
+        return FlowValues(u / unit[points], is_zero, diverged)
 
     with np.errstate(all="ignore"):
-        x, ends, attracts = map(
-            np.array, zip(*follow(list(start[free] / unit), values), strict=True)
-        )
-    return GridFixedPoints(as_gains(x, np.arange(len(cells))), ends, attracts)
+        endpoints = follow(list(start[free] / unit), values)
+    x, status, locally_stable = map(np.array, zip(*endpoints, strict=True))
+    return GridFixedPoints(as_gains(x, points), status, locally_stable)
+
+
+def _grid_updates(
+    problem: Problem, grid: NoiseGrid, learner: Learner, start: Array
+) -> Callable[[Array, Indices], Update]:
+    """A function that gives the expected update of each gain, under the noise of its grid point."""
+    in_basis = safe_basis(problem, start).problem
+    shapes = [require_gaussian(problem, shape) for shape in grid.shapes]
+    require_gaussian(problem, shapes[0].scaled(grid.factor.min()))
+    covariances = np.array([shape.covariance_over(problem).dense() for shape in shapes])
+    precisions = np.array([step_precisions(problem, shape) for shape in shapes])
+    size = max(1, BATCH_NUMBERS // (problem.steps * sum(problem.H.shape)) ** 2)
+
+    def updates(gains: Array, points: Indices) -> Update:
+        parts, batches = [], np.array_split(np.arange(len(points)), -(-len(points) // size))
+        for batch in tracked(batches, "updates"):
+            # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.
+            rows = batch.repeat(2 if len(batch) == 1 < size else 1)
+            shape, power = grid.shape_of[points[rows]], grid.factor[points[rows]] ** 2
+            noise, precision = covariances[shape], precisions[shape] / power[:, None, None, None]
+            noise *= power[:, None, None, None, None]
+            loop = ClosedLoop(in_basis, gains[rows] @ in_basis.outputs)
+            update = mean_steps(loop, noise, precision, learner)
+            parts.append([value[: len(batch)] for value in update])
+        return Update(*map(np.concatenate, zip(*parts, strict=True)))
+
+    return updates

@@ -33,7 +33,7 @@ class Learner:
 
 
 def require_score(problem: Problem, noise: Noise) -> AdditiveNoise:
-    """The noise, if its actions have a log-probability."""
+    """The noise, if its actions have a log-probability and so a score. Otherwise it refuses."""
     if not (model := evaluator(problem, noise)).is_additive or model.noise.guide:
         raise ValueError("A policy gradient here needs additive noise, without a guide.")
     step_precisions(problem, model.noise)
@@ -62,21 +62,23 @@ def step_precisions(problem: Problem, noise: AdditiveNoise) -> Array:
     return inverse_covariance(root @ root.mT, "at some step, so it has no score")
 
 
-def inverse_covariance(covariance: Array, otherwise: str) -> Array:
+def inverse_covariance(covariance: Array, where: str) -> Array:
+    """The inverse of each covariance. `where` ends the message if one is singular."""
     scaled, root = unit_diagonal(covariance)
     if np.linalg.eigvalsh(scaled).min() < 1e-12:
-        raise ValueError(f"This noise's covariance is singular {otherwise}.")
+        raise ValueError(f"This noise's covariance is singular {where}.")
     return np.linalg.inv(scaled) / root[..., None] / root[..., None, :]
 
 
 def require_gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:
     """The noise, if it is also Gaussian, and its covariance between all steps fits in memory."""
-    found, size = require_score(problem, noise), problem.steps * sum(problem.H.shape)
+    additive, size = require_score(problem, noise), problem.steps * sum(problem.H.shape)
     what = "(horizon + 1) × (states + actions) for a policy gradient"
     limits.require(what, size, limits.PAIRED_VARIABLES, "Shorten the horizon.")
-    if (found.unit_mixture(problem.steps).chances > 0).sum() > 1:
+    if (additive.unit_mixture(problem.steps).chances > 0).sum() > 1:
         raise ValueError(
-            "A buffer that runs on into the middle of an episode is not Gaussian, so the critic is "
-            "not quadratic. Set run_on to false, or make length a multiple of horizon + 1."
+            "A buffer that persists across episodes and ends within one is not Gaussian, so the "
+            "critic is not quadratic. Set run_on to false, or make length a multiple of "
+            "horizon + 1."
         )
-    return found
+    return additive

@@ -1,4 +1,4 @@
-"""A small learner that really trains: stochastic gradient steps, for many runs side by side."""
+"""Training a linear policy by sampled policy gradients (REINFORCE), many runs side by side."""
 
 from __future__ import annotations
 
@@ -23,12 +23,13 @@ from pinklqr.learning.learner import (
 )
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise
-from pinklqr.sampling.environment import LinearModel, quadratic
+from pinklqr.sampling.linear_environment import LinearEnvironment
+from pinklqr.sampling.rollout import Draws, linear_feedback, rollout
 from pinklqr.sampling.simulation import Seed, generator
 
 Score = Literal["usual", "unbiased"]
 
-HUGE = 1e30  # a state beyond this ends its run
+DIVERGED = 1e30  # a state beyond this ends its run
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,16 +106,17 @@ def train(
     trainer = Trainer(
         problem, noise, learner, score, as_start(problem, start), step_sizes, batch, seed
     )
-    found = Training(np.full(shape, np.nan), np.full((runs, iterations, *shape[2:]), np.nan))
-    found.gains[:, 0] = trainer.gains
+    gains, updates = np.full(shape, np.nan), np.full((runs, iterations, *shape[2:]), np.nan)
+    gains[:, 0] = trainer.gains
     for i in tracked(range(iterations), "training"):
-        updates = trainer.step()
-        found.updates[trainer.runs, i], found.gains[trainer.runs, i + 1] = updates, trainer.gains
-    return found
+        update = trainer.step()
+        updates[trainer.runs, i], gains[trainer.runs, i + 1] = update, trainer.gains
+    return Training(gains, updates)
 
 
 class Trainer:
-    """`runs` are the numbers of those still going, and `gains` are theirs."""
+    """The state of `train`, with a step size per run. `runs` holds the indices of the runs that
+    are still going, and `gains` (runs, m, p) their gains."""
 
     def __init__(
         self,
@@ -138,20 +140,19 @@ class Trainer:
         if score not in ("usual", "unbiased") or (score == "unbiased" and learner.gae_lambda < 1):
             raise ValueError('score must be "usual", or "unbiased" with a gae_lambda of 1.')
         self.score = score
-        self.precision = (
-            step_precisions(problem, self.noise)
-            if score == "usual"
-            else _episode_precision(problem, require_gaussian(problem, noise))
-        )
+        if score == "usual":
+            self.precision = step_precisions(problem, self.noise)
+        else:
+            self.precision = _episode_precision(problem, require_gaussian(problem, noise))
         self.runs, self.step_sizes = np.arange(len(step_sizes)), step_sizes
         self.gains = np.array([start] * len(step_sizes))
-        self.rng, self.world, self.iteration = generator(seed, 0, 0), LinearModel(problem), 0
-        fitted = learner.baseline == "critic"
-        self.critic = (
-            Critic(len(self.runs), problem.steps, problem.states, self.batch) if fitted else None
-        )
+        self.rng, self.env, self.iteration = generator(seed, 0, 0), LinearEnvironment(problem), 0
+        self.critic = None
+        if learner.baseline == "critic":
+            self.critic = Critic(len(self.runs), problem.steps, problem.states, self.batch)
 
     def keep(self, going: NDArray[np.bool_]) -> None:
+        """Drops the runs that are not `going`."""
         if not going.all():
             self.runs, self.gains = self.runs[going], self.gains[going]
             if self.critic:
@@ -159,73 +160,79 @@ class Trainer:
 
     @np.errstate(all="ignore")
     def step(self) -> Array:
-        """One batch for each run. It drops those that diverge, and gives the others' updates."""
+        """One update of each run. It drops those that diverge, and gives the others' updates."""
         if not len(self.runs):
             return self.gains
-        problem, (states, noise, costs) = self.problem, self._episodes()
-        sound = np.abs(states).max(axis=(1, 2, 3)) < HUGE
-        states[~sound] = costs[~sound] = 0
-        advantages = self._advantages(states, costs)
+        states, noise, costs = self._episodes()
+        bounded = np.abs(states).max(axis=(1, 2, 3)) < DIVERGED
+        states[~bounded] = costs[~bounded] = 0
+        updates = self._policy_gradient(states, noise, self._advantages(states, costs))
+        self.iteration += 1
+        if self.critic and self.iteration <= self.critic.warm_up:
+            updates[:] = 0
+        self.gains = self.gains - self.step_sizes[self.runs, None, None] * updates
+        self.keep(bounded)
+        return updates[bounded]
+
+    def _policy_gradient(self, states: Array, noise: Array, advantages: Array) -> Array:
+        """The batch's mean of −Σ_t score[t] y[t]ᵀ Â[t], (runs, m, p). Unbiased, it takes Â[0]."""
         if self.score == "usual":
             weights = np.einsum("tij,rtje->rtie", self.precision, noise) * advantages[:, :, None]
         else:
             scores = self.precision @ noise.reshape(len(noise), -1, self.batch)
             weights = scores.reshape(noise.shape) * advantages[:, :1, None]
-        updates = (
-            -np.sum(weights @ states.mT, axis=1) @ problem.outputs.T * problem.mask / self.batch
-        )
-        self.iteration += 1
-        if self.critic and self.iteration <= self.critic.warm_up:
-            updates[:] = 0
-        self.gains = self.gains - self.step_sizes[self.runs, None, None] * updates
-        self.keep(sound)
-        return updates[sound]
+        total = np.sum(weights @ states.mT, axis=1) @ self.problem.outputs.T
+        return -total * self.problem.mask / self.batch
 
     def _episodes(self) -> tuple[Array, Array, Array]:
-        """States (runs, T+1, n, batch), and in the same layout the noise and the costs."""
-        problem, n, shape = self.problem, self.problem.states, (len(self.runs), self.batch)
-        draws = self.noise.draw(problem, self.rng, shape[0] * shape[1])
-        noise = np.ascontiguousarray(draws.transpose(1, 2, 0))
-        policy = (
-            -(self.gains @ problem.outputs).repeat(self.batch, axis=0).transpose(1, 2, 0).copy()
-        )
-        states, costs = (
-            np.empty((problem.steps, n, len(draws))),
-            np.empty((problem.steps, len(draws))),
-        )
-        now = self.world.reset(self.rng, len(draws))
-        for t in range(problem.steps):
-            states[t] = now
-            now, costs[t] = self.world.step(np.einsum("ije,je->ie", policy, now) + noise[t])
-        costs[-1] += problem.discount * quadratic(problem.Q_final, now)
-        by_run = (
-            np.moveaxis(y.reshape(*y.shape[:-1], *shape), -2, 0) for y in (states, noise, costs)
-        )
-        return next(by_run), next(by_run), next(by_run)
+        """A batch per run: s (runs, T+1, n, batch), ε (runs, T+1, m, batch), and the costs."""
+        problem, episodes = self.problem, len(self.runs) * self.batch
+        # With the episodes along the last axis, the noise of a step is contiguous.
+        noise = self.noise.draw(problem, self.rng, episodes).transpose(1, 2, 0).copy()
+        draws = Draws(self.noise, noise.transpose(2, 0, 1))
+        policy = linear_feedback((self.gains @ problem.outputs).repeat(self.batch, axis=0))
+        states = np.empty((problem.steps, problem.states, episodes))
+        costs = np.empty((problem.steps, episodes))
+        for t, step in enumerate(rollout(self.env, policy, draws, self.rng)):
+            states[t], _, costs[t] = step
+        return self._by_run(states), self._by_run(noise), self._by_run(costs)
+
+    def _by_run(self, values: Array) -> Array:
+        """From (…, runs · batch) to (runs, …, batch)."""
+        return np.moveaxis(values.reshape(*values.shape[:-1], -1, self.batch), -2, 0)
 
     def _advantages(self, states: Array, costs: Array) -> Array:
-        gamma, lam, returns = self.problem.discount, self.learner.gae_lambda, costs
-        seen = features(states) if self.critic else None
-        values = self.critic.values(seen) if self.critic and seen is not None else 0 * costs
-        if lam < 1:
-            returns[:, :-1] += gamma * (1 - lam) * values[:, 1:]
-        for t in reversed(range(self.problem.horizon)):
-            returns[:, t] += gamma * lam * returns[:, t + 1]
-        if self.critic and seen is not None:
-            self.critic.fit(seen, returns)
-        if (
-            self.learner.baseline == "mean"
-        ):  # of the other episodes, so that the step keeps its size
+        """Â = Y − b, (runs, T+1, batch). A critic is then fitted to Y."""
+        gamma, lam = self.problem.discount, self.learner.gae_lambda
+        if self.critic:
+            phi = features(states)
+            values = self.critic.values(phi)
+            if lam < 1:
+                costs[:, :-1] += gamma * (1 - lam) * values[:, 1:]
+            returns = _discounted_sums(costs, gamma * lam)
+            self.critic.fit(phi, returns)
+            return returns - values
+        returns = _discounted_sums(costs, gamma * lam)
+        if self.learner.baseline == "mean":  # leave-one-out, so that the update keeps its size
             return (returns - returns.mean(axis=2, keepdims=True)) * self.batch / (self.batch - 1)
-        return returns - values
+        return returns
+
+
+def _discounted_sums(returns: Array, decay: float) -> Array:
+    """Y[t] += decay · Y[t+1] from the last step down, in place. Y is (runs, T+1, batch)."""
+    for t in reversed(range(returns.shape[1] - 1)):
+        returns[:, t] += decay * returns[:, t + 1]
+    return returns
 
 
 def numbers_per_run(problem: Problem, learner: Learner, batch: int) -> int:
+    """About how many numbers one run holds in memory."""
     size = feature_count(problem.states) * (learner.baseline == "critic")
     return problem.steps * (batch * (sum(problem.H.shape) + size) + size**2)
 
 
 def _episode_precision(problem: Problem, noise: AdditiveNoise) -> Array:
+    """Σ⁻¹ of the whole episode's noise, ((T+1) m, (T+1) m)."""
     size = problem.steps * problem.actions
     covariance = noise.covariance_over(problem).dense().reshape(size, size)
     return inverse_covariance(covariance, "over the episode, so it has no unbiased score")

@@ -1,4 +1,4 @@
-"""The mean policy-gradient step, exactly. docs/learning.md defines it.
+"""The expected policy-gradient update, exactly. docs/learning.md defines it.
 
 With z = (s, ε), each step's cost and each critic is a quadratic f(z[u]) with curvature M and slope
 2d at the mean. By Isserlis' theorem, with Σ = Cov(z[u], z[t]) and μ = E s[t]:
@@ -21,7 +21,7 @@ from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise
 
-UNSEEN = 1e-13  # a direction of the state with this share of the variance tells the critic nothing
+RCOND = 1e-13  # a direction of the state with this share of the variance tells the critic nothing
 
 
 class Update(NamedTuple):
@@ -52,7 +52,7 @@ def expected_update(
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) under static output feedback.
     noise : additive noise model
     baseline : "critic", "mean" or "none"
         b[t] is E[Y[t] given s[t]], E[Y[t]], or zero.
@@ -75,67 +75,79 @@ def expected_update(
     loop = ClosedLoop(basis.problem, basis.gain[None])
     covariance = additive.covariance_over(problem).dense()
     precision = step_precisions(problem, additive)
-    found = mean_steps(loop, covariance[None], precision[None], learner).step[0]
-    require_finite(found)
-    return found
+    update = mean_steps(loop, covariance[None], precision[None], learner).step[0]
+    require_finite(update)
+    return update
 
 
 @np.errstate(all="ignore")
 def mean_steps(loop: ClosedLoop, noise: Array, precision: Array, learner: Learner) -> Update:
-    """For each gain, `noise` is E[ε[t] ε[u]ᵀ], (batch, T+1, m, T+1, m), and the score is
-    `precision`[t] ε[t], (batch, T+1, m, m)."""
-    problem, (n, m) = loop.problem, loop.problem.H.shape
-    gamma, lam, steps, batch = problem.discount, learner.gae_lambda, problem.steps, len(noise)
-    pairs, t = between_steps(loop, noise), np.arange(steps)
-    own = np.moveaxis(pairs[:, t, :, t], 0, 1)  # Cov z[t], (batch, T+1, n+m, n+m)
-    mean = np.ascontiguousarray(loop.mean_paths())
-    M = _step_weights(loop)
-    d, moment = M[..., :n] @ mean, own.copy()
+    """The `expected_update` of each gain of the loop.
+
+    `noise` is E[ε[t] ε[u]ᵀ], (batch, T+1, m, T+1, m), and the score is `precision`[t] ε[t], with
+    the shape (batch, T+1, m, m).
+    """
+    problem, n, t = loop.problem, loop.problem.states, np.arange(loop.problem.steps)
+    pairs = between_steps(loop, noise)
+    covariance = np.moveaxis(pairs[:, t, :, t], 0, 1)  # Cov z[t], (batch, T+1, n+m, n+m)
+    mean, moment = np.ascontiguousarray(loop.mean_paths()), covariance.copy()
     moment[..., :n, :n] += mean @ mean.mT
+    M = _step_weights(loop)
     costs = np.sum(M * moment, axis=(2, 3))
-    costs[:, -1] += gamma * np.vdot(problem.Q_final, problem.process_cov)
-    whiten = _whitening(own[..., :n, :n]) if learner.baseline == "critic" else None
-    bootstraps = whiten is not None and lam < 1
+    costs[:, -1] += problem.discount * np.vdot(problem.Q_final, problem.process_cov)
 
-    # weighted[u, :, t] is [MΣ d] of all that step u adds to Y[t], and Ω[t] = Σ_u Σᵀ [MΣ d].
-    weighted, omega = (
-        np.empty((batch, steps, n + m, steps, n + 1)),
-        np.empty((batch, steps, n + m, n + 1)),
-    )
-    decay = (gamma * lam) ** np.arange(steps - 1.0, -1, -1)
-    for u in reversed(range(steps)):
-        weighted[:, u, :, u] = np.dstack([M[:, u] @ own[:, u, :, :n], d[:, u]])
-        later = (y[:, u:, :, u].reshape(batch, -1, y.shape[-1]) for y in (pairs, weighted))
-        omega[:, u] = next(later).mT @ next(later)
-        curvature, slope = gamma * lam * M[:, u], gamma * lam * d[:, u]
-        if whiten is not None and bootstraps:
-            W = whiten[:, u]
-            seen = gamma * (1 - lam) * W @ (W.mT @ omega[:, u, :n])
-            curvature[:, :n, :n] += seen[..., :n] @ W @ W.mT
-            slope[:, :n] += seen[..., n:]
-        row = weighted[:, u, :, :u]
-        bent = curvature @ pairs[:, u, :, :u].reshape(batch, n + m, -1)
-        row[..., :n], row[..., n] = bent.reshape(batch, n + m, u, n + m)[..., :n], slope
-        if gamma * lam < 1:
-            row *= decay[steps - u :, None]
-
-    with_noise, X = omega[:, :, n:], own[:, :, n:, :n]
+    whiten = _whitening(covariance[..., :n, :n]) if learner.baseline == "critic" else None
+    omega = _return_moments(pairs, M, mean, whiten, problem.discount, learner.gae_lambda)
+    with_noise, X = omega[:, :, n:], covariance[:, :, n:, :n]
     if whiten is not None:  # the critic takes out what the state already tells of the noise
         with_noise = with_noise - X @ whiten @ (whiten.mT @ omega[:, :, :n])
-    per_step = 2 * (with_noise[..., :n] + with_noise[..., n:] @ mean.mT)
-    if learner.baseline == "none":
-        to_go = costs @ np.tril((gamma * lam) ** np.abs(t - t[:, None]))
-        per_step += to_go[..., None, None] * X
-    total = np.sum(precision @ per_step, axis=1)
+    per_step = 2 * (with_noise[..., :n] + with_noise[..., n:] @ mean.mT)  # E[ε[t] s[t]ᵀ Â[t]]
+    if learner.baseline == "none":  # any baseline cancels the term E[ε sᵀ] E[Y]
+        decay = problem.discount * learner.gae_lambda
+        per_step += (costs @ np.tril(decay ** np.abs(t - t[:, None])))[..., None, None] * X
+    update = -np.sum(precision @ per_step, axis=1) @ problem.outputs.T * problem.mask
+    return Update(update, costs.sum(axis=1), _natural_size(loop, moment.sum(axis=1)))
 
-    acts, sees = (
-        np.dstack([-loop.K[:, 0], np.broadcast_to(np.eye(m), (batch, m, m))]),
-        problem.outputs,
-    )
-    summed = moment.sum(axis=1)
-    squares = np.vecdot(acts @ summed, acts), np.vecdot(sees @ summed[:, :n, :n], sees)
-    size = np.sqrt(squares[0][:, :, None] / np.where(squares[1] > 0, squares[1], 1.0)[:, None])
-    return Update(-total @ sees.T * problem.mask, costs.sum(axis=1), size)
+
+def _return_moments(
+    pairs: Array, M: Array, mean: Array, whiten: Array | None, gamma: float, lam: float
+) -> Array:
+    """Ω[t] = Σ_{u≥t} Σᵀ [M Σ_s, d], (batch, T+1, n+m, n+1), summed over the quadratics in Y[t].
+
+    Σ = Cov(z[u], z[t]) comes from `pairs`, and Σ_s is its columns for s[t]. Step u adds its cost
+    with the weight (γλ)ᵘ⁻ᵗ. With `whiten` and λ < 1 it also adds the critic b[u], which is the
+    regression of Y[u] on s[u], and so follows from Ω[u].
+    """
+    (batch, steps, size, _), n = M.shape, mean.shape[2]
+    d = M[..., :n] @ mean
+    weighted = np.empty((batch, steps, size, steps, n + 1))  # [M Σ_s, d] at [u, :, t]
+    omega = np.empty((batch, steps, size, n + 1))
+    decay = (gamma * lam) ** np.arange(steps - 1.0, -1, -1)
+    for u in reversed(range(steps)):
+        weighted[:, u, :, u] = np.dstack([M[:, u] @ pairs[:, u, :, u, :n], d[:, u]])
+        later = pairs[:, u:, :, u].reshape(batch, -1, size)
+        omega[:, u] = later.mT @ weighted[:, u:, :, u].reshape(batch, -1, n + 1)
+        curvature, slope = gamma * lam * M[:, u], gamma * lam * d[:, u]
+        if whiten is not None and lam < 1:
+            W = whiten[:, u]
+            critic = gamma * (1 - lam) * W @ (W.mT @ omega[:, u, :n])
+            curvature[:, :n, :n] += critic[..., :n] @ W @ W.mT
+            slope[:, :n] += critic[..., n:]
+        row = weighted[:, u, :, :u]
+        product = curvature @ pairs[:, u, :, :u].reshape(batch, size, -1)
+        row[..., :n], row[..., n] = product.reshape(batch, size, u, size)[..., :n], slope
+        if gamma * lam < 1:
+            row *= decay[steps - u :, None]
+    return omega
+
+
+def _natural_size(loop: ClosedLoop, moment: Array) -> Array:
+    """RMS(a_i) / RMS(y_j), (batch, m, p), from Σ_t E[z zᵀ], (batch, n+m, n+m)."""
+    (n, m), outputs = loop.problem.H.shape, loop.problem.outputs
+    to_actions = np.dstack([-loop.K[:, 0], np.broadcast_to(np.eye(m), (len(moment), m, m))])
+    a_squared = np.vecdot(to_actions @ moment, to_actions)
+    y_squared = np.vecdot(outputs @ moment[:, :n, :n], outputs)
+    return np.sqrt(a_squared[:, :, None] / np.where(y_squared > 0, y_squared, 1.0)[:, None])
 
 
 def _step_weights(loop: ClosedLoop) -> Array:
@@ -151,6 +163,5 @@ def _whitening(covariance: Array) -> Array:
     """W with W Wᵀ a pseudo-inverse, since the state is at first confined to a subspace."""
     scaled, root = unit_diagonal(np.nan_to_num(covariance, posinf=0.0, neginf=0.0))
     values, vectors = np.linalg.eigh(scaled)
-    return (
-        vectors / root[..., None] / np.sqrt(np.where(values > UNSEEN, values, np.inf))[..., None, :]
-    )
+    stds = np.sqrt(np.where(values > RCOND, values, np.inf))
+    return vectors / root[..., None] / stds[..., None, :]

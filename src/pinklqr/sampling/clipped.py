@@ -5,6 +5,8 @@
 An episode fails if a state leaves its limits. Where saturation can make the loop diverge and no
 state limit would stop that, it also fails by windup: in the last tenth of the episode an action is
 saturated, and the feedback −K s asks for five times its limit.
+
+This is `rollout` fused into one product per step, since the search for σ spends its time here.
 """
 
 from collections.abc import Iterator
@@ -21,6 +23,7 @@ from pinklqr.model.stabilisability import NEAR_CIRCLE
 from pinklqr.model.stability import MARGIN
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.sampling.fixed_draws import CACHED_NUMBERS, Batch
+from pinklqr.sampling.linear_environment import quadratic
 
 WINDUP = 5  # times its limit; the linear loop does not come near that while clipping is bearable
 
@@ -37,38 +40,41 @@ class Outcomes(NamedTuple):
 
 
 class ClippedLoop:
+    """The problem under the user's `gain`, which acts on the state as `K`, (m, n)."""
+
     def __init__(self, problem: Problem, K: ArrayLike) -> None:
         self.problem, self.gain, self.K = problem, K, problem.state_gain(K)
 
     @cached_property
     def box(self) -> Array:
+        """The low and high limits of (s, a), (2, T+1, n+m, 1)."""
         return self.problem.box[..., None]
 
     @cached_property
     def can_diverge(self) -> bool:
-        """With its limited actions saturated, and along a mode that no state limit would stop.
+        """Whether saturation lets a mode diverge that no state limit would stop.
 
         That takes an unstable mode, or three that do not decay: saturated linear feedback can
         stabilise two integrators from anywhere, but not three (Fuller, 1969).
         """
         problem, n, finite = self.problem, self.problem.states, np.isfinite(self.box[..., 0])
-        limited, walled = finite[..., n:].any(axis=(0, 1)), finite[:, -1, :n].all(axis=0)
-        if not limited.any() or walled.all():
+        saturable, bounded = finite[..., n:].any(axis=(0, 1)), finite[:, -1, :n].all(axis=0)
+        if not saturable.any() or bounded.all():
             return False
-        values, modes = np.linalg.eig(problem.G - problem.H[:, ~limited] @ self.K[~limited])
-        lasting = np.abs(values) > 1 - NEAR_CIRCLE
-        growing = lasting if lasting.sum() > 2 else np.abs(values) > 1 + MARGIN
-        return bool((np.abs(modes[walled][:, growing]) < 1e-9).all(axis=0).any())
+        values, modes = np.linalg.eig(problem.G - problem.H[:, ~saturable] @ self.K[~saturable])
+        undamped = np.abs(values) > 1 - NEAR_CIRCLE
+        growing = undamped if undamped.sum() > 2 else np.abs(values) > 1 + MARGIN
+        return bool((np.abs(modes[bounded][:, growing]) < 1e-9).all(axis=0).any())
 
     @property
     def can_fail(self) -> bool:
         problem = self.problem
-        has_walls = np.isfinite(problem.state_limits).any()
-        return bool(problem.saturation_fails or has_walls or self.can_diverge)
+        has_state_limits = np.isfinite(problem.state_limits).any()
+        return bool(problem.saturation_fails or has_state_limits or self.can_diverge)
 
     @np.errstate(over="ignore", invalid="ignore")
     def fails(self, noise: Noise, batch: Batch, episodes: Indices, factors: Array | float) -> Flags:
-        """For each of these episodes of the batch, at its own factor on σ."""
+        """Whether each of these episodes of the batch fails, at its factor on σ."""
         failed = np.zeros(len(episodes), dtype=bool)
         for steps, path in self._paths(noise, batch, episodes, factors):
             failed |= self._failed(steps, path)
@@ -78,7 +84,8 @@ class ClippedLoop:
 
     @np.errstate(over="ignore", invalid="ignore")
     def outcomes(self, noise: Noise, batch: Batch, count: int, factor: float) -> Outcomes:
-        """Of the batch's first episodes. Only noise that is not Gaussian counts `at_limits`."""
+        """The batch's first `count` episodes at this factor on σ. `at_limits` is left at zero for
+        Gaussian noise, whose chances are known exactly."""
         problem, weight = self.problem, self.problem.joint_weight
         failed, costs = np.zeros(count, dtype=bool), np.zeros(count)
         at_limits = np.zeros((problem.steps, len(weight)))
@@ -93,11 +100,11 @@ class ClippedLoop:
                 break
             per_step = np.einsum("tie,tie->te", path[:-1], weight @ path[:-1])
             costs += problem.step_weights[steps] @ per_step
-        last = path[-1, : problem.states]
-        costs += np.einsum("ie,ie->e", last, problem.final_weight @ last)
+        costs += quadratic(problem.final_weight, path[-1, : problem.states])
         return Outcomes(failed, costs, at_limits)
 
     def _failed(self, steps: slice, path: Array) -> Flags:
+        """Which episodes fail within these steps: by termination, saturation or windup."""
         n, (low, high) = self.problem.states, self.box[:, steps]
         states = path[:-1, :n]
         if self.problem.state_limits.ndim == 2:
@@ -120,22 +127,24 @@ class ClippedLoop:
     def _paths(
         self, noise: Noise, batch: Batch, episodes: Indices, factors: Array | float
     ) -> Iterator[tuple[slice, Array]]:
-        """A few steps at a time: (s, a) at those and the next one, (steps + 1, n+m, episodes).
+        """Yields a few steps at a time, with (s, a) at those and the next, (·, n+m, episodes).
 
-        A step is one product, [s′; a′] = [I; −K] (G s + H a + w) + [0; ε′], and then the clipping.
+        A step clips a in z = (s, a, ε′, w), and following takes one product:
+
+            [s′; a′] = [I; −K] (G s + H a + w) + [0; ε′]
         """
         problem, (n, m), rows = self.problem, self.problem.H.shape, batch.inputs.shape[1]
-        onward = np.hstack([problem.G, problem.H, np.zeros((n, m)), np.eye(n)[:, : rows - m]])
-        onward = np.vstack([onward, -self.K @ onward])
-        onward[n:, n + m : n + 2 * m] = np.eye(m)
-        onward[:, n + m :] *= batch.units
-        count = int(np.clip(CACHED_NUMBERS // (onward.shape[1] * len(episodes)), 4, 256))
-        z = np.empty((count + 1, onward.shape[1], len(episodes)))
-        views = [(now, now[n : n + m], then[: n + m]) for now, then in pairwise(z)]
+        transition = np.hstack([problem.G, problem.H, np.zeros((n, m)), np.eye(n)[:, : rows - m]])
+        transition = np.vstack([transition, -self.K @ transition])
+        transition[n:, n + m : n + 2 * m] = np.eye(m)
+        transition[:, n + m :] *= batch.units
+        count = int(np.clip(CACHED_NUMBERS // (transition.shape[1] * len(episodes)), 4, 256))
+        z = np.empty((count + 1, transition.shape[1], len(episodes)))
+        views = [(now, now[n : n + m], following[: n + m]) for now, following in pairwise(z)]
         draws = None if batch.draws is None else batch.draws[episodes]
         # NumPy compares arrays of one shape faster than it broadcasts.
         limits = self.box[:, 0, n:].repeat(len(episodes), axis=2)
-        fixed = repeat(tuple(limits)) if problem.action_limits.ndim == 2 else None
+        constant = repeat(tuple(limits)) if problem.action_limits.ndim == 2 else None
         is_whole = np.array_equal(episodes, np.arange(batch.starts.shape[1]))
 
         z[0, :n] = batch.starts[:, episodes]
@@ -146,12 +155,12 @@ class ClippedLoop:
             inputs = batch.inputs[first + 1 : steps.stop + 1]
             z[: len(inputs), n + m :] = inputs if is_whole else inputs.take(episodes, axis=2)
             z[: len(inputs), n + m : n + 2 * m] *= factors
-            sides = fixed or zip(*self.box[:, steps, n:], strict=True)
-            each = zip(range(first, steps.stop), views, sides, strict=False)
-            for t, (now, action, following), (low, high) in each:
+            sides = constant or zip(*self.box[:, steps, n:], strict=True)
+            chunk = zip(range(first, steps.stop), views, sides, strict=False)
+            for t, (now, action, following), (low, high) in chunk:
                 if draws is not None:
                     action += factors * noise.perturbation(draws, t, problem.outputs @ now[:n])
                 np.minimum(np.maximum(action, low, out=action), high, out=action)
-                np.dot(onward, now, out=following)
+                np.dot(transition, now, out=following)
             yield steps, z[: len(inputs) + 1, : n + m]
             z[0, : n + m] = z[len(inputs), : n + m]

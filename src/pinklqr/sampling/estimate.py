@@ -13,15 +13,15 @@ from numpy.random import SFC64, Generator
 from pinklqr._numerics.arrays import Array, square_root
 from pinklqr._numerics.progress import tracked
 from pinklqr.model.loop import ClosedLoop
-from pinklqr.sampling.rare_draws import Hold, unseen_share
+from pinklqr.sampling.rare_draws import HeldDraw, tail_share
 
-CHAINS = 32  # independent compositions, whose scatter gives the standard error
-PAIRS = 256  # of draws ±Δ, per chain and hold
+CHAINS = 32  # independent compositions, whose variance gives the standard error
+PAIRS = 256  # of draws ±Δ, per chain and draw
 CHAIN_NUMBERS = 2**21  # in the draws of the chains that run side by side
 
-MOST_SCATTER = 0.3  # of the chains, relative to their mean; beyond it they are too skewed
-MOST_UNSEEN = 0.5  # of one draw's variance, in draws too rare for the sample
-LARGEST_SHARE = 0.25  # of a sample's variance that one episode may hold
+MAX_VARIATION = 0.3  # the chains' coefficient of variation; beyond it they are too skewed
+MAX_TAIL_SHARE = 0.5  # of one draw's variance, in draws too rare for the sample
+MAX_EPISODE_SHARE = 0.25  # of a sample's variance that one episode may hold
 AGREEMENT = 4  # standard errors by which sampled episodes may fall short of the estimate
 
 RARE_DRAWS = "rare draws that make the loop unstable could outweigh all that a sample sees"
@@ -41,58 +41,58 @@ class Estimate(NamedTuple):
 
 @np.errstate(all="ignore")
 def estimate(loop: ClosedLoop, std: Array, steps: int) -> Estimate:
-    """For Δ of this `std`, held for `steps`. The draws are fixed, so it is smooth in σ."""
-    problem, hold = loop.problem, Hold(loop, std, steps)
+    """The excess cost under a gain K + Δ, where Δ has this `std` (m, p) and is held for `steps`.
+
+    The draws are fixed, so the estimate is smooth in σ.
+    """
+    problem, held = loop.problem, HeldDraw(loop, std, steps)
     pairs = max(PAIRS, problem.states)
-    costs, moments = _chains(hold, pairs)
-    # The same process noise without Δ takes its own scatter out of the excess.
-    quiet = (
-        _chains(Hold(loop, 0 * std, steps), pairs)[0]
+    costs, moments = _chains(held, pairs)
+    # The same process noise without Δ cancels its sampling error in the excess.
+    noise_free = (
+        _chains(HeldDraw(loop, 0 * std, steps), pairs)[0]
         if problem.process_cov.any()
         else loop.noise_free_cost()
     )
-    excess = costs - quiet
+    excess = costs - noise_free
 
     sums = np.column_stack([costs.sum(axis=1), np.diagonal(moments, axis1=1, axis2=2)])
-    usual = moments.mean(axis=0) + loop.free_moments(0 * problem.Q, min(steps, 100) + 1)[0, -1]
+    from_process_noise = loop.free_moments(0 * problem.Q, min(steps, 100) + 1)[0, -1]
+    typical_moment = moments.mean(axis=0) + from_process_noise
     doubt = ""
-    if (
-        not np.isfinite(sums**2).all()
-        or not unseen_share(hold, usual, CHAINS * pairs) <= MOST_UNSEEN
-    ):
+    is_finite = np.isfinite(sums**2).all()
+    if not (is_finite and tail_share(held, typical_moment, CHAINS * pairs) <= MAX_TAIL_SHARE):
         doubt = RARE_DRAWS
-    elif (sums.std(axis=0) > MOST_SCATTER * sums.mean(axis=0)).any():
+    elif (sums.std(axis=0) > MAX_VARIATION * sums.mean(axis=0)).any():
         doubt = COMPOUNDING
     error = float(excess.sum(axis=1).std(ddof=1) / np.sqrt(CHAINS))
     return Estimate(excess.mean(axis=0), error, doubt)
 
 
-def _chains(hold: Hold, pairs: int) -> tuple[Array, Array]:
-    rng, size = (
-        Generator(SFC64(0)),
-        int(np.clip(CHAIN_NUMBERS // (pairs * hold.std.size), 1, CHAINS)),
-    )
-    groups = np.array_split(range(CHAINS), CHAINS // size)
-    found = (_compose(hold, rng, len(group), pairs) for group in tracked(groups, "estimate"))
-    costs, moments = zip(*found, strict=True)
+def _chains(held: HeldDraw, pairs: int) -> tuple[Array, Array]:
+    """`_compose` for all chains, as many at a time as fit in memory."""
+    rng = Generator(SFC64(0))
+    size = int(np.clip(CHAIN_NUMBERS // (pairs * held.std.size), 1, CHAINS))
+    groups = tracked(np.array_split(range(CHAINS), CHAINS // size), "estimate")
+    costs, moments = zip(*(_compose(held, rng, len(group), pairs) for group in groups), strict=True)
     return np.concatenate(costs), np.concatenate(moments)
 
 
-def _compose(hold: Hold, rng: Generator, chains: int, pairs: int) -> tuple[Array, Array]:
+def _compose(held: HeldDraw, rng: Generator, chains: int, pairs: int) -> tuple[Array, Array]:
     """Each chain's cost per step, and its sum of γᵗ E[s sᵀ] over the steps at which Δ is drawn.
 
-    Every hold starts from fresh states that have exactly the second moment reached so far.
+    Every draw starts from fresh states that have exactly the second moment reached so far.
     """
-    problem = hold.problem
+    problem = held.problem
     n, steps = problem.states, problem.steps
     unit = np.linalg.qr(rng.standard_normal((pairs, n))).Q * np.sqrt(pairs)
     root = np.broadcast_to(square_root(problem.s0_moment).T, (chains, n, n))
     costs, moments = np.empty((chains, steps)), np.zeros((chains, n, n))
-    for first in range(0, steps, hold.steps):
+    for first in range(0, steps, held.steps):
         moments += root.mT @ root
-        held = range(first, min(first + hold.steps, steps))
-        z = rng.standard_normal((chains * pairs, *hold.std.shape))
-        costs[:, held], last = hold.run((unit @ root).reshape(-1, n), z, held, chains, rng)
+        span = range(first, min(first + held.steps, steps))
+        z = rng.standard_normal((chains * pairs, *held.std.shape))
+        costs[:, span], last = held.run((unit @ root).reshape(-1, n), z, span, chains, rng)
         root = np.linalg.qr(last.reshape(chains, -1, n), mode="r") / np.sqrt(2 * pairs)
         root *= np.where(np.diagonal(root, axis1=1, axis2=2) < 0, -1, 1)[..., None]
     costs[:, -1] += np.sum(root @ problem.Q_final * root, axis=(1, 2))
@@ -100,7 +100,7 @@ def _compose(hold: Hold, rng: Generator, chains: int, pairs: int) -> tuple[Array
 
 
 class Sample(NamedTuple):
-    """Of the costs of some episodes. `largest` is their largest deviation from the mean."""
+    """Statistics of some episodes' costs. `largest` is their largest deviation from the mean."""
 
     episodes: int
     mean: float
@@ -114,10 +114,11 @@ class Sample(NamedTuple):
 
 
 def is_reliable(sample: Sample, loop: ClosedLoop, std: Array, steps: int) -> bool:
-    """Whether sampled episodes can be believed: the estimate can, and they do not fall short."""
-    if sample.largest**2 > LARGEST_SHARE * sample.variance * sample.episodes:
+    """Whether episodes sampled under held parameter noise can be believed: no one of them
+    dominates the variance, the `estimate` is not in doubt, and their mean is not well below it."""
+    if sample.largest**2 > MAX_EPISODE_SHARE * sample.variance * sample.episodes:
         return False
-    found = estimate(loop, std, steps)
-    error = np.sqrt(sample.variance / sample.episodes + found.standard_error**2)
-    total = loop.noise_free_cost().sum() + found.excess.sum()
-    return not found.doubt and bool(total - sample.mean <= AGREEMENT * error)
+    excess, excess_error, doubt = estimate(loop, std, steps)
+    error = np.sqrt(sample.variance / sample.episodes + excess_error**2)
+    total = loop.noise_free_cost().sum() + excess.sum()
+    return not doubt and bool(total - sample.mean <= AGREEMENT * error)

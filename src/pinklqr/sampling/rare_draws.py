@@ -16,8 +16,11 @@ ASCENT_STEPS = 10
 DRAWS = 16  # around each costly draw found; as many in all come from the noise itself
 
 
-class Hold:
-    """`steps` steps under the gain K + Δ, with Δ = std · z. States carry the discount's root."""
+class HeldDraw:
+    """s′ = √γ (G s + H a) under a = −(K + Δ) s, with one Δ = std · z held for `steps` steps.
+
+    The factor √γ makes the undiscounted cost of these states the discounted cost of the problem.
+    """
 
     def __init__(self, loop: ClosedLoop, std: Array, steps: int) -> None:
         self.problem = problem = loop.problem
@@ -31,14 +34,14 @@ class Hold:
     def run(
         self, starts: Array, z: Array, steps: range, groups: int, rng: Generator | None = None
     ) -> tuple[Array, Array]:
-        """Each start (draws, n) under both +Δ and −Δ, which cancels the cost's odd terms.
+        """Runs each start (draws, n) under both +Δ and −Δ, which cancels the cost's odd terms.
 
         Gives the mean cost of each step in each of `groups` (groups, steps), and the states
         after the last step (draws, 2, n). There is process noise only if there is an `rng`.
         """
         problem, (n, m) = self.problem, self.H.shape
         delta, signs = self._deltas(z), np.array([[1.0], [-1.0]])
-        kick = square_root(problem.process_cov)
+        process_root = square_root(problem.process_cov)
         s, costs = np.repeat(starts, 2, axis=0), np.empty((groups, len(steps)))
         for i, t in enumerate(steps):
             a = -s @ self.K.T - (s.reshape(-1, 2, n) @ delta * signs).reshape(-1, m)
@@ -47,13 +50,14 @@ class Hold:
                 np.vecdot(x.reshape(groups, -1), y.reshape(groups, -1)) for x, y in parts
             )
             s = s @ self.G.T + a @ self.H.T
-            if rng and kick.any():
-                w = rng.standard_normal(starts.shape) @ kick.T
+            if rng and process_root.any():
+                w = rng.standard_normal(starts.shape) @ process_root.T
                 s += problem.discount ** ((t + 1) / 2) * w.repeat(2, axis=0)
         return costs * (groups / len(s)), s.reshape(-1, 2, n)
 
-    def ascent(self, starts: Array, z: Array, stage: float, final: Array) -> tuple[Array, Array]:
-        """Half the gradients of stage · (the cost) + s′ᵀ final s′ in the starts and in z."""
+    def gradients(self, starts: Array, z: Array, stage: float, final: Array) -> tuple[Array, Array]:
+        """Half the gradients of stage · Σ_t c[t] + s′ᵀ final s′ in the starts and in z, where s′
+        is the last state. They come from the adjoint recursion."""
         Q, N, R = (stage * part for part in (self.problem.Q, self.problem.N, self.problem.R))
         gains = self.K.T + self._deltas(z)
         path, s = [], starts
@@ -69,32 +73,33 @@ class Hold:
         return by_state, by_gain @ self.problem.outputs.T * self.std
 
 
-def unseen_share(hold: Hold, moment: Array, sample_size: int) -> float:
+def tail_share(held: HeldDraw, moment: Array, sample_size: int) -> float:
     """The share of one draw's variance that lies in draws rarer than one in `sample_size`.
 
-    A draw's effect is the cost of its hold, from states with the second `moment`, plus the growth
-    that it passes on. The share comes from importance sampling around the costliest draws.
+    A draw's effect is the cost while it is held, from states with the second `moment`, plus the
+    growth that it passes on. The share comes from importance sampling around the costliest draws.
     """
     from scipy.special import logsumexp
 
     rng, n = Generator(SFC64(1)), len(moment)
     root = square_root(moment)
-    quiet_cost = hold.run(root.T, np.zeros((n, *hold.std.shape)), range(hold.steps), 1)[0].sum() * n
-    stage = 1 / quiet_cost if quiet_cost > 0 else 1.0
-    final = regularised_inverse(moment) / n * (hold.steps < hold.problem.steps)
-    final += stage * hold.problem.Q_final
+    no_draws = np.zeros((n, *held.std.shape))
+    noise_free_cost = n * held.run(root.T, no_draws, range(held.steps), 1)[0].sum()
+    stage = 1 / noise_free_cost if noise_free_cost > 0 else 1.0
+    final = regularised_inverse(moment) / n * (held.steps < held.problem.steps)
+    final += stage * held.problem.Q_final
 
-    centres = _costly_draws(hold, root, stage, final, rng).reshape(-1, hold.std.size)
-    centres = np.vstack([centres, -centres, np.zeros((2 * len(centres), hold.std.size))])
+    centres = _costly_draws(held, root, stage, final, rng).reshape(-1, held.std.size)
+    centres = np.vstack([centres, -centres, np.zeros((2 * len(centres), held.std.size))])
     log_weights, effects = [], []
     for part in np.array_split(centres, 1 + centres.size * DRAWS // 2**22):
-        z = part.repeat(DRAWS, axis=0) + rng.standard_normal((len(part) * DRAWS, hold.std.size))
+        z = part.repeat(DRAWS, axis=0) + rng.standard_normal((len(part) * DRAWS, held.std.size))
         log_ratios = z @ centres.T - np.vecdot(centres, centres) / 2
         log_weights.append(-logsumexp(log_ratios, axis=1))
         starts = _unit(rng.standard_normal((len(z), n))) @ root.T * np.sqrt(n)
         effects.append(
-            _effect(hold, starts, z.reshape(-1, *hold.std.shape), stage, final)
-            - _effect(hold, starts, np.zeros((1, *hold.std.shape)), stage, final)
+            _effect(held, starts, z.reshape(-1, *held.std.shape), stage, final)
+            - _effect(held, starts, np.zeros((1, *held.std.shape)), stage, final)
         )
     effect, log_weight = np.abs(np.concatenate(effects)), np.concatenate(log_weights)
     if not np.isfinite(effect).all():
@@ -104,26 +109,27 @@ def unseen_share(hold: Hold, moment: Array, sample_size: int) -> float:
     order = np.argsort(-effect)
     log_weight = log_weight[order] - logsumexp(log_weight)
     log_squares = log_weight + 2 * np.log(effect[order])
-    unseen = np.cumsum(np.exp(log_weight)) < 1 / sample_size
-    return float(np.exp(log_squares[unseen] - logsumexp(log_squares)).sum())
+    in_tail = np.cumsum(np.exp(log_weight)) < 1 / sample_size
+    return float(np.exp(log_squares[in_tail] - logsumexp(log_squares)).sum())
 
 
-def _effect(hold: Hold, starts: Array, z: Array, stage: float, final: Array) -> Array:
-    costs, last = hold.run(starts, z, range(hold.steps), groups=len(starts))
+def _effect(held: HeldDraw, starts: Array, z: Array, stage: float, final: Array) -> Array:
+    """stage · Σ_t c[t] + s′ᵀ final s′ for each start, as the mean over ±Δ."""
+    costs, last = held.run(starts, z, range(held.steps), groups=len(starts))
     return stage * costs.sum(axis=1) + np.vecdot(last @ final, last).mean(axis=1)
 
 
-def _costly_draws(hold: Hold, root: Array, stage: float, final: Array, rng: Generator) -> Array:
+def _costly_draws(held: HeldDraw, root: Array, stage: float, final: Array, rng: Generator) -> Array:
     """On spheres of growing radius, the z with the largest effect on its worst start.
 
     The effect's square is a polynomial of degree 4 · steps, so its weight under the normal
     density peaks below the radius 2 √steps.
     """
-    radii = np.geomspace(2.5, 3 + 2 * np.sqrt(hold.steps), RADII).repeat(SEARCHES)[:, None, None]
-    z = _unit(rng.standard_normal((len(radii), *hold.std.shape)) * (hold.std > 0))
+    radii = np.geomspace(2.5, 3 + 2 * np.sqrt(held.steps), RADII).repeat(SEARCHES)[:, None, None]
+    z = _unit(rng.standard_normal((len(radii), *held.std.shape)) * (held.std > 0))
     directions = _unit(rng.standard_normal((len(radii), len(root))))
     for _ in range(ASCENT_STEPS):
-        by_start, by_z = hold.ascent(directions @ root.T, radii * z, stage, final)
+        by_start, by_z = held.gradients(directions @ root.T, radii * z, stage, final)
         # Damped steps, since a full one can swing between two unstable sides.
         z, directions = _unit(z + 2 * _unit(by_z)), _unit(directions + 2 * _unit(by_start @ root))
     return radii * z

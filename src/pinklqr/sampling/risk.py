@@ -1,4 +1,4 @@
-"""The risk and the cost of the clipped loop, from sampled episodes."""
+"""The risk of failure (termination or windup) and the cost under saturation, by Monte Carlo."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,11 +12,11 @@ from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
 from pinklqr.noise import Noise
 from pinklqr.sampling.clipped import ClippedLoop, Flags, Outcomes
-from pinklqr.sampling.fixed_draws import FixedDraws
+from pinklqr.sampling.fixed_draws import Batch, FixedDraws
 
 # A confidence bound is taken after each of these numbers of episodes, and the least is reported.
 # Each is too low with this chance, so the least has a confidence of 99.7% (Bonferroni).
-SAMPLE_SIZES, MISS = (1000, 4000, 16_000), 0.001
+SAMPLE_SIZES, ALPHA = (1000, 4000, 16_000), 0.001
 ENOUGH_FAILURES = 500  # the bound is then within 15% of the estimate
 WORK, MOST_WORK = 2e8, 2e10  # numbers simulated: for a larger sample, and for the smallest
 NOTICEABLE = 0.03  # a share of the cost by which clipping moves it
@@ -26,15 +26,15 @@ RESOLUTION = 0.01  # of the search for σ
 
 
 def upper_confidence_bound(failures: ArrayLike, episodes: int) -> Array:
-    """Clopper–Pearson: the chance p at which P(Binomial(episodes, p) ≤ failures) = MISS."""
+    """Clopper–Pearson: the chance p at which P(Binomial(episodes, p) ≤ failures) = ALPHA."""
     from scipy.special import betaincinv
 
     k = np.asarray(failures, dtype=float)
-    return np.where(k < episodes, betaincinv(k + 1, np.maximum(episodes - k, 1e-9), 1 - MISS), 1)
+    return np.where(k < episodes, betaincinv(k + 1, np.maximum(episodes - k, 1e-9), 1 - ALPHA), 1)
 
 
 def sample_sizes(problem: Problem, noise: Noise) -> list[int]:
-    """Those that are affordable, which may be none."""
+    """The `SAMPLE_SIZES` that are affordable for this problem, which may be none."""
     work = problem.steps * sum(problem.H.shape) + noise.draw_size(problem)
     first, *larger = SAMPLE_SIZES
     return [first] * (first * work <= MOST_WORK) + [size for size in larger if size * work <= WORK]
@@ -43,9 +43,10 @@ def sample_sizes(problem: Problem, noise: Noise) -> list[int]:
 def sampled_risk(
     loop: ClippedLoop, draws: FixedDraws, factor: float, sizes: list[int], exact_cost: float | None
 ) -> Risk:
-    """At this factor on σ. The chances per step are counted only for noise that is not Gaussian.
+    """The risk at this factor on σ, from samples of growing `sizes` until enough episodes fail.
 
-    Where the linear loop's `exact_cost` is known, its episodes serve as a control variate.
+    The chances per step are counted only for noise that is not Gaussian. Where the linear loop's
+    `exact_cost` is known, the same episodes without saturation serve as a control variate.
     """
     parts: list[Outcomes] = []
     bounds, done = [], 0
@@ -96,40 +97,45 @@ def _mean_of_survivors(costs: Array, survived: Flags, controls: Array) -> tuple[
 def largest_sampled_factor(
     loop: ClippedLoop, draws: FixedDraws, most: float, risk: float, episodes: int
 ) -> float:
-    """The largest factor on σ, up to `most`, at which the confidence bound keeps to the risk.
+    """The largest factor on σ, up to `most`, whose confidence bound keeps to the risk, or zero.
 
-    If none does, it is zero. An episode that survives some σ nearly always survives
-    a smaller one, so only the others are run again. The answer is then checked on all of them.
+    The bracket (low, high) is cut at many points at once. An episode that survives some σ nearly
+    always survives a smaller one, so only the `undecided` episodes, which fail at `high` and not
+    at `low`, are run again. The answer is then checked on all episodes.
     """
     counts = np.arange(int(risk * episodes) + 1)
     allowed = int(np.sum(upper_confidence_bound(counts, episodes) <= risk)) - 1
-    everyone = np.arange(draws.size)
-
-    def failing(factor: float) -> list[Indices]:
-        batches = draws.batches(0, episodes)
-        return [np.flatnonzero(loop.fails(draws.noise, one, everyone, factor)) for one in batches]
-
     if allowed < 0:
         return 0.0
-    suspects, low, high, certain = failing(most), 0.0, most, 0
-    if sum(map(len, suspects)) <= allowed:
+
+    def failing(factor: float) -> list[Indices]:
+        """For each batch, the episodes that fail."""
+        whole, batches = np.arange(draws.size), draws.batches(0, episodes)
+        return [np.flatnonzero(loop.fails(draws.noise, batch, whole, factor)) for batch in batches]
+
+    def failure_table(batch: Batch, rows: Indices, factors: Array) -> Flags:
+        """Whether each episode fails at each factor, of which the two ends are known."""
+        table, inner = np.zeros((len(rows), len(factors)), dtype=bool), factors[1:-1]
+        table[:, -1] = True
+        if len(rows):
+            pairs = rows.repeat(len(inner)), np.tile(inner, len(rows))
+            table[:, 1:-1] = loop.fails(draws.noise, batch, *pairs).reshape(len(rows), -1)
+        return table
+
+    undecided, low, high, certain = failing(most), 0.0, most, 0
+    if sum(map(len, undecided)) <= allowed:
         return most
     while high - low > RESOLUTION * high and high > 1e-6 * most:
-        points = int(np.clip(episodes // sum(map(len, suspects)), 2, 32))
+        points = int(np.clip(episodes // sum(map(len, undecided)), 2, 32))
         factors = np.hstack([low, np.linspace(low or high / 2, high, points + 2)[1:]])
-        tables = []  # whether each suspect fails at each factor; the two ends are known
-        for batch, own in zip(draws.batches(0, episodes), suspects, strict=True):
-            lanes = own.repeat(points), np.tile(factors[1:-1], len(own))
-            failed = loop.fails(draws.noise, batch, *lanes) if len(own) else np.zeros(0, bool)
-            tables.append(
-                np.pad(failed.reshape(-1, points), ((0, 0), (1, 1)), constant_values=(0, 1))
-            )
+        batches = zip(draws.batches(0, episodes), undecided, strict=True)
+        tables = [failure_table(batch, rows, factors) for batch, rows in batches]
         failures = certain + np.vstack(tables).sum(axis=0)
         unsafe = int(np.argmax(failures > allowed))
         low, high = factors[unsafe - 1 : unsafe + 1]
         between = [table[:, unsafe] & ~table[:, unsafe - 1] for table in tables]
-        suspects = [own[kept] for own, kept in zip(suspects, between, strict=True)]
-        certain = failures[unsafe] - sum(map(len, suspects))
+        undecided = [rows[kept] for rows, kept in zip(undecided, between, strict=True)]
+        certain = failures[unsafe] - sum(map(len, undecided))
     step = RESOLUTION * low
     while low > 0 and sum(map(len, failing(low))) > allowed:
         low, step = low - step, 2 * step

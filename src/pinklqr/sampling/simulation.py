@@ -1,4 +1,4 @@
-"""Monte Carlo that steps the system. It shares no formula with the exact cost."""
+"""Seeded Monte Carlo of a problem under linear feedback. It shares no formula with exact/."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, WhiteNoise
-from pinklqr.sampling.environment import Environment, LimitedModel, LinearModel, quadratic
+from pinklqr.sampling.linear_environment import LimitedEnvironment, LinearEnvironment
+from pinklqr.sampling.rollout import Draws, Environment, linear_feedback, rollout
 
 Seed = int | Sequence[int]
 
@@ -29,7 +30,7 @@ class Runs:
     """`costs` (episodes,), their mean per step `step_costs` (T+1,), and the paths that were kept:
     `states` (kept, T+1, n) and `actions` (kept, T+1, m).
 
-    `lengths` (episodes,) count the actions taken: T+1, unless the episode ended early. Its path is
+    `lengths` (episodes,) count the actions taken: T+1, unless the episode terminated. Its path is
     NaN from then on, and it costs nothing more.
     """
 
@@ -40,9 +41,9 @@ class Runs:
     lengths: Indices
 
     def __repr__(self) -> str:
-        early = int(np.sum(self.lengths < len(self.step_costs)))
-        counts = {"episodes": len(self.costs), "ended_early": early, "paths_kept": len(self.states)}
-        return briefly(self, mean_cost=self.costs.mean(), **counts)
+        terminated = int(np.sum(self.lengths < len(self.step_costs)))
+        counts = {"episodes": len(self.costs), "terminated": terminated}
+        return briefly(self, mean_cost=self.costs.mean(), **counts, paths_kept=len(self.states))
 
 
 def simulate(
@@ -60,7 +61,7 @@ def simulate(
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) under static output feedback.
     noise : noise model, or (episodes, T+1, m) array
         Stored samples are added as they are.
     episodes : int
@@ -69,7 +70,7 @@ def simulate(
     keep : int
         How many paths are kept, by default all.
     enforce_limits : bool
-        If so, actions are clipped, and a state outside its limits ends the episode.
+        If so, actions saturate, and a state outside its limits terminates the episode.
 
     Returns
     -------
@@ -82,14 +83,23 @@ def simulate(
     >>> pl.simulate(cart, [1, 2], pl.ColoredNoise(beta=1), episodes=100, keep=5).states.shape
     (5, 31, 2)
     """
-    world = LimitedModel(problem) if enforce_limits else None
-    return replay(problem, K, *model_or_samples(problem, noise), episodes, seed, keep, world)
+    env = LimitedEnvironment(problem) if enforce_limits else None
+    return replay(problem, K, *model_or_samples(problem, noise), episodes, seed, keep, env)
 
 
 def model_or_samples(problem: Problem, noise: Noise | ArrayLike) -> tuple[Noise, Array | None]:
+    """A user's noise as `replay` takes it: a model, and any stored draws (episodes, T+1, m)."""
     if isinstance(noise, Noise):
         return noise, None
-    return WhiteNoise(), _as_samples(problem, noise)
+    samples = as_array("noise", noise)
+    if samples.ndim == 2 and problem.actions == 1:
+        samples = samples[..., None]
+    if samples.shape[1:] != (problem.steps, problem.actions):
+        raise ValueError(
+            f"Stored noise must have shape (episodes, {problem.steps}, {problem.actions}), "
+            f"that is (episodes, horizon + 1, actions); found {samples.shape}."
+        )
+    return WhiteNoise(), samples  # any additive model adds its draws as they are
 
 
 def replay(
@@ -100,9 +110,9 @@ def replay(
     episodes: int | None = None,
     seed: Seed = 0,
     keep: int | None = None,
-    world: Environment | None = None,
+    env: Environment | None = None,
 ) -> Runs:
-    """`simulate` in any world, with the model's draws taken from `stored` if that is given."""
+    """`simulate` in any environment, and on the noise's `stored` draws if they are given."""
     available = limits.STORED_NUMBERS if stored is None else len(stored)
     if episodes is None:
         episodes = 1000 if stored is None else available
@@ -121,9 +131,9 @@ def replay(
         np.empty((keep, problem.steps, problem.actions)),
         np.empty(episodes, np.intp),
     )
-    for index, block in blocks(problem, noise, episodes, world):
+    for index, block in blocks(problem, noise, episodes, env):
         draws = None if stored is None else stored[block]
-        part = run_block(problem, K, noise, seed, index, block, keep - block.start, draws, world)
+        part = run_block(problem, K, noise, seed, index, block, keep - block.start, draws, env)
         runs.costs[block], runs.lengths[block] = part.costs, part.lengths
         runs.step_costs[:] += part.step_costs * (len(part.costs) / episodes)
         runs.states[block], runs.actions[block] = part.states, part.actions
@@ -161,15 +171,17 @@ def sample_noise(problem: Problem, noise: Noise, episodes: int, seed: Seed = 0) 
 
 
 def block_size(problem: Problem, noise: Noise) -> int:
-    return int(np.clip(BLOCK_NUMBERS // noise.draw_size(problem), 1, LinearModel.most_episodes))
+    """How many episodes of the linear model are simulated side by side."""
+    fitting = BLOCK_NUMBERS // noise.draw_size(problem)
+    return int(np.clip(fitting, 1, LinearEnvironment.max_episodes))
 
 
 def blocks(
-    problem: Problem, noise: Noise, episodes: int, world: Environment | None = None
+    problem: Problem, noise: Noise, episodes: int, env: Environment | None = None
 ) -> Iterator[tuple[int, slice]]:
     """Each block's index and episodes. Draws are keyed by the index, so blocks can run anywhere."""
     noise.check(problem)
-    size = min(block_size(problem, noise), (world or LinearModel).most_episodes)
+    size = min(block_size(problem, noise), (env or LinearEnvironment).max_episodes)
     firsts = tracked(range(0, episodes, size), "blocks of episodes")
     return enumerate(slice(i, min(i + size, episodes)) for i in firsts)
 
@@ -183,67 +195,36 @@ def run_block(
     index: int,
     block: slice,
     keep: int = 0,
-    draws: Array | None = None,
-    world: Environment | None = None,
+    stored: Array | None = None,
+    env: Environment | None = None,
 ) -> Runs:
-    """One block of episodes, by default on the linear model."""
+    """The episodes of block `index`, by default on the linear model, with the first `keep` paths.
+
+    An episode costs J = Σ_t γᵗ c[t].
+    """
+    env, (n, m) = env or LinearEnvironment(problem), problem.H.shape
     episodes = block.stop - block.start
-    if draws is None:
-        draws = noise.draw(problem, generator(seed, index, 0), episodes)
-    world, rng = world or LinearModel(problem), generator(seed, index, 1)
-    runs = rollout(world, rng, problem, K, noise, draws, min(max(keep, 0), episodes))
-    require_finite(runs.costs)
-    return runs
+    if stored is None:
+        stored = noise.draw(problem, generator(seed, index, 0), episodes)
+    draws = Draws(noise, stored, problem.outputs if problem.is_structured else None)
+    steps = rollout(env, linear_feedback(problem.state_gain(K)), draws, generator(seed, index, 1))
 
-
-def rollout(
-    world: Environment,
-    rng: Generator,
-    problem: Problem,
-    K: ArrayLike,
-    noise: Noise,
-    draws: Array,
-    keep: int,
-) -> Runs:
-    """One episode per draw under a = −K y + ε. The problem gives y, T and the discount."""
-    (n, m), episodes = problem.H.shape, len(draws)
-    policy, outputs = -problem.state_gain(K), problem.outputs if problem.is_structured else None
-    costs, step_costs = np.zeros(episodes), np.zeros(problem.steps)
-    paths, lengths = np.empty((problem.steps, n + m, keep)), np.full(episodes, problem.steps)
-    states, running = world.reset(rng, episodes), episodes
-    for t, discount in enumerate(tracked(problem.step_weights, "steps")):
-        if (still := int(np.count_nonzero(world.running))) < running:
-            lengths[~world.running & (lengths > t)], running = t, still
-            if not running:
-                break
-        actions = policy @ states
-        actions += noise.perturbation(draws, t, states if outputs is None else outputs @ states)
-        paths[t, :n] = states[:, :keep]
-        states, cost = world.step(actions)
-        paths[t, n:] = actions[:, :keep]
-        if t == problem.horizon and problem.Q_final.any():
-            cost = cost + problem.discount * quadratic(problem.Q_final, states) * (lengths > t)
-        costs += cost if discount == 1 else discount * cost
-        step_costs[t] = discount * cost.sum()
+    keep, discounts = min(max(keep, 0), episodes), problem.step_weights
+    totals, step_costs = np.zeros(episodes), np.zeros(problem.steps)
+    paths = np.empty((problem.steps, n + m, keep))
+    for t, (states, actions, costs) in enumerate(tracked(steps, "steps", problem.steps)):
+        paths[t, :n], paths[t, n:] = states[:, :keep], actions[:, :keep]
+        costs = costs if discounts[t] == 1 else discounts[t] * costs
+        totals += costs
+        step_costs[t] = costs.sum()
+    require_finite(totals)
     paths = paths.transpose(2, 0, 1)
-    if running < episodes:
-        paths[np.arange(problem.steps) >= lengths[:keep, None]] = np.nan
-    return Runs(costs, step_costs / episodes, paths[..., :n], paths[..., n:], lengths)
+    if not env.running.all():
+        paths[np.arange(problem.steps) >= env.lengths[:keep, None]] = np.nan
+    return Runs(totals, step_costs / episodes, paths[..., :n], paths[..., n:], env.lengths)
 
 
 def generator(seed: Seed, block: int, stream: int) -> Generator:
-    """Stream 0 is the noise, stream 1 the environment."""
+    """The random numbers of one block of episodes: stream 0 for noise, 1 for the environment."""
     entropy = [as_count("seed", part, 0) for part in np.atleast_1d(np.array(seed, dtype=object))]
     return Generator(SFC64(SeedSequence(entropy, spawn_key=(block, stream))))
-
-
-def _as_samples(problem: Problem, samples: ArrayLike) -> Array:
-    array = as_array("noise", samples)
-    if array.ndim == 2 and problem.actions == 1:
-        array = array[..., None]
-    if array.shape[1:] != (problem.steps, problem.actions):
-        raise ValueError(
-            f"Stored noise must have shape (episodes, {problem.steps}, {problem.actions}), "
-            f"that is (episodes, horizon + 1, actions); found {array.shape}."
-        )
-    return array

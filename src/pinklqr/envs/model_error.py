@@ -1,0 +1,70 @@
+"""Whether a task's linearisation holds where its episodes go."""
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array, square_root
+from pinklqr.envs.linearisation import SAMPLES, Linearisation
+from pinklqr.envs.operating_point import CONTACTS
+from pinklqr.envs.reset_statistics import GENTLE
+from pinklqr.envs.reward import not_a_cost, reward_error
+from pinklqr.model.problem import Problem
+from pinklqr.model.stabilisability import NEAR_CIRCLE
+
+MAX_ERROR = 0.15  # of one linear step, or of the quadratic cost
+
+
+def checked_model_error(
+    point: Linearisation, problem: Problem, peak_reward: float | None, resets: Array | None
+) -> float:
+    """The relative error of one linear step, from the start or under gentle actions.
+
+    The start is the full states of some `resets`, or else the problem's. It refuses a large
+    error, also in a cost that was taken from the reward.
+    """
+    n, actions = problem.states, point.samples()
+    starts, actions[:, :n] = np.zeros_like(actions), 0  # both are deviations of (s, a)
+    if resets is None:
+        normal = np.random.default_rng(0).standard_normal((SAMPLES, n))
+        starts[:, :n] = problem.s0_mean + normal @ square_root(problem.s0_cov).T
+    else:
+        resets = resets[:SAMPLES]
+        starts[:, :n] = resets[:, point.kept] - point.state
+
+    by_state, in_contact = point.model_error(starts, resets)
+    if by_state > MAX_ERROR:
+        raise ValueError(
+            f"The {'start lies' if resets is None else 'resets lie'} too far from the equilibrium: "
+            f"from there one linear step misses by {by_state:.0%}. "
+            + (CONTACTS if in_contact else "Give a start that is nearer, such as s0_cov 1e-4.")
+        )
+    by_action, in_contact = point.model_error(actions)
+    if by_action > MAX_ERROR:
+        raise ValueError(
+            f"Actions of {GENTLE:.0%} of their range make one linear step miss by {by_action:.0%}. "
+            + (CONTACTS if in_contact else "The task is too far from linear in its actions.")
+        )
+    if peak_reward is not None:
+        miss = reward_error(point, peak_reward, problem.joint_weight, starts + actions, resets)
+        if miss > MAX_ERROR:
+            raise not_a_cost(f"departs from its quadratic by {miss:.0%} over the start")
+    return max(by_state, by_action)
+
+
+def is_nonlinear_under_saturation(point: Linearisation, state_limits: Array) -> bool:
+    """Whether the linear step misses where a saturated action may or may not save the episode.
+
+    That is the edge of the null-controllable region, where an unstable mode z′ = λ z + b a
+    reaches |z| = Σ_j |b_j| max|a_j| / (|λ| − 1), or else just inside the state limits.
+    """
+    from scipy.linalg import eig
+
+    extremes, errors = point.simulator.action_range - point.action, [0.0]
+    values, lefts, rights = eig(point.G, left=True)
+    for value, left, right in zip(values, lefts.conj().T, rights.T, strict=True):
+        if abs(value) > 1 + NEAR_CIRCLE and np.isfinite(extremes).all():
+            edge = np.abs(left @ point.H) @ np.abs(extremes).max(axis=0) / (abs(value) - 1)
+            state = (right * edge / (left @ right)).real
+            state /= max(1, 1.1 * np.max(np.abs(state) / np.abs(state_limits).min(axis=0)))
+            corners = [np.hstack([sign * state, action]) for sign in (1, -1) for action in extremes]
+            errors.append(point.model_error(np.array(corners))[0])
+    return max(errors) > MAX_ERROR

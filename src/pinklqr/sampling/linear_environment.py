@@ -1,0 +1,73 @@
+"""A problem's linear model as an environment for rollouts. It observes the whole state."""
+
+import numpy as np
+from numpy.random import Generator
+
+from pinklqr._numerics.arrays import Array, square_root
+from pinklqr.model.problem import Problem
+
+
+class LinearEnvironment:
+    """s′ = G s + H a + w at the cost sᵀQs + 2 sᵀNa + aᵀRa. The last step adds γ s′ᵀ Q_final s′."""
+
+    max_episodes = 4096
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.steps, self.n = problem, problem.steps, problem.states
+        self.dynamics, self.weight = np.hstack([problem.G, problem.H]), problem.joint_weight
+        self.process_root = square_root(problem.process_cov) if problem.process_cov.any() else None
+
+    def reset(self, rng: Generator, episodes: int) -> Array:
+        problem, n = self.problem, self.n
+        self.t, (self.process_rng,) = 0, rng.spawn(1)
+        self.running, self.lengths = np.ones(episodes, dtype=bool), np.full(episodes, self.steps)
+        self.z, self.next_z = np.empty((2, len(self.weight), episodes))  # z = (s, a)
+        self.z[:n] = problem.s0_mean[:, None]
+        if problem.s0_cov.any():
+            self.z[:n] += square_root(problem.s0_cov) @ rng.standard_normal((episodes, n)).T
+        return self.z[:n]
+
+    def step(self, actions: Array) -> tuple[Array, Array]:
+        z = self.z
+        z[self.n :] = actions
+        states = np.matmul(self.dynamics, z, out=self.next_z[: self.n])
+        if self.process_root is not None:
+            states += self.process_root @ self.process_rng.standard_normal(states.shape)
+        self.t, self.z, self.next_z = self.t + 1, self.next_z, z
+        costs = quadratic(self.weight, z)
+        return states, costs + final_cost(self.problem, states) if self.t == self.steps else costs
+
+
+class LimitedEnvironment(LinearEnvironment):
+    """The linear model with saturating actions, and termination at a state outside its limits."""
+
+    def reset(self, rng: Generator, episodes: int) -> Array:
+        self.box = self.problem.box[..., None]
+        states = super().reset(rng, episodes)
+        self._terminate(states)
+        return states
+
+    def step(self, actions: Array) -> tuple[Array, Array]:
+        np.clip(actions, *self.box[:, self.t, self.n :], out=actions)
+        states, costs = super().step(actions)
+        costs *= self.running
+        if self.t < self.steps:
+            self._terminate(states)
+        return states, costs
+
+    def _terminate(self, states: Array) -> None:
+        low, high = self.box[:, self.t, : self.n]
+        leaving = ((states < low) | (states > high)).any(axis=0) & self.running
+        self.lengths[leaving] = self.t
+        self.running ^= leaving
+        states *= self.running  # or a terminated episode could overflow
+
+
+def final_cost(problem: Problem, states: Array) -> Array | float:
+    """γ sᵀ Q_final s of the states s[T+1], (n, episodes), as seen from step T."""
+    return problem.discount * quadratic(problem.Q_final, states) if problem.Q_final.any() else 0.0
+
+
+def quadratic(weight: Array, vectors: Array) -> Array:
+    """vᵀ weight v for each column v."""
+    return np.einsum("ie,ie->e", vectors, weight @ vectors)
