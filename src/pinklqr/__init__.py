@@ -8,7 +8,7 @@ from pinklqr.design import spectrum
 from pinklqr.design.recommend import Recommendation
 from pinklqr.design.robust import RobustNoise, robust_noise
 from pinklqr.design.spectrum import BestSpectrum
-from pinklqr.envs.action_noise import action_noise
+from pinklqr.envs.stable_baselines3 import action_noise
 from pinklqr.envs.task import GymTask
 from pinklqr.exact import cost, cost_variance, risk, scaling
 from pinklqr.exact import coverage as exploration

@@ -1,35 +1,101 @@
-"""Our noise as Stable-Baselines3's `action_noise`. Importing this module imports PyTorch."""
+"""Our noise in Stable-Baselines3. The library loads PyTorch, so it is imported only on use."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Self
 
 import numpy as np
-from stable_baselines3.common.noise import ActionNoise, VectorizedActionNoise
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.noise import AdditiveNoise, EpisodeSpec
+from pinklqr.envs.environments import action_range, episode_steps, half_range
+from pinklqr.model.problem import Problem
+from pinklqr.noise import AdditiveNoise, EpisodeSpec, Noise
 
 
-class EpisodeNoise(ActionNoise):  # type: ignore[misc]
-    """One draw per episode. It holds no generator, so copies of it are independent, and it seeds
-    each draw from NumPy's global one, as the library's own noises do and its `seed` expects."""
+def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
+    """The `action_noise` of TD3, DDPG or SAC in Stable-Baselines3: ε / (half the action range).
+
+    Each episode of each vectorised environment gets its own draw.
+
+    Parameters
+    ----------
+    noise : additive noise model
+    env : environment, vectorised or not
+    problem : Problem
+        The one on which the noise was chosen. Without it, σ is a share of half the action range and
+        an episode is as long as the time limit, as in a `GymTask`.
+
+    Returns
+    -------
+    stable_baselines3.common.noise.ActionNoise
+
+    Examples
+    --------
+    >>> noise = pl.action_noise(pl.ColoredNoise(sigma=0.1), env)  # doctest: +SKIP
+    >>> model = TD3("MlpPolicy", env, action_noise=noise)  # doctest: +SKIP
+    """
+    if not isinstance(noise, AdditiveNoise):
+        raise ValueError(
+            "action_noise needs an additive model such as ColoredNoise() or a recommendation's "
+            "noise. For parameter noise, use Stable-Baselines3's use_sde."
+        )
+    try:
+        from stable_baselines3.common.noise import VectorizedActionNoise
+    except ImportError:
+        raise ValueError("action_noise needs the library: pip install stable-baselines3") from None
+
+    half, count = half_range(action_range(env)), getattr(env, "num_envs", 1)
+    if problem is None:
+        steps, scale = _time_limit(env), half
+    elif problem.actions != len(half):
+        raise ValueError(f"The problem has {problem.actions} actions, and env has {len(half)}.")
+    else:
+        steps, scale = problem.steps, problem.action_scale
+    # The library adds the noise to actions that are normalised to [−1, 1].
+    normalised = EpisodeSpec(steps, scale / half)
+    noise.check(normalised)
+    noise.draw_size(normalised)  # refuses noise that cannot be drawn over this horizon
+    single = EpisodeNoise(noise, normalised)
+    return single if count == 1 else VectorizedActionNoise(single, count)
+
+
+class EpisodeNoise:
+    """An `ActionNoise` that makes one draw per episode.
+
+    It holds no generator, so copies of it are independent. It seeds each draw from NumPy's global
+    generator, as the library's own noises do and its `seed` expects.
+    """
+
+    def __new__(cls, *_: Any) -> Self:
+        # In place of inheriting from it. Unlike __init__, this also runs when a model is loaded.
+        from stable_baselines3.common.noise import ActionNoise
+
+        return super().__new__(ActionNoise.register(cls))
 
     def __init__(self, noise: AdditiveNoise, episode: EpisodeSpec) -> None:
         self.noise, self.episode = noise, episode
         self.reset()
 
     def reset(self) -> None:
-        self.waiting: list[Array] = []
+        self.remaining: list[Array] = []
 
     def __call__(self) -> Array:
-        if not self.waiting:
+        if not self.remaining:
             rng = np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32))  # noqa: NPY002
-            self.waiting = list(self.noise.draw(self.episode, rng, 1)[0, ::-1].astype(np.float32))
-        return self.waiting.pop()
+            self.remaining = list(self.noise.draw(self.episode, rng, 1)[0, ::-1].astype(np.float32))
+        return self.remaining.pop()
 
     def __repr__(self) -> str:
         return f"EpisodeNoise({self.noise.label()}, {self.episode.steps} steps)"
 
 
-def for_environments(noise: AdditiveNoise, episode: EpisodeSpec, count: int) -> Any:
-    one = EpisodeNoise(noise, episode)
-    return one if count == 1 else VectorizedActionNoise(one, count)
+def _time_limit(env: Any) -> int:
+    """The steps in an episode of an environment, vectorised or not."""
+    if hasattr(env, "num_envs"):
+        spec = env.get_attr("spec")[0]
+        steps = spec and spec.max_episode_steps
+    else:
+        steps = episode_steps(env)
+    if not steps:
+        raise ValueError("env has no time limit, which sets the noise's length. Give problem=.")
+    return int(steps)
