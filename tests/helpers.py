@@ -14,6 +14,7 @@ import pytest
 import xarray as xr
 from matplotlib.text import Text
 from scipy.linalg import block_diag
+from scipy.stats import binom
 from snakemake.api import SnakemakeApi
 from snakemake.settings.enums import Quietness, RerunTrigger
 from snakemake.settings.types import ConfigSettings, DAGSettings, OutputSettings, ResourceSettings
@@ -91,6 +92,36 @@ def standard_errors(exact, samples):
     """How far the sample mean lies from the exact value."""
     error = samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
     return np.abs(samples.mean(axis=0) - exact) / (error + 1e-10 * np.abs(exact).max())
+
+
+TOPPLING = {"G": 1.1, "H": 0.1, "Q": 1, "R": 1, "s0_cov": 1e-4, "action_limits": [-1, 1]}
+WALLED = pl.Problem(**TOPPLING, state_limits=(-3, 3), horizon=999)
+
+
+def reference_failure_rate(noise, steps=1000, episodes=4000, wall=3):
+    """The share of episodes of the toppling plant that pass the wall."""
+    import colorednoise  # not installed everywhere that these helpers are used
+
+    rng, gain = np.random.default_rng(1), pl.lqr_gain(WALLED).item()
+    draws = colorednoise.powerlaw_psd_gaussian(noise.beta, (episodes, steps), random_state=rng)
+    s, left = 0.01 * rng.standard_normal(episodes), np.zeros(episodes, bool)
+    for eps in noise.sigma * draws.T:
+        left |= np.abs(s) > wall
+        s = (1.1 * s + 0.1 * np.clip(eps - gain * s, -1, 1)) * ~left
+    return left.mean()
+
+
+def is_not_above(share, risk, episodes=4000):
+    return binom.sf(share * episodes - 1, episodes, risk) > 1e-4
+
+
+def cost_gradient(problem, K, noise):
+    """The gradient of the expected cost, by central differences."""
+    nudges = 1e-6 * np.eye(np.size(K)).reshape(-1, *np.shape(K))
+    above, below = (
+        [pl.expected_cost(problem, K + s * d, noise).total for d in nudges] for s in (1, -1)
+    )
+    return np.subtract(above, below).reshape(np.shape(K)) / 2e-6
 
 
 def only(**sections):

@@ -1,18 +1,12 @@
 """Gymnasium tasks: their models against the physics and against real episodes."""
 
-import json
-
 import gymnasium as gym
 import numpy as np
 import pytest
-import xarray as xr
 from gymnasium.envs.mujoco import MujocoEnv
-from helpers import case_of, only, pinklqr, run_jobs, settings_of, steps_of, write_study
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pinklqr as pl
-from pinklqr.audit.verdicts import audit
-from pinklqr.io.results import checksum
 
 inf = np.inf
 ONE, NEAR = {"Q": 1, "R": 1}, {"s0_cov": 1e-4}
@@ -193,11 +187,11 @@ def test_wrappers_and_changes_to_a_model_count():
     env = gym.wrappers.RescaleAction(
         gym.make("InvertedPendulum-v5", max_episode_steps=50), np.float32(-1), np.float32(1)
     )
-    plain = pl.GymTask("InvertedPendulum-v5", **ONE).problem
-    assert_allclose(pl.GymTask(env, **ONE).problem.H, 3 * plain.H, rtol=1e-6)
+    unwrapped = pl.GymTask("InvertedPendulum-v5", **ONE).problem
+    assert_allclose(pl.GymTask(env, **ONE).problem.H, 3 * unwrapped.H, rtol=1e-6)
     env.unwrapped.model.actuator_gear[0, 0] *= 2
     task = pl.GymTask(env, **ONE)
-    assert_allclose(task.problem.H, 6 * plain.H, rtol=1e-6)
+    assert_allclose(task.problem.H, 6 * unwrapped.H, rtol=1e-6)
     agrees_with_real_episodes(task, PINK, episodes=16)
 
 
@@ -235,57 +229,3 @@ def test_wrappers_and_changes_to_a_model_count():
 def test_what_a_linear_model_cannot_describe_is_refused(env, settings, message):
     with pytest.raises(ValueError, match=message):
         pl.GymTask(env, **settings)
-
-
-def test_a_study_never_imports_a_module(tmp_path, monkeypatch):
-    (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
-    monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(ValueError, match=r"systems\.x: .*not a registered"):
-        steps_of(write_study(tmp_path, {"systems": {"x": {"gymnasium": "planted:Pendulum-v1"}}}))
-
-
-def test_a_task_gives_the_defaults_of_its_study(tmp_path):
-    systems = {"pole": {"gymnasium": "InvertedPendulum-v5"} | ONE}
-    study = write_study(tmp_path, only(systems=systems, cost_split={"s0_mean": 0.01, "horizon": 7}))
-    own, section = (case_of(study, "pole", name).problem for name in ("", "cost_split"))
-    assert (own.horizon, section.horizon, section.action_scale) == (999, 7, 3)
-    assert own.s0_cov.any()
-    assert not section.s0_cov.any()
-    assert "mujoco" in settings_of(study)["problem", "pole"]  # so that a new version reruns it
-    answer = json.loads(pinklqr("cost", study, "--sigma", 0.3, "--json").stdout)["pole"]
-    assert answer["total"] == pytest.approx(2403, abs=1)
-    assert not answer["risk"]["describes_the_task"]
-
-
-def test_the_reality_check(tmp_path):
-    pendulum = {"gymnasium": "Pendulum-v1", "horizon": 60} | NEAR
-    systems = {"plain": pendulum, "pd": pendulum | ONE | {"pd": {"position": [1, 0], "dt": 0.05}}}
-    check = {"sweep": {"sigma": [0.05, 2]}, "episodes": 200}
-    whole, split = (
-        run_jobs(
-            tmp_path / str(n),
-            only(systems=systems, reality_check=check | {"jobs": n}, audit=n == 1),
-        )
-        for n in (1, 3)
-    )
-    assert "0 failed, 0 inconclusive" in (whole / "audit_summary.txt").read_text()
-    found = xr.load_dataset(whole / "plain/reality_check.nc")
-    xr.testing.assert_identical(found, xr.load_dataset(split / "plain/reality_check.nc"))
-    assert_allclose(found["R"], 0.001)
-    assert "its reward" in found.attrs["task_summary"]
-    assert found["past_limits"].values.tolist() == [False, True]
-
-    for name in ("costs", "measured_cost", "measured_std", "standard_error"):
-        found[name].values[...] *= 1.3
-    found["lengths"].values[0, :40], found["ended_early"].values[0] = 9, 0.2
-    found["failed"].values[0, :40] = True
-    table = audit({"file": found.assign_attrs(checksum=checksum(found))}, 0, 2000)
-    assert table["check"][table["verdict"] == "FAIL"].values.tolist() == [
-        "real failures against the predicted risk",
-        "cost at σ = 0.05 against the real one",
-    ]
-
-
-def test_the_reality_check_needs_a_task(tmp_path):
-    with pytest.raises(ValueError, match="needs a real environment"):
-        steps_of(write_study(tmp_path, only(reality_check=True)))

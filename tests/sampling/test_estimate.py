@@ -29,12 +29,12 @@ def test_an_estimate_is_right_or_refused(seed):
     rng = np.random.default_rng(seed)
     small = pl.Problem(*pl.random_plant(2, 1, seed), 1, 1, 40, discount=rng.choice([1, 0.95]))
     K, noise = pl.lqr_gain(small), pl.ParameterNoise(rng.uniform(0.02, 0.4), rng.choice([4, 8, 41]))
-    found = pl.cost_grid(*copies(small, K, 6), noise)
+    result = pl.cost_grid(*copies(small, K, 6), noise)
     exact = 6 * pl.expected_cost(small, K, noise).total
-    if found["trustworthy"]:
-        assert abs(found["cost"] - exact) < 4 * found["standard_error"]
+    if result["trustworthy"]:
+        assert abs(result["cost"] - exact) < 4 * result["standard_error"]
     else:
-        assert found[["cost", "excess", "standard_error"]].to_array().isnull().all()
+        assert result[["cost", "excess", "standard_error"]].to_array().isnull().all()
 
 
 def test_growth_that_compounds_over_draws_is_not_missed():
@@ -61,5 +61,5 @@ def test_scaling_by_an_estimate_warns_and_is_right():
     noise, large = pl.ParameterNoise(1, 4), copies(cart(), LQR, 6)
     for scale, target, factor in ((pl.scale_to_power, 0.01, 1), (pl.scale_to_cost, 0.5, 6)):
         with pytest.warns(pl.EstimateWarning):
-            found = scale(*large, noise, factor * target)
-        assert found.sigma == pytest.approx(scale(cart(), LQR, noise, target).sigma, rel=0.02)
+            result = scale(*large, noise, factor * target)
+        assert result.sigma == pytest.approx(scale(cart(), LQR, noise, target).sigma, rel=0.02)
