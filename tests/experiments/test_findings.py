@@ -367,7 +367,7 @@ def test_where_learning_rests():
     critic, mean = map(pair, found["learned_gain"].sel(baseline=["critic", "mean"]))
     headline = f"K* is {pair(found['gain'])}, but learning converges to {critic} with a critic"
     assert_says("README.md", headline)
-    assert_says("docs/learning.md", headline, f"at {mean} with")
+    assert_says("docs/learning.md", headline, f"to {mean} with")
 
 
 def test_what_the_bias_of_learning_costs():
