@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import pinklqr as pl
 from pinklqr.sampling.linear_environment import LinearEnvironment
-from pinklqr.sampling.rollout import Draws, linear_feedback, rollout
+from pinklqr.sampling.rollout import NoiseDraws, linear_feedback, rollout
 from pinklqr.sampling.simulation import replay
 
 
@@ -30,7 +30,7 @@ class Saturating:
 
 
 def test_a_rollout_takes_any_environment_and_policy_and_stops_at_termination():
-    draws = Draws(pl.WhiteNoise(), np.full((2, 10, 1), 0.5))
+    draws = NoiseDraws(pl.WhiteNoise(), np.full((2, 10, 1), 0.5))
     steps = list(rollout(Saturating(10), lambda s: -(s**2), draws, None))
     assert [observations[0, 0] for observations, _, _ in steps] == [4, 3, 2]
     assert [actions[0, 0] for _, actions, _ in steps] == [-15.5, -8.5, -3.5]
@@ -52,7 +52,7 @@ def test_the_last_step_takes_the_final_cost():
 def test_each_episode_can_have_a_gain_of_its_own():
     problem, gains = cart(), np.array([[[1.0, 2.0]], [[0.3, 0.7]], [[2.0, 1.0]]])
     noise = pl.sample_noise(problem, pl.ColoredNoise(), 3)
-    env, draws = LinearEnvironment(problem), Draws(pl.ColoredNoise(), noise)
+    env, draws = LinearEnvironment(problem), NoiseDraws(pl.ColoredNoise(), noise)
     steps = rollout(env, linear_feedback(gains), draws, np.random.default_rng(0))
     expected = [pl.simulate(problem, K, noise).costs[i] for i, K in enumerate(gains)]
     assert_allclose(sum(costs for _, _, costs in steps), expected)

@@ -108,12 +108,12 @@ def learned_gain(
     array([[0.905, 1.986]])
     """
     check_optimisable(problem, require_gaussian(problem, noise))
-    gains, ends, attracts = grid_fixed_points(
+    gains, statuses, attracts = grid_fixed_points(
         problem, single(noise), Learner(baseline, gae_lambda), start
     )
     best = (optimal_gain(problem, model).gain for model in (noise, WhiteNoise(0.0)))
     learned, optimal, noise_free = (evaluate_gain(problem, K, noise) for K in (gains[0], *best))
-    status, radius = Status(ends[0]).reason, loop_radius(problem, learned.gain)
+    status, radius = Status(statuses[0]).reason, loop_radius(problem, learned.gain)
     return LearnedGain(*learned, status, bool(attracts[0]), radius, optimal, noise_free)
 
 

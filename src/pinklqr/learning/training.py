@@ -24,7 +24,7 @@ from pinklqr.learning.learner import (
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.sampling.linear_environment import LinearEnvironment
-from pinklqr.sampling.rollout import Draws, linear_feedback, rollout
+from pinklqr.sampling.rollout import NoiseDraws, linear_feedback, rollout
 from pinklqr.sampling.simulation import Seed, generator
 
 Score = Literal["usual", "unbiased"]
@@ -189,7 +189,7 @@ class Trainer:
         problem, episodes = self.problem, len(self.runs) * self.batch
         # With the episodes along the last axis, the noise of a step is contiguous.
         noise = self.noise.draw(problem, self.rng, episodes).transpose(1, 2, 0).copy()
-        draws = Draws(self.noise, noise.transpose(2, 0, 1))
+        draws = NoiseDraws(self.noise, noise.transpose(2, 0, 1))
         policy = linear_feedback((self.gains @ problem.outputs).repeat(self.batch, axis=0))
         states = np.empty((problem.steps, problem.states, episodes))
         costs = np.empty((problem.steps, episodes))

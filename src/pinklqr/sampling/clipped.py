@@ -129,7 +129,7 @@ class ClippedLoop:
     ) -> Iterator[tuple[slice, Array]]:
         """Yields a few steps at a time, with (s, a) at those and the next, (·, n+m, episodes).
 
-        A step clips a in z = (s, a, ε′, w), and following takes one product:
+        A step clips a in z = (s, a, ε′, w), and then takes one product:
 
             [s′; a′] = [I; −K] (G s + H a + w) + [0; ε′]
         """

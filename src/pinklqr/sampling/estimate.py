@@ -16,7 +16,7 @@ from pinklqr.model.loop import ClosedLoop
 from pinklqr.sampling.rare_draws import HeldDraw, tail_share
 
 CHAINS = 32  # independent compositions, whose variance gives the standard error
-PAIRS = 256  # of draws ±Δ, per chain and draw
+PAIRS = 256  # of draws ±Δ, per chain and resampling of Δ
 CHAIN_NUMBERS = 2**21  # in the draws of the chains that run side by side
 
 MAX_VARIATION = 0.3  # the chains' coefficient of variation; beyond it they are too skewed

@@ -34,7 +34,7 @@ class Environment(Protocol):
         all. The previous observations stay intact, but older ones may be overwritten."""
 
 
-class Draws(NamedTuple):
+class NoiseDraws(NamedTuple):
     """The `values` that `noise` drew, with one entry per episode along the first axis.
 
     Parameter noise multiplies y = `outputs` · o, by default the observation o itself.
@@ -59,7 +59,7 @@ def linear_feedback(K: Array) -> Policy:
 
 
 def rollout(
-    env: Environment, policy: Policy, draws: Draws, rng: Generator
+    env: Environment, policy: Policy, draws: NoiseDraws, rng: Generator
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yields (o[t], a[t], c[t]) for one episode per draw, until all are over.
 

@@ -18,7 +18,7 @@ from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, WhiteNoise
 from pinklqr.sampling.linear_environment import LimitedEnvironment, LinearEnvironment
-from pinklqr.sampling.rollout import Draws, Environment, linear_feedback, rollout
+from pinklqr.sampling.rollout import Environment, NoiseDraws, linear_feedback, rollout
 
 Seed = int | Sequence[int]
 
@@ -206,7 +206,7 @@ def run_block(
     episodes = block.stop - block.start
     if stored is None:
         stored = noise.draw(problem, generator(seed, index, 0), episodes)
-    draws = Draws(noise, stored, problem.outputs if problem.is_structured else None)
+    draws = NoiseDraws(noise, stored, problem.outputs if problem.is_structured else None)
     steps = rollout(env, linear_feedback(problem.state_gain(K)), draws, generator(seed, index, 1))
 
     keep, discounts = min(max(keep, 0), episodes), problem.step_weights
