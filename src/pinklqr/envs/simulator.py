@@ -25,7 +25,7 @@ class Simulator:
     ) -> None:
         env = make(env) if isinstance(env, str) else env
         if isinstance(env, type) or not hasattr(env, "has_wrapper_attr"):
-            raise ValueError(f"A task is a name or simulator Gymnasium environment, not {env!r}.")
+            raise ValueError(f"A task is a name or one Gymnasium environment, not {env!r}.")
         self.name = env.spec.id if env.spec else type(env.unwrapped).__name__
         self.action_range, self.episode_steps = action_range(env), episode_steps(env)
         self.env, self.unwrapped = without_bookkeeping(env), env.unwrapped

@@ -107,7 +107,7 @@ class ClippedLoop:
         """Which episodes fail within these steps: by termination, saturation or windup."""
         n, (low, high) = self.problem.states, self.box[:, steps]
         states = path[:-1, :n]
-        if self.problem.state_limits.ndim == 2:
+        if self.problem.state_limits.ndim == 2:  # constant limits need only the extremes
             outside = (np.fmin.reduce(states) < low[0, :n]) | (np.fmax.reduce(states) > high[0, :n])
         else:
             outside = ((states < low[:, :n]) | (states > high[:, :n])).any(axis=0)
