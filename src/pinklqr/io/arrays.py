@@ -47,36 +47,43 @@ def load(path: Path) -> Any:
         raise ValueError(f"{path} is not a readable {kind} file of numbers. {remedy}") from None
 
 
-def named(path: Path, found: Any, name: str) -> Any:
-    """`sys.A` is the field A of the struct sys."""
-    for part in [name] if name in found else name.split("."):
-        found = fields(found)
-        if part not in found:
-            listed = ", ".join(sorted(found)) or "none"
+def is_matlab(path: Path) -> bool:
+    return path.suffix.lower() == ".mat"
+
+
+def look_up(path: Path, variables: dict[str, Any], name: str) -> Any:
+    """The variable of this name in the file at `path`. `sys.A` is the field A of the struct sys."""
+    value: Any = variables
+    for part in [name] if name in variables else name.split("."):
+        fields = struct_fields(value)
+        if part not in fields:
+            listed = ", ".join(sorted(fields)) or "none"
             raise ValueError(f"{path} has no array {name!r}. It has {listed}.{_hint(path)}")
-        found = found[part]
-    return found
+        value = fields[part]
+    return value
 
 
-def fields(value: Any) -> dict[str, Any]:
-    """Those of a struct, if it is one. Of several structs, each field is a list."""
-    if isinstance(value, list) and value and all(isinstance(one, dict) for one in value):
-        return {k: [one[k] for one in value] for k in value[0] if all(k in one for one in value)}
-    return value if isinstance(value, dict) else {}
-
-
-def plain(path: Path, found: Any, name: str) -> Any:
-    """What was found, unless it is a struct or an object."""
-    if inner := fields(found):
-        listed = ", ".join(f"{name}.{field}" for field in sorted(inner))
+def look_up_array(path: Path, variables: dict[str, Any], name: str) -> Any:
+    """As `look_up`, but it refuses a struct or an object."""
+    value = look_up(path, variables, name)
+    if fields := struct_fields(value):
+        listed = ", ".join(f"{name}.{field}" for field in sorted(fields))
         raise ValueError(
             f"{name} in {path} is a struct. Name one of its fields: {listed}.{_hint(path)}"
         )
-    if getattr(found, "dtype", None) == np.uint32 and np.ravel(found)[0] == OBJECT_TAG:
+    if getattr(value, "dtype", None) == np.uint32 and np.ravel(value)[0] == OBJECT_TAG:
         raise ValueError(f"{name} in {path} is an object.{_hint(path)}")
-    return found
+    return value
+
+
+def struct_fields(value: Any) -> dict[str, Any]:
+    """The fields of a struct, or none. Of a list of structs, each shared field as a list."""
+    if isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value):
+        shared = [key for key in value[0] if all(key in struct for struct in value)]
+        return {key: [struct[key] for struct in value] for key in shared}
+    return value if isinstance(value, dict) else {}
 
 
 def _hint(path: Path) -> str:
     """The readers pass an object off as a struct, or as a list of numbers with a tag in front."""
-    return f" {UNPACK_OBJECT}" if path.suffix.lower() == ".mat" else ""
+    return f" {UNPACK_OBJECT}" if is_matlab(path) else ""

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics import limits
-from pinklqr.io.arrays import is_table, load, named, plain
-from pinklqr.io.tables import Table, read_table, without_labels
+from pinklqr.io.arrays import is_table, load, look_up_array
+from pinklqr.io.labels import without_labels
+from pinklqr.io.tables import Table, read_table, uncommented
 
 SEMIDEFINITE = ("Q", "R", "Q_final", "process_cov", "s0_cov", "covariance")
 SQUARE = ("G", "A", *SEMIDEFINITE)
@@ -34,7 +35,7 @@ def read_matrix(
     if is_table(path, header=header, index=index, decimal=decimal):
         array = _from_table(read_table(path, decimal), key, header, index, rows)
     elif isinstance(array := load(path), dict):
-        array = plain(path, named(path, array, name or key), name or key)
+        array = look_up_array(path, array, name or key)
     limits.require(f"The size of {key} in {path}", prod(np.shape(array)), limits.MATRIX_ENTRIES)
     return array
 
@@ -44,15 +45,17 @@ def _from_table(
 ) -> Any:
     if table.decimal is None and not index and key != "mask":
         _refuse_decimal_commas(table, key)
-    fits, (height, width) = partial(_fits, key, rows), table.cells.shape
-    # Labels would start with 0 or 1, but a square matrix that is whole has none to spare.
-    bare = not table.names and table.lines[min(table.lines)].lstrip(" ")[0] in "01"
-    if header or index or not (key in SQUARE and bare and height == width and fits(table)):
+    fits = partial(_fits, key, rows)
+    # Labels would start with 0 or 1, but a square matrix that fits as it stands has none to spare.
+    is_bare = not table.names and table.lines[table.first_line].lstrip(" ")[0] in "01"
+    is_square = key in SQUARE and len(table.cells) == table.width
+    if header or index or not (is_bare and is_square and fits(table)):
         table = without_labels(table, fits, header, index)
     return np.squeeze(table.numbers())
 
 
 def _fits(key: str, rows: int | None, table: Table) -> bool:
+    """Whether this reading of the table could be the matrix `key`."""
     height, width = table.cells.shape
     if key in SEMIDEFINITE and height == width > 1:
         # No such matrix has a zero on its diagonal beside a one, as labels from 0 would put it.
@@ -65,9 +68,9 @@ def _fits(key: str, rows: int | None, table: Table) -> bool:
 
 def _refuse_decimal_commas(table: Table, key: str) -> None:
     """0,005 alone on a line is two columns, or one as a spreadsheet in much of Europe saves it."""
-    if table.separator != "," or table.cells.shape[1] != 2 or "" in (table.names or ()):
+    if table.separator != "," or table.width != 2 or "" in (table.names or ()):
         return
-    lines = [line.split("#")[0].strip() for line in table.lines.values()]
+    lines = [uncommented(line).strip() for line in table.lines.values()]
     could_be_square = key in SQUARE and len(lines) == 2 and not re.search(r",0\d", "".join(lines))
     if all(map(DECIMAL_COMMA.fullmatch, lines)) and not could_be_square:
         raise ValueError(

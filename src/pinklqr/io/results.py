@@ -46,13 +46,14 @@ def read_dataset(path: Path) -> Dataset:
 
 
 def read_intact(path: Path) -> Dataset:
-    if not is_intact(found := read_dataset(path)):
+    """The dataset, unless its numbers were changed after it was written."""
+    if not is_intact(dataset := read_dataset(path)):
         raise ValueError(f"The numbers in {path} fail their checksum. Delete that file.")
-    return found
+    return dataset
 
 
 def setting_attrs(problem: Problem, gain_source: str | None) -> dict[str, str]:
-    """The gain, start and horizon in a line, as every output states them, and two of its parts."""
+    """`setting`, a line on the gain, start and horizon, with its `start` and `gain_source`."""
     start = _describe_start(problem)
     discount = f"γ = {problem.discount:g}" if problem.discount < 1 else None
     line = ", ".join(filter(None, [gain_source, start, f"T = {problem.horizon}", discount]))
@@ -88,11 +89,13 @@ def upgraded(dataset: Dataset) -> Dataset:
 
 
 def loop_attrs(problem: Problem, K: ArrayLike) -> dict[str, Any]:
+    """The closed loop's spectral radius and stability under K, as every output states them."""
     radius = loop_radius(problem, K)
     return {"spectral_radius": radius, "stability": stability(radius)}
 
 
 def stored_problem(dataset: Dataset) -> Problem:
+    """The problem that a result was computed for."""
     arrays: dict[str, Any] = {k: dataset[k].values for k in (*FIELDS, *LIMITS) if k in dataset}
     keys = ("horizon", "discount", "saturation_fails", "memory")
     numbers = {key: dataset.attrs[key] for key in keys if key in dataset.attrs}
