@@ -158,7 +158,7 @@ def test_names_that_work_as_text(tmp_path, name):
         (f"{CLEAN}monte_carlo: {{episodes: 1e12}}", "episodes.*limit of 1,000,000,000"),
         (
             CLEAN + "cost_grid: {sweep: {beta: &a {start: 0, stop: 1, num: 31623}, sigma: *a}}",
-            "grid cells.*limit of 10,000,000",
+            "grid points.*limit of 10,000,000",
         ),
         ("systems: {big: {random: {states: 1e6}}}", "states.*limit of 500"),
         (BOMB, "limit of 1,000,000 values"),

@@ -1,4 +1,7 @@
-"""Users' numbers as checked, read-only float arrays. Errors name the input and the remedy."""
+"""Users' numbers as checked float arrays, and linear algebra that does not depend on units.
+
+Each `as_…` takes the input's name, so that its ValueError can name the input and the remedy.
+"""
 
 from math import prod
 from typing import Any
@@ -18,7 +21,7 @@ TYPED_ROUNDING = 1e-2  # beyond both, a message names rounding as the likely cau
 
 
 def as_array(name: str, value: Any, booleans: bool = False) -> Array:
-    """Nested lists, NumPy arrays and SciPy's sparse matrices."""
+    """A finite float array from nested lists, a NumPy array or a SciPy sparse matrix."""
     if hasattr(value, "toarray"):
         limits.require(f"The size of {name}", prod(value.shape), limits.MATRIX_ENTRIES)
         value = value.toarray()
@@ -49,11 +52,18 @@ def as_positive(name: str, value: Any) -> float:
 
 
 def as_count(name: str, value: Any, low: int, limit: float = np.inf) -> int:
+    """A whole number from `low` up to a size limit."""
     number = as_number(name, value)
     if number < low or not number.is_integer():
         raise ValueError(f"{name} must be a whole number of at least {low}, not {number:g}.")
     limits.require(name, number, limit)
     return int(value) if isinstance(value, int | np.integer) else int(number)
+
+
+def as_flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)
 
 
 def as_vector(name: str, value: ArrayLike, size: int, per: str) -> Array:
@@ -105,10 +115,10 @@ def as_semidefinite(name: str, value: ArrayLike, size: int) -> Array:
     lowest = np.linalg.eigvalsh(scaled)[0]
     if lowest < -STORAGE_ROUNDING * np.sqrt(size):
         values = np.linalg.eigvalsh(array)
-        fault = -values[0] / np.abs(values).max()
+        defect = -values[0] / np.abs(values).max()
         raise ValueError(
             f"{name} must be positive semidefinite; its smallest "
-            f"eigenvalue is {values[0]:.3g}. {_likely_cause(fault, 'Check its signs')}."
+            f"eigenvalue is {values[0]:.3g}. {_likely_cause(defect, 'Check its signs')}."
         )
     if lowest < -1e-15 * size:
         values, vectors = np.linalg.eigh(scaled)
@@ -118,8 +128,8 @@ def as_semidefinite(name: str, value: ArrayLike, size: int) -> Array:
     return array
 
 
-def _likely_cause(fault: float, otherwise: str) -> str:
-    if fault > TYPED_ROUNDING:
+def _likely_cause(defect: float, otherwise: str) -> str:
+    if defect > TYPED_ROUNDING:
         return otherwise
     return "Rounding is the likely cause: give its entries with more digits"
 

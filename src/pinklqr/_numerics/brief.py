@@ -17,6 +17,6 @@ def brief(value: Any) -> str:
 
 
 def briefly(owner: object, *names: str, **values: Any) -> str:
-    """The owner's class, with these attributes of its own and then those values."""
+    """`Class(name=value, …)`, with the owner's attributes `names` and then the further `values`."""
     shown = {name: getattr(owner, name) for name in names} | values
     return f"{type(owner).__name__}({', '.join(f'{k}={brief(v)}' for k, v in shown.items())})"

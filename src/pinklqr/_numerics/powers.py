@@ -1,6 +1,6 @@
 """Sums over the powers of a matrix, and their derivatives, by repeated squaring.
 
-C is a batch of matrices as a stack (batch, 1, n, n).
+C is a batch of matrices as a stack (batch, 1, n, n). `by_x` stands for the derivative in x.
 """
 
 from collections.abc import Iterator
@@ -16,29 +16,29 @@ SHORTEST = 32  # fewer steps are not worth cutting
 
 
 def decay_steps(C: Array, steps: int, share: float = DECAYED) -> Indices:
-    """For each C, a k of the form 2ʲ or 3·2ʲ by which Cᵏ has died out, or else `steps`.
+    """For each C, a k of the form 2ʲ or 3·2ʲ by which Cᵏ has decayed, or else `steps`.
 
     Each entry is set against its own earlier values, so the answer does not depend on units.
     """
-    found = np.full(len(C), steps)
+    decayed_by = np.full(len(C), steps)
     if steps <= 2 * SHORTEST:
-        return found
+        return decayed_by
     k, half, largest = 2, C, np.abs(C) + np.eye(C.shape[-1])
-    while k < steps and (found == steps).any():
+    while k < steps and (decayed_by == steps).any():
         square = matmul(half, half)
         largest = np.maximum(largest, np.abs(square))
         for count in (k, 3 * k // 2) if k >= SHORTEST else ():
             size = np.abs(square if count == k else matmul(square, half))
-            gone = (size - share * largest <= 0).all(axis=(1, 2, 3))
-            found[gone] = np.minimum(found[gone], count)
+            decayed = (size - share * largest <= 0).all(axis=(1, 2, 3))
+            decayed_by[decayed] = np.minimum(decayed_by[decayed], count)
         k, half = 2 * k, square
-    return found
+    return decayed_by
 
 
 class Powers:
-    """Each method doubles its reach in rounds: Cᵏ⁺ˢ = Cˢ Cᵏ for s = 1, 2, 4, …
+    """The powers Cᵏ, in rounds that each double the range of k: Cᵏ⁺ˢ = Cˢ Cᵏ for s = 1, 2, 4, …
 
-    The methods named `by_…` are adjoints. They add to the derivative that `gradient` returns.
+    It also differentiates in reverse mode: each adjoint adds to what `gradient` returns.
     """
 
     def __init__(self, C: Array) -> None:
@@ -64,7 +64,7 @@ class Powers:
         return y
 
     def by_applied(self, y: Array, by_y: Array) -> None:
-        """For Σ_k ⟨by_y[k], y[k]⟩ with y[k] = Cᵏ first. It overwrites `by_y`."""
+        """The adjoint for Σ_k ⟨by_y[k], y[k]⟩ with y[k] = Cᵏ first. It overwrites by_y."""
         for level, square, low, high in reversed([*self._rounds(by_y.shape[1])]):
             self._add(level, summed(by_y[:, high], y[:, low].mT))
             by_y[:, low] += matmul(square.mT, by_y[:, high])
@@ -82,22 +82,25 @@ class Powers:
         return F[:, :1]
 
     def gradient(self) -> Array:
-        """The derivative in C of all that the adjoints were called for since the last time."""
+        """The derivative in C that the adjoints have accumulated. It resets them."""
         by_square, self._by_square = self._by_square, {}
-        found = 0 * self._squares[0]
+        by_C = 0 * self._squares[0]
         for level in reversed(range(len(by_square))):
             if level + 1 < len(by_square):
                 back = self._squares[level].mT
-                found = matmul(found, back) + matmul(back, found)
-            found = found + by_square[level]
-        return found
+                by_C = matmul(by_C, back) + matmul(back, by_C)
+            by_C = by_C + by_square[level]
+        return by_C
 
     def _add(self, level: int, by_square: Array) -> None:
         self._by_square[level] = self._by_square.get(level, 0) + by_square
 
 
 def lyapunov(C: Array, F: Array) -> Array:
-    """S = C S Cᵀ + F = Σ_k Cᵏ F Cᵏᵀ for stable C, by doubling, which ignores units."""
+    """S = C S Cᵀ + F = Σ_k Cᵏ F Cᵏᵀ for stable C, (..., n, n), by Smith's doubling.
+
+    Unlike SciPy's solver it takes a batch, and its accuracy does not depend on the states' units.
+    """
     for _ in range(64):
         if not C.any():
             break

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 
 def is_watched() -> bool:
-    """In a terminal or a notebook, and not in a log."""
+    """Whether stderr is a terminal or a notebook, and not a log."""
     stream = type(sys.stderr).__module__
     return stream.startswith("ipykernel") or bool(sys.stderr and sys.stderr.isatty())
 
@@ -19,26 +19,27 @@ def is_watched() -> bool:
 @contextmanager
 def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Gives a function that is told how many are done. Short work never imports the bar."""
-    began, bars = monotonic(), list[Any]()
+    began = monotonic()
+    bar: Any = None
 
     def report(done: int) -> None:
-        if bars:
-            bars[0].update(done - bars[0].n)
+        nonlocal bar
+        if bar is not None:
+            bar.update(done - bar.n)
         elif monotonic() - began > PATIENCE and done != total and is_watched():
             from tqdm import tqdm
 
-            bars.append(
-                tqdm(desc=what, total=total, initial=done, unit="", leave=False, miniters=0)
-            )
+            bar = tqdm(desc=what, total=total, initial=done, unit="", leave=False, miniters=0)
 
     try:
         yield report
     finally:
-        for bar in bars:
+        if bar is not None:
             bar.close()
 
 
 def tracked(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
+    """The items, with a progress bar if they take long."""
     with progress(what, len(items) if isinstance(items, Sized) else total) as report:
         for done, item in enumerate(items, 1):
             yield item

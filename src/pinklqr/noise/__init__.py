@@ -1,4 +1,4 @@
-"""Noise models, and the names that study and result files give them."""
+"""Noise models, and their settings as study and result files state them."""
 
 from collections.abc import Mapping
 from dataclasses import fields

@@ -1,4 +1,4 @@
-"""What every noise model offers."""
+"""The interface of a noise, and what all additive noises share."""
 
 from __future__ import annotations
 
@@ -25,13 +25,16 @@ LARGEST = 1e150  # the square of a σ must be finite
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Noise(ABC):
-    """An exploration scheme: what is added to the action. It is proportional to `sigma`."""
+    """An exploration scheme: the ε[t] that is added to the action, proportional to `sigma`.
+
+    To use one, `draw` a batch of episodes and then ask for the `perturbation` at each step.
+    """
 
     # The field that sets the noise's character, with the range that studies sweep by default.
     shape_range: ClassVar[dict[str, tuple[float, float]]] = {}
 
     def __repr__(self) -> str:
-        """Its shape and σ, and whatever else is not as by default."""
+        """σ, the field in `shape_range`, and any other that differs from its default."""
         always = {*self.shape_range, "sigma"}
         defaults: Any = {
             f.name: f.default for f in sorted(fields(self), key=lambda f: bool(f.kw_only))
@@ -41,7 +44,7 @@ class Noise(ABC):
 
     @property
     def scale(self) -> Array:
-        """`sigma`, which every model declares among its own fields."""
+        """`sigma` as an array. Each model declares that field, to place it among its arguments."""
         return np.asarray(vars(self)["sigma"], dtype=float)
 
     def with_fields(self, **values: Any) -> Self:
@@ -56,7 +59,7 @@ class Noise(ABC):
 
     @abstractmethod
     def label(self) -> str:
-        """A few words for a legend, without σ."""
+        """A few words that name it in a message, without σ."""
 
     @abstractmethod
     def check(self, episode: EpisodeLike) -> None:
@@ -82,11 +85,11 @@ class Noise(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AdditiveNoise(Noise):
-    """ε[t] = mixing[t] (action_scale · σ · z[t]), with each z_j independent of all else.
+    """ε[t] = mixing[t] (action_scale · σ · z[t]), where the channels of z are independent.
 
-    A model supplies z: `unit_covariance`, `unit_draw` and `unit_steady_state`. The mixing is by
-    default the `schedule`, whose factors are spread evenly from t = 0 to T and joined by lines.
-    With a `guide`, z has a channel for each of its outputs, and the guide mixes them into actions.
+    A model supplies z: `unit_covariance`, `unit_draw` and `unit_steady_state`. The mixing is the
+    `schedule`, whose factors are spaced evenly from t = 0 to T and interpolated linearly. With a
+    `guide`, z has a channel for each of its outputs, and the guide also maps them to actions.
     """
 
     schedule: Sequence[float] | Array | None = field(default=None, kw_only=True)
@@ -106,61 +109,48 @@ class AdditiveNoise(Noise):
         """The covariance of z over an episode, as a batch of one."""
 
     @abstractmethod
-    def unit_draw(self, rng: Generator, episodes: int, steps: int, actions: int) -> Array:
-        """Samples of z, (episodes, steps, actions)."""
+    def unit_draw(self, rng: Generator, episodes: int, steps: int, channels: int) -> Array:
+        """Samples of z, (episodes, steps, channels)."""
 
     @abstractmethod
     def unit_steady_state(self, lags: int) -> Array:
-        """The long-run average of E[z[t] z[t−k]], (≤ lags, channels); any lag left off is zero."""
+        """E[z[t] z[t−k]] in the steady state, averaged over t: (≤ lags, channels), zero beyond."""
 
     def unit_mixture(self, steps: int) -> Mixture:
         """z as a mixture of Gaussians, by default of one."""
         return Mixture(self.unit_covariance(steps), np.ones(steps), np.arange(0), np.ones(1))
 
-    def mixing(self, episode: EpisodeLike) -> Array | None:
-        """What z is multiplied by at each step: factors (T+1,), or matrices (T+1, m, channels)."""
-        if self.guide is None:
-            return None if self.schedule is None else self._factors(episode)
-        mixing = self.guide.onto_actions(episode) @ self.guide.primitive.gain
-        return mixing * self._factors(episode)[:, None, None]
+    @property
+    def is_constrained(self) -> bool:
+        """Whether a guide's constraints make ε nonlinear in z."""
+        return bool(self.guide and self.guide.primitive.constraints)
 
-    def _factors(self, episode: EpisodeLike) -> Array:
-        if self.schedule is None:
-            return np.ones(episode.steps)
-        knots = range(len(self.schedule))
-        return np.interp(np.linspace(0, knots[-1], episode.steps), knots, self.schedule)
+    def channels(self, episode: EpisodeLike) -> int:
+        return self.guide.primitive.outputs if self.guide else len(episode.action_scale)
 
     def amplitude(self, episode: EpisodeLike) -> Array:
         """action_scale · σ, (channels,). A guide applies action_scale itself."""
-        sigma = as_vector("sigma", self.scale, *self.channels(episode))
+        sigma = self._per_channel("sigma", self.scale, episode)
         return sigma if self.guide else episode.action_scale * sigma
 
-    def channels(self, episode: EpisodeLike) -> tuple[int, str]:
-        """How many there are, and what each belongs to."""
-        return (
-            (self.guide.primitive.outputs, "output")
-            if self.guide
-            else (len(episode.action_scale), "action")
-        )
-
-    @property
-    def is_constrained(self) -> bool:
-        return bool(self.guide and self.guide.primitive.constraints)
+    def mixing(self, episode: EpisodeLike) -> Array | None:
+        """What multiplies z at each step: factors (T+1,), matrices (T+1, m, channels) or None."""
+        if self.guide is None:
+            return None if self.schedule is None else self._schedule_over(episode.steps)
+        mixing = self.guide.onto_actions(episode) @ self.guide.primitive.gain
+        return mixing * self._schedule_over(episode.steps)[:, None, None]
 
     def covariance_over(self, episode: EpisodeLike) -> Covariance:
         """The covariance of ε over an episode, as a batch of one."""
-        return self._applied(episode, self.unit_covariance(episode.steps))
+        return self._scaled_and_mixed(self.unit_covariance(episode.steps), episode)
 
     def mixture_over(self, episode: EpisodeLike) -> Mixture:
+        """ε over an episode, as a mixture of Gaussians."""
         unit = self.unit_mixture(episode.steps)
-        return unit._replace(within=self._applied(episode, unit.within))
-
-    def _applied(self, episode: EpisodeLike, unit: Covariance) -> Covariance:
-        scaled, mixing = unit.scaled(self.amplitude(episode)[None]), self.mixing(episode)
-        return scaled if mixing is None else scaled.mixed(mixing)
+        return unit._replace(within=self._scaled_and_mixed(unit.within, episode))
 
     def steady_state(self, episode: EpisodeLike, lags: int) -> Array:
-        """The long-run average of E[ε_j[t] ε_j[t−k]], (≤ lags, m)."""
+        """E[ε_j[t] ε_j[t−k]] in the steady state, averaged over t: (≤ lags, m), zero beyond."""
         if self.mixing(episode) is not None:
             raise ValueError(
                 "Noise that follows a schedule or a guide has no steady state. Drop it."
@@ -170,36 +160,42 @@ class AdditiveNoise(Noise):
     def check(self, episode: EpisodeLike) -> None:
         for name, value in vars(self).items():
             if isinstance(value, tuple) and name != "schedule":
-                as_vector(name, value, *self.channels(episode))
+                self._per_channel(name, value, episode)
         if self.guide:
             self.guide.onto_actions(episode)
 
     def draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         """ε, (episodes, T+1, m)."""
-        if self.guide and self.is_constrained:
-            moved = self.guide.primitive.departures(self.channel_draw(episode, rng, episodes))
-            return moved @ self.guide.onto_actions(episode).T
-        samples, mixing = self._unmixed_draw(episode, rng, episodes), self.mixing(episode)
-        if mixing is None:
+        samples = self.channel_draw(episode, rng, episodes)
+        if self.guide is None:
             return samples
-        if mixing.ndim == 3:
-            return np.einsum("tij,etj->eti", mixing, samples)
-        return samples * mixing[:, None]
+        onto_actions = self.guide.onto_actions(episode)
+        return self.guide.primitive.departures(samples) @ onto_actions.T
 
     def channel_draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         """The noise before any guide, (episodes, T+1, channels)."""
-        return self._unmixed_draw(episode, rng, episodes) * self._factors(episode)[:, None]
-
-    def _unmixed_draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
-        samples = self.unit_draw(rng, episodes, episode.steps, self.channels(episode)[0])
+        samples = self.unit_draw(rng, episodes, episode.steps, self.channels(episode))
         samples *= self.amplitude(episode)
+        if self.schedule is not None:
+            samples *= self._schedule_over(episode.steps)[:, None]
         return samples
 
     def draw_size(self, episode: EpisodeLike) -> int:
-        return episode.steps * self.channels(episode)[0]
+        return episode.steps * self.channels(episode)
 
     def perturbation(self, draws: Array, t: int, outputs: Array) -> Array:
         return draws[:, t].T
+
+    def _per_channel(self, name: str, value: ArrayLike, episode: EpisodeLike) -> Array:
+        return as_vector(name, value, self.channels(episode), "output" if self.guide else "action")
+
+    def _schedule_over(self, steps: int) -> Array:
+        factors = [1.0] if self.schedule is None else self.schedule
+        return np.interp(np.linspace(0, len(factors) - 1, steps), range(len(factors)), factors)
+
+    def _scaled_and_mixed(self, unit: Covariance, episode: EpisodeLike) -> Covariance:
+        scaled, mixing = unit.scaled(self.amplitude(episode)[None]), self.mixing(episode)
+        return scaled if mixing is None else scaled.mixed(mixing)
 
 
 Driver = TypeVar("Driver", bound=AdditiveNoise)
@@ -244,9 +240,3 @@ def per_action(name: str, value: PerAction, low: float = -np.inf) -> float | tup
     if isinstance(value, float) or as_array(name, value).ndim == 0:
         return as_number(name, value, low, LARGEST)
     return tuple(as_number(name, entry, low, LARGEST) for entry in as_array(name, value))
-
-
-def as_flag(name: str, value: object) -> bool:
-    if value not in (True, False):
-        raise ValueError(f"{name} must be true or false, not {value!r}.")
-    return bool(value)

@@ -8,9 +8,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, as_count, as_number
-from pinklqr.noise.base import PerAction, as_flag, per_action
+from pinklqr._numerics.arrays import Array, as_flag, as_number
+from pinklqr.noise.base import PerAction, per_action
 from pinklqr.noise.buffered import BufferedNoise
 from pinklqr.noise.episode import EpisodeLike
 
@@ -33,9 +32,9 @@ class ColoredNoise(BufferedNoise):
     unit_variance : bool
         The generator's variance exceeds σ², the more so the larger β. This makes it σ².
     run_on : bool
-        Whether an episode starts where the last one left the buffer.
+        Whether the buffer persists across episodes: each starts where the last one left it.
     schedule : list of float
-        Factors on σ, spread evenly over the episode and joined by lines.
+        Factors on σ, spaced evenly over the episode and interpolated linearly.
 
     Examples
     --------
@@ -58,15 +57,12 @@ class ColoredNoise(BufferedNoise):
             beta=per_action("beta", self.beta),
             fmin=as_number("fmin", self.fmin, 0, 0.5),
             unit_variance=as_flag("unit_variance", self.unit_variance),
-            run_on=as_flag("run_on", self.run_on),
         )
-        if self.length is not None:
-            self._store(length=as_count("length", self.length, 2, limits.NOISE_LENGTH))
 
     def label(self) -> str:
         beta = ", ".join(f"{value:g}" for value in np.atleast_1d(self.beta))
-        buffer = f", buffer of {self.length}" if self.length else ""
-        return f"β = {beta}{buffer}{' runs on' if self.length and self.run_on else ''}"
+        buffer = "persistent buffer" if self.run_on else "buffer"
+        return f"β = {beta}, {buffer} of {self.length}" if self.length else f"β = {beta}"
 
     def at_unit_variance(self) -> Self | None:
         return None if self.unit_variance else self.with_fields(unit_variance=True)
@@ -76,22 +72,25 @@ class ColoredNoise(BufferedNoise):
         _log_frequencies(self.length or episode.steps, self.fmin)
 
     def spectrum(self, length: int) -> Array:
+        """S[f] = L p[f] / Σ p with p[f] = max(f / L, fmin, 1 / L)^−β, summed over both signs of f.
+
+        That gives unit variance. The generator's own sum leaves out f = 0 and half of the Nyquist
+        bin, and so its variance is larger.
+        """
         exponent = _log_frequencies(length, self.fmin)[:, None] * np.negative(self.beta)
         power = np.exp(exponent - exponent.max(axis=0))  # relative, so that no β overflows
         nyquist = power[-1] if length % 2 == 0 else 0.0
-        total = power[1:].sum(axis=0)
-        # The generator leaves out the zero frequency and half of the Nyquist bin.
-        normaliser = (
-            power[0] + 2 * total - nyquist if self.unit_variance else 2 * total - 1.5 * nyquist
-        )
-        return power * (length / normaliser)
+        both_signs = 2 * power[1:].sum(axis=0)
+        if self.unit_variance:
+            total = power[0] + both_signs - nyquist
+        else:
+            total = both_signs - 1.5 * nyquist
+        return power * (length / total)
 
-    def _channels(self) -> list[Self]:
-        return (
-            [self.with_fields(beta=b) for b in np.ravel(self.beta)]
-            if np.ndim(self.beta)
-            else [self]
-        )
+    def _split_channels(self) -> list[Self]:
+        if isinstance(self.beta, float):
+            return [self]
+        return [self.with_fields(beta=beta) for beta in np.ravel(self.beta)]
 
 
 @lru_cache(maxsize=4)

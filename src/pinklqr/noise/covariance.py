@@ -4,8 +4,9 @@ The noise is ε[t] = mixing[t] z[t], and the channels of z are independent, with
 
     E[z[t] z[t−k]] = lags[k] · Σ_terms later[t] · by_lag[k] · earlier[t−k]
 
-The cost needs one thing of it, `past`, and the gradient needs the transpose of that. Both are a
-running sum for stationary noise, and a convolution otherwise.
+The cost needs D[t] = E[ε εᵀ] (`variance`) and X[t] = E[x εᵀ] (`past`), where x is the part of the
+state that ε drove. The gradient needs the adjoint of `past`. Both are a running sum for stationary
+noise and a convolution otherwise, so neither forms the (T+1, T+1) matrix.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,17 +22,26 @@ from pinklqr._numerics.stacks import accumulate, matmul, over_time, zeros
 
 
 class Term(NamedTuple):
-    """Factors over time, each (batch or 1, steps), or None for all ones."""
+    """The factors on t, on k and on t − k. Each is (batch or 1, steps), or None for all ones."""
 
     later: Array | None = None
     by_lag: Array | None = None
     earlier: Array | None = None
 
 
+class _Summand(NamedTuple):
+    """A `Term` with `lags` and the mixing taken in. `row` is its channel's mixing[t]ᵀ, if any."""
+
+    later: Array | None
+    by_lag: Array
+    earlier: Array | None
+    row: Array | None
+
+
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """`lags` is (batch, ≤ steps, channels), and zero beyond. Its batch has one entry per cell of
-    a grid, and it has one channel for all or one each. `mixing` is (steps, m, channels)."""
+    """`lags` is (batch, ≤ steps, channels or 1) and zero beyond, with a batch entry for each grid
+    point. `mixing` is (steps, m, channels), or None for the identity."""
 
     lags: Array
     steps: int
@@ -39,7 +49,7 @@ class Covariance:
     mixing: Array | None = None
 
     def mixed(self, mixing: Array) -> Self:
-        """The covariance of mixing[t] z[t]. Factors (steps,) or (batch, steps) are the simplest."""
+        """The covariance of mixing[t] z[t], for matrices or for factors, (batch or none, steps)."""
         if mixing.ndim == 3:
             return replace(self, mixing=mixing)
         f = np.atleast_2d(mixing)
@@ -52,16 +62,18 @@ class Covariance:
         """The covariance for σ z, with σ of shape (batch, channels)."""
         return replace(self, lags=self.lags * sigma[:, None] ** 2)
 
-    def take(self, cells: Indices) -> Self:
-        def chosen(a: Array | None) -> Array | None:
-            return a if a is None or len(a) == 1 else a[cells]
+    def take(self, points: Indices) -> Self:
+        """These entries of the batch."""
+
+        def chosen(factor: Array | None) -> Array | None:
+            return factor if factor is None or len(factor) == 1 else factor[points]
 
         # The transposes keep the batch axis fastest in memory, as stacks of tiny matrices have it.
         terms = tuple(Term(*map(chosen, term)) for term in self.terms)
-        return replace(self, lags=self.lags.T.take(cells, -1).T, terms=terms)
+        return replace(self, lags=self.lags.T.take(points, -1).T, terms=terms)
 
     def last(self, steps: int) -> Self:
-        """Over the last steps of the episode alone."""
+        """The covariance over the last `steps` of the episode."""
 
         def cut(term: Term) -> Term:
             ends = slice(-steps, None), slice(steps), slice(-steps, None)
@@ -83,27 +95,30 @@ class Covariance:
 
     def channel_variance(self) -> Array:
         """E[z[t]²], (batch, steps, channels)."""
-        own = np.zeros((1, self.steps))
+        factor = np.zeros((1, self.steps))
         for later, by_lag, earlier in self.terms:
             first = np.ones((1, 1)) if by_lag is None else by_lag[:, :1]
-            own = own + _times(_times(first, later), earlier)
-        return self.lags[:, :1] * (own * self._table_diagonal())[..., None]
+            factor = factor + _times(_times(first, later), earlier)
+        return self.lags[:, :1] * (factor * self._table_diagonal())[..., None]
 
     def variance(self) -> Array:
-        """D[t] = E[ε[t] ε[t]ᵀ], (batch, steps, m, m), once every channel has its own σ."""
-        own = self.channel_variance()
+        """D[t] = E[ε[t] ε[t]ᵀ], (batch, steps, m, m), for a covariance that was `scaled`."""
+        diagonal = self.channel_variance()
         if self.mixing is not None:
-            return self.mixing * own[:, :, None] @ self.mixing.mT
-        D = zeros(*own.shape, own.shape[-1])
-        np.einsum("btii->bti", D)[:] = own
+            return self.mixing * diagonal[:, :, None] @ self.mixing.mT
+        D = zeros(*diagonal.shape, diagonal.shape[-1])
+        np.einsum("btii->bti", D)[:] = diagonal
         return D
 
     def past(self, h: Array) -> Array:
-        """X[t] = Σ_{k≥1} h[k−1] E[ε[t−k] ε[t]ᵀ], (batch, steps, n, m). h is zero where it ends."""
+        """X[t] = Σ_{k≥1} h[k−1] E[ε[t−k] ε[t]ᵀ], (batch, steps, n, m).
+
+        h[k] = CᵏH is the impulse response, (batch, lags, n, m), and is zero beyond.
+        """
         h = h[:, : self.reach]
         X = None
-        for later, weights, earlier, row in self._pieces(h.shape[1]):
-            part = self._over_lags(h * weights, earlier)
+        for later, by_lag, earlier, row in self._summands(h.shape[1]):
+            part = self._over_lags(h * by_lag, earlier)
             part = part if row is None else matmul(part.sum(axis=-1, keepdims=True), row)
             if later is not None:
                 part *= later[..., None, None]
@@ -112,12 +127,12 @@ class Covariance:
         return X
 
     def past_transposed(self, y: Array, count: int) -> Array:
-        """z (batch, ≤ count, n, m), such that ⟨y, past(h)⟩ = ⟨z, h⟩ for h of that length."""
+        """The adjoint of `past`: z (batch, ≤ count, n, m) with ⟨y, past(h)⟩ = ⟨z, h⟩ for all h."""
         count, z = min(count, self.reach), np.zeros(())
-        for later, weights, earlier, row in self._pieces(count):
+        for later, by_lag, earlier, row in self._summands(count):
             part = y if row is None else matmul(y, row.mT).repeat(y.shape[-1], axis=-1)
             part = part if later is None else part * later[..., None, None]
-            z = z + self._over_steps(part, earlier, count) * weights
+            z = z + self._over_steps(part, earlier, count) * by_lag
         return z
 
     def summed_lags(self, weights: Array, count: int) -> Array:
@@ -127,11 +142,8 @@ class Covariance:
             return self.past_transposed(weights, count) * np.eye(self.lags.shape[-1])
         return self.past_transposed(weights * np.eye(self.mixing.shape[1]), count).mT
 
-    def _pieces(
-        self, count: int
-    ) -> Iterator[tuple[Array | None, Array, Array | None, Array | None]]:
-        """Per term and, under mixing, per channel: the factors on t, on k = 1 … count and on
-        t − k, and the channel's column of the mixing as a row."""
+    def _summands(self, count: int) -> Iterator[_Summand]:
+        """E[ε[t−k] ε[t]ᵀ] for k = 1 … count, as a sum over terms and, under mixing, channels."""
         lags = self.lags[:, 1 : count + 1, None]
         if (lags == lags[..., :1]).all():  # NumPy multiplies by one number faster than by a few
             lags = lags[..., :1]
@@ -141,11 +153,11 @@ class Covariance:
                 weights = weights * term.by_lag[:, 1 : count + 1, None, None]
             earlier = None if term.earlier is None else term.earlier[..., None]
             if self.mixing is None:
-                yield term.later, weights, earlier, None
+                yield _Summand(term.later, weights, earlier, None)
                 continue
             for c, column in enumerate(np.moveaxis(self.mixing, -1, 0)):
-                own = weights[..., c % weights.shape[-1], None]
-                yield term.later, own, _times(column[None], earlier), column[:, None]
+                by_lag = weights[..., c % weights.shape[-1], None]
+                yield _Summand(term.later, by_lag, _times(column[None], earlier), column[:, None])
 
     def _over_lags(self, a: Array, earlier: Array | None) -> Array:
         """y[t] = Σ_{k=1..t} a[k−1] earlier[t−k]."""
@@ -159,7 +171,7 @@ class Covariance:
         return y
 
     def _over_steps(self, y: Array, earlier: Array | None, count: int) -> Array:
-        """z[k−1] = Σ_{t≥k} y[t] earlier[t−k], for k = 1 … count."""
+        """z[k−1] = Σ_{t≥k} y[t] earlier[t−k] for k = 1 … count: the adjoint of `_over_lags`."""
         if earlier is not None and count:
             return convolve(y[:, :0:-1], earlier, self.steps - 1 - count, self.steps - 1)[:, ::-1]
         z = y[:, 1 : count + 1].copy(order="K")
@@ -182,10 +194,10 @@ class Covariance:
         return lower + np.tril(lower, -1).T
 
     def dense(self) -> Array:
-        """E[ε[t] ε[u]ᵀ] at [t, :, u, :], for a batch of one in which every channel has its σ."""
+        """E[ε[t] ε[u]ᵀ] at [t, :, u, :], for a batch of one that was `scaled`."""
         count = self.lags.shape[-1]
-        plain = np.broadcast_to(np.eye(count), (self.steps, count, count))
-        mixing = plain if self.mixing is None else self.mixing
+        identity = np.broadcast_to(np.eye(count), (self.steps, count, count))
+        mixing = identity if self.mixing is None else self.mixing
         channels = np.array([self.matrix(c) for c in range(count)])
         return np.ascontiguousarray(np.einsum("tic,ctu,ujc->tiuj", mixing, channels, mixing))
 
@@ -218,31 +230,19 @@ class Tabulated(Covariance):
         return _by_column(self._by_lag(earlier, count).mT, y)
 
     def _by_lag(self, earlier: Array | None, count: int) -> Array:
-        """table[t, t−k] earlier[t−k] at [cell, column, t, k−1]."""
+        """table[t, t−k] earlier[t−k] at [batch, column, t, k−1]."""
         t = np.arange(self.steps)[:, None]
         u = t - np.arange(1, count + 1)
         table = self.table[t, u] * (u >= 0)
         return table[None, None] if earlier is None else table * earlier.mT[:, :, u]
 
 
-def buffered(lags: Array, steps: int, length: int, grain: int) -> Covariance:
-    """Independent draws of `length` samples, entered at a random multiple of `grain`.
-
-    t and t − k fall in the same draw with chance 1 − (k − t mod grain + (t−k) mod grain) / length.
-    """
-    if grain >= steps:  # an episode starts where it cannot outlast the draw
-        return Covariance(lags, steps)
-    t = np.arange(steps)[None]
-    within = t % grain / length
-    terms = [Term(by_lag=1 - t / length), Term(later=within), Term(earlier=-within)]
-    return Covariance(lags, steps, tuple(terms if grain > 1 else terms[:1]))
-
-
 class Mixture(NamedTuple):
-    """Noise that is Gaussian once it is known where its buffer runs out.
+    """A Gaussian mixture: noise that is Gaussian given the step at which its buffer is refilled.
 
-    Samples of one draw share a sign, so a covariance is `within` where signs agree and else zero.
-    Each further case changes the sign at the next of `flips`. `chances` has one entry per case.
+    Successive draws get alternating signs s[t], so that a component has the covariance
+    `within`[t, u] · (1 + s[t] s[u]) / 2. Component 0 has `signs`, and component i differs from
+    component i − 1 at step `flips[i − 1]`. `chances` are the components' probabilities.
     """
 
     within: Covariance
@@ -250,11 +250,11 @@ class Mixture(NamedTuple):
     flips: Indices
     chances: Array
 
-    def signs_of(self, cases: Indices) -> Array:
-        """(cases, steps)."""
-        turn = np.full(len(self.signs), len(self.flips))
-        turn[self.flips] = range(len(self.flips))
-        return self.signs * np.where(turn < cases[:, None], -1.0, 1.0)
+    def signs_of(self, components: Indices) -> Array:
+        """s[t] in these components, (components, steps)."""
+        flips_after = np.full(len(self.signs), len(self.flips))
+        flips_after[self.flips] = range(len(self.flips))
+        return self.signs * np.where(flips_after < components[:, None], -1.0, 1.0)
 
 
 def _times(a: Array, b: Array | None) -> Array:
@@ -262,6 +262,7 @@ def _times(a: Array, b: Array | None) -> Array:
 
 
 def _by_column(table: Array, y: Array) -> Array:
+    """Each column of the stack y, multiplied along time by its own matrix of the table."""
     return np.moveaxis(table @ np.ascontiguousarray(np.moveaxis(y, -1, 1)), 1, -1)
 
 
@@ -278,4 +279,5 @@ def stack(covariances: Sequence[Covariance]) -> Covariance:
 
 
 def require_dense(steps: int, what: str) -> None:
+    """Refuse a horizon at which `what` cannot have its (T+1, T+1) covariance."""
     limits.require(f"horizon + 1 for {what}", steps, limits.DENSE_STEPS, "Shorten the horizon.")

@@ -1,4 +1,4 @@
-"""The user's own Gaussian noise."""
+"""Gaussian noise with any given spectrum, autocovariance or covariance."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ class GaussianNoise(AdditiveNoise):
     sigma : float, or one per action
         In action units, times `action_scale`.
     spectrum : list of float
-        The density S at evenly spaced frequencies from 0 to ½ cycle per step, joined by lines. r(k)
-        = ∫ S(|f|) cos(2πfk) df over [−½, ½], so S = 1 is unit white noise.
+        The density S at evenly spaced frequencies from 0 to ½ cycle per step, and linear between.
+        r(k) = ∫ S(|f|) cos(2πfk) df over [−½, ½], so S = 1 is unit white noise.
     autocovariance : list of float
         r(0), r(1), …, and zero beyond.
     covariance : array
         E[z[t] z[u]], at least (T+1, T+1).
     schedule : list of float
-        Factors on σ, spread evenly over the episode and joined by lines.
+        Factors on σ, spaced evenly over the episode and interpolated linearly.
 
     Examples
     --------
@@ -70,7 +70,7 @@ class GaussianNoise(AdditiveNoise):
         return given[0]
 
     def label(self) -> str:
-        return f"own {self._form}"
+        return f"given {self._form}"
 
     def check(self, episode: EpisodeLike) -> None:
         super().check(episode)
@@ -80,7 +80,7 @@ class GaussianNoise(AdditiveNoise):
                 f"covariance must be at least {(steps, steps)} for horizon {steps - 1}; "
                 f"found {np.shape(self.covariance)}."
             )
-        if not self._valid_for_ever():
+        if not self._has_valid_spectrum():
             require_dense(steps, "an autocovariance whose spectrum is negative somewhere")
             matrix = self.unit_covariance(steps).matrix()
             as_semidefinite(f"autocovariance over {steps} steps", matrix, steps)
@@ -89,7 +89,7 @@ class GaussianNoise(AdditiveNoise):
         if self.covariance is not None:
             table = np.asarray(self.covariance)[:steps, :steps]
             return Tabulated(np.ones((1, steps, 1)), steps, table=table)
-        return Covariance(self._lags(steps)[None, :, None], steps)
+        return Covariance(self._autocovariance(steps)[None, :, None], steps)
 
     def unit_steady_state(self, lags: int) -> Array:
         if self.covariance is not None:
@@ -97,29 +97,30 @@ class GaussianNoise(AdditiveNoise):
                 "Noise given by a covariance over one episode has no steady state. "
                 "Give its spectrum or autocovariance."
             )
-        if not self._valid_for_ever():
+        if not self._has_valid_spectrum():
             raise ValueError(
                 "autocovariance has no steady state: continued with zeros, its spectrum is "
                 "negative somewhere. Give more lags, or give the spectrum."
             )
-        return self._lags(lags)[:, None]
+        return self._autocovariance(lags)[:, None]
 
-    def unit_draw(self, rng: Generator, episodes: int, steps: int, actions: int) -> Array:
-        return _factor(self, steps) @ rng.standard_normal((episodes, steps, actions))
+    def unit_draw(self, rng: Generator, episodes: int, steps: int, channels: int) -> Array:
+        return _square_root(self, steps) @ rng.standard_normal((episodes, steps, channels))
 
     def draw_size(self, episode: EpisodeLike) -> int:
         require_dense(episode.steps, "simulating your own noise")
         return super().draw_size(episode)
 
-    def _lags(self, lags: int) -> Array:
+    def _autocovariance(self, lags: int) -> Array:
         if self.autocovariance is not None:
             return np.asarray(self.autocovariance)[:lags]
-        # Straight lines are a convolution with a triangle, whose transform is sinc².
+        # Linear interpolation is a convolution with a triangle, whose transform is sinc².
         periodic = np.fft.irfft(np.asarray(self.spectrum))
         k = np.arange(lags)
         return periodic[k % len(periodic)] * np.sinc(k / len(periodic)) ** 2
 
-    def _valid_for_ever(self) -> bool:
+    def _has_valid_spectrum(self) -> bool:
+        """Whether S(f) ≥ 0 everywhere, which makes r a covariance over any number of steps."""
         if self.autocovariance is None:
             return True
         r = np.asarray(self.autocovariance)
@@ -128,5 +129,5 @@ class GaussianNoise(AdditiveNoise):
 
 
 @lru_cache(maxsize=2)
-def _factor(noise: GaussianNoise, steps: int) -> Array:
+def _square_root(noise: GaussianNoise, steps: int) -> Array:
     return square_root(noise.unit_covariance(steps).matrix())

@@ -1,4 +1,4 @@
-"""The cells of a sweep, arranged so that what they share is computed once."""
+"""The noises at the grid points of a sweep. Points that differ only in σ share their work."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -14,7 +14,7 @@ from pinklqr.noise import Noise
 
 @dataclass(frozen=True)
 class NoiseGrid:
-    """Cell i is the model `shapes[shape_of[i]]` with its σ multiplied by `factor[i]`."""
+    """Grid point i has the noise `shapes[shape_of[i]]`, with its σ multiplied by `factor[i]`."""
 
     shapes: Sequence[Noise]
     shape_of: Indices
@@ -23,18 +23,19 @@ class NoiseGrid:
     def __len__(self) -> int:
         return len(self.factor)
 
-    def noise(self, cell: int) -> Noise:
-        return self.shapes[self.shape_of[cell]].scaled(self.factor[cell])
+    def noise(self, point: int) -> Noise:
+        return self.shapes[self.shape_of[point]].scaled(self.factor[point])
 
     def noises(self) -> list[Noise]:
-        return [self.noise(cell) for cell in range(len(self))]
+        return [self.noise(point) for point in range(len(self))]
 
-    def take(self, cells: Indices) -> "NoiseGrid":
-        used, shape_of = np.unique(self.shape_of[cells], return_inverse=True)
-        return NoiseGrid([self.shapes[i] for i in used], shape_of, self.factor[cells])
+    def take(self, points: Indices) -> "NoiseGrid":
+        used, shape_of = np.unique(self.shape_of[points], return_inverse=True)
+        return NoiseGrid([self.shapes[i] for i in used], shape_of, self.factor[points])
 
 
 def single(noise: Noise) -> NoiseGrid:
+    """The grid that has this one point."""
     if not isinstance(noise, Noise):
         raise ValueError(f"noise must be a model such as ColoredNoise(), not {noise!r}.")
     return NoiseGrid([noise], np.zeros(1, dtype=np.intp), np.ones(1))
@@ -46,8 +47,8 @@ def as_axis(name: str, values: ArrayLike) -> Array:
     if axis.ndim != 1:
         raise ValueError(f"{name} must be a list of numbers; found shape {axis.shape}.")
     limits.require(f"The number of values of {name}", len(axis), limits.GRID_POINTS)
-    short = np.array([float(f"{value:.11g}") for value in axis.tolist()])
-    axis = np.where(np.abs(short - axis) <= 1e-14 * np.abs(axis), short, axis)
+    rounded = np.array([float(f"{value:.11g}") for value in axis.tolist()])
+    axis = np.where(np.abs(rounded - axis) <= 1e-14 * np.abs(axis), rounded, axis)
     return axis[np.sort(np.unique(axis, return_index=True)[1])]
 
 
@@ -71,6 +72,7 @@ def sweep(noise: Noise, axes: Mapping[str, Array]) -> NoiseGrid:
 
 
 def check_axes(noise: Noise, sizes: Mapping[str, int]) -> None:
+    """Raise ValueError unless the noise can be swept over axes with these names and sizes."""
     single(noise)
     known = [field.name for field in fields(noise)]
     for name in sizes:
@@ -81,4 +83,4 @@ def check_axes(noise: Noise, sizes: Mapping[str, int]) -> None:
                 f"{name} cannot be swept while it holds several values. Give it one value"
                 + (", and put the ratios in action_scale." if name == "sigma" else ".")
             )
-    limits.require("The number of grid cells", prod(sizes.values()), limits.GRID_POINTS)
+    limits.require("The number of grid points", prod(sizes.values()), limits.GRID_POINTS)

@@ -1,4 +1,4 @@
-"""Exploration that demonstrations guide: ε[t] = B · (how far ξ[t] moves the commanded path)."""
+"""Exploration that demonstrations guide."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ from pinklqr.noise.primitive import MovementPrimitive
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Guide:
-    """The state is the departure from the primitive's own path, and B is `tracking_gain`."""
+    """ε[t] = B δ[t], where the noise ξ[t] moves the primitive's commanded path by δ[t].
+
+    B is `tracking_gain`. The plant's state is its deviation from the path without noise.
+    """
 
     primitive: MovementPrimitive
     tracking_gain: ArrayLike
@@ -38,15 +41,16 @@ class Guide:
 
     def settings(self) -> dict[str, Any]:
         """In plain numbers and lists, with None for a bound that is infinite."""
-        found = {key: vars(self.primitive)[key] for key in ("mean", "cov", "rate", "weights")}
+        arrays = {key: vars(self.primitive)[key] for key in ("mean", "cov", "rate", "weights")}
         if self.primitive.constraints:
             A, b = self.primitive.constraints
-            found |= {"normals": A, "bounds": np.where(np.isfinite(b), b, np.array(None))}
-        found["tracking_gain"] = np.asarray(self.tracking_gain, dtype=float)
-        return {key: np.asarray(value).tolist() for key, value in found.items()}
+            arrays |= {"normals": A, "bounds": np.where(np.isfinite(b), b, np.array(None))}
+        arrays["tracking_gain"] = np.asarray(self.tracking_gain, dtype=float)
+        return {key: np.asarray(value).tolist() for key, value in arrays.items()}
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """The inverse of `settings`."""
         given = {key: value for key, value in settings.items() if value is not None}
         if "normals" in given:
             given["constraints"] = given.pop("normals"), given.pop("bounds")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from pinklqr._numerics.arrays import Array, as_number, as_positive
-from pinklqr.noise.base import AdditiveNoise, PerAction, as_flag
+from pinklqr._numerics.arrays import Array, as_flag, as_number, as_positive
+from pinklqr.noise.base import AdditiveNoise, PerAction
 from pinklqr.noise.covariance import Covariance, Term
 
 
@@ -25,7 +25,7 @@ class OUNoise(AdditiveNoise):
     stationary : bool
         If so, x starts from its steady state.
     schedule : list of float
-        Factors on σ, spread evenly over the episode and joined by lines.
+        Factors on σ, spaced evenly over the episode and interpolated linearly.
 
     Examples
     --------
@@ -48,31 +48,31 @@ class OUNoise(AdditiveNoise):
         if self.theta * self.dt >= 2:
             raise ValueError("theta × dt must be below 2, or the noise diverges. Lower one.")
         if self.stationary:
-            self._steady_variance()
+            self._steady_variance()  # refuses a random walk
 
     def label(self) -> str:
         return f"OU, θ = {self.theta:g}{', stationary' if self.stationary else ''}"
 
     @property
     def decay(self) -> float:
+        """a in the AR(1) form of the update, x ← a x + σ √dt ξ."""
         return 1 - self.theta * self.dt
 
     def unit_covariance(self, steps: int) -> Covariance:
+        """E[z[t] z[t−k]] = aᵏ Var z[t−k], where from x = 0, Var z[t] = dt Σ_{i≤t} a²ⁱ."""
         correlation = self.decay ** np.arange(steps, dtype=float)[None, :, None]
         if self.stationary:
             return Covariance(self._steady_variance() * correlation, steps)
-        # From rest, the variance grows as Σ_{i≤t} decay²ⁱ.
-        return Covariance(
-            self.dt * correlation, steps, (Term(earlier=np.cumsum(correlation**2)[None]),)
-        )
+        growth = Term(earlier=np.cumsum(correlation**2)[None])
+        return Covariance(self.dt * correlation, steps, (growth,))
 
     def unit_steady_state(self, lags: int) -> Array:
         variance = self._steady_variance()
-        forgotten = 2 + int(45 / (1 - abs(self.decay)))  # the correlation is below e⁻⁴⁵ by then
-        return variance * self.decay ** np.arange(min(lags, forgotten), dtype=float)[:, None]
+        decayed = 2 + int(45 / (1 - abs(self.decay)))  # the correlation is below e⁻⁴⁵ by then
+        return variance * self.decay ** np.arange(min(lags, decayed), dtype=float)[:, None]
 
-    def unit_draw(self, rng: Generator, episodes: int, steps: int, actions: int) -> Array:
-        x = rng.standard_normal((episodes, steps, actions)) * np.sqrt(self.dt)
+    def unit_draw(self, rng: Generator, episodes: int, steps: int, channels: int) -> Array:
+        x = rng.standard_normal((episodes, steps, channels)) * np.sqrt(self.dt)
         if self.stationary:
             x[:, 0] *= np.sqrt(self._steady_variance() / self.dt)
         for t in range(1, steps):
@@ -80,7 +80,7 @@ class OUNoise(AdditiveNoise):
         return x
 
     def _steady_variance(self) -> float:
-        """dt / (1 − decay²)."""
+        """dt / (1 − a²)."""
         if self.decay == 1:
             raise ValueError("With theta 0 the noise is a random walk, which has no steady state.")
         return 1 / (self.theta * (2 - self.theta * self.dt))

@@ -1,4 +1,4 @@
-"""Parameter-space noise and gSDE."""
+"""Parameter-space noise, and generalised state-dependent exploration (gSDE)."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class ParameterNoise(Noise):
         return episode.action_scale[:, None] * sigma * episode.mask
 
     def hold(self, episode: EpisodeLike) -> int:
-        """For how many steps one Δ acts."""
+        """The number of steps for which one Δ is held."""
         return min(self.resample_every or episode.steps, episode.steps)
 
     def check(self, episode: EpisodeLike) -> None:

@@ -69,14 +69,12 @@ class MovementPrimitive:
         self.mean = mean.reshape(len(mean), -1)
         self.steps, self.outputs = self.mean.shape
         limits.require("The number of a primitive's steps", self.steps, limits.DENSE_STEPS)
-        self.cov, self.rate = _covariances(cov, self.mean.shape), as_positive("rate", rate)
-        self.weights = [
-            as_positive("weights", w) for w in as_vector("weights", weights, 2, "weight")
-        ]
-        self.constraints = (
-            None if constraints is None else _constraints(constraints, self.mean.shape)
-        )
-        self._factor()
+        self.cov = _covariances(cov, self.steps, self.outputs)
+        self.rate = as_positive("rate", rate)
+        pair = as_vector("weights", weights, 2, "weight")
+        self.weights = [as_positive("weights", weight) for weight in pair]
+        self.constraints = _constraints(constraints, self.steps, self.outputs)
+        self.root, self.free_path = _posterior(self.mean, self.cov, self.rate, sum(self.weights))
         if self.constraints:
             self.path()  # refuses constraints that no path meets
 
@@ -95,31 +93,6 @@ class MovementPrimitive:
         """
         return cls(*statistics(demonstrations, steps), **settings)
 
-    def _factor(self) -> None:
-        """The kernel is singular to rounding, and Σ may be too. So 𝐊 = F Fᵀ is cut to its rank,
-        and P = L Lᵀ with L = F (I + Fᵀ (γΣ)⁻¹ F)^−½ comes from one QR factorisation."""
-        from scipy.linalg import lapack, solve_triangular
-
-        time, d = np.linspace(0, 1, self.steps), self.outputs
-        lower, order, rank, _ = lapack.dpstrf(
-            np.exp(-self.rate * (time - time[:, None]) ** 2), 1e-15, 1
-        )
-        limits.require(
-            "steps × outputs² × the kernel's rank",
-            self.steps * d**2 * rank,
-            limits.MATRIX_ENTRIES,
-            "Lower the rate.",
-        )
-        F = np.kron(np.tril(lower)[np.argsort(order), :rank], np.eye(d)).reshape(self.steps, d, -1)
-        values, vectors = np.linalg.eigh(self.cov)
-        whiten = vectors.mT / np.sqrt(sum(self.weights) * (values.clip(0) + FLOOR))[..., None]
-        seen = (whiten @ np.dstack([F, self.mean])).reshape(self.mean.size, -1)
-        R = np.asarray(np.linalg.qr(np.vstack([seen, np.eye(rank * d, rank * d + 1)]), "r"))[:-1]
-        self.root = solve_triangular(R[:, :-1], F.reshape(self.mean.size, -1).T, "T").T.reshape(
-            F.shape
-        )
-        self.free_path = self.root @ R[:, -1]
-
     @property
     def share(self) -> float:
         """β/γ."""
@@ -133,35 +106,38 @@ class MovementPrimitive:
     def path(self, step: int = 0, action: ArrayLike = 0.0) -> Array:
         """The commanded path (T+1, d) under ξ = `action` at this step, by default under none."""
         L = self.root[as_count("step", step, 0, self.steps - 1)]
-        moved = self.share * as_vector("action", action, self.outputs, "output") @ L
+        v = self.share * as_vector("action", action, self.outputs, "output") @ L
         if self.constraints:
-            normals, room = self._faces
+            normals, slack = self._polyhedron
             try:
-                moved = moved + nearest(normals, room - normals @ moved)[0]
+                v = v + nearest(normals, slack - normals @ v)[0]
             except Infeasible:
                 raise ValueError(self._why_infeasible()) from None
-        return self.free_path + self.root @ moved
+        return self.free_path + self.root @ v
 
     def departures(self, actions: Array) -> Array:
         """How far each step's own ξ moves its point of `path()`. Both are (episodes, T+1, d)."""
-        found = np.einsum("tij,etj->eti", self.gain, actions)
+        moved = np.einsum("tij,etj->eti", self.gain, actions)
         if self.constraints:
-            (normals, room), offsets = self._faces, self.free_path - self.path()
+            (normals, slack), offsets = self._polyhedron, self.free_path - self.path()
             for t, L in enumerate(tracked(self.root, "constrained steps")):
-                pushed = each_nearest(normals, room, self.share * normals @ L.T, actions[:, t])
-                found[:, t] += pushed @ L.T + offsets[t]
-        return found
+                projected = each_nearest(normals, slack, self.share * normals @ L.T, actions[:, t])
+                moved[:, t] += projected @ L.T + offsets[t]
+        return moved
 
     @cached_property
-    def _faces(self) -> tuple[Array, Array]:
-        """The constraints on v in η = `free_path` + L v, as normals · v ≤ room."""
+    def _polyhedron(self) -> tuple[Array, Array]:
+        """The constraints as normals · v ≤ slack, for η = `free_path` + L v with L = `root`.
+
+        Since P = L Lᵀ, the metric P⁻¹ on paths is the Euclidean one on v.
+        """
         assert self.constraints
         (A, b), finite = self.constraints, np.isfinite(self.constraints[1])
         # Constraint by constraint, so that neighbours are neighbours in time.
         normals = (A @ self.root).swapaxes(0, 1)[finite.T]
-        room = (b - self.free_path @ A.T).T[finite.T]
+        slack = (b - self.free_path @ A.T).T[finite.T]
         lengths = np.linalg.norm(normals, axis=1)
-        return normals / lengths[:, None], room / lengths
+        return normals / lengths[:, None], slack / lengths
 
     def _why_infeasible(self) -> str:
         assert self.constraints
@@ -177,26 +153,53 @@ class MovementPrimitive:
         )
 
 
+def _posterior(mean: Array, cov: Array, rate: float, gamma: float) -> tuple[Array, Array]:
+    """L (T+1, d, rank) with L Lᵀ = P, and the path 𝐊 (𝐊 + γΣ)⁻¹ μ, (T+1, d).
+
+    These are a Gaussian process's posterior covariance and mean. The kernel is singular to
+    rounding, and Σ may be too. So 𝐊 = F Fᵀ is cut to its rank, and L = F R⁻¹ comes from one QR
+    factorisation, with RᵀR = I + Fᵀ (γΣ)⁻¹ F.
+    """
+    from scipy.linalg import lapack, solve_triangular
+
+    steps, d = mean.shape
+    time = np.linspace(0, 1, steps)
+    kernel = np.exp(-rate * (time - time[:, None]) ** 2)
+    lower, order, rank, _ = lapack.dpstrf(kernel, tol=1e-15, lower=1)
+    what = "steps × outputs² × the kernel's rank"
+    limits.require(what, steps * d**2 * rank, limits.MATRIX_ENTRIES, "Lower the rate.")
+    F = np.kron(np.tril(lower)[np.argsort(order), :rank], np.eye(d))
+
+    values, vectors = np.linalg.eigh(cov)
+    whiten = vectors.mT / np.sqrt(gamma * (values.clip(0) + FLOOR))[..., None]
+    whitened = (whiten @ np.dstack([F.reshape(steps, d, -1), mean])).reshape(steps * d, -1)
+    # With μ as a last column, the factorisation also solves the least squares for the path.
+    R = np.asarray(np.linalg.qr(np.vstack([whitened, np.eye(rank * d, rank * d + 1)]), "r"))[:-1]
+    L = solve_triangular(R[:, :-1], F.T, "T").T.reshape(steps, d, -1)
+    return L, L @ R[:, -1]
+
+
 def statistics(demonstrations: Demonstrations, steps: int | None = None) -> tuple[Array, Array]:
     """The mean (steps, d) and the sample covariance (steps, d, d) at each step."""
-    found = _demonstrations(demonstrations)
-    paths = [path for path, _ in found]
+    timed = _demonstrations(demonstrations)
+    paths = [path for path, _ in timed]
     if len(paths) < 2 or any(path.ndim not in (1, 2) or len(path) < 2 for path in paths):
         raise ValueError("Give two or more demonstrations, each with a row for each sample.")
-    paths = [path.reshape(len(path), -1) for path in paths]
-    if len(widths := sorted({path.shape[1] for path in paths})) > 1:
+    if len(widths := sorted({path[0].size for path in paths})) > 1:
         raise ValueError(f"Demonstrations must have the same outputs; they have {widths} columns.")
-    time = np.linspace(
-        0, 1, as_count("steps", steps or max(map(len, paths)), 2, limits.DENSE_STEPS)
-    )
-    phases = [np.linspace(0, 1, len(p)) if t is None else (t - t[0]) / np.ptp(t) for p, t in found]
-    even = np.array(
-        [[np.interp(time, at, y) for y in p.T] for at, p in zip(phases, paths, strict=True)]
-    ).T
-    centred = even - even.mean(axis=2, keepdims=True)
-    cov, (_, d, count) = centred @ centred.mT / (len(paths) - 1), even.shape
+    steps = as_count("steps", steps or max(map(len, paths)), 2, limits.DENSE_STEPS)
+    samples = np.array([_resampled(path, times, steps) for path, times in timed]).T
+    _, d, count = samples.shape
+    centred = samples - samples.mean(axis=2, keepdims=True)
+    cov = centred @ centred.mT / (count - 1)
     # So few cannot span every direction, and would pin the path in those that they miss.
-    return even.mean(axis=2), cov * np.eye(d) if count <= d else cov
+    return samples.mean(axis=2), cov * np.eye(d) if count <= d else cov
+
+
+def _resampled(path: Array, times: Array | None, steps: int) -> list[Array]:
+    """Each output at `steps` even times from the path's first sample to its last."""
+    phase = np.linspace(0, 1, len(path)) if times is None else (times - times[0]) / np.ptp(times)
+    return [np.interp(np.linspace(0, 1, steps), phase, y) for y in path.reshape(len(path), -1).T]
 
 
 def _demonstrations(given: Any) -> list[Demonstration]:
@@ -214,25 +217,29 @@ def _demonstrations(given: Any) -> list[Demonstration]:
     return [(path, None) for path in paths]
 
 
-def _covariances(given: ArrayLike, shape: tuple[int, ...]) -> Array:
-    cov, (steps, d) = as_array("cov", given), shape
-    if cov.shape not in (shape, (steps, d, d), (steps,) * (d == 1) or None):
-        raise ValueError(f"cov must have shape {(steps, d, d)}, or {shape}; found {cov.shape}.")
-    return np.array([as_semidefinite(f"cov[{t}]", one, d) for t, one in enumerate(cov)])
+def _covariances(given: ArrayLike, steps: int, d: int) -> Array:
+    """Σ, (T+1, d, d), checked."""
+    cov = as_array("cov", given)
+    if cov.shape not in ((steps, d, d), (steps, d)) and (cov.shape, d) != ((steps,), 1):
+        raise ValueError(f"cov must have shape {steps, d, d}, or {steps, d}; found {cov.shape}.")
+    return np.array([as_semidefinite(f"cov[{t}]", cov[t], d) for t in range(steps)])
 
 
-def _constraints(given: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
+def _constraints(given: Any, steps: int, d: int) -> tuple[Array, Array] | None:
+    """A (F, d) and b (T+1, F), checked."""
+    if given is None:
+        return None
     try:
         normals, bounds = given
         A = as_array("A", normals)
-        A = A.reshape(-1, 1) if shape[1] == 1 and A.ndim < 2 else np.atleast_2d(A)
+        A = A.reshape(-1, 1) if d == 1 and A.ndim < 2 else np.atleast_2d(A)
         b = as_side("b", bounds, np.inf)
         b = b[:, None] if len(A) == 1 and b.ndim == 1 else b
-        if A.shape[1:] != shape[1:] or not A.any(axis=1).all():
+        if A.shape[1:] != (d,) or not A.any(axis=1).all():
             raise ValueError
-        return A, np.broadcast_to(b, (shape[0], len(A)))
+        return A, np.broadcast_to(b, (steps, len(A)))
     except (TypeError, ValueError):
         raise ValueError(
-            f"constraints must be (A, b) for A · path ≤ b. A has a row of {shape[1]} numbers, not "
-            f"all zero, for each constraint. b has a number for each, or {shape[0]} rows of those."
+            f"constraints must be (A, b) for A · path ≤ b. A has a row of {d} numbers, not all "
+            f"zero, for each constraint. b has a number for each, or {steps} rows of those."
         ) from None

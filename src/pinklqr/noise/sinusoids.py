@@ -8,9 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, as_array, as_count
-from pinklqr.noise.base import PerAction, as_flag
+from pinklqr._numerics.arrays import Array, as_array
+from pinklqr.noise.base import PerAction
 from pinklqr.noise.buffered import BufferedNoise
 from pinklqr.noise.episode import EpisodeLike
 
@@ -28,9 +27,9 @@ class SinusoidNoise(BufferedNoise):
     length : int
         L, the samples in one draw. By default T+1.
     run_on : bool
-        Whether an episode starts where the last one left the buffer.
+        Whether the buffer persists across episodes: each starts where the last one left it.
     schedule : list of float
-        Factors on σ, spread evenly over the episode and joined by lines.
+        Factors on σ, spaced evenly over the episode and interpolated linearly.
 
     Examples
     --------
@@ -50,9 +49,7 @@ class SinusoidNoise(BufferedNoise):
             raise ValueError("power must have a row for each frequency, and no negative entry.")
         power = power.reshape(len(power), -1)
         power.flags.writeable = False
-        self._store(power=power, run_on=as_flag("run_on", self.run_on))
-        if self.length is not None:
-            self._store(length=as_count("length", self.length, 2, limits.NOISE_LENGTH))
+        self._store(power=power)
 
     def label(self) -> str:
         return f"{np.count_nonzero(self.power)} sinusoids"
@@ -60,7 +57,7 @@ class SinusoidNoise(BufferedNoise):
     def check(self, episode: EpisodeLike) -> None:
         super().check(episode)
         (rows, columns), length = np.shape(self.power), self.length or episode.steps
-        if columns not in (1, count := self.channels(episode)[0]):
+        if columns not in (1, count := self.channels(episode)):
             raise ValueError(f"power needs one column, or {count}; found {columns}.")
         if rows != length // 2 + 1:
             raise ValueError(
@@ -73,6 +70,6 @@ class SinusoidNoise(BufferedNoise):
         sides = np.where(2 * np.arange(length // 2 + 1) % length, 2, 1)
         return np.asarray(self.power) * (length / sides[:, None])
 
-    def _channels(self) -> list[Self]:
+    def _split_channels(self) -> list[Self]:
         columns = np.asarray(self.power).T
-        return [self] if len(columns) == 1 else [self.with_fields(power=c) for c in columns]
+        return [self] if len(columns) == 1 else [self.with_fields(power=p) for p in columns]

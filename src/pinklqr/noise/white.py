@@ -21,7 +21,7 @@ class WhiteNoise(AdditiveNoise):
     sigma : float, or one per action
         In action units, times `action_scale`.
     schedule : list of float
-        Factors on σ, spread evenly over the episode and joined by lines.
+        Factors on σ, spaced evenly over the episode and interpolated linearly.
 
     Examples
     --------
@@ -37,8 +37,8 @@ class WhiteNoise(AdditiveNoise):
     def unit_covariance(self, steps: int) -> Covariance:
         return Covariance(np.ones((1, 1, 1)), steps)
 
-    def unit_draw(self, rng: Generator, episodes: int, steps: int, actions: int) -> Array:
-        return rng.standard_normal((episodes, steps, actions))
+    def unit_draw(self, rng: Generator, episodes: int, steps: int, channels: int) -> Array:
+        return rng.standard_normal((episodes, steps, channels))
 
     def unit_steady_state(self, lags: int) -> Array:
         return np.ones((1, 1))
