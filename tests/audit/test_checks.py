@@ -1,13 +1,16 @@
 """The checks pass correct results, and fail wrong ones."""
 
 import json
+import re
 from importlib import import_module
 from typing import ClassVar
 
 import pytest
 import xarray as xr
-from helpers import FIGURES, load, only, run_jobs
+from helpers import FIGURES, ROOT, load, only, run_jobs
 
+import pinklqr as pl
+from pinklqr.audit.checks.reality_check import against_real_episodes
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.verdicts import findings
 from pinklqr.figures._page import Page
@@ -36,18 +39,17 @@ def test_every_variable_that_a_figure_plots_has_evidence(everything, task, figur
     plotted = Spy.read & set(dataset.data_vars) - {"state_cost", "standard_error"}
     numbers = [v for v in sorted(plotted) if dataset[v].dtype == float and dataset[v].any()]
     assert numbers
+    others = [load(everything, "cart/noise"), load(everything, "cart/best_spectrum")]
+
+    def fails(result):
+        evidence = Evidence(result, 0, 2000, others)
+        return any(finding.judge(1000)[0] == "FAIL" for finding in findings(evidence))
+
+    assert not fails(dataset)
     for variable in numbers:
         wrong = dataset.copy(deep=True)
         wrong[variable].values[...] *= 1.3
-        wrong.attrs["checksum"] = checksum(wrong)
-        evidence = Evidence(
-            wrong,
-            0,
-            2000,
-            {"noise": load(everything, "cart/noise")},
-            [load(everything, "cart/best_spectrum")],
-        )
-        assert any(f.judge(1000)[0] == "FAIL" for f in findings(evidence)), variable
+        assert fails(wrong.assign_attrs(checksum=checksum(wrong))), variable
 
 
 @pytest.mark.parametrize(
@@ -68,3 +70,24 @@ def test_each_scheme_goes_through_the_papers_experiments_and_audit(tmp_path, noi
     results = run_jobs(tmp_path, study | {"audit": True})
     assert set(load(results, "audit")["verdict"].values) == {"pass"}
     assert json.loads(load(results, "cart/cost_grid").attrs["noise"])["kind"] == noise["kind"]
+
+
+def test_real_failures_do_not_excuse_themselves():
+    task = pl.GymTask("Pendulum-v1", s0_cov=1e-4, horizon=40)
+    result = pl.run("reality_check", task, sweep={"sigma": [0.05]}, episodes=200)
+
+    def verdicts(dataset):
+        return [f.judge(1)[0] for f in against_real_episodes(Evidence(dataset, 0))]
+
+    assert set(verdicts(result)) == {"pass"}
+    failing, expensive = result.copy(deep=True), result.copy(deep=True)
+    failing["failed"][0, :2], failing["costs"][0, :2] = True, 1000
+    assert verdicts(failing)[1:] == ["FAIL", "pass"]
+    expensive["costs"][0, :2] = 1000  # two huge costs, which once widened their own allowance
+    assert verdicts(expensive)[1:] == ["pass", "FAIL"]
+
+
+def test_a_check_imports_nothing_from_what_it_checks():
+    for path in (ROOT / "src/pinklqr/audit/checks").glob("*.py"):
+        imported = re.findall(r"(?:from|import) pinklqr\b\.?(\w*)", path.read_text("utf-8"))
+        assert set(imported) <= {"audit"}, path.name

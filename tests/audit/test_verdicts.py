@@ -2,7 +2,7 @@
 
 from helpers import load, only, run_jobs
 
-from pinklqr.audit.findings import matches_sample
+from pinklqr.audit.findings import matches_estimate
 from pinklqr.audit.verdicts import audit
 
 
@@ -18,7 +18,7 @@ def test_a_check_that_cannot_decide_is_inconclusive(everything, tmp_path):
 
     few = audit({"file": load(everything, "cart/cost_split")}, seed=0, episodes=20)
     assert inconclusive(few) == ["cost against simulation"]
-    assert matches_sample("coarse", 1.0, 1.0, 0.2, 10_000).judge(1)[0] == "inconclusive"
+    assert matches_estimate("coarse", 1.0, 1.0, 0.2, 10_000).judge(1)[0] == "inconclusive"
 
     heavy = only(noise={"kind": "parameter", "sigma": 1}, cost_split=True, audit=True)
     results = run_jobs(tmp_path, heavy)

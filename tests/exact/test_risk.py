@@ -246,9 +246,7 @@ def test_every_result_and_figure_shows_the_risk(tmp_path):
             assert ("NO LONGER DESCRIBES" in text) == found["past_limits"].any()
             assert ("SAMPLED" in text) == (not found["risk_exact"].all())
             found["clipped_share"] = found["clipped_share"] + 0.2
-            assert any(
-                f.judge(100)[0] == "FAIL" for f in stored_risks(Evidence(found, 0, None, {}))
-            )
+            assert any(f.judge(100)[0] == "FAIL" for f in stored_risks(Evidence(found, 0)))
     grid = xr.load_dataset(results / "cart/gain_grid.nc").sel(beta=2, sigma=1)
     risk = pl.limit_risk(stored_problem(grid), grid["gain"], pl.ColoredNoise(2))
     assert grid["episode_risk"] == pytest.approx(risk.episode)

@@ -34,13 +34,13 @@ class Claims(Step):
 
     def can_judge(self, steps: Iterable[Step]) -> bool:
         """Whether the study still has the paper's experiments on the paper's system and noise."""
-        own = {
+        on_system = {
             s.name(): s
             for s in steps
             if isinstance(s, SystemExperiment) and s.system == self.system
         }
         return all(
-            (step := own.get(name))
+            (step := on_system.get(name))
             and isinstance(step.noise_model, ColoredNoise)
             and step.gain_source == "LQR gain"
             and list(step.grid) == axes
@@ -71,8 +71,8 @@ def _deviation(exact: xr.DataArray, mean: xr.DataArray, error: xr.DataArray) -> 
 
 
 def _expected_trajectory(trajectories: list[xr.Dataset]) -> Claim:
-    found = [_deviation(d["expected"], d["mean"], d["standard_error"]) for d in trajectories]
-    worst, allowed = max(found, key=lambda pair: pair[0] / pair[1])
+    deviations = [_deviation(d["expected"], d["mean"], d["standard_error"]) for d in trajectories]
+    worst, allowed = max(deviations, key=lambda pair: pair[0] / pair[1])
     return Claim(
         "Q1: colored noise leaves the expected trajectory unchanged.",
         f"Sample means lie within {worst:.1f} standard errors of the noise-free path, for every "
@@ -111,31 +111,31 @@ def _optimal_gain(grid: xr.Dataset) -> Iterator[Claim]:
     yield Claim(
         "The change of policy is likely to be small in practice.",
         f"K* saves {float(pink):.1%} of the noise-free gain's cost at β = {float(pink['beta']):g}, "
-        f"σ = {float(pink['sigma']):g}; {float(saving.median()):.1%} in the median cell; "
+        f"σ = {float(pink['sigma']):g}; {float(saving.median()):.1%} at the median grid point; "
         f"and at most {most:.1%}. We call less than {SMALL:.0%} small. That is for "
         f"T = {grid.attrs['horizon']} only; config/examples/horizon.yaml has longer episodes.",
         _verdict(float(saving.median()) < SMALL, most < SMALL),
     )
 
 
-def _learning(grid: xr.Dataset) -> Claim:
-    cell = grid.sel(beta=1, sigma=1, method="nearest")
-    learned, best = (cell[name].values for name in ("gain", "optimal_gain"))
+def _learned_gain(grid: xr.Dataset) -> Claim:
+    point = grid.sel(beta=1, sigma=1, method="nearest")
+    learned, best = (point[name].values for name in ("gain", "optimal_gain"))
     written = [f"({', '.join(f'{k:.2f}' for k in gain.flat)})" for gain in (learned, best)]
     missed = grid["gain"] - grid["optimal_gain"]
     worst = float(np.linalg.norm(missed, axis=(-2, -1)).max() / np.linalg.norm(best))
     return Claim(
         "K* is the policy that on-policy learning finds under colored noise.",
         f"A gradient that scores the noise as independent, with the baseline "
-        f"'{grid.attrs['baseline']}', rests at {written[0]} for β = {float(cell['beta']):g}, "
-        f"σ = {float(cell['sigma']):g}, where K* is {written[1]}. That costs "
-        f"{float(cell['regret']):.1%} more, and at most "
+        f"'{grid.attrs['baseline']}', converges to {written[0]} for β = {float(point['beta']):g}, "
+        f"σ = {float(point['sigma']):g}, where K* is {written[1]}. That costs "
+        f"{float(point['regret']):.1%} more, and at most "
         f"{float(grid['regret'].max()):.1%} on the grid, for T = {grid.attrs['horizon']}.",
         _verdict(bool(grid["converged"].all()) and worst < SMALL, worst < NOTICEABLE),
     )
 
 
-def _share(split: xr.Dataset) -> Claim:
+def _noise_free_share(split: xr.Dataset) -> Claim:
     whole = float(split.get("noise_free_share", 0.0))
     papers = float(split.get("noise_free_share_without_direct", whole))
     return Claim(
@@ -159,7 +159,7 @@ def _cross_term(simulated: xr.Dataset) -> Claim:
     )
 
 
-def _variance(grid: xr.Dataset) -> Claim:
+def _generator_variance(grid: xr.Dataset) -> Claim:
     problem, noise, betas = stored_problem(grid), stored_noise(grid), grid["beta"].values[[0, -1]]
     assert isinstance(noise, ColoredNoise)
     variances = [
@@ -177,25 +177,20 @@ def _variance(grid: xr.Dataset) -> Claim:
 
 def paper_claims(results: Mapping[str, xr.Dataset], system: str) -> xr.Dataset:
     """One row per claim. Q1 is judged on every system, the others on `system`."""
-    own = {d.attrs["experiment"]: d for d in results.values() if d.attrs.get("system") == system}
+    on_system = [d for d in results.values() if d.attrs.get("system") == system]
+    result = {d.attrs["experiment"]: d for d in on_system}
+    trajectories = [d for d in results.values() if d.attrs["experiment"] == "trajectories"]
     claims = [
-        _expected_trajectory(
-            [
-                d
-                for d in results.values()
-                if d.attrs["experiment"] == "trajectories" and "expected" in d
-            ]
-        ),
-        _color_and_cost(own["cost_grid"]),
-        *_optimal_gain(own["gain_grid"]),
-        *(
-            _learning(d)
-            for k, d in own.items()
-            if k == "learned_grid" and d.attrs["sweep"] == "beta sigma"
-        ),
-        _share(own["cost_split"]),
-        _cross_term(own["monte_carlo"]),
-        _variance(own["cost_grid"]),
+        _expected_trajectory([d for d in trajectories if "expected" in d]),
+        _color_and_cost(result["cost_grid"]),
+        *_optimal_gain(result["gain_grid"]),
+    ]
+    if "learned_grid" in result and result["learned_grid"].attrs["sweep"] == "beta sigma":
+        claims.append(_learned_gain(result["learned_grid"]))
+    claims += [
+        _noise_free_share(result["cost_split"]),
+        _cross_term(result["monte_carlo"]),
+        _generator_variance(result["cost_grid"]),
     ]
     names = {"claim": "what the paper says", "ours": "what we find", "verdict": "computed verdict"}
     return as_dataset(

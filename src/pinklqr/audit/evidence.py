@@ -1,26 +1,21 @@
-"""Independent evidence about one stored result, and the checks that several results share."""
+"""A stored result, with the reference mathematics applied to its problem and noise."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pinklqr.audit.findings import (
-    FEWEST_EPISODES,
-    Finding,
-    agrees,
-    is_lowest,
-    matches_sample,
-    undecided,
-)
-from pinklqr.audit.reference import moments as plain
-from pinklqr.audit.reference.digits import Values
-from pinklqr.audit.reference.episodes import Episodes, simulate
+from pinklqr.audit.findings import FEWEST_EPISODES, Finding, agrees, matches_mean, undecided
+from pinklqr.audit.reference.moments import estimated_seconds, moments
+from pinklqr.audit.reference.noise import StoredNoise
+from pinklqr.audit.reference.precision import Values
 from pinklqr.audit.reference.problem import Array, StoredProblem
-from pinklqr.audit.reference.scheme import Scheme
+from pinklqr.audit.reference.simulation import simulate
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._datasets import keyed_seed
 from pinklqr.io.results import Dataset, stored_problem
@@ -30,247 +25,178 @@ from pinklqr.sampling.estimate import Sample
 EPISODES = 20_000
 SIMULATION_NUMBERS = 10**8  # in one simulated check
 PATH_NUMBERS = 10**7  # in one that keeps its paths
-GRID_SECONDS = 3  # for recomputing the cells of a grid, by the estimate of plain.seconds
-NEIGHBOUR_STEP = 1e-3  # relative to each entry of the gain
-NEIGHBOUR_DIRECTIONS = 4
-MARGIN = 1e-8  # a spectral radius this close to 1 is marginal
+GRID_SECONDS = 3  # for recomputing a grid, by `estimated_seconds`
+
+
+class FreshEpisodes(NamedTuple):
+    costs: Array  # (episodes,)
+    paths: Array  # of (s, a), (episodes, T+1, n+m), if they were kept
+    trusted: bool  # false if the tails are too heavy for a verdict on a sample mean
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A stored result, with the audit's seed, its episodes per check (None: by size), the same
-    system's other results by name, and all results of the study."""
+    """What a check gets. `evidence[name]` is a stored variable, as an array."""
 
     dataset: Dataset
     seed: int
-    episodes: int | None
-    siblings: Mapping[str, Dataset]
-    study: Sequence[Dataset] = ()
+    episodes: int | None = None  # per simulated check; by default as many as can be afforded
+    results: Collection[Dataset] = ()  # of the whole study
 
     def __getitem__(self, name: str) -> Array:
         return self.dataset[name].values
 
+    def __contains__(self, name: str) -> bool:
+        return name in self.dataset
+
+    def get(self, name: str, default: ArrayLike) -> Array:
+        return np.asarray(self.dataset.get(name, default))
+
     @property
     def attrs(self) -> Mapping[Any, Any]:
         return self.dataset.attrs
+
+    def about(self, experiment: str, system: str) -> Self:
+        """The evidence about another of the study's results."""
+        results = {(d.attrs["experiment"], d.attrs.get("system")): d for d in self.results}
+        return replace(self, dataset=results[experiment, system])
+
+    def at_horizon(self, horizon: int) -> Self:
+        return replace(self, dataset=self.dataset.assign_attrs(horizon=horizon))
+
+    # The problem and its noise
 
     @cached_property
     def problem(self) -> StoredProblem:
         return StoredProblem.of(self.dataset)
 
     @property
-    def noise(self) -> Scheme:
-        return Scheme(json.loads(self.attrs["noise"]), self.problem.steps)
+    def noise(self) -> StoredNoise:
+        """Of a result with one noise. It lacks the settings that are swept."""
+        return StoredNoise(json.loads(self.attrs["noise"]), self.problem.steps)
 
     @property
-    def quiet(self) -> Scheme:
-        return Scheme({"kind": "white", "sigma": 0.0}, self.problem.steps)
-
-    def colored(self, beta: float, **others: Any) -> Scheme:
-        usual = {
-            "kind": "colored",
-            "sigma": 1.0,
-            "fmin": 0.0,
-            "unit_variance": False,
-            "run_on": False,
-        }
-        return Scheme(usual | {"beta": beta} | others, self.problem.steps)
-
-    def schemes(self) -> Iterator[tuple[int, str, Scheme]]:
-        for i, text in enumerate(self["scheme_noise"]):
-            yield i, str(self["scheme"][i]), Scheme(json.loads(text), self.problem.steps)
+    def no_noise(self) -> StoredNoise:
+        return StoredNoise({"kind": "white", "sigma": 0.0}, self.problem.steps)
 
     @property
-    def axes(self) -> list[str]:
-        return str(self.attrs["sweep"]).split()
+    def schemes(self) -> list[tuple[int, str, StoredNoise]]:
+        """The index, name and noise of each scheme, in a result that compares several."""
+        return [
+            (i, str(self["scheme"][i]), StoredNoise(json.loads(settings), self.problem.steps))
+            for i, settings in enumerate(self["scheme_noise"])
+        ]
 
-    def cells(self, name: str) -> Array:
-        """A variable over the sweep, with one leading axis of cells."""
-        return self[name].reshape(-1, *self[name].shape[len(self.axes) :])
+    # The grid of a sweep, whose points are numbered with the last axis fastest
 
-    def point_noise(self, cell: int, base: Scheme | None = None) -> Scheme:
-        index = np.unravel_index(cell, [self.dataset.sizes[axis] for axis in self.axes])
-        values = {axis: self[axis][i].item() for axis, i in zip(self.axes, index, strict=True)}
-        return (base or self.noise).but(**values)
+    @cached_property
+    def grid(self) -> dict[str, Array]:
+        return {axis: self[axis] for axis in self.attrs["sweep"].split()}
 
-    def exact(self, K: Array, scheme: Scheme) -> Values:
-        """`plain.moments` of one gain."""
-        plant = replace(self.problem, horizon=scheme.steps - 1)
-        return {k: v[0] for k, v in plain.moments(plant, K[None], scheme, np.ones(1)).items()}
+    def per_point(self, name: str) -> Array:
+        """A variable with the grid's axes flattened into one."""
+        return self[name].reshape(-1, *self[name].shape[len(self.grid) :])
 
-    def grid_costs(self, gains: Array, base: Scheme | None = None) -> Array:
-        """The cost of gains (tries, cells, m, p) in their cells. A large grid is NaN but for
-        evenly spaced cells."""
-        sigmas = self["sigma"] if self.axes[-1:] == ["sigma"] else None
-        per_row, tries = 1 if sigmas is None else len(sigmas), len(gains)
-        last = self.point_noise(gains.shape[1] - 1, base)
-        columns = np.arange(per_row)
-        while len(columns) > 1 and plain.seconds(self.problem, last, tries * len(columns)) > 1:
-            columns = spread_evenly(per_row, len(columns) // 2)
-        rows = int(GRID_SECONDS / plain.seconds(self.problem, last, tries * len(columns)))
-        costs = np.full(gains.shape[:2], np.nan)
-        for row in spread_evenly(gains.shape[1] // per_row, rows):
-            cells = row * per_row + columns
-            scheme, factors = self.point_noise(cells[0], base), np.ones(1)
-            if sigmas is not None:
-                scheme, factors = scheme.but(sigma=1.0), sigmas[columns]
-            lanes = gains[:, cells].reshape(-1, *gains.shape[2:])
-            found = plain.moments(self.problem, lanes, scheme, np.tile(factors, tries))
-            costs[:, cells] = found["cost"].reshape(tries, -1)
+    def settings_at(self, point: int) -> dict[str, Any]:
+        index = np.unravel_index(point, [len(values) for values in self.grid.values()])
+        return {axis: self.grid[axis][i].item() for axis, i in zip(self.grid, index, strict=True)}
+
+    def noise_at(self, point: int) -> StoredNoise:
+        return self.noise.but(**self.settings_at(point))
+
+    def label(self, point: int) -> str:
+        symbols, settings = {"beta": "β", "sigma": "σ"}, self.settings_at(point).items()
+        return ", ".join(f"{symbols.get(k, k)} = {v:.4g}" for k, v in settings) or "its noise"
+
+    def points_to_simulate(self, costs: Array) -> list[int]:
+        """Of the points that have a cost: the end of the first row, the middle one and the last."""
+        row = len([*self.grid.values()][-1]) if len(self.grid) == 2 else 1
+        known = np.flatnonzero(~np.isnan(costs) | np.isnan(costs).all())
+        return sorted({*known[known < row][-1:], known[len(known) // 2], known[-1]})
+
+    # Exact values
+
+    def moments(self, gains: Array, noise: StoredNoise, factors: ArrayLike = 1.0) -> Values:
+        """The cost, its terms and the state's moments, as `reference.moments` lists them."""
+        return moments(self.problem, gains, noise, factors)
+
+    def cost(self, gains: Array, noise: StoredNoise, factors: ArrayLike = 1.0) -> Array:
+        """The expected cost of gains (…, m, p), with factors on σ."""
+        return self.moments(gains, noise, factors)["cost"]
+
+    @cached_property
+    def noise_free_cost(self) -> Array:
+        return self.cost(self["K"], self.no_noise)
+
+    def grid_costs(self, gains: Array, **changes: Any) -> Array:
+        """The costs (…, points) of one gain, or of gains (…, points, m, p), over the grid.
+
+        `changes` apply to the noise. A large grid is NaN but for evenly spaced points.
+        """
+        points = prod(len(values) for values in self.grid.values())
+        gains = np.broadcast_to(gains, (*gains.shape[:-3], points, *gains.shape[-2:]))
+        costs = np.full(gains.shape[:-2], np.nan)
+        # A row of σ is one call of the reference, since σ is only a factor.
+        factors = np.ones(1)
+        if [*self.grid][-1:] == ["sigma"]:
+            factors, changes = self["sigma"], changes | {"sigma": 1.0}
+        columns, last = np.arange(len(factors)), self.noise_at(points - 1)
+
+        def row_seconds() -> float:
+            return estimated_seconds(self.problem, last, costs.size // points * len(columns))
+
+        while len(columns) > 1 and row_seconds() > 1:
+            columns = evenly_spaced(len(factors), len(columns) // 2)
+        for row in evenly_spaced(points // len(factors), int(GRID_SECONDS / row_seconds())):
+            chosen = row * len(factors) + columns
+            noise = self.noise_at(chosen[0]).but(**changes)
+            costs[..., chosen] = self.cost(gains[..., chosen, :, :], noise, factors[columns])
         return costs
 
-    def simulated_points(self, cost: Array) -> list[int]:
-        """Of the cells that have a cost: the end of the first row, the middle one, and the last."""
-        per_row = self.dataset.sizes[self.axes[-1]] if len(self.axes) == 2 else 1
-        known = (
-            np.flatnonzero(~np.isnan(cost)) if not np.isnan(cost).all() else np.arange(len(cost))
-        )
-        return sorted({*known[known < per_row][-1:], known[len(known) // 2], known[-1]})
+    # Simulation
 
     def simulate(
         self,
         K: Array,
-        scheme: Scheme,
-        keep: bool = False,
-        like: Scheme | None = None,
+        noise: StoredNoise,
+        keep_paths: bool = False,
         clip: bool = False,
-    ) -> tuple[Episodes, bool]:
-        """Fresh episodes, from the starts that `like` gets, and whether to trust their means."""
-        plant, like = replace(self.problem, horizon=scheme.steps - 1), like or scheme
-        path = plant.steps * sum(plant.H.shape)
-        affordable = SIMULATION_NUMBERS // (path + like.numbers_per_draw(plant))
+        noise_off: bool = False,
+    ) -> FreshEpisodes:
+        """`clip` saturates the actions. `noise_off` gives the same episodes without the noise."""
+        path_numbers = self.problem.steps * sum(self.problem.H.shape)
+        affordable = SIMULATION_NUMBERS // (path_numbers + noise.numbers_per_draw(self.problem))
         count = self.episodes or min(affordable, EPISODES)
-        count = max(2, min(count, PATH_NUMBERS // path) if keep else count)
-        noise = noise_from_settings(like.settings)
-        seed = keyed_seed(self.seed, "audit", self.attrs["system"], noise)
-        runs = simulate(plant, K, scheme, count, seed, keep, clip)
-        if clip or scheme.is_additive or scheme is not like or count < FEWEST_EPISODES:
-            return runs, True
+        count = max(2, min(count, PATH_NUMBERS // path_numbers) if keep_paths else count)
+        model = noise_from_settings(noise.settings)
+        seed = keyed_seed(self.seed, "audit", self.attrs["system"], model)
+        noise = self.no_noise if noise_off else noise
+        costs, paths = simulate(self.problem, K, noise, count, seed, keep_paths, clip)
+        if clip or noise.is_additive or count < FEWEST_EPISODES:
+            return FreshEpisodes(costs, paths, True)
         # The library has a say only in whether the tails are too heavy for a verdict.
-        problem = stored_problem(self.dataset).but(horizon=plant.horizon)
-        return runs, evaluator(problem, noise).trusts(K, Sample.of(runs.costs))
+        trusted = evaluator(stored_problem(self.dataset), model).trusts(K, Sample.of(costs))
+        return FreshEpisodes(costs, paths, trusted)
 
-    def cost_by_simulation(
-        self, check: str, cost: float, K: Array, scheme: Scheme, own_error: float = 0.0
+    # Checks that many experiments make
+
+    def check_by_simulation(
+        self, what: str, cost: ArrayLike, K: Array, noise: StoredNoise, stored_error: float = 0.0
     ) -> Finding:
-        """`own_error` is the standard error of a stored estimate."""
-        check = f"{check} against simulation"
+        """A stored cost, with its standard error if it is an estimate, against fresh episodes."""
+        check = f"{what} against simulation"
         if np.isnan(cost):
             return undecided(check, 1, "it has no value, since sampling fails")
-        if scheme["kind"] == "gaussian" and scheme.steps > 4096:
+        if noise["kind"] == "gaussian" and noise.steps > 4096:
             return undecided(check, 1, "this noise is too long to simulate")
-        (costs, _), trusted = self.simulate(K, scheme)
-        error = np.hypot(costs.std(ddof=1) / np.sqrt(len(costs)), own_error)
-        return matches_sample(check, cost, costs.mean(), error, len(costs), trusted)
+        costs, _, trusted = self.simulate(K, noise)
+        return matches_mean(check, cost, costs, trusted, stored_error=stored_error)
+
+    def check_noise_free_cost(self) -> Finding:
+        check = "noise-free cost against the reference"
+        return agrees(check, self["noise_free"], self.noise_free_cost)
 
 
-def point_name(found: Evidence, cell: int) -> str:
-    noise, symbols = found.point_noise(cell), {"beta": "β", "sigma": "σ"}
-    return ", ".join(f"{symbols.get(k, k)} = {noise[k]:.4g}" for k in found.axes) or "its noise"
-
-
-def spread_evenly(count: int, most: int) -> Array:
-    """Up to `most` indices, and always the last."""
-    return np.unique(np.linspace(count - 1, 0, max(1, min(count, most))).round().astype(int))
-
-
-def with_neighbours(gains: Array) -> Array:
-    """The gains (…, m, p), then the same moved both ways: entry by entry, or if many, at random."""
-    shape = gains.shape[-2:]
-    directions = np.eye(shape[0] * shape[1])
-    if len(directions) > NEIGHBOUR_DIRECTIONS:
-        directions = np.random.default_rng(0).choice([-1, 1], (NEIGHBOUR_DIRECTIONS, *shape))
-    moves = [np.zeros(shape), *(sign * d.reshape(shape) for d in directions for sign in (1, -1))]
-    return np.array([gains * (1 + NEIGHBOUR_STEP * move) for move in moves])
-
-
-def is_minimum(check: str, costs: Array, converged: Array) -> Iterator[Finding]:
-    """`costs` are those of `with_neighbours`."""
-    costs, settled = costs.reshape(len(costs), -1), np.ravel(converged).astype(bool)
-    if settled.any():
-        own, rivals = costs[0, settled], costs[1:, settled].min(axis=0)
-        yield is_lowest(f"{check} against its neighbours", own, rivals)
-    if not settled.all():
-        unsettled = int(np.sum(~settled))
-        yield undecided(f"{check} is a minimum", unsettled, "the search did not converge")
-
-
-def best_gain(
-    found: Evidence, check: str, K: Array, scheme: Scheme, converged: Array, cost: Array | None
-) -> Iterator[Finding]:
-    """One best gain against its neighbours and, if it is stored, its cost."""
-    gains, plant = with_neighbours(K), replace(found.problem, horizon=scheme.steps - 1)
-    costs = plain.moments(plant, gains, scheme, np.ones(len(gains)))["cost"]
-    yield from is_minimum(check, costs, converged)
-    if cost is not None:
-        yield agrees(f"{check}: cost against the plain recursion", cost, costs[0])
-
-
-def shifts(found: Evidence) -> Iterator[Finding]:
-    """K₀, and how far each K* lies from it."""
-    quiet, shift = found["noise_free_gain"], found["gain"] - found["noise_free_gain"]
-    converged = np.asarray(found.dataset.get("noise_free_converged", True))
-    yield from best_gain(found, "K₀", quiet, found.quiet, converged, None)
-    if "noise_free_stable" in found.dataset:
-        yield stability(found, "K₀", quiet, found["noise_free_stable"])
-    if not np.isnan(shift).all():
-        size = np.abs(quiet).max()
-        yield agrees("gain_shift against K* − K₀", found["gain_shift"], shift, size)
-        norm = np.sqrt(np.sum(shift**2, axis=(-2, -1)))
-        yield agrees("shift_norm against ‖K* − K₀‖", found["shift_norm"], norm, size)
-
-
-def stability(
-    found: Evidence, check: str, gains: Array, stable: Array, radius: Array | None = None
-) -> Finding:
-    """Rounding moves a repeated eigenvalue far, so the radius is held to fewer digits."""
-    known = found.problem.radius(gains)
-    radius = known if radius is None else radius
-    wrong = (stable != (radius < 1 - MARGIN)) & (np.abs(known - 1) > 1e-4)
-    return agrees(f"{check}: stability against the eigenvalues", radius + wrong, known, 1e4)
-
-
-def among_stable(plant: StoredProblem, gains: Array, cost_of: Callable[[Array], Array]) -> Array:
-    """A cost that is infinite for a loop that is not stable."""
-    stable, costs = plant.radius(gains) < 1 - MARGIN, np.full(len(gains), np.inf)
-    if stable.any():
-        costs[stable] = cost_of(gains[stable])
-    return costs
-
-
-def own_gain(found: Evidence) -> Iterator[Finding]:
-    """What the file says of the gain K that it used."""
-    if "stability" not in found.attrs:
-        return
-    plant, K, stable = found.problem, found["K"], np.array(found.attrs["stability"] == "stable")
-    yield stability(found, "K", K, stable, np.array(found.attrs["spectral_radius"]))
-    if stable and found.attrs.get("gain_source") == "LQR gain" and len(plant.G) <= 100:
-        costs = among_stable(plant, with_neighbours(K), lambda K: plain.unending_cost(plant, K))
-        yield from is_minimum("the LQR gain", costs, np.array(True))
-
-
-def follows(check: str, plant: StoredProblem, states: Array, actions: Array) -> Finding:
-    """What each step of some paths leaves unexplained must be process noise."""
-    following = (states @ plant.G.T + actions @ plant.H.T)[:, :-1]
-    if not plant.process_cov.any():
-        return agrees(check, states[:, 1:], following, 100 * np.abs(states).max())
-    return amplitude(
-        check, (states[:, 1:] - following).reshape(-1, len(plant.G)), plant.process_cov
-    )
-
-
-def amplitude(check: str, samples: Array, covariance: Array) -> Finding:
-    """Gaussian sequences (count, steps), whitened by their covariance, must be χ²."""
-    from scipy.special import chdtr, ndtri
-
-    values, vectors = np.linalg.eigh(covariance)
-    seen = values > 1e-9 * values[-1]
-    if not values[-1]:
-        return agrees(check, samples, 0.0, 1.0)
-    total, freedom = (
-        np.sum((samples @ vectors[:, seen]) ** 2 / values[seen]),
-        seen.sum() * len(samples),
-    )
-    deviation = abs(ndtri(chdtr(freedom, total)))
-    ratio, coarseness = np.sqrt(total / freedom), 1 / np.sqrt(2 * freedom)
-    return Finding(check, 1, float(ratio), 1.0, float(deviation), 10**6, float(coarseness))
+def evenly_spaced(count: int, most: int) -> Array:
+    """Up to `most` of the indices below `count`, and always the last."""
+    return np.unique(np.linspace(count - 1, 0, min(count, max(1, most))).round().astype(int))

@@ -1,1 +1,4 @@
-"""One module per experiment, whose `checks` hold its stored result against the evidence."""
+"""A module per experiment, of the same name, whose `checks(evidence)` yields the findings.
+
+A check imports nothing from outside the audit, so that it cannot inherit a mistake.
+"""

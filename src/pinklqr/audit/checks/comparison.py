@@ -1,51 +1,61 @@
-"""Checks of comparison.nc."""
+"""Each scheme's cost, power, mean path and optimal gain, against the reference and simulation.
+
+Its stored paths must also follow from the noise stored with them, which must have its covariance.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from pinklqr.audit.evidence import Evidence, amplitude, best_gain, follows, shifts, stability
-from pinklqr.audit.findings import Finding, agrees
+from pinklqr.audit.checks.trajectories import check_dynamics
+from pinklqr.audit.evidence import Evidence
+from pinklqr.audit.findings import Finding, agrees, matches_covariance
+from pinklqr.audit.gains import check_optimal_gain, check_shifts, check_stability
+from pinklqr.audit.reference.noise import StoredNoise
 
 
-def checks(found: Evidence) -> Iterator[Finding]:
-    plant, K = found.problem, found["K"]
-    quiet, size = found.exact(K, found.quiet), np.abs(found["noise_free_path"]).max()
-    check = "noise-free path against the plain recursion"
-    yield agrees(check, found["noise_free_path"], quiet["mean"], size)
-    yield from shifts(found)
-    for i, name, scheme in found.schemes():
-        cost, error = found["cost"][i], found["standard_error"][i]
-        yield found.cost_by_simulation(f"{name}: cost", cost, K, scheme, error)
-        if not found["trustworthy"][i]:
+def checks(evidence: Evidence) -> Iterator[Finding]:
+    problem, K = evidence.problem, evidence["K"]
+    noise_free, path = evidence.moments(K, evidence.no_noise), evidence["noise_free_path"]
+    path_scale = np.abs(path).max()
+    yield agrees("noise-free path against the reference", path, noise_free["mean"], path_scale)
+    yield from check_shifts(evidence)
+    for i, name, noise in evidence.schemes:
+        cost, error = evidence["cost"][i], evidence["standard_error"][i]
+        yield evidence.check_by_simulation(f"{name}: cost", cost, K, noise, error)
+        if not evidence["trustworthy"][i]:
             continue
-        yield agrees(
-            f"{name}: sigma against its settings", found["sigma"][i], np.max(scheme["sigma"])
-        )
+        sigma, excess = evidence["sigma"][i], evidence["excess"][i]
+        yield agrees(f"{name}: sigma against its settings", sigma, np.max(noise["sigma"]))
         check = f"{name}: excess against cost less noise-free"
-        yield agrees(check, found["excess"][i], cost - quiet["cost"], cost)
-
-        s, added = found["paths"][i], found["added"][i]
-        actions = added - s @ plant.loop(K)[0].T
-        yield follows(f"{name}: paths against the noise added", plant, s, actions)
-        if scheme.is_gaussian:
-            t = np.arange(min(plant.steps, 200))
-            covariance = scheme.between(plant, np.maximum.outer(t, t), np.minimum.outer(t, t), 0)
-            check = f"{name}: noise added against its covariance"
-            yield amplitude(check, added[:, :200, 0], covariance)
-        if not found["exact"][i]:
+        yield agrees(check, excess, cost - noise_free["cost"], cost)
+        yield from _check_paths(evidence, i, name, noise)
+        if not evidence["exact"][i]:
             continue
 
-        again = found.exact(K, scheme)
-        shift = (again["mean"] - quiet["mean"])[:, : len(plant.G) - plant.memory]
+        reference = evidence.moments(K, noise)
+        shift = (reference["mean"] - noise_free["mean"])[:, : len(problem.G) - problem.memory]
         for what, stored, value, scale in (
-            ("cost", cost, again["cost"], 0),
-            ("power", found.attrs["power"], again["power"], 0),
-            ("expected trajectory", found["expected"][i], again["mean"], size),
-            ("path_shift", found["path_shift"][i], np.sqrt(np.vecdot(shift, shift)), size),
+            ("cost", cost, reference["cost"], 0),
+            ("power", evidence.attrs["power"], reference["power"], 0),
+            ("expected trajectory", evidence["expected"][i], reference["mean"], path_scale),
+            ("path_shift", evidence["path_shift"][i], np.linalg.norm(shift, axis=1), path_scale),
         ):
-            yield agrees(f"{name}: {what} against the plain recursion", stored, value, scale)
-        best, best_cost = found["gain"][i], found["optimal_cost"][i]
-        yield from best_gain(found, f"{name}: K*", best, scheme, found["converged"][i], best_cost)
-        yield found.cost_by_simulation(f"{name}: cost of K*", best_cost, best, scheme)
-        yield stability(found, f"{name}: K*", best, found["stable"][i], found["spectral_radius"][i])
+            yield agrees(f"{name}: {what} against the reference", stored, value, scale)
+
+        names = "gain", "optimal_cost", "converged", "stable", "spectral_radius"
+        gain, cost, converged, stable, radius = (evidence[variable][i] for variable in names)
+        yield from check_optimal_gain(evidence, f"{name}: K*", gain, noise, converged, cost)
+        yield evidence.check_by_simulation(f"{name}: cost of K*", cost, gain, noise)
+        yield check_stability(evidence, f"{name}: K*", gain, stable, radius)
+
+
+def _check_paths(evidence: Evidence, i: int, name: str, noise: StoredNoise) -> Iterator[Finding]:
+    problem, states, added = evidence.problem, evidence["paths"][i], evidence["added"][i]
+    actions = problem.feedback(evidence["K"], states) + added
+    yield check_dynamics(f"{name}: paths against the noise added", problem, states, actions)
+    if noise.is_gaussian:
+        t = np.arange(min(problem.steps, 200))
+        covariance = noise.action_covariance(problem, t[:, None], t, action=0)
+        check = f"{name}: noise added against its covariance"
+        yield matches_covariance(check, added[:, t, 0], covariance)

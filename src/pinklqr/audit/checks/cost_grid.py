@@ -1,32 +1,31 @@
-"""Checks of cost_grid.nc."""
-
-from __future__ import annotations
+"""The costs over the grid against the reference, and at up to three points against simulation."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from pinklqr.audit.evidence import Evidence, point_name
+from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import Finding, agrees
 
 
-def checks(found: Evidence) -> Iterator[Finding]:
-    K, count = found["K"], found["cost"].size
-    exact = np.ravel(found.dataset.get("exact", np.ones(count, bool)))
-    error = np.ravel(found.dataset.get("standard_error", np.zeros(count)))
-    quiet = found.exact(K, found.quiet)["cost"]
-    yield agrees("noise-free cost against the plain recursion", found["noise_free"], quiet)
-    total = found["noise_free"] + found["excess"]
+def checks(evidence: Evidence) -> Iterator[Finding]:
+    K, points = evidence["K"], evidence["cost"].size
+    is_exact = evidence.get("exact", np.ones(points, bool)).ravel()
+    errors = evidence.get("standard_error", np.zeros(points)).ravel()
+    yield evidence.check_noise_free_cost()
+    total = evidence["noise_free"] + evidence["excess"]
     if not np.isnan(total).all():
-        yield agrees("cost against noise-free plus excess", found["cost"], total)
-    for name in ("cost", "cost_unit_variance"):
-        if name not in found.dataset:
+        yield agrees("cost against noise-free plus excess", evidence["cost"], total)
+    for name, changes in {"cost": {}, "cost_unit_variance": {"unit_variance": True}}.items():
+        if name not in evidence:
             continue
-        base = found.noise if name == "cost" else found.noise.but(unit_variance=True)
-        stored = found.cells(name)
-        if exact.any():
-            again = found.grid_costs(np.broadcast_to(K, (1, count, *K.shape)), base)[0]
-            yield agrees(f"{name} against the plain recursion", stored[exact], again[exact])
-        for cell in found.simulated_points(stored):
-            check, scheme = f"{name} at {point_name(found, cell)}", found.point_noise(cell, base)
-            yield found.cost_by_simulation(check, stored[cell], K, scheme, error[cell])
+        costs = evidence.per_point(name)
+        if is_exact.any():
+            reference = evidence.grid_costs(K, **changes)
+            yield agrees(f"{name} against the reference", costs[is_exact], reference[is_exact])
+        for point in evidence.points_to_simulate(costs):
+            what, noise = (
+                f"{name} at {evidence.label(point)}",
+                evidence.noise_at(point).but(**changes),
+            )
+            yield evidence.check_by_simulation(what, costs[point], K, noise, errors[point])

@@ -1,37 +1,30 @@
-"""Checks of gain_grid.nc."""
-
-from __future__ import annotations
+"""Each K* against its neighbours and K₀, and its cost against the reference and simulation."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from pinklqr.audit.evidence import (
-    Evidence,
-    is_minimum,
-    point_name,
-    shifts,
-    stability,
+from pinklqr.audit.evidence import Evidence
+from pinklqr.audit.findings import Finding, agrees
+from pinklqr.audit.gains import (
+    check_minimum,
+    check_saving,
+    check_shifts,
+    check_stability,
     with_neighbours,
 )
-from pinklqr.audit.findings import Finding, agrees, is_lowest
 
 
-def checks(found: Evidence) -> Iterator[Finding]:
-    gains, cost = found.cells("gain"), found.cells("cost")
-    quiet = np.broadcast_to(found["noise_free_gain"], (1, *gains.shape))
-    again = found.grid_costs(np.concatenate([with_neighbours(gains), quiet]))
-    own, unadapted = again[0], again[-1]
-    yield agrees("cost against that of the stored gain", cost, own)
-    yield from is_minimum("gain", again[:-1], found.cells("converged"))
-    yield is_lowest("gain against K₀", own, unadapted)
-    yield agrees(
-        "cost of K₀ against the plain recursion", found.cells("noise_free_gain_cost"), unadapted
-    )
-    saving = (unadapted - own) / np.where(unadapted == 0, 1, unadapted)
-    yield agrees("saving against the plain recursion", found.cells("saving"), saving, 1)
-    yield from shifts(found)
-    yield stability(found, "K*", found["gain"], found["stable"], found["spectral_radius"])
-    for cell in found.simulated_points(cost):
-        check = f"cost at {point_name(found, cell)}"
-        yield found.cost_by_simulation(check, cost[cell], gains[cell], found.point_noise(cell))
+def checks(evidence: Evidence) -> Iterator[Finding]:
+    gains, costs = evidence.per_point("gain"), evidence.per_point("cost")
+    K0 = np.broadcast_to(evidence["noise_free_gain"], gains.shape)
+    reference = evidence.grid_costs(np.array([*with_neighbours(gains), K0]))
+    yield agrees("cost against that of the stored gain", costs, reference[0])
+    yield from check_minimum("gain", reference[:-1], evidence["converged"])
+    yield from check_saving(evidence, reference[0], reference[-1])
+    yield from check_shifts(evidence)
+    stability = evidence["stable"], evidence["spectral_radius"]
+    yield check_stability(evidence, "K*", evidence["gain"], *stability)
+    for point in evidence.points_to_simulate(costs):
+        what, noise = f"cost at {evidence.label(point)}", evidence.noise_at(point)
+        yield evidence.check_by_simulation(what, costs[point], gains[point], noise)

@@ -1,30 +1,125 @@
-"""Checks of guidance.nc."""
+"""Guided episodes: each σ against the risk asked for, and the paths against their actions.
+
+Without constraints, the cost, coverage and violations are held against the reference and fresh
+episodes. With them, the noise of a few paths is held against the primitive's quadratic program.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+from scipy.stats import binom
 
-from pinklqr.audit.evidence import Evidence, follows
-from pinklqr.audit.findings import Finding, agrees, matches_sample
-from pinklqr.audit.guides import under_constraints, without_constraints
+from pinklqr.audit.checks.trajectories import check_dynamics
+from pinklqr.audit.evidence import Evidence, FreshEpisodes
+from pinklqr.audit.findings import Finding, agrees, matches_estimate, two_proportion_error, within
+from pinklqr.audit.reference.noise import StoredNoise
+from pinklqr.audit.reference.primitive import commanded_paths
+from pinklqr.audit.reference.problem import Array
+from pinklqr.audit.risks import TAIL_PROBABILITY
+
+PATHS = 3  # whose every step is solved again
 
 
-def checks(found: Evidence) -> Iterator[Finding]:
-    from scipy.stats import binom
-
-    episodes, risk, schemes = found.attrs["episodes"], found.attrs["risk"], [*found.schemes()]
-    error = np.sqrt(2 * risk * (1 - risk) / episodes)
-    touched = np.where(found["capped"], np.maximum(found["touched"], risk), found["touched"])
-    check = "touched against the risk asked for"
-    yield matches_sample(check, risk, touched, error, episodes, scale=1)
-    tail = binom.cdf(np.round(found["touched"] * episodes), episodes, found["touched_bound"])
-    yield agrees("touched_bound against its binomial tail", tail, 0.001, 1)
-    for i, name, scheme in schemes:
-        paths = found["paths"][i], found["actions"][i]
-        yield follows(f"{name}: paths against their actions", found.problem, *paths)
-        sigma = np.max(scheme["sigma"])
-        yield agrees(f"{name}: sigma against its settings", found["sigma"][i], sigma)
-        if scheme.is_constrained:
-            yield from under_constraints(found, i, name, scheme)
+def checks(evidence: Evidence) -> Iterator[Finding]:
+    episodes, risk, touched = (
+        evidence.attrs["episodes"],
+        evidence.attrs["risk"],
+        evidence["touched"],
+    )
+    # A σ that was capped may stay below the risk.
+    reached = np.where(evidence["capped"], np.maximum(touched, risk), touched)
+    check, error = "touched against the risk asked for", np.sqrt(2 * risk * (1 - risk) / episodes)
+    yield matches_estimate(check, risk, reached, error, episodes, scale=1)
+    tail = binom.cdf(np.round(touched * episodes), episodes, evidence["touched_bound"])
+    yield agrees("touched_bound against its binomial tail", tail, TAIL_PROBABILITY, 1)
+    for i, name, noise in evidence.schemes:
+        states, actions, sigma = (evidence[key][i] for key in ("paths", "actions", "sigma"))
+        check = f"{name}: paths against their actions"
+        yield check_dynamics(check, evidence.problem, states, actions)
+        yield agrees(f"{name}: sigma against its settings", sigma, np.max(noise["sigma"]))
+        if noise.is_constrained:
+            yield from _check_constrained_paths(evidence, i, name, noise)
         else:
-            yield from without_constraints(found, i, name, scheme, schemes[-1][2]["guide"])
+            fresh = evidence.simulate(evidence["K"], noise, keep_paths=True, clip=True)
+            yield from _check_cost_and_coverage(evidence, i, name, noise, fresh)
+            yield from _check_violations(evidence, i, name, noise, fresh)
+
+
+def _check_constrained_paths(
+    evidence: Evidence, i: int, name: str, noise: StoredNoise
+) -> Iterator[Finding]:
+    """The stored paths got the noise that their exploratory actions ξ call for."""
+    problem, guide, t = evidence.problem, noise["guide"], np.arange(evidence.problem.steps)
+    states, actions, xis = (evidence[key][i, :PATHS] for key in ("paths", "actions", "xi"))
+    (nominal,) = commanded_paths(guide, t[:1], np.zeros_like(xis[0, :1]))
+    offsets = np.array([commanded_paths(guide, t, xi)[t, t] for xi in xis]) - nominal
+    eps = (
+        offsets @ np.reshape(guide["tracking_gain"], (len(problem.R), -1)).T * problem.action_scale
+    )
+    feedback = problem.feedback(evidence["K"], states)
+    clipped = np.clip(feedback + eps, *problem.limits()[..., len(problem.G) :])
+    for what, stored, reference in (
+        ("nominal", evidence["nominal"], nominal),
+        ("noise", actions - feedback, clipped - feedback),
+    ):
+        check = f"{name}: {what} against the dual program"
+        yield within(check, stored, reference, 1e-4 * np.abs(reference).max())
+    yield agrees(f"{name}: commanded_breaks against none", evidence["commanded_breaks"][i], 0, 1)
+
+
+def _check_cost_and_coverage(
+    evidence: Evidence, i: int, name: str, noise: StoredNoise, fresh: FreshEpisodes
+) -> Iterator[Finding]:
+    """Against the exact values or, since those know nothing of saturation, the fresh episodes."""
+    problem, K, episodes = evidence.problem, evidence["K"], evidence.attrs["episodes"]
+    n, error, count = len(problem.G) - problem.memory, evidence["standard_error"][i], episodes
+    if (fresh.paths == problem.limits()[:, None]).any():
+        noise_free = evidence.simulate(K, noise, keep_paths=True, clip=True, noise_off=True)
+        driven = (fresh.paths - noise_free.paths)[..., :n]
+        driven = (driven - driven.mean(axis=0)).reshape(-1, n)
+        source, cost, covariance = (
+            "clipped episodes",
+            fresh.costs.mean(),
+            driven.T @ driven / len(driven),
+        )
+        error = np.hypot(error, fresh.costs.std() / np.sqrt(len(fresh.costs)))
+        count = 1 / (1 / episodes + 1 / len(fresh.costs))
+    else:
+        reference = evidence.moments(K, noise)
+        source, cost, covariance = "the reference", reference["cost"], reference["noise"][:n, :n]
+    check = f"{name}: cost against {source}"
+    yield matches_estimate(check, cost, evidence["cost"][i], error, episodes)
+    # One Gaussian sample per episode would have this error, and a whole path has less.
+    coverage, error = np.linalg.slogdet(covariance).logabsdet, np.sqrt(2 * n / count)
+    check = f"{name}: coverage against {source}"
+    yield matches_estimate(check, coverage, evidence["coverage"][i], error, episodes, scale=n)
+
+
+def _check_violations(
+    evidence: Evidence, i: int, name: str, noise: StoredNoise, fresh: FreshEpisodes
+) -> Iterator[Finding]:
+    """The shares of episodes that violate a state limit, or a constraint of the last guide."""
+    problem, nominal, episodes = evidence.problem, evidence["nominal"], evidence.attrs["episodes"]
+    states, (low, high) = fresh.paths[..., : len(problem.G)], evidence["state_limits"]
+    events = {"touched": ((states < low) | (states > high)).any(axis=(1, 2))}
+    _, _, last = evidence.schemes[-1]
+    if last.is_constrained:
+        d = nominal.shape[1]
+        offsets = np.zeros_like(states[..., :d])
+        if "guide" in noise:  # under a tracking gain of I, the noise is the commanded offset
+            unit_gain = noise.but(guide=noise["guide"] | {"tracking_gain": np.eye(d)})
+            rng = np.random.default_rng(evidence.seed)
+            offsets = unit_gain.draw(replace(problem, action_scale=np.ones(d)), rng, len(states))
+        events["plant_breaks"] = _violates(last, nominal + states[..., :d])
+        events["commanded_breaks"] = _violates(last, nominal + offsets)
+    for key, happened in events.items():
+        share, check = evidence[key][i], f"{name}: {key} against fresh episodes"
+        error, count = two_proportion_error(share, episodes, happened), min(len(states), episodes)
+        yield matches_estimate(check, share, happened.mean(), error, count, scale=1)
+
+
+def _violates(noise: StoredNoise, paths: Array) -> Array:
+    """Which paths (episodes, T+1, d) have a point beyond the constraints of the noise's guide."""
+    normals, bounds = (np.array(noise["guide"][key], float) for key in ("normals", "bounds"))
+    return np.any(paths @ normals.T - bounds > 1e-7 * np.abs(paths).max(), axis=(1, 2))

@@ -1,62 +1,66 @@
-"""Checks of long_run.nc."""
+"""The optimal gain and its saving at each horizon, against the reference over that horizon.
+
+Their limit, the gain with the least cost per step, is held against the reference's steady state.
+"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from pinklqr.audit.evidence import (
-    Evidence,
-    among_stable,
-    best_gain,
-    is_minimum,
-    stability,
+from pinklqr.audit.evidence import Evidence
+from pinklqr.audit.findings import Finding, agrees
+from pinklqr.audit.gains import (
+    check_minimum,
+    check_optimal_gain,
+    check_saving,
+    check_stability,
+    cost_if_stable,
     with_neighbours,
 )
-from pinklqr.audit.findings import Finding, agrees, is_lowest
-from pinklqr.audit.reference.moments import long_run_cost
-from pinklqr.audit.reference.scheme import Scheme
+from pinklqr.audit.reference.noise import StoredNoise
+from pinklqr.audit.reference.steady_state import average_cost
 
 
-def checks(found: Evidence) -> Iterator[Finding]:
-    yield stability(found, "K*", found["gain"], found["stable"])
-    horizons = found["horizons"].tolist()
-    for i, name, scheme in found.schemes():
-        if scheme["kind"] != "colored" or scheme.settings.get("length"):
-            yield from _audit_limit(found, i, name, scheme)
-        for j, horizon in enumerate(horizons):
-            finite, check = replace(scheme, steps=horizon + 1), f"{name}: K* at T = {horizon}"
-            K, cost = found["gain"][i, j], found["cost"][i, j]
-            yield from best_gain(found, check, K, finite, found["converged"][i, j], cost)
+def checks(evidence: Evidence) -> Iterator[Finding]:
+    yield check_stability(evidence, "K*", evidence["gain"], evidence["stable"])
+    for i, name, noise in evidence.schemes:
+        # Colored noise that is as long as the episode has another spectrum at each horizon.
+        if noise["kind"] != "colored" or noise.settings.get("length"):
+            yield from _check_steady_state(evidence, i, name, noise)
+    for j, horizon in enumerate(evidence["horizons"].tolist()):
+        finite = evidence.at_horizon(horizon)
+        for i, name, noise in finite.schemes:
+            label = f"{name}: K* at T = {horizon}"
+            K, cost, converged = (evidence[key][i, j] for key in ("gain", "cost", "converged"))
+            yield from check_optimal_gain(finite, label, K, noise, converged, cost)
             if j == 0:
-                yield found.cost_by_simulation(f"{check}: cost", cost, K, finite)
-    if "saving" in found.dataset:  # earlier releases stored none
-        yield from _audit_saving(found)
+                yield finite.check_by_simulation(f"{label}: cost", cost, K, noise)
+    if "saving" in evidence:  # earlier releases stored none
+        yield from _check_savings(evidence)
 
 
-def _audit_limit(found: Evidence, i: int, name: str, scheme: Scheme) -> Iterator[Finding]:
-    plant, limit = found.problem, found["long_run_gain"][i]
-    distance, size = np.sqrt(np.sum((found["gain"][i] - limit) ** 2, axis=(1, 2))), abs(limit).max()
-    yield agrees(f"{name}: distance against the gains", found["distance"][i], distance, size)
-    gains = np.concatenate([with_neighbours(limit), found["K"][None]])
-    costs = among_stable(plant, gains, partial(long_run_cost, plant, scheme=scheme))
+def _check_steady_state(
+    evidence: Evidence, i: int, name: str, noise: StoredNoise
+) -> Iterator[Finding]:
+    problem, limit = evidence.problem, evidence["long_run_gain"][i]
+    distance = np.linalg.norm(evidence["gain"][i] - limit, axis=(1, 2))
+    check = f"{name}: distance against the gains"
+    yield agrees(check, evidence["distance"][i], distance, np.abs(limit).max())
+    gains = np.array([*with_neighbours(limit), evidence["K"]])
+    costs = cost_if_stable(problem, gains, partial(average_cost, problem, noise=noise))
     for what, cost in (("long_run_cost", costs[0]), ("average_cost", costs[-1])):
-        yield agrees(f"{name}: {what} against the plain steady state", found[what][i], cost)
-    yield from is_minimum(f"{name}: long-run gain", costs[:-1], found["long_run_converged"][i])
+        yield agrees(f"{name}: {what} against the reference", evidence[what][i], cost)
+    converged = evidence["long_run_converged"][i]
+    yield from check_minimum(f"{name}: steady-state gain", costs[:-1], converged)
 
 
-def _audit_saving(found: Evidence) -> Iterator[Finding]:
-    """The cost of K* has a check of its own."""
-    gains, cost = found["noise_free_gain"], found["cost"]
-    yield stability(found, "K₀", gains, found["noise_free_stable"])
-    unadapted = np.empty_like(cost)
-    for j, horizon in enumerate(found["horizons"].tolist()):
-        quiet, converged = replace(found.quiet, steps=horizon + 1), found["noise_free_converged"][j]
-        yield from best_gain(found, f"K₀ at T = {horizon}", gains[j], quiet, converged, None)
-        for i, _, scheme in found.schemes():
-            unadapted[i, j] = found.exact(gains[j], replace(scheme, steps=horizon + 1))["cost"]
-    yield agrees("cost of K₀ against the plain recursion", found["noise_free_gain_cost"], unadapted)
-    yield is_lowest("K* against K₀", cost, unadapted)
-    saving = (unadapted - cost) / np.where(unadapted == 0, 1, unadapted)
-    yield agrees("saving against the plain recursion", found["saving"], saving, 1)
+def _check_savings(evidence: Evidence) -> Iterator[Finding]:
+    gains, converged = evidence["noise_free_gain"], evidence["noise_free_converged"]
+    yield check_stability(evidence, "K₀", gains, evidence["noise_free_stable"])
+    K0_costs = np.empty_like(evidence["cost"])
+    for j, horizon in enumerate(evidence["horizons"].tolist()):
+        finite, label = evidence.at_horizon(horizon), f"K₀ at T = {horizon}"
+        yield from check_optimal_gain(finite, label, gains[j], finite.no_noise, converged[j])
+        K0_costs[:, j] = [finite.cost(gains[j], noise) for _, _, noise in finite.schemes]
+    yield from check_saving(evidence, evidence["cost"], K0_costs)

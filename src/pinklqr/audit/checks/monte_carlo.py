@@ -1,28 +1,21 @@
-"""Checks of monte_carlo.nc."""
+"""The exact costs against the reference, and against the simulation stored beside them."""
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from pinklqr.audit.evidence import Evidence
-from pinklqr.audit.findings import Finding, agrees, matches_sample, undecided
+from pinklqr.audit.findings import Finding, agrees, matches_estimate, undecided
 
 
-def checks(found: Evidence) -> Iterator[Finding]:
-    check, episodes = "cost against the stored simulation", found.attrs["episodes"]
-    if "cost" not in found.dataset:
-        yield undecided(check, found["sample_mean"].size, "there is no exact value")
+def checks(evidence: Evidence) -> Iterator[Finding]:
+    check, episodes = "cost against the stored simulation", evidence.attrs["episodes"]
+    if "cost" not in evidence:
+        yield undecided(check, evidence["sample_mean"].size, "there is no exact value")
         return
-    K, cost, mean, error = (
-        found["K"],
-        *map(found.cells, ("cost", "sample_mean", "standard_error")),
-    )
-    again = found.grid_costs(np.broadcast_to(K, (1, len(cost), *K.shape)))[0]
-    yield agrees("cost against the plain recursion", cost, again)
-    if "cross" in found.dataset:
-        cross = found.exact(K, found.point_noise(len(cost) - 1))["cross"].sum()
-        yield agrees("cross against the plain recursion", found.cells("cross")[-1], cross, cost[-1])
+    costs, means, errors = map(evidence.per_point, ("cost", "sample_mean", "standard_error"))
+    yield agrees("cost against the reference", costs, evidence.grid_costs(evidence["K"]))
+    if "cross" in evidence:
+        cross = evidence.moments(evidence["K"], evidence.noise_at(len(costs) - 1))["cross"].sum()
+        yield agrees("cross against the reference", evidence["cross"].flat[-1], cross, costs[-1])
     for trusted in (True, False):
-        part = found.cells("trustworthy") == trusted
-        if part.any():
-            yield matches_sample(check, cost[part], mean[part], error[part], episodes, trusted)
+        if (part := evidence.per_point("trustworthy") == trusted).any():
+            yield matches_estimate(check, costs[part], means[part], errors[part], episodes, trusted)

@@ -1,4 +1,4 @@
-"""Checks of problem.nc."""
+"""G and H of a continuous-time system, against its matrix exponential from many tiny steps."""
 
 from collections.abc import Iterator
 
@@ -8,14 +8,15 @@ from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import Finding, agrees
 
 
-def checks(found: Evidence) -> Iterator[Finding]:
-    if "rates" not in found.dataset:
+def checks(evidence: Evidence) -> Iterator[Finding]:
+    if "rates" not in evidence:
         return
-    n, size = found["rates"].shape
-    # exp(M) − I, from a tiny step that is doubled: (I + E)² = I + 2E + E².
-    change = np.pad(found["rates"], ((0, size - n), (0, 0))) * found.attrs["dt"] / 2**80
+    # With a zero-order hold, (G, H) are the top rows of exp(M) for M = dt [[A, B], [0, 0]].
+    n, size = evidence["rates"].shape
+    M = evidence.attrs["dt"] * np.pad(evidence["rates"], ((0, size - n), (0, 0)))
+    E = M / 2**80
     for _ in range(80):
-        change = 2 * change + change @ change
-    held = (np.eye(size) + change)[:n]
-    stored = np.hstack([found["G"][:n, :n], found["H"][:n]])
-    yield agrees("G and H against many tiny steps", stored, held, np.abs(held).max())
+        E = 2 * E + E @ E  # (I + E)² − I, which keeps the digits of a small E
+    reference = (np.eye(size) + E)[:n]
+    stored = np.hstack([evidence["G"][:n, :n], evidence["H"][:n]])
+    yield agrees("G and H against many tiny steps", stored, reference, np.abs(reference).max())

@@ -1,81 +1,94 @@
-"""Checks of recommendation.nc."""
+"""The coverage of each candidate and of the curve over β, against the reference and simulation.
+
+Each σ must also use up its tightest constraint, and the recommended β must follow from the curve.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from pinklqr._numerics.arrays import Array
-from pinklqr.audit.coverage import coverage_per_cost, exact_coverage, simulated_coverage
-from pinklqr.audit.evidence import Evidence, spread_evenly
+from pinklqr.audit.checks.coverage import (
+    check_exact_coverage,
+    check_simulated_coverage,
+    coverage_per_cost,
+)
+from pinklqr.audit.evidence import Evidence, evenly_spaced
 from pinklqr.audit.findings import Finding, agrees, is_lowest
-from pinklqr.audit.reference.scheme import Scheme
+from pinklqr.audit.reference.noise import StoredNoise
+from pinklqr.audit.reference.problem import Array
 
 
-def checks(found: Evidence) -> Iterator[Finding]:
-    measure, data = (found.attrs["part"], found.attrs["of"]), found.dataset
-    beta, curve, schemes = found["beta"], found["curve"], {n: s for _, n, s in found.schemes()}
-    quiet = found.exact(found["K"], found.quiet)["cost"]
-    yield agrees("noise-free cost against the plain recursion", found["noise_free"], quiet)
-    if "budget" in data:
-        asked = str(found.attrs.get("budget", found["budget"]))
-        amount = float(asked.removesuffix("%")) * (quiet / 100 if asked.endswith("%") else 1)
-        yield agrees("budget against what was asked", found["budget"], amount)
-    # Results of release 0.1.0 spend the budget everywhere.
-    excess, curve_excess = (
-        np.broadcast_to(found[name if name in data else "budget"], found[like].shape)
-        for name, like in (("excess", "coverage"), ("curve_excess", "curve"))
+def checks(evidence: Evidence) -> Iterator[Finding]:
+    noises = {name: noise for _, name, noise in evidence.schemes}
+    yield evidence.check_noise_free_cost()
+    yield from _check_constraints(evidence)
+    yield from _check_coverages(evidence, noises["best"])
+    yield from _check_choice(evidence, noises["best"], noises["sufficient"])
+    if "length" in evidence:
+        yield from _check_lengths(evidence, noises["best"])
+
+
+def _check_constraints(evidence: Evidence) -> Iterator[Finding]:
+    if "budget" in evidence:
+        asked = str(evidence.attrs.get("budget", evidence["budget"]))
+        unit = evidence.noise_free_cost / 100 if asked.endswith("%") else 1
+        budget = float(asked.removesuffix("%")) * unit
+        yield agrees("budget against what was asked", evidence["budget"], budget)
+    if "binds" not in evidence or evidence["binds"][0] in ("sigma", "real episodes"):
+        return
+    shares = [evidence["excess"] / evidence["budget"]] if "budget" in evidence else []
+    if risk := evidence.attrs.get("risk"):
+        shares += [evidence["episode_risk"] / risk, evidence["clipped_share"] / risk]
+    # A sampled search stops a little short, and the stored bound may rest on more episodes.
+    used, sampled = (
+        np.max(shares, axis=0),
+        evidence["sigma_sampled"] | ~evidence.get("risk_exact", True),
     )
-    for i, name, scheme in found.schemes():
-        stored = {measure: found["coverage"][i]}
-        yield agrees(f"{name}: sigma against its settings", found["sigma"][i], scheme["sigma"])
-        yield from exact_coverage(found, name, scheme, np.ones(1), excess[i], stored)
-        yield from simulated_coverage(found, name, scheme, float(excess[i]), stored)
-    for j in spread_evenly(len(beta), 5):
-        scheme = schemes["best"].but(beta=beta[j], sigma=found["curve_sigma"][j])
-        label, stored = f"curve at β = {beta[j]:g}", {measure: curve[j]}
-        yield from exact_coverage(found, label, scheme, np.ones(1), curve_excess[j], stored)
-    if "binds" in data and found["binds"][0] not in ("sigma", "real episodes"):
-        used, sampled = (
-            _used(found),
-            found["sigma_sampled"] | ~np.asarray(data.get("risk_exact", True)),
-        )
-        # A sampled search stops a little short, and the stored bound may rest on more episodes.
-        used = np.where(sampled, np.maximum(used, 1), used)
-        yield agrees("the tightest constraint against its allowance", used, 1.0, 100)
+    used = np.where(sampled, np.maximum(used, 1), used)
+    yield agrees("the tightest constraint against its allowance", used, 1.0, 100)
 
-    best = found["coverage"][0]
-    yield agrees("margin against the coverages", found["margin"], best - found["coverage"], 1)
-    yield agrees("best_beta against its settings", found["best_beta"], schemes["best"]["beta"], 1)
-    allowed = np.broadcast_to(data.get("curve_allowed", True), curve.shape)
+
+def _check_coverages(evidence: Evidence, best: StoredNoise) -> Iterator[Finding]:
+    def excess(name: str, i: int) -> Array:
+        # Results of release 0.1.0 store none, since they spend the budget everywhere.
+        return evidence[name][i] if name in evidence else evidence["budget"]
+
+    measure = evidence.attrs["part"], evidence.attrs["of"]
+    for i, name, noise in evidence.schemes:
+        stored = {measure: evidence["coverage"][i]}
+        yield agrees(f"{name}: sigma against its settings", evidence["sigma"][i], noise["sigma"])
+        yield from check_exact_coverage(evidence, name, noise, excess("excess", i), stored)
+        yield from check_simulated_coverage(evidence, name, noise, excess("excess", i), stored)
+    for i in evenly_spaced(len(evidence["beta"]), 5):
+        noise = best.but(beta=evidence["beta"][i], sigma=evidence["curve_sigma"][i])
+        label, stored = f"curve at β = {noise['beta']:g}", {measure: evidence["curve"][i]}
+        yield from check_exact_coverage(evidence, label, noise, excess("curve_excess", i), stored)
+
+
+def _check_choice(
+    evidence: Evidence, best: StoredNoise, sufficient: StoredNoise
+) -> Iterator[Finding]:
+    """The best β covers most, and the sufficient one is the first with 90% of the curve's rise."""
+    coverage = evidence["coverage"]
+    yield agrees("margin against the coverages", evidence["margin"], coverage[0] - coverage, 1)
+    yield agrees("best_beta against its settings", evidence["best_beta"], best["beta"], 1)
+    allowed = evidence.get("curve_allowed", np.ones(len(evidence["curve"]), bool))
     if allowed.any():
-        beta, curve = beta[allowed], curve[allowed]
-        yield is_lowest("best coverage against every beta", 1 - 1e-6, np.exp(best - curve))
-        enough = curve - curve.min() >= 0.9 * np.ptp(curve)
-        first = beta[enough | (found.attrs["outcome"] == "tie")][0]
-        sufficient = [found["sufficient_beta"], schemes["sufficient"]["beta"]]
-        yield agrees("sufficient_beta against the curve", sufficient, first, 1)
-    if "length" in data:
-        yield from _by_length(found, schemes["best"], measure)
+        betas, curve = evidence["beta"][allowed], evidence["curve"][allowed]
+        yield is_lowest("best coverage against every beta", 1 - 1e-6, np.exp(coverage[0] - curve))
+        enough = (curve - curve.min() >= 0.9 * np.ptp(curve)) | (evidence.attrs["outcome"] == "tie")
+        stored = [evidence["sufficient_beta"], sufficient["beta"]]
+        yield agrees("sufficient_beta against the curve", stored, betas[enough][0], 1)
 
 
-def _used(found: Evidence) -> Array:
-    """Each scheme's largest share of a budget or risk."""
-    shares = [found["excess"] / found["budget"]] if "budget" in found.dataset else []
-    if "risk" in found.attrs:
-        shares += [found[name] / found.attrs["risk"] for name in ("episode_risk", "clipped_share")]
-    return np.max(shares, axis=0)
-
-
-def _by_length(found: Evidence, best: Scheme, measure: tuple[str, str]) -> Iterator[Finding]:
-    """Under a budget alone, coverage per cost says which β is best."""
-    own = found["beta_by_length"][found["length"] == best.length]
-    yield agrees("beta_by_length against best_beta", own, found["best_beta"], 1)
-    if set(found["binds"]) == {"budget"} and "risk" not in found.attrs and measure[0] == "noise":
-        for length, beta in zip(found["length"].tolist(), found["beta_by_length"], strict=True):
-            tries = np.clip(beta + np.array([0, -0.1, 0.1]), *found["beta"][[0, -1]])
-            per_cost = [coverage_per_cost(found, best.but(beta=b, length=length)) for b in tries]
-            yield is_lowest(
-                f"β for {length} against its neighbours",
-                1 - 1e-5,
-                np.exp(per_cost[0] - np.array(per_cost)),
-            )
+def _check_lengths(evidence: Evidence, best: StoredNoise) -> Iterator[Finding]:
+    """The best β for each buffer length. Under a budget alone, it maximises coverage per cost."""
+    lengths, betas, attrs = evidence["length"], evidence["beta_by_length"], evidence.attrs
+    check = "beta_by_length against best_beta"
+    yield agrees(check, betas[lengths == best.length], evidence["best_beta"], 1)
+    if set(evidence["binds"]) == {"budget"} and "risk" not in attrs and attrs["part"] == "noise":
+        for length, beta in zip(lengths.tolist(), betas, strict=True):
+            nearby = np.clip(beta + np.array([0, -0.1, 0.1]), *evidence["beta"][[0, -1]])
+            values = [coverage_per_cost(evidence, best.but(beta=b, length=length)) for b in nearby]
+            lead = np.exp(values[0] - np.array(values))
+            yield is_lowest(f"β for {length} against its neighbours", 1 - 1e-5, lead)

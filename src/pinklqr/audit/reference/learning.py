@@ -1,59 +1,60 @@
-"""The mean policy-gradient step, with each return as one dense quadratic form.
+"""The expected policy-gradient update, with each return as one dense quadratic form.
 
-Everything is linear in x = (1, ξ) with ξ ~ N(0, I), so a return is xᵀYx.
+An episode is linear in x = (1, ξ), where ξ ~ N(0, I) holds all its randomness. So a state or an
+action is a matrix times x, and a return or a baseline is xᵀYx for a matrix Y.
 """
 
 import numpy as np
 
+from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.problem import Array, StoredProblem
-from pinklqr.audit.reference.scheme import Scheme
 
-MOST_WORK = 3e10  # multiplications
+MOST_PRODUCTS = 3e10
 
 
 def update(
-    plant: StoredProblem, K: Array, scheme: Scheme, baseline: str, gae_lambda: float
+    problem: StoredProblem, K: Array, noise: StoredNoise, baseline: str, gae_lambda: float
 ) -> Array:
-    """u(K), (m, p). It is NaN if the work is out of reach."""
-    (n, m), steps, gamma, shaken = (
-        plant.H.shape,
-        plant.steps,
-        plant.discount,
-        plant.process_cov.any(),
-    )
-    size = 1 + n + steps * (m + n * shaken)
-    if 8 * steps * size**2 * (n + m + 10) > MOST_WORK:
-        return np.full(K.shape, np.nan)
-    x, std = np.eye(size), np.outer(scheme.schedule, scheme.std(plant))[..., None]
-    roots = _root(np.broadcast_to(scheme.but(schedule=[1.0]).matrix(steps), (m, steps, steps)))
-    noises = (roots @ x[1 + n :][: m * steps].reshape(m, steps, size)).swapaxes(0, 1) * std
-    scores = noises / std**2
-    states, actions = [np.outer(plant.s0_mean, x[0]) + _root(plant.s0_cov) @ x[1 : 1 + n]], []
-    for t in range(steps):
-        actions.append(noises[t] - K @ plant.outputs @ states[t])
-        w = _root(plant.process_cov) @ x[1 + n + m * steps + n * t :][:n] if shaken else 0
-        states.append(plant.G @ states[t] + plant.H @ actions[t] + w)
+    """u(K) = −Σ_t E[(Y[t] − b[t]) ε[t] y[t]ᵀ] / σ[t]², (m, p), with outputs y and the λ-return
 
-    joint = np.block([[plant.Q, plant.N], [plant.N.T, plant.R]])
-    found, onward = np.zeros((m, n)), states[-1].T @ plant.Q_final @ states[-1]
+    Y[t] = cost[t] + γ ((1 − λ) b[t+1] + λ Y[t+1])
+    """
+    (n, m), steps = problem.H.shape, problem.steps
+    disturbed = n if problem.process_cov.any() else 0
+    size = 1 + n + steps * (m + disturbed)
+    if 8 * steps * size**2 * (n + m + 10) > MOST_PRODUCTS:
+        return np.full(K.shape, np.nan)
+    constant, xi_start, xi_noise, xi_process = np.split(np.eye(size), [1, 1 + n, 1 + n + m * steps])
+    sigma = np.outer(noise.schedule, noise.std(problem))[..., None]
+    unscheduled = np.broadcast_to(noise.but(schedule=[1.0]).covariance_matrix(), (m, steps, steps))
+    eps = sigma * (_root(unscheduled) @ xi_noise.reshape(m, steps, size)).swapaxes(0, 1)
+    w = _root(problem.process_cov)[:, :disturbed] @ xi_process.reshape(steps, disturbed, size)
+    s, a = [np.outer(problem.s0_mean, constant) + _root(problem.s0_cov) @ xi_start], []
+    for t in range(steps):
+        a.append(eps[t] - K @ problem.outputs @ s[t])
+        s.append(problem.G @ s[t] + problem.H @ a[t] + w[t])
+
+    u, cost_to_go = np.zeros((m, n)), s[-1].T @ problem.Q_final @ s[-1]
     for t in reversed(range(steps)):
-        z = np.vstack([states[t], actions[t]])
-        Y = z.T @ joint @ z + gamma * onward
-        b = _baseline(Y, states[t], baseline)
-        onward = (1 - gae_lambda) * b + gae_lambda * Y
-        # Isserlis' theorem for E[ε s xᵀAx]. ε has no mean, so x[0] = 1 is never counted thrice.
-        found -= np.trace(Y - b) * scores[t] @ states[t].T + 2 * scores[t] @ (Y - b) @ states[t].T
-    return found @ plant.outputs.T * plant.mask
+        z = np.vstack([s[t], a[t]])
+        Y = z.T @ problem.stage_weight @ z + problem.discount * cost_to_go
+        b = _baseline(Y, s[t], baseline)
+        cost_to_go = (1 - gae_lambda) * b + gae_lambda * Y
+        # Isserlis' theorem for E[ε sᵀ xᵀAx]. ε has no mean, so x[0] = 1 is never counted thrice.
+        advantage, score = Y - b, eps[t] / sigma[t] ** 2
+        u -= np.trace(advantage) * score @ s[t].T + 2 * score @ advantage @ s[t].T
+    return u @ problem.outputs.T * problem.mask
 
 
 def _baseline(Y: Array, state: Array, baseline: str) -> Array:
-    """Knowing the state is knowing x along some directions. The rest is averaged out."""
+    """Zero for "none", E[xᵀYx] for "mean", and E[xᵀYx | state] for "critic"."""
     b = np.zeros_like(Y)
     if baseline == "critic":
+        # Knowing the state is knowing x along some directions. The rest is averaged out.
         random = state * (np.arange(len(Y)) > 0)
-        lengths = np.linalg.norm(random, axis=1, keepdims=True)
-        _, values, seen = np.linalg.svd(random / np.where(lengths, lengths, 1), full_matrices=False)
-        known = np.vstack([np.eye(1, len(Y)), seen[values**2 > 1e-13]])
+        norms = np.linalg.norm(random, axis=1, keepdims=True)
+        _, values, rows = np.linalg.svd(random / np.where(norms, norms, 1), full_matrices=False)
+        known = np.vstack([np.eye(1, len(Y)), rows[values**2 > 1e-13]])
         b = known.T @ (known @ Y @ known.T) @ known
     if baseline != "none":
         b[0, 0] += np.trace(Y) - np.trace(b)
@@ -61,6 +62,7 @@ def _baseline(Y: Array, state: Array, baseline: str) -> Array:
 
 
 def _root(covariance: Array) -> Array:
+    """L with LLᵀ = covariance, over the last two axes. Eigenvalues at rounding count as zero."""
     values, vectors = np.linalg.eigh(covariance)
-    kept = values > 1e-15 * values[..., -1:] * len(values.T)
+    kept = values > 1e-15 * values[..., -1:] * values.shape[-1]
     return vectors * np.sqrt(np.where(kept, values, 0))[..., None, :]

@@ -1,4 +1,10 @@
-"""The problem as a result file states it."""
+"""The problem as a result file states it, with n states, m actions and p outputs:
+
+    s[t+1] = G s[t] + H a[t] + w[t]        a[t] = −K outputs s[t] + ε[t]
+    J = Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa) + γᵀ⁺¹ s[T+1]ᵀ Q_final s[T+1]
+
+where s[0] ~ N(s0_mean, s0_cov), w ~ N(0, process_cov), T is `horizon` and γ is `discount`.
+"""
 
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
@@ -25,10 +31,10 @@ class StoredProblem:
     s0_cov: Array
     action_scale: Array
     outputs: Array
-    mask: Array
+    mask: Array  # 1 at the free entries of K
     horizon: int
     discount: float = 1.0
-    memory: int = 0
+    memory: int = 0  # how many of the last states belong to the controller
     saturation_fails: bool = False
     state_limits: Array | None = None
     action_limits: Array | None = None
@@ -36,26 +42,24 @@ class StoredProblem:
     @classmethod
     def of(cls, dataset: "Dataset") -> Self:
         n, m = dataset["H"].shape
-        found: dict[str, Any] = {
-            "outputs": np.eye(n),
-            "mask": np.ones((m, n)),
-            "N": np.zeros((n, m)),
-        }
-        found |= dict.fromkeys(["Q_final", "process_cov"], np.zeros((n, n)))
+        values: dict[str, Any] = {"outputs": np.eye(n), "mask": np.ones((m, n))}
+        values |= {"N": np.zeros((n, m))}
+        values |= dict.fromkeys(["Q_final", "process_cov"], np.zeros((n, n)))
         for name in (field.name for field in fields(cls)):
             if name in dataset:
-                found[name] = dataset[name].values
+                values[name] = dataset[name].values
             elif name in dataset.attrs:
-                found[name] = np.asarray(dataset.attrs[name]).item()
-        return cls(**found)
+                values[name] = np.asarray(dataset.attrs[name]).item()
+        return cls(**values)
 
     @property
     def steps(self) -> int:
         return self.horizon + 1
 
     @property
-    def s0_moment(self) -> Array:
-        return self.s0_cov + np.outer(self.s0_mean, self.s0_mean)
+    def stage_weight(self) -> Array:
+        """The matrix of one step's cost, as a quadratic form in (s, a)."""
+        return np.block([[self.Q, self.N], [self.N.T, self.R]])
 
     def limits(self) -> Array:
         """The low and the high limit of (s, a) at each step, (2, T+1, n+m)."""
@@ -66,10 +70,15 @@ class StoredProblem:
                 part[:] = pair if pair.ndim == 3 else pair[:, None]
         return box
 
-    def loop(self, gains: Array) -> tuple[Array, Array, Array]:
-        """K on the state, C = G − HK and the weight W on the state, for gains (…, m, p)."""
+    def closed_loop(self, gains: Array) -> tuple[Array, Array, Array]:
+        """K on the state, C = G − HK and W = Q − NK − KᵀNᵀ + KᵀRK, for gains (…, m, p)."""
         K = gains @ self.outputs
         return K, self.G - self.H @ K, self.Q - self.N @ K - K.mT @ self.N.T + K.mT @ self.R @ K
 
-    def radius(self, gains: Array) -> Array:
-        return np.abs(np.linalg.eigvals(self.loop(gains)[1])).max(axis=-1)
+    def feedback(self, gain: Array, states: Array) -> Array:
+        """The actions −K outputs s without noise, (…, m), in the states (…, n)."""
+        return -states @ (gain @ self.outputs).T
+
+    def spectral_radius(self, gains: Array) -> Array:
+        _, C, _ = self.closed_loop(gains)
+        return np.abs(np.linalg.eigvals(C)).max(axis=-1)

@@ -1,102 +1,118 @@
-"""The chance of meeting a limit under Gaussian noise, from the episode as one linear map."""
+"""Constraint violations: their probability in the linear loop, and failures in the clipped one."""
 
 import numpy as np
 
+from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.problem import Array, StoredProblem
-from pinklqr.audit.reference.scheme import Scheme
 
-MOST_WORK = 3e10  # multiplications
-
-
-def is_within_reach(plant: StoredProblem, scheme: Scheme) -> bool:
-    n, m = plant.H.shape
-    plain = scheme.is_gaussian and "guide" not in scheme.settings
-    return plain and plant.steps**2 * m * (n + m) * (30 * n + 1000) < MOST_WORK
+MOST_PRODUCTS = 3e10
 
 
-def risk(plant: StoredProblem, K: Array, scheme: Scheme) -> tuple[float, float, float]:
-    """The expected number of times that states, and that actions, cross out of their limits, and
-    the expected share of clipped steps."""
+def has_formula(problem: StoredProblem, noise: StoredNoise) -> bool:
+    """Whether `violations` applies to this noise, and can be afforded."""
+    n, m = problem.H.shape
+    products = problem.steps**2 * m * (n + m) * (30 * n + 1000)
+    return noise.is_gaussian and "guide" not in noise and products < MOST_PRODUCTS
+
+
+def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[float, float]:
+    """The expected number of crossings out of the limits, and the share of saturated steps.
+
+    The first is the sum, over the entries of (s, a), of
+
+        P(outside at 0) + Σ_t P(inside at t, outside at t+1)
+    """
     from scipy.special import ndtr
 
-    (gain, C, _), (n, m), steps = plant.loop(K), plant.H.shape, plant.steps
-    # A matrix with a column per noise sample and action, beside its product with their covariance.
-    noise = (
-        np.broadcast_to(scheme.matrix(steps), (m, steps, steps))
-        * scheme.std(plant)[:, None, None] ** 2
-    )
-    driven, weighted = np.zeros((2, n, m * steps))
-    mean, spread, rows = plant.s0_mean, plant.s0_cov, []
-    before = np.zeros((m, m * steps)), np.zeros((n, n))  # the last action's `weighted` and `spread`
-    for t in range(steps):
-        own, own_weighted = np.zeros((2, m, m, steps))
-        own[range(m), range(m), t], own_weighted[range(m), range(m)] = 1, noise[:, t]
-        own, own_weighted = own.reshape(m, -1), own_weighted.reshape(m, -1)
-        action, action_weighted = own - gain @ driven, own_weighted - gain @ weighted
-        following = C @ driven + plant.H @ own
-        variance = [
-            np.diag(spread) + np.vecdot(driven, weighted),
-            np.diag(gain @ spread @ gain.T) + np.vecdot(action, action_weighted),
-        ]
-        with_next = np.diag(C @ spread) + np.vecdot(following, weighted)
-        with_last = np.diag(gain @ C @ before[1] @ gain.T) + np.vecdot(action, before[0])
-        rows.append([*mean, *-gain @ mean, *variance[0], *variance[1], *with_next, *with_last])
-        before = action_weighted, spread
-        driven, weighted = following, C @ weighted + plant.H @ own_weighted
-        mean, spread = C @ mean, C @ spread @ C.T + plant.process_cov
-
-    means, variances, with_next = np.split(np.array(rows), [n + m, 2 * (n + m)], axis=1)
-    with_next[:-1, n:] = with_next[1:, n:]
-    std = np.sqrt(np.maximum(variances, 1e-300))
-    low, high = np.clip(
-        (plant.limits() + np.array([[[-1e-140]], [[1e-140]]]) - means) / std, -30, 30
-    )
+    mean, variance, lag_covariance = _marginals(problem, K, noise)
+    std = np.sqrt(np.maximum(variance, 1e-300))
+    # Widened, so that an entry without variance that sits on its limit counts as inside.
+    limits = problem.limits() + np.array([[[-1e-140]], [[1e-140]]])
+    low, high = np.clip((limits - mean) / std, -30, 30)
+    correlation = np.clip(lag_covariance / std[:-1] / std[1:], -1, 1)
     outside = ndtr(low) + ndtr(-high)
-    r = np.clip(with_next[:-1] / std[:-1] / std[1:], -1, 1)
-    stays = sum(
-        sign * other_sign * _both_below(now[:-1], then[1:], r)
-        for sign, now in ((1, high), (-1, low))
-        for other_sign, then in ((1, high), (-1, low))
+    stays_inside = sum(
+        sign * next_sign * _bivariate_normal_cdf(limit[:-1], next_limit[1:], correlation)
+        for sign, limit in ((1, high), (-1, low))
+        for next_sign, next_limit in ((1, high), (-1, low))
     )
-    crossings = outside[0] + np.sum(1 - outside[:-1] - stays, axis=0)
-    share = np.minimum(outside[:, n:].sum(axis=1), 1).mean()
-    return float(crossings[:n].sum()), float(crossings[n:].sum()), float(share)
+    crossings = outside[0] + np.sum(1 - outside[:-1] - stays_inside, axis=0)
+    saturated = np.minimum(outside[:, len(problem.G) :].sum(axis=1), 1)
+    return float(crossings.sum()), float(saturated.mean())
 
 
-def can_diverge(plant: StoredProblem, K: Array) -> bool:
-    """Whether saturated actions leave an unstable mode, or over two that do not decay, and some
-    such mode moves no state that has limits on both sides."""
-    n, box = len(plant.G), plant.limits()
-    free, walled = np.isinf(box[..., n:]).all(axis=(0, 1)), np.isfinite(box[:, -1, :n]).all(axis=0)
-    values, shapes = np.linalg.eig(plant.G - (plant.H * free) @ plant.loop(K)[0])
-    least = 0.999 if np.sum(abs(values) > 0.999) > 2 else 1 + 1e-7
-    unseen = [np.all(abs(shape[walled]) < 1e-9) for shape in shapes.T[abs(values) > least]]
-    return any(unseen) and not free.all()
+def _marginals(problem: StoredProblem, gain: Array, noise: StoredNoise) -> list[Array]:
+    """Of each entry of z = (s, a): the mean and variance (T+1, n+m), and Cov(z[t+1], z[t]).
+
+    z[t] = F[t] ε + (I, −K) r[t], where ε is the whole episode's noise, with covariance Σ, and r is
+    the state without it, with covariance P. Stepping FΣ beside F saves a product per step.
+    """
+    (K, C, _), (n, m), steps = problem.closed_loop(gain), problem.H.shape, problem.steps
+    Sigma = noise.covariance_matrix() * noise.std(problem)[:, None, None] ** 2
+    to_z = np.vstack([np.eye(n), -K])
+    x, mean, P = np.zeros((2, n, m * steps)), problem.s0_mean, problem.s0_cov
+    last_F_Sigma, last_P = np.zeros((n + m, m * steps)), np.zeros((n, n))
+    means, variances, lag_covariances = [], [], []
+    for t in range(steps):
+        eps: Array = np.zeros((2, m, m, steps))
+        eps[0, range(m), range(m), t], eps[1, range(m), range(m)] = 1, Sigma[:, t]
+        eps = eps.reshape(2, m, -1)
+        F, F_Sigma = np.concatenate([x, eps - K @ x], axis=1)
+        means.append(to_z @ mean)
+        variances.append(np.vecdot(F, F_Sigma) + np.diag(to_z @ P @ to_z.T))
+        lag_covariances.append(np.vecdot(F, last_F_Sigma) + np.diag(to_z @ C @ last_P @ to_z.T))
+        last_F_Sigma, last_P = F_Sigma, P
+        x, mean, P = C @ x + problem.H @ eps, C @ mean, C @ P @ C.T + problem.process_cov
+    return [np.array(means), np.array(variances), np.array(lag_covariances)[1:]]
 
 
-def failed(plant: StoredProblem, K: Array, paths: Array) -> Array:
-    """For each path of (s, a) of the clipped loop, (episodes, T+1, n+m)."""
-    n, (low, high) = len(plant.G), plant.limits()
-    left = ((paths < low) | (paths > high))[..., :n].any(axis=(1, 2))
-    at_low, at_high = (paths[..., n:] == limit[:, n:] for limit in (low, high))
-    if plant.saturation_fails:
-        left |= (at_low | at_high).any(axis=(1, 2))
-    if can_diverge(plant, K):
-        asked, low, high = -paths[..., :n] @ plant.loop(K)[0].T, low[:, n:], high[:, n:]
-        wound = at_low & (asked < low - 4 * abs(low)) | at_high & (asked > high + 4 * abs(high))
-        left |= wound[:, int(0.9 * plant.steps) :].any(axis=(1, 2))
-        left |= ~np.isfinite(paths[:, -1, :n]).all(axis=1)
-    return left
-
-
-def _both_below(h: Array, k: Array, r: Array) -> Array:
-    """The bivariate normal distribution function, by Plackett's integral over the correlation."""
+def _bivariate_normal_cdf(h: Array, k: Array, correlation: Array) -> Array:
+    """P(X ≤ h, Y ≤ k) for standard normals, by Plackett's integral over the correlation."""
     from scipy.integrate import quad_vec
     from scipy.special import ndtr
 
     def density(share: float) -> Array:
-        angle = share * np.arcsin(r)
+        angle = share * np.arcsin(correlation)
         exponent = (h - k * np.sin(angle)) ** 2 / np.cos(angle) ** 2 + k**2
-        return np.arcsin(r) * np.exp(-exponent / 2) / (2 * np.pi)
+        return np.arcsin(correlation) * np.exp(-exponent / 2) / (2 * np.pi)
 
     return ndtr(h) * ndtr(k) + quad_vec(density, 0, 1, epsabs=1e-13, epsrel=0, limit=50)[0]
+
+
+def can_fail(problem: StoredProblem, K: Array) -> bool:
+    has_state_limits = np.isfinite(problem.limits()[..., : len(problem.G)]).any()
+    return bool(problem.saturation_fails or has_state_limits or _can_diverge(problem, K))
+
+
+def failed(problem: StoredProblem, K: Array, paths: Array) -> Array:
+    """Which paths of (s, a) of the clipped loop, (episodes, T+1, n+m), count as failures.
+
+    A path fails when a state leaves its limits, when it saturates if `saturation_fails`, or by
+    windup: in its last tenth, the feedback asks a saturated action for five times its limit.
+    """
+    s, a = np.split(paths, [len(problem.G)], axis=-1)
+    (s_low, s_high), (a_low, a_high) = np.split(problem.limits(), [len(problem.G)], axis=-1)
+    fails = ((s < s_low) | (s > s_high)).any(axis=(1, 2))
+    if problem.saturation_fails:
+        fails |= ((a == a_low) | (a == a_high)).any(axis=(1, 2))
+    if _can_diverge(problem, K):
+        asked = problem.feedback(K, s)
+        windup = (a == a_low) & (asked < a_low - 4 * abs(a_low))
+        windup |= (a == a_high) & (asked > a_high + 4 * abs(a_high))
+        fails |= windup[:, int(0.9 * problem.steps) :].any(axis=(1, 2))
+        fails |= ~np.isfinite(s[:, -1]).all(axis=1)
+    return fails
+
+
+def _can_diverge(problem: StoredProblem, K: Array) -> bool:
+    """Whether saturation leaves a growing mode that moves no state with limits on both sides.
+
+    Three or more modes that do not decay count as growing, as a chain of integrators does.
+    """
+    state_limits, action_limits = np.split(problem.limits(), [len(problem.G)], axis=-1)
+    unlimited = np.isinf(action_limits).all(axis=(0, 1))
+    bounded = np.isfinite(state_limits[:, -1]).all(axis=0)
+    values, modes = np.linalg.eig(problem.G - (problem.H * unlimited) @ K @ problem.outputs)
+    threshold = 0.999 if np.sum(abs(values) > 0.999) > 2 else 1 + 1e-7
+    growing = modes.T[abs(values) > threshold]
+    return any(np.all(abs(mode[bounded]) < 1e-9) for mode in growing) and not unlimited.all()

@@ -4,29 +4,32 @@ import numpy as np
 
 from pinklqr.audit.reference.problem import Array, StoredProblem
 
-MOST_WORK = 10**11  # multiplications
+MOST_PRODUCTS = 10**11
 
 
-def each_sinusoid(
-    plant: StoredProblem, K: Array, length: int, weight: Array
+def sinusoid_responses(
+    problem: StoredProblem, K: Array, length: int, weight: Array
 ) -> tuple[Array, Array]:
-    """At unit variance, (frequencies, actions): the time average of E[zᵀ weight z] for z = (s, a),
-    and the cost. Both are NaN if the work is out of reach."""
-    (n, m), frequencies = plant.H.shape, np.fft.rfftfreq(length)
-    traces, costs = np.zeros((2, len(frequencies), m))
-    if 6 * plant.steps * length * m * (n + m + 20) ** 2 / 2 > MOST_WORK:
-        return traces * np.nan, costs * np.nan
-    gain, joint = K @ plant.outputs, np.block([[plant.Q, plant.N], [plant.N.T, plant.R]])
-    s = np.zeros((2 * traces.size, n))  # for the cosines, and then the sines
+    """The time average of E[zᵀ weight z] for z = (s, a), and the cost, each (frequencies, m).
 
-    def squares(vectors: Array, matrix: Array) -> Array:
+    The noise is a cos(2πft) + b sin(2πft) on one action, with a, b ~ N(0, 1) and f = k / length.
+    An expected square is then that of the cosine's response plus that of the sine's.
+    """
+    (n, m), frequencies = problem.H.shape, np.fft.rfftfreq(length)
+    traces, costs = np.zeros((2, len(frequencies), m))
+    if 3 * problem.steps * length * m * (n + m + 20) ** 2 > MOST_PRODUCTS:
+        return traces * np.nan, costs * np.nan
+
+    def expected_square(vectors: Array, matrix: Array) -> Array:
         return np.vecdot(vectors @ matrix, vectors).reshape(2, -1, m).sum(axis=0)
 
-    for t in range(plant.steps):
+    s = np.zeros((2 * costs.size, n))  # a row per wave, frequency and action
+    stage_weight, scale = problem.stage_weight, np.diag(problem.action_scale)
+    for t in range(problem.steps):
         waves = np.array([wave(2 * np.pi * frequencies * t) for wave in (np.cos, np.sin)])
-        a = (waves[..., None, None] * np.diag(plant.action_scale)).reshape(-1, m) - s @ gain.T
+        a = np.multiply.outer(waves, scale).reshape(-1, m) + problem.feedback(K, s)
         z = np.hstack([s, a])
-        traces += squares(z, weight) / plant.steps
-        costs += plant.discount**t * squares(z, joint)
-        s = s @ plant.G.T + a @ plant.H.T
-    return traces, costs + plant.discount**plant.steps * squares(s, plant.Q_final)
+        traces += expected_square(z, weight) / problem.steps
+        costs += problem.discount**t * expected_square(z, stage_weight)
+        s = s @ problem.G.T + a @ problem.H.T
+    return traces, costs + problem.discount**problem.steps * expected_square(s, problem.Q_final)
