@@ -159,8 +159,8 @@ MUTATIONS = {
     "coverage of the correlation alone": (
         "coverage",
         "exact/coverage.py",
-        "+ 2 * np.log(spread)",
-        "+ np.log(spread)",
+        "+ 2 * np.log(std)",
+        "+ np.log(std)",
     ),
     "N with the wrong sign": (
         "full model",
@@ -177,20 +177,20 @@ MUTATIONS = {
     "half the process noise": (
         "full model",
         "model/loop.py",
-        "share * self.problem",
-        "share / 2 * self.problem",
+        "share * self.disturbance",
+        "share / 2 * self.disturbance",
     ),
     "crossings of one limit only": (
         "limits",
         "exact/violation.py",
-        "[(below, above)] * (not exposure.is_symmetric)",
+        "[(below, above)] * (not violation.is_symmetric)",
         "[]",
     ),
     "a bound that ignores saturation": (
         "saturation",
         "exact/risk_curve.py",
-        "chances.leaving + chances.saturating",
-        "chances.leaving",
+        "chances.termination + chances.saturation",
+        "chances.termination",
     ),
     "samples that clip on one side only": (
         "saturation",
@@ -232,8 +232,8 @@ MUTATIONS = {
     "a budget spent in part": (
         "recommendation",
         "design/budget.py",
-        "return amount * effects",
-        "return 0.99 * amount * effects",
+        "return amount * response",
+        "return 0.99 * amount * response",
     ),
 }
 RUN = "import sys, pathlib, helpers; helpers.run_jobs(sys.argv[1], pathlib.Path(sys.argv[2]))"

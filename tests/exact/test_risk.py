@@ -90,7 +90,7 @@ def test_a_running_buffer_is_a_mixture_over_its_offsets(length):
     linear = RiskCurve.of(problem, K, noise).linear(1.0)
     expected = np.mean([(min(b[:2].sum(), 1), min(b[2:].sum(), 1)) for b in bounds], axis=0)
     assert 0.01 < expected.min() < expected.max() < 0.9
-    assert [linear.leaving, linear.saturating] == pytest.approx(expected, abs=1e-8)
+    assert [linear.termination, linear.saturation] == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("noise", [*SCHEMES[:-3], Turning()], ids=lambda noise: noise.label())
@@ -103,7 +103,7 @@ def test_the_bound_is_the_mean_number_of_crossings(noise):
     risk, runs = RiskCurve.of(problem, K, noise).linear(1.0), pl.simulate(problem, K, noise, 20_000)
     outside = np.abs(runs.states[..., 0]) > walls[:, 0]
     clipped = (runs.actions < -2) | (runs.actions > 1)
-    for bound, past in ((risk.leaving, outside), (risk.saturating, clipped[..., 0])):
+    for bound, past in ((risk.termination, outside), (risk.saturation, clipped[..., 0])):
         crossings = past[:, 0] + np.sum(past[:, 1:] & ~past[:, :-1], axis=1)
         error = max(crossings.std(), np.sqrt(bound)) / np.sqrt(20_000)
         assert abs(bound - min(crossings.mean(), 1)) < 4 * error

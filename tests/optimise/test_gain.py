@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import pinklqr as pl
+from pinklqr.exact.episode_sums import EpisodeSums
 from pinklqr.exact.families import evaluator
-from pinklqr.exact.forced_response import ForcedResponse, settled
+from pinklqr.exact.forced_response import evaluate_steady_state
 from pinklqr.model.loop import ClosedLoop, Evaluation
 from pinklqr.noise.grid import single
 from pinklqr.optimise import gain
@@ -78,7 +79,7 @@ def test_additive_gradients_agree_with_finite_differences(seed, noise):
 def test_an_episode_far_longer_than_the_loops_memory(model):
     problem, _ = random_problem(3, 3, 2, full=True, horizon=400, discount=0.995)
     K, root = pl.lqr_gain(problem), np.random.default_rng(0).normal(size=(401, 5))
-    assert ForcedResponse(ClosedLoop.of(problem, K)).remembered < 80
+    assert EpisodeSums(ClosedLoop.of(problem, K)).tail < 80
     own = {"covariance": root @ root.T} if model is pl.GaussianNoise else {}
     noise = model(sigma=[1, 2], schedule=[1, 0.2], **own)
     cost, found = objective(problem, K, noise)
@@ -102,8 +103,8 @@ def test_multiplicative_gradients_agree_with_finite_differences(hold, full):
 def test_long_run_gradients_agree_with_finite_differences(noise):
     problem, _ = random_problem(5, 3, 2, full=True, discount=1)
     K = 0.9 * pl.lqr_gain(problem)
-    found = settled(
-        ClosedLoop.of(problem, K), problem.process_cov, noise.steady_state(problem, 10**4)
+    found = evaluate_steady_state(
+        ClosedLoop.of(problem, K), noise.steady_state(problem, 10**4)
     ).gradient[0]
     assert_allclose(
         found, finite_differences(lambda K: pl.average_cost(problem, K, noise), K), 1e-5
@@ -194,7 +195,7 @@ def test_pd_control_is_the_finite_difference_law():
     error = -runs.states[..., 0]
     law = 2 * error + 3 * np.diff(error, prepend=error[:, :1]) / 0.1
     assert_allclose(runs.actions[..., 0], law, atol=1e-12)
-    with pytest.raises(ValueError, match="fixed structure"):
+    with pytest.raises(ValueError, match="structured gain"):
         pl.lqr_gain(problem)
 
 

@@ -17,8 +17,9 @@ def parse_budget(budget: float | str) -> tuple[float, bool]:
     return (amount / 100, True) if text.endswith("%") else (amount, False)
 
 
-def extra_cost(effects: NoiseResponse, budget: float | str) -> float:
+def extra_cost(response: NoiseResponse, budget: float | str) -> float:
+    """The budget in units of cost."""
     amount, is_share = parse_budget(budget)
-    if is_share and effects.noise_free == 0:
+    if is_share and response.noise_free == 0:
         raise ValueError("The noise-free cost is zero, so a share of it buys nothing. Drop the %.")
-    return amount * effects.noise_free if is_share else amount
+    return amount * response.noise_free if is_share else amount

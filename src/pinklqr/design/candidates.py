@@ -27,8 +27,9 @@ Constraint = Literal["budget", "early ends", "clipping", "real episodes", "sigma
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Candidate:
-    """`binds` is what sets σ, and `is_sampled` whether it took episodes of the clipped loop.
+    """A `noise` with its `coverage` and the `excess` that it adds to the cost.
 
+    `binds` is what sets σ, and `is_sampled` whether it took episodes of the clipped loop.
     `overrun` is its largest ratio to a budget or risk, which only a given σ can take past 1.
     """
 
@@ -53,7 +54,7 @@ class Candidate:
 
     @cached_property
     def risk(self) -> Risk | None:
-        """None without limits."""
+        """Its risk of termination and saturation, or None without limits."""
         if not (allowed := self.constraints.risk):
             return None
         curve = self.constraints.curve(self.noise)
@@ -61,7 +62,10 @@ class Candidate:
 
 
 class Constraints:
-    """With limits the risk is bounded, and the cost only if asked. Without, the cost is."""
+    """What a noise must keep to: a `budget` of extra cost, a `risk`, or a given `sigma`.
+
+    With limits the risk is bounded, and the cost only if asked. Without limits, the cost is.
+    """
 
     share = 1.0  # of the σ that they allow, if the real task bears no more
 
@@ -79,50 +83,62 @@ class Constraints:
             raise ValueError("A risk needs limits. Give state_limits or action_limits.")
         if budget is None and sigma is None and not problem.has_limits:
             budget = DEFAULT_BUDGET
-        self.response = effects = NoiseResponse(problem, K, of)
-        self.background = mean_covariance(problem, effects.loop, WhiteNoise(0.0), part)
+        self.response = response = NoiseResponse(problem, K, of)
+        self.background = mean_covariance(problem, response.loop, WhiteNoise(0.0), part)
         self.sigma = None if sigma is None else float(WhiteNoise(as_positive("sigma", sigma)).scale)
-        self.budget = None if budget is None else extra_cost(effects, budget)
+        self.budget = None if budget is None else extra_cost(response, budget)
         self.risk = as_risk(BEARABLE if risk is None else risk) if problem.has_limits else None
 
     def curve(self, noise: AdditiveNoise) -> RiskCurve:
+        """The noise's risk as a function of σ. All noises share the work that the gain needs."""
         return RiskCurve(*self._loops, noise)
 
     @cached_property
     def _loops(self) -> tuple[ConstraintViolation, ClippedLoop]:
-        problem = self.response.problem
-        return ConstraintViolation(problem, self.response.loop), ClippedLoop(
-            problem, self.response.K
-        )
+        problem, K = self.response.problem, self.response.K
+        return ConstraintViolation(problem, self.response.loop), ClippedLoop(problem, K)
 
     @np.errstate(over="ignore", invalid="ignore")
     def candidate(self, noise: AdditiveNoise, sample: bool = True) -> Candidate:
-        """For a noise at σ = 1. Its excess and the covariance that it drives are ∝ σ².
+        """The noise, given at σ = 1, at the σ that was asked for or else the largest allowed.
 
         Unless it may `sample`, one that `is_sampled` is judged by the linear loop: no promise.
         """
-        excess, driven = self.response(noise)
-        binds: Constraint = "sigma"
-        sigma, overrun, is_sampled = np.float64(self.sigma or np.inf), 0.0, False
-        if self.budget and not self.sigma:
-            if excess <= 0 and not self.risk:
-                raise ValueError(FREE)
-            sigma, binds = np.sqrt(self.budget / excess) if excess > 0 else sigma, "budget"
+        excess, driven = self.response(noise)  # both are proportional to σ²
+        binds: Constraint
         if self.sigma:
+            sigma, binds = np.float64(self.sigma), "sigma"
             require_finite(sigma**2 * excess, sigma**2 * driven)
-        if self.risk and self.sigma:
-            curve = self.curve(noise)
-            worst, is_sampled = curve.worst(self.sigma, self.risk, sample)
-            # Among noises that are sure to fail, the one that is past its limits least is mildest.
-            past = curve.linear(self.sigma).outside.mean() + curve.linear(self.sigma).clipped_share
-            overrun = (worst + past * (worst == 1)) / self.risk
-        elif self.risk:
-            largest = self.curve(noise).largest(self.risk, self.risk, sigma, QUICK, sample)
-            sigma, is_sampled = np.float64(largest.factor), largest.is_sampled
-            binds = binds if largest.binds == "neither" else largest.binds
+            overrun, is_sampled = self._risk_overrun(noise, self.sigma, sample)
+        else:
+            overrun, (sigma, binds, is_sampled) = 0.0, self._largest_sigma(noise, excess, sample)
         if self.share < 1:
             sigma, binds = sigma * self.share, "real episodes"
         excess = float(sigma**2 * excess)
         overrun = max(overrun, excess / (self.budget or np.inf))
         coverage = self.response.coverage(self.background + sigma**2 * driven)
         return Candidate(noise.scaled(sigma), coverage, excess, binds, overrun, is_sampled, self)
+
+    def _largest_sigma(
+        self, noise: AdditiveNoise, excess: float, sample: bool
+    ) -> tuple[np.float64, Constraint, bool]:
+        """The largest σ allowed, what sets it, and whether it took a sample."""
+        if excess <= 0 and not self.risk:
+            raise ValueError(FREE)
+        sigma = np.sqrt(self.budget / excess if self.budget and excess > 0 else np.inf)
+        if not self.risk:
+            return sigma, "budget", False
+        factor, binds, is_sampled = self.curve(noise).largest(
+            self.risk, self.risk, sigma, QUICK, sample
+        )
+        return np.float64(factor), "budget" if binds == "neither" else binds, is_sampled
+
+    def _risk_overrun(self, noise: AdditiveNoise, sigma: float, sample: bool) -> tuple[float, bool]:
+        """The worst-case risk at this σ over the risk allowed, and whether it took a sample."""
+        if not self.risk:
+            return 0.0, False
+        curve = self.curve(noise)
+        worst, is_sampled = curve.worst(sigma, self.risk, sample)
+        # Among noises that are sure to fail, the one that is past its limits least is mildest.
+        past = curve.linear(sigma).outside.mean() + curve.linear(sigma).clipped_share
+        return (worst + past * (worst == 1)) / self.risk, is_sampled

@@ -1,4 +1,4 @@
-"""Searching over β."""
+"""Searching over the color, β."""
 
 from collections.abc import Callable, Sequence
 
@@ -19,15 +19,13 @@ def beta_grid(beta_range: Sequence[float], points: int) -> Array:
 
 
 def best_beta(score: Callable[[float], float], betas: Array, scores: Array) -> float:
-    """The best of the grid, refined between its neighbours to three decimals."""
+    """The β with the highest score: the grid's best, refined to three decimals."""
     from scipy.optimize import minimize_scalar
 
     top = int(np.argmax(scores))
     low, high = betas[max(top - 1, 0)], betas[min(top + 1, len(betas) - 1)]
-    if (
-        top in (0, len(betas) - 1)
-        and score(betas[top] + 1e-3 * (low + high - 2 * betas[top])) < scores[top]
-    ):
+    just_inside = betas[top] + 1e-3 * (low + high - 2 * betas[top])
+    if top in (0, len(betas) - 1) and score(just_inside) < scores[top]:
         return float(betas[top])
     refined = minimize_scalar(lambda b: -score(b), bounds=(low, high), options={"xatol": 2e-4})
     beta = min(max(round(float(refined.x), 3), low), high)

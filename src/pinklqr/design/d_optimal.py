@@ -2,8 +2,9 @@
 
     log efficiency_p(q) = (log det Z_p(q) − best_p) / D_p − log cost_p(q)
 
-Few sinusoids end up with any power. So a few are weighed, by an interior-point method, and those
-that the certificate then points to are added. docs/mathematics.md derives the certificate.
+Few sinusoids end up with any power. So a few are weighted, by an interior-point method, and those
+that the certificate then points to are added (column generation). docs/mathematics.md derives the
+certificate.
 """
 
 from collections.abc import Sequence
@@ -29,17 +30,17 @@ class Design(NamedTuple):
     weights: Array
 
 
-class _Weighed(NamedTuple):
-    """Each plant's log efficiency (P,), its gradient (P, S), and what it does to Z⁻¹."""
+class _Efficiencies(NamedTuple):
+    """For P plants, at given shares of S sinusoids."""
 
-    values: Array
-    gradients: Array
-    whitened: list[Array]
-    inverses: list[Array]
+    values: Array  # the log efficiencies, (P,)
+    gradients: Array  # in the shares, (P, S)
+    whitened: list[Array]  # per plant a factor of the Hessian of −log det Z / D, (S, D²)
+    inverses: list[Array]  # per plant Z⁻¹
 
 
 def best_design(plants: Sequence[Frequencies], bests: Array, gap: float) -> Design:
-    """`bests` are the plants' coverages that count as efficiency 1, at unit cost."""
+    """A design within `gap` of the best. `bests` are the coverages of efficiency 1, at cost 1."""
     bins = plants[0].length // 2 + 1
     channels, size = len(plants[0].costs) // bins, max(p.dimensions for p in plants)
     # Powers are shares of this cost, so that all are of one size.
@@ -65,7 +66,7 @@ def best_design(plants: Sequence[Frequencies], bests: Array, gap: float) -> Desi
         )
         chosen, shares, Zs = chosen[kept], shares[kept], [Z[kept] for Z in Zs]
 
-        values, _, _, inverses = _weigh(Zs, costs[:, chosen], offsets, shares)
+        values, _, _, inverses = _efficiencies(Zs, costs[:, chosen], offsets, shares)
         gains = [p.traces(W) / (unit * p.dimensions) for p, W in zip(plants, inverses, strict=True)]
         paid = prices @ (costs / (costs[:, chosen] @ shares)[:, None])
         promise = (prices * np.exp(values - values.min())) @ gains / paid - 1
@@ -86,22 +87,26 @@ def _peaks(promise: Array, chosen: Indices, least: float, most: int) -> Indices:
     promise = promise.copy()
     promise.flat[chosen] = -np.inf
     around = np.pad(promise, ((1, 1), (0, 0)), constant_values=-np.inf)
-    found = np.flatnonzero((promise > least) & (promise >= around[:-2]) & (promise >= around[2:]))
-    return found[np.argsort(-promise.flat[found])[:most]]
+    peaks = np.flatnonzero((promise > least) & (promise >= around[:-2]) & (promise >= around[2:]))
+    return peaks[np.argsort(-promise.flat[peaks])[:most]]
 
 
-def _weigh(Zs: Sequence[Array], costs: Array, offsets: Array, shares: Array) -> _Weighed:
+def _efficiencies(
+    Zs: Sequence[Array], costs: Array, offsets: Array, shares: Array
+) -> _Efficiencies:
+    """log det Z / D − log cost + offset for each plant, where Z = Σ_i shares[i] Zs[plant][i]."""
     spent = costs @ shares
-    found = _Weighed(offsets - np.log(spent), -costs / spent[:, None], [], [])
+    values, gradients = offsets - np.log(spent), -costs / spent[:, None]
+    factors, inverses = [], []
     for p, Z in enumerate(Zs):
         root, size = np.linalg.cholesky(np.tensordot(shares, Z, 1)), Z.shape[-1]
-        back = np.linalg.inv(root)
-        whitened = back @ Z @ back.T
-        found.values[p] += 2 * np.log(np.diag(root)).mean()
-        found.gradients[p] += np.einsum("sii->s", whitened) / size
-        found.whitened.append(whitened.reshape(len(Z), -1) / np.sqrt(size))
-        found.inverses.append(back.T @ back)
-    return found
+        inverse_root = np.linalg.inv(root)
+        whitened = inverse_root @ Z @ inverse_root.T
+        values[p] += 2 * np.log(np.diag(root)).mean()
+        gradients[p] += np.einsum("sii->s", whitened) / size
+        factors.append(whitened.reshape(len(Z), -1) / np.sqrt(size))
+        inverses.append(inverse_root.T @ inverse_root)
+    return _Efficiencies(values, gradients, factors, inverses)
 
 
 def _interior_point(
@@ -119,7 +124,7 @@ def _interior_point(
     system[:S, -2] = system[-2, :S] = system[S:-2, -1] = system[-1, S:-2] = 1
     for _ in range(NEWTON_STEPS):
         shares, prices = primal[:S], dual[S:]
-        values, gradients, whitened, _ = _weigh(Zs, costs, offsets, shares)
+        values, gradients, whitened, _ = _efficiencies(Zs, costs, offsets, shares)
         ascent = prices @ gradients
         if max(primal @ dual, ascent.max(), prices @ values - values.min()) < tolerance:
             break

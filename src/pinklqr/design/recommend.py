@@ -26,21 +26,23 @@ from pinklqr.noise import AdditiveNoise, ColoredNoise, OUNoise, WhiteNoise
 
 CAVEAT = "This is a result about the linear model, not a promise about learning."
 SEARCH_POINTS, RISK_POINTS, LENGTH_POINTS = 101, 41, 9
-TIE = 0.01  # coverages are tied if the spreads that they stand for differ by less than this share
+TIE = 0.01  # coverages are tied if their standard deviations differ by less than this share
 MOST = 0.9  # of the benefit: the best coverage less the worst in the range
 LENGTH_RATIOS = (1 / 16, 1 / 4, 1, 4, 16)  # of the other buffers to an episode
 MOST_OFFSETS = 32  # into such a buffer, since the risk takes each by itself
 
 
 class Validation(NamedTuple):
-    """How many real episodes went wrong, at this share of the σ that the linear model allows."""
+    """How many validation rollouts failed, at this share of the σ that the linear model allows."""
 
     failed: int
     episodes: int
     share: float
 
 
-class Search(NamedTuple):
+class _BetaSearch(NamedTuple):
+    """The best β with its candidate, and the candidate at each β of the grid that was tried."""
+
     beta: float
     best: Candidate
     curve: dict[float, Candidate]
@@ -106,7 +108,7 @@ class Recommendation(HasLoop):
 
     @property
     def range_share(self) -> Array:
-        """That as a share of half the action range, or NaN where there is none."""
+        """`plant_sigma` as a share of half the action range, or NaN where there is none."""
         half = np.ptp(self._problem.box[..., self._problem.states :], axis=0).min(axis=0) / 2
         return self.plant_sigma / np.where(np.isfinite(half), half, np.nan)
 
@@ -127,7 +129,7 @@ class Recommendation(HasLoop):
         return {name: self.best.coverage - rival.coverage for name, rival in self.rivals.items()}
 
     def spread_ratio(self, margin: float) -> float:
-        """The factor on the standard deviation, as a geometric mean over directions."""
+        """A margin as a ratio of standard deviations, the geometric mean over directions."""
         return float(np.exp(margin / (2 * self.dimensions)))
 
     @cached_property
@@ -135,8 +137,8 @@ class Recommendation(HasLoop):
         """The best β for this buffer, and for shorter and longer ones that need no sampling."""
         betas = beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
         best = {self.length: self.beta}
-        for length in tracked(set(_lengths(self._problem)) - {self.length}, "buffers"):
-            search = _search(self.constraints, betas, length, sample=False)
+        for length in tracked(set(_buffer_lengths(self._problem)) - {self.length}, "buffers"):
+            search = _search_beta(self.constraints, betas, length, sample=False)
             best |= {} if search.best.is_sampled else {length: search.beta}
         return dict(sorted(best.items()))
 
@@ -173,15 +175,16 @@ def recommend(
 ) -> Recommendation:
     """argmax over β and σ of `coverage`, where the excess ≤ `budget` and the risk ≤ `risk`.
 
-    The noise is `pink-noise-rl`'s, whose buffer runs on. Coverage rises with σ, so each β gets the
-    largest σ allowed. The risk is `limit_risk`'s, with clipping. Where it is sampled, β is found
-    to an eighth of its range. For a task, `GymTask.recommend` also tries it on real episodes.
+    The noise is `pink-noise-rl`'s, whose buffer persists across episodes. Coverage rises with σ, so
+    each β gets the largest σ allowed. The risk is `limit_risk`'s, with clipping. Where it is
+    sampled, β is found to an eighth of its range. For a task, `GymTask.recommend` also runs
+    validation rollouts.
 
     Parameters
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     budget : float, or a share of the noise-free cost
         By default "10%" without limits, and none with them.
     beta_range : (low, high)
@@ -209,33 +212,35 @@ def recommend(
     >>> pl.recommend(cart.but(horizon=999), [1, 2]).outcome
     'interior'
     """
-    return _within(Constraints(problem, K, of, part, budget, risk, sigma), beta_range, length)
+    constraints = Constraints(problem, K, of, part, budget, risk, sigma)
+    return _recommend_within(constraints, beta_range, length)
 
 
-def after_validation(found: Recommendation, trial: Validation) -> Recommendation:
-    """With every σ lowered to the trial's share."""
-    if trial.share < 1:
-        constraints = copy(found.constraints)
-        constraints.share = trial.share
-        found = _within(constraints, found.betas[[0, -1]].tolist(), found.length)
-    return replace(found, trial=trial)
+def after_validation(advice: Recommendation, validation: Validation) -> Recommendation:
+    """The recommendation with every σ lowered to the share that validation rollouts bore."""
+    if validation.share < 1:
+        constraints = copy(advice.constraints)
+        constraints.share = validation.share
+        advice = _recommend_within(constraints, advice.betas[[0, -1]].tolist(), advice.length)
+    return replace(advice, trial=validation)
 
 
-def _within(
+def _recommend_within(
     constraints: Constraints, beta_range: Sequence[float], length: int | None
 ) -> Recommendation:
     problem, K = constraints.response.problem, constraints.response.K
     grid = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
-    beta, best, by_beta = _search(constraints, grid, length)
+    beta, best, by_beta = _search_beta(constraints, grid, length)
     betas, curve = np.array(list(by_beta)), list(by_beta.values())
 
     allowed = np.flatnonzero([point.is_allowed for point in curve])
-    values = np.array([point.coverage for point in curve])
-    tied = np.ptp([best.coverage, *values]) < 2 * len(constraints.response.entries) * np.log1p(TIE)
+    coverages = np.array([point.coverage for point in curve])
+    dimensions = len(constraints.response.entries)
+    tied = np.ptp([best.coverage, *coverages]) < 2 * dimensions * np.log1p(TIE)
     sufficient_beta, sufficient = beta, best
     if len(allowed):
-        gains = values[allowed] - values[allowed].min()
-        enough = allowed[0 if tied else np.argmax(gains >= MOST * gains.max())]
+        benefit = coverages[allowed] - coverages[allowed].min()
+        enough = allowed[0 if tied else np.argmax(benefit >= MOST * benefit.max())]
         sufficient_beta, sufficient = float(betas[enough]), curve[enough]
     return Recommendation(
         beta=beta,
@@ -251,10 +256,13 @@ def _within(
     )
 
 
-def _search(
+def _search_beta(
     constraints: Constraints, grid: Array, length: int | None, sample: bool = True
-) -> Search:
-    """Five colors first. Sampling is slow, so the grid is filled in only where those need none."""
+) -> _BetaSearch:
+    """The β that covers most, from five colors and then the grid between them.
+
+    Sampling is slow, so the grid is filled in only between colors that need none.
+    """
 
     @cache
     def colored(beta: float) -> Candidate:
@@ -280,18 +288,18 @@ def _search(
         beta = float(max(sorted(betas), key=score))
     else:
         beta = best_beta(score, searched, scores)
-    return Search(beta, colored(beta), {b: colored(b) for b in sorted(betas)})
+    return _BetaSearch(beta, colored(beta), {b: colored(b) for b in sorted(betas)})
 
 
-def _lengths(problem: Problem) -> list[int]:
-    """Near each ratio, the length that an episode enters at the fewest offsets."""
+def _buffer_lengths(problem: Problem) -> list[int]:
+    """Near each of LENGTH_RATIOS, the buffer that an episode enters at the fewest offsets."""
 
     def offsets(length: int) -> int:
         return min(length, problem.steps) // gcd(length, problem.steps)
 
-    found = []
+    lengths = []
     for target in np.multiply(LENGTH_RATIOS, problem.steps).round().astype(int).tolist():
         near = range(max(target - min(target // 4, 500), 1), target + min(target // 4, 500) + 1)
-        found.append(min(near, key=lambda n: (offsets(n), abs(n - target)), default=0))
+        lengths.append(min(near, key=lambda n: (offsets(n), abs(n - target)), default=0))
     most = MOST_OFFSETS if problem.has_limits else np.inf
-    return [n for n in found if 4 <= n <= limits.NOISE_LENGTH // 10 and offsets(n) <= most]
+    return [n for n in lengths if 4 <= n <= limits.NOISE_LENGTH // 10 and offsets(n) <= most]

@@ -80,7 +80,7 @@ def robust_noise(
     beta_range : (low, high)
         Where β is searched.
     length : int
-        Of the color's buffer, which runs on. By default the longest episode.
+        Of the color's buffer, which persists across episodes. By default the longest episode.
 
     Returns
     -------
@@ -93,11 +93,8 @@ def robust_noise(
     >>> round(pl.robust_noise([cart, cart.but(R=0.01)], of="states_and_actions").beta, 1)
     2.0
     """
-    if (
-        isinstance(problems, Problem)
-        or not len(problems)
-        or len(problems) != len(problems if gains is None else gains)
-    ):
+    count = 0 if isinstance(problems, Problem) else len(problems)
+    if not count or (gains is not None and len(gains) != count):
         raise ValueError("Give a list of problems and, if any, a gain for each.")
     gains = list(map(default_gain, problems)) if gains is None else gains
     betas, longest = beta_grid(beta_range, POINTS), max(problem.steps for problem in problems)
@@ -114,22 +111,22 @@ def robust_noise(
     curves = np.array(
         [[scorer(colored(beta)) for beta in betas] for scorer in tracked(scorers, "plants")]
     )
-    own = [best_beta(partial(worst, [s]), betas, c) for s, c in zip(scorers, curves, strict=True)]
+    peaks = [best_beta(partial(worst, [s]), betas, c) for s, c in zip(scorers, curves, strict=True)]
     beta = best_beta(partial(worst, scorers), betas, curves.min(axis=0))
 
-    plants = [Frequencies(scorer.effects, longest, shared=True) for scorer in scorers]
+    plants = [Frequencies(scorer.response, longest, shared=True) for scorer in scorers]
     design = best_design(plants, np.array([scorer.best for scorer in scorers]), GAP)
     spectrum = SinusoidNoise(design.power / design.power.sum(), length=longest)
     by_color, by_spectrum = (np.array([s(n) for s in scorers]) for n in (colored(beta), spectrum))
     return RobustNoise(
-        beta,
-        colored(beta),
-        by_color,
-        spectrum,
-        by_spectrum,
-        design.gap,
-        design.weights,
-        betas,
-        curves,
-        np.array(own),
+        beta=beta,
+        noise=colored(beta),
+        efficiencies=by_color,
+        spectrum=spectrum,
+        spectrum_efficiencies=by_spectrum,
+        gap=design.gap,
+        weights=design.weights,
+        betas=betas,
+        curves=curves,
+        own_betas=np.array(peaks),
     )

@@ -53,7 +53,7 @@ def best_spectrum(
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     budget : float, or a share of the noise-free cost such as "10%"
         What the noise adds to the cost.
     of : "states" or "states_and_actions"
@@ -72,17 +72,18 @@ def best_spectrum(
     >>> round(pl.best_spectrum(cart, [1, 2], budget=1.0).coverage, 2)
     -9.87
     """
-    effects = NoiseResponse(problem, K, of)
-    return spectrum_for(effects, extra_cost(effects, budget), as_number("gap", gap, 1e-8, 1))
+    response = NoiseResponse(problem, K, of)
+    return spectrum_for(response, extra_cost(response, budget), as_number("gap", gap, 1e-8, 1))
 
 
-def spectrum_for(effects: NoiseResponse, excess: float = 1.0, gap: float = GAP) -> BestSpectrum:
-    problem, size = effects.problem, len(effects.entries)
-    plant = Frequencies(effects, problem.steps)
+def spectrum_for(response: NoiseResponse, excess: float = 1.0, gap: float = GAP) -> BestSpectrum:
+    """`best_spectrum`, for a noise that adds `excess` to the cost."""
+    problem, size = response.problem, len(response.entries)
+    plant = Frequencies(response, problem.steps)
     design = best_design([plant], np.zeros(1), gap / size)
     power = design.power * (excess / (plant.costs @ design.power.ravel()))
     noise = SinusoidNoise(power, length=problem.steps)
-    coverage, radius = effects.coverage(effects(noise)[1]), loop_radius(problem, effects.K)
+    coverage, radius = response.coverage(response(noise)[1]), loop_radius(problem, response.K)
     return BestSpectrum(noise, coverage, size * design.gap, excess, radius)
 
 
@@ -96,7 +97,7 @@ def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : additive noise model
     of : "states" or "states_and_actions"
         What is covered.
@@ -111,22 +112,22 @@ def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states
     >>> round(pl.efficiency(cart, [1, 2], pl.ColoredNoise(beta=1)), 2)
     0.25
     """
-    (model := evaluator(problem, noise)).require_effect()
-    if not model.scales_with_variance:
+    (family := evaluator(problem, noise)).require_effect()
+    if not family.scales_with_variance:
         raise ValueError("Efficiency is for additive noise without constraints.")
-    return Scorer(NoiseResponse(problem, K, of))(model.noise)
+    return Scorer(NoiseResponse(problem, K, of))(family.noise)
 
 
 class Scorer:
     """`efficiency` for many noises. `best` is the coverage of `spectrum` at unit cost."""
 
-    def __init__(self, effects: NoiseResponse, excess: float = 1.0) -> None:
-        self.effects, self.spectrum = effects, spectrum_for(effects, excess)
-        self.best = self.spectrum.coverage - len(effects.entries) * np.log(excess)
+    def __init__(self, response: NoiseResponse, excess: float = 1.0) -> None:
+        self.response, self.spectrum = response, spectrum_for(response, excess)
+        self.best = self.spectrum.coverage - len(response.entries) * np.log(excess)
 
     def __call__(self, noise: AdditiveNoise) -> float:
         try:
-            shortfall = self.best - self.effects.coverage_per_cost(noise)
+            shortfall = self.best - self.response.coverage_per_cost(noise)
         except SingularCovariance:
             return 0.0
-        return float(np.exp(-shortfall / len(self.effects.entries)))
+        return float(np.exp(-shortfall / len(self.response.entries)))

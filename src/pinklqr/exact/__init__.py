@@ -1,1 +1,1 @@
-"""Exact costs, spreads and covariances, from one evaluator per family of noise."""
+"""Exact costs, variances, covariances and risks, from one evaluator per family of noise."""

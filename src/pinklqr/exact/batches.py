@@ -36,5 +36,11 @@ def stacked_shapes(
         yield release(left)
 
 
+def in_batches(indices: Indices, size: int) -> list[Indices]:
+    """The indices in the fewest batches of at most this size, as even as can be."""
+    return np.array_split(indices, -(-len(indices) // size))
+
+
 def batch_size(problem: Problem) -> int:
+    """How many gains or noises fit BATCH_NUMBERS, each with a matrix per step."""
     return max(1, BATCH_NUMBERS // (problem.steps * max(problem.H.shape) ** 2))

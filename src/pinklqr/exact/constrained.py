@@ -36,39 +36,38 @@ class Constrained(Evaluator[AdditiveNoise]):
         )
 
     def cost(self, loop: ClosedLoop, radius: float) -> Cost:
-        """Only the mean of the start meets the noise, so the rest of it is left exact."""
-        fixed = loop.problem.unchecked(
-            s0_cov=0 * loop.problem.Q,
-            process_cov=0 * loop.problem.Q,
-            outputs=np.eye(self.problem.states),
-            mask=np.ones_like(loop.K[0, 0]),
-        )
+        """Only the mean of the start meets the noise in the cost, so the rest is left exact."""
+        deterministic = loop.deterministic_problem()
         samples = sample_noise(self.problem, self.noise, EPISODES)
-        runs, quiet = (simulate(fixed, loop.K[0, 0], s, keep=0) for s in (samples, 0 * samples[:1]))
+        runs, quiet = (
+            simulate(deterministic, loop.K[0, 0], s, keep=0) for s in (samples, 0 * samples[:1])
+        )
         terms = {"noise_free": loop.noise_free_cost(), "excess": runs.step_costs - quiet.step_costs}
-        return Cost(terms, radius, False, _error(runs.costs))
+        return Cost(terms, radius, False, _standard_error(runs.costs))
 
     def power(self, K: ArrayLike) -> Cost:
         squares = np.mean(sample_noise(self.problem, self.noise, EPISODES) ** 2, axis=2)
         per_step = squares.mean(axis=0) / self.problem.steps
         terms = {"noise_free": 0 * per_step, "excess": per_step}
-        return Cost(terms, loop_radius(self.problem, K), False, _error(squares.mean(axis=1)))
+        return Cost(
+            terms, loop_radius(self.problem, K), False, _standard_error(squares.mean(axis=1))
+        )
 
     def risks(
         self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
     ) -> Iterator[Risk]:
         """The noise is not proportional to σ, so each factor needs draws of its own."""
         for factor in factors:
-            own = FixedDraws(self.problem, self.noise.scaled(factor))
-            yield from super().risks(K, np.ones(1), own, most_episodes)
+            scaled_draws = FixedDraws(self.problem, self.noise.scaled(factor))
+            yield from super().risks(K, np.ones(1), scaled_draws, most_episodes)
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
-        """Constraints only thin the tails."""
+        """Always, since constraints only thin the tails."""
         return True
 
     def run_times(self) -> RunTimes:
         return RunTimes(0.03 * self.problem.steps, 0.0, 0.0)
 
 
-def _error(samples: Array) -> float:
+def _standard_error(samples: Array) -> float:
     return float(samples.std(ddof=1) / np.sqrt(len(samples)))

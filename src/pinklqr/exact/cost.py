@@ -49,13 +49,14 @@ def is_exact(problem: Problem, noise: Noise) -> bool:
 def expected_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
     """E[J] = E[Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa)] under a = −K s + ε, with any final cost.
 
+    Under additive noise this is the paper's Eq. 12 + Eq. 13 + Eq. 14: see `forced_response.py`.
     Unless `is_exact`, it is an estimate with an EstimateWarning, or is refused as untrustworthy.
 
     Parameters
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
 
     Returns
@@ -73,7 +74,7 @@ def expected_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
 
 
 def announced(cost: Cost, what: str) -> Cost:
-    """A number for the user: refused if in doubt, and with a warning if it is an estimate."""
+    """The cost, for the user: refused if in doubt, and with a warning if it is an estimate."""
     if not cost.vouched(what).exact:
         warnings.warn(
             f"The exact {what} is out of reach for this noise. It is estimated, as "
@@ -93,13 +94,13 @@ def cost_or_estimate(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def grid_costs(problem: Problem, K: ArrayLike, cells: NoiseGrid) -> tuple[float, GridCosts]:
-    """The noise-free cost, and what each cell of a sweep adds to it."""
+def grid_costs(problem: Problem, K: ArrayLike, grid: NoiseGrid) -> tuple[float, GridCosts]:
+    """The noise-free cost, and what the noise at each grid point adds to it."""
     loop = closed_loop(problem, K)
     noise_free = float(loop.noise_free_cost().sum())
-    found = evaluator(problem, cells.shapes[0]).excess(loop, cells)
-    require_finite(noise_free, noise_free + found.excess[found.trustworthy])
-    return noise_free, found
+    costs = evaluator(problem, grid.shapes[0]).grid_costs(loop, grid)
+    require_finite(noise_free, noise_free + costs.excess[costs.trustworthy])
+    return noise_free, costs
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -110,7 +111,7 @@ def expected_trajectory(problem: Problem, K: ArrayLike, noise: Noise | None = No
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
         Only parameter noise changes the answer.
 

@@ -1,4 +1,4 @@
-"""The spread of one episode's cost, and how many episodes it takes to compare two noises."""
+"""The standard deviation of an episode's cost, and the episodes needed to compare two noises."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def cost_std(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
 
     Returns
@@ -40,9 +40,9 @@ def cost_std(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     >>> round(pl.cost_std(cart, [1, 2], pl.ColoredNoise(beta=1)), 3)
     42.585
     """
-    model = evaluator(problem, noise)
-    model.require_variance()
-    variance = model.variance(closed_loop(problem, K))
+    family = evaluator(problem, noise)
+    family.require_variance()
+    variance = family.variance(closed_loop(problem, K))
     require_finite(variance)
     return float(np.sqrt(max(variance, 0.0)))
 
@@ -63,7 +63,7 @@ def episodes_to_distinguish(
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     first, second : noise models
     confidence, power : float
         Of the test.
@@ -79,12 +79,12 @@ def episodes_to_distinguish(
     >>> pl.episodes_to_distinguish(cart, [1, 2], pl.WhiteNoise(), pl.OUNoise())
     23
     """
-    spreads = [cost_std(problem, K, noise) for noise in (first, second)]
+    stds = [cost_std(problem, K, noise) for noise in (first, second)]
     costs = [cost_or_estimate(problem, K, noise).total for noise in (first, second)]
-    return sample_size(costs, spreads, confidence, power)
+    return sample_size(costs, stds, confidence, power)
 
 
-def sample_size(costs: list[float], spreads: list[float], confidence: float, power: float) -> float:
+def sample_size(costs: list[float], stds: list[float], confidence: float, power: float) -> float:
     """⌈(z_{(1+confidence)/2} + z_power)² (std₁² + std₂²) / (J₁ − J₂)²⌉, or infinity."""
     quantile = NormalDist().inv_cdf
     z = quantile((1 + as_number("confidence", confidence, 0.5, 1 - 1e-12)) / 2)
@@ -92,4 +92,4 @@ def sample_size(costs: list[float], spreads: list[float], confidence: float, pow
     difference = abs(costs[0] - costs[1])
     if difference <= 1e-12 * max(costs):
         return np.inf
-    return max(2, ceil((z * hypot(*spreads) / difference) ** 2))
+    return max(2, ceil((z * hypot(*stds) / difference) ** 2))

@@ -51,7 +51,7 @@ def covariances(problem: Problem, K: ArrayLike, noise: Noise, part: Part = "whol
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
     part : "noise" or "whole"
         The departure from the noise-free path, or all that varies.
@@ -90,7 +90,7 @@ def _is_whole(part: Part) -> bool:
 def coverage(
     problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states", part: Part = "noise"
 ) -> float:
-    """log det (Σ_t Cov[s[t]] / (T+1)), which grows with the volume explored.
+    """log det (Σ_t Cov[s[t]] / (T+1)), the log-determinant of D-optimal design.
 
     By default only the part that the noise drives counts, since a wide start swamps it.
 
@@ -98,7 +98,7 @@ def coverage(
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
     of : "states" or "states_and_actions"
         What is covered.
@@ -122,7 +122,7 @@ def coverage(
 
 
 def covered(problem: Problem, of: Space) -> list[int]:
-    """Which entries of (s, a) count. A controller's memory is no part of the plant's state."""
+    """Which entries of (s, a) count towards coverage. Added states, such as a PD's, do not."""
     if of not in ("states", "states_and_actions"):
         raise ValueError(f'of must be "states" or "states_and_actions", not {of!r}.')
     actions = range(problem.states, problem.states + problem.actions)
@@ -132,10 +132,10 @@ def covered(problem: Problem, of: Space) -> list[int]:
 def log_determinant(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> float:
     """log det of the covered block of a covariance of (s, a)."""
     entries = covered(problem, of)
-    correlation, spread = unit_diagonal(joint[np.ix_(entries, entries)])
+    correlation, std = unit_diagonal(joint[np.ix_(entries, entries)])
     values = np.linalg.eigvalsh(correlation)
     if values[0] > SINGULAR:
-        return float(np.log(values).sum() + 2 * np.log(spread).sum())
+        return float(np.log(values).sum() + 2 * np.log(std).sum())
     radius = loop_radius(problem, K)
     if stability(radius) == "unstable" and 2 * problem.horizon * np.log(radius) > 1:
         raise SingularCovariance(
@@ -156,7 +156,7 @@ def noise_power(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
 
     Returns
@@ -174,6 +174,7 @@ def noise_power(problem: Problem, K: ArrayLike, noise: Noise) -> float:
 
 @np.errstate(over="ignore", invalid="ignore")
 def power_as_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
+    """`noise_power` as the excess of a cost, for callers that report `doubt` themselves."""
     power = evaluator(problem, noise).power(K)
     require_finite(0.0 if power.doubt else power.total)
     return power

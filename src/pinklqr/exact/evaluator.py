@@ -23,7 +23,7 @@ from pinklqr.sampling.risk import SAMPLE_SIZES, sampled_risk
 
 Model = TypeVar("Model", bound=Noise)
 
-# Gains on the state (lanes, m, n), and the cell that each belongs to.
+# A function of gains on the state (batch, m, n), and of the grid point that each belongs to.
 Objective = Callable[[Array, Indices], Evaluation]
 
 
@@ -62,6 +62,7 @@ class Cost(HasLoop):
 
     @property
     def per_step(self) -> Array:
+        """The total at each step, (T+1,)."""
         return self.terms["noise_free"] + self.terms["excess"]
 
     @property
@@ -75,21 +76,22 @@ class Cost(HasLoop):
 
     @property
     def excess(self) -> float:
+        """All that exploration adds."""
         return self._sum("excess")
 
     @property
     def direct(self) -> float:
-        """Σ_t γᵗ E[εᵀRε]."""
+        """Σ_t γᵗ E[εᵀRε]: the paper's Eq. 13."""
         return self._sum("direct")
 
     @property
     def propagated(self) -> float:
-        """Σ_t γᵗ E[xᵀWx], with x the part of the state that the noise drove."""
+        """Σ_t γᵗ E[xᵀWx], with x the part of the state that the noise drove: Eq. 14's first sum."""
         return self._sum("propagated")
 
     @property
     def cross(self) -> float:
-        """2 Σ_t γᵗ E[xᵀ(N − KᵀR)ε]."""
+        """2 Σ_t γᵗ E[xᵀ(N − KᵀR)ε]: the second sum of the paper's Eq. 14."""
         return self._sum("cross")
 
     def _sum(self, term: str) -> float:
@@ -106,21 +108,30 @@ class Cost(HasLoop):
         return f"Cost(estimate={self.total:.6g} ± {self.standard_error:.2g}, {terms})"
 
 
-class Objectives(NamedTuple):
-    """Some cells of a sweep, and what to minimise for them.
+class GridCosts(NamedTuple):
+    """The totals of `Cost` for each grid point, (points,): NaN where not `trustworthy`."""
 
-    `at(which, factors, rough)` is the objective whose cell i has the noise of `cells[which[i]]` at
-    that factor on σ. If `rough` it needs only six digits. It leaves out `fixed_cost` (cells,),
+    excess: Array
+    exact: NDArray[np.bool_]
+    standard_error: Array
+    trustworthy: NDArray[np.bool_]
+
+
+class Objectives(NamedTuple):
+    """Some points of a grid of noises, and what to minimise for them.
+
+    `at(which, factors, rough)` is the objective whose problem i has the noise of `points[which[i]]`
+    at that factor on σ. If `rough` it needs only six digits. It leaves out `fixed_cost` (points,),
     which no gain can change.
     """
 
-    cells: Indices
+    points: Indices
     at: Callable[[Indices, Array, bool], Objective]
     fixed_cost: Array
 
 
 class RunTimes(NamedTuple):
-    """Rough seconds on one core."""
+    """Rough seconds on one core for the expected cost, its gradient, and the cost's variance."""
 
     cost: float
     gradient: float
@@ -129,21 +140,26 @@ class RunTimes(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluator(ABC, Generic[Model]):
-    """One noise on one problem. A `loop` has one gain, and may be in coordinates of its own."""
+    """The mathematics of one family of noise, for one noise on one problem.
+
+    Each `loop` has one gain, and may be in coordinates of its own. A family that is only ever
+    sampled leaves out the methods that need exact moments, and its `require_exact` refuses them.
+    """
 
     problem: Problem
     noise: Model
 
-    is_additive: ClassVar[bool]  # ε is independent of the state
+    is_additive: ClassVar[bool]  # ε does not depend on the state
     is_gaussian: ClassVar[bool]  # states and actions are Gaussian, given the offset into a buffer
-    scales_with_variance: ClassVar[bool]  # every moment that ε drives is proportional to σ²
+    scales_with_variance: ClassVar[bool]  # every second moment that ε drives is proportional to σ²
 
     @property
     def is_exact(self) -> bool:
+        """Whether `cost` is exact, and not an estimate."""
         return True
 
     def require_exact(self, what: str) -> None:
-        """Raise ValueError unless `is_exact`."""
+        """Raise ValueError unless `is_exact`. `what` begins the message."""
 
     def require_effect(self) -> None:
         """Raise ValueError if no σ would make the noise do anything."""
@@ -151,15 +167,17 @@ class Evaluator(ABC, Generic[Model]):
             raise ValueError("sigma must be above zero, since it is scaled.")
 
     def require_variance(self) -> None:
-        self._lacks("The spread")
+        """Raise ValueError if `variance` is out of reach."""
+        self._lacks("The standard deviation")
 
     @abstractmethod
-    def cost(self, loop: ClosedLoop, radius: float) -> Cost: ...
+    def cost(self, loop: ClosedLoop, radius: float) -> Cost:
+        """E[J] by term and by step. `radius` is the loop's spectral radius, for the answer."""
 
-    def excess(self, loop: ClosedLoop, cells: NoiseGrid) -> "GridCosts":
-        """By default each cell by itself."""
-        models: list[Any] = cells.noises()
-        costs = [replace(self, noise=noise).cost(loop, 0.0) for noise in tracked(models, "costs")]
+    def grid_costs(self, loop: ClosedLoop, grid: NoiseGrid) -> GridCosts:
+        """The excess at each point of a grid of this family's noises. By default, one by one."""
+        noises: list[Any] = grid.noises()
+        costs = [replace(self, noise=noise).cost(loop, 0.0) for noise in tracked(noises, "costs")]
         return GridCosts(*(np.array([getattr(c, k) for c in costs]) for k in GridCosts._fields))
 
     @abstractmethod
@@ -169,53 +187,46 @@ class Evaluator(ABC, Generic[Model]):
     def risks(
         self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
     ) -> Iterator[Risk]:
-        """Of the clipped loop, at each factor on σ. By default it is sampled, once."""
+        """The clipped loop's risk at each factor on σ. By default it is from one small sample."""
         loop = ClippedLoop(self.problem, K)
         return (sampled_risk(loop, draws, factor, [SAMPLE_SIZES[0]], None) for factor in factors)
 
     def mean_path(self, loop: ClosedLoop) -> Array:
+        """E[s[t]], (T+1, n)."""
         self._lacks("The expected trajectory")
 
     def covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
-        """Per step: of the `whole` state, or of its departure from the path without noise."""
+        """The covariances at each step: of the `whole` state, or of the part that ε drove."""
         self._lacks("A covariance")
 
     def mean_covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
-        """Their average over time."""
+        """The average of `covariances` over time."""
         return Moments(*(part.mean(axis=0) for part in self.covariances(loop, whole)))
 
     def variance(self, loop: ClosedLoop) -> float:
-        """Var J."""
-        self._lacks("The spread")
+        """Var J, over episodes."""
+        self._lacks("The standard deviation")
 
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:
-        """The cost per step in the steady state of a stable loop."""
-        self._lacks("The long run")
+        """The cost per step in the steady state of a stable loop with this spectral radius."""
+        self._lacks("The steady state")
 
     def steady_state_lags(self, count: int) -> Array:
-        """What the best long-run gain depends on: r(k), (≤ count, m)."""
-        self._lacks("The long run")
+        """The noise's autocovariance r(k) in the steady state, (≤ count, m)."""
+        self._lacks("The steady state")
 
-    def objectives(self, cells: NoiseGrid) -> Iterator[Objectives]:
+    def objectives(self, grid: NoiseGrid) -> Iterator[Objectives]:
+        """What the search for the best gain minimises, in batches of grid points."""
         self._lacks("An optimal gain")
-
-    def _lacks(self, what: str) -> NoReturn:
-        """A family that is only ever sampled leaves out what needs exact moments."""
-        self.require_exact(what)
-        raise NotImplementedError(what)
 
     @abstractmethod
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
         """Whether the mean and standard error of sampled episodes' costs hold."""
 
     @abstractmethod
-    def run_times(self) -> RunTimes: ...
+    def run_times(self) -> RunTimes:
+        """How long this evaluator's answers take, for sizing jobs."""
 
-
-class GridCosts(NamedTuple):
-    """The totals of `Cost` for each cell of a sweep, (cells,): NaN where not `trustworthy`."""
-
-    excess: Array
-    exact: NDArray[np.bool_]
-    standard_error: Array
-    trustworthy: NDArray[np.bool_]
+    def _lacks(self, what: str) -> NoReturn:
+        self.require_exact(what)
+        raise NotImplementedError(what)

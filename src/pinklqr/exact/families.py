@@ -11,6 +11,7 @@ from pinklqr.noise import AdditiveNoise, Noise, ParameterNoise
 
 
 def evaluator(problem: Problem, noise: Noise) -> Evaluator[Any]:
+    """The evaluator of this noise's family, once the noise is known to fit the problem."""
     if not isinstance(noise, AdditiveNoise | ParameterNoise):
         raise ValueError(f"noise must be a model such as ColoredNoise(), not {noise!r}.")
     noise.check(problem)

@@ -17,18 +17,21 @@ from pinklqr.noise import WhiteNoise
 
 
 class Frequencies:
-    """Z is in coordinates that white noise covers evenly, which keeps the digits of thin ones.
+    """The sinusoids of frequency k / `length`: what each `costs`, and the Z that it drives.
 
-    If `shared`, a sinusoid acts on every action, independently, and there is one channel.
+    Z is in coordinates that white noise covers evenly, which keeps the digits of thin directions.
+    `log_unit` is what that takes from log det Z. If `shared`, a sinusoid acts on every action,
+    independently, and there is one channel.
     """
 
-    def __init__(self, effects: NoiseResponse, length: int, shared: bool = False) -> None:
-        problem, loop, rows = effects.problem, effects.loop, effects.loop.onto[effects.entries]
+    def __init__(self, response: NoiseResponse, length: int, shared: bool = False) -> None:
+        problem, loop = response.problem, response.loop
+        rows = loop.to_joint[response.entries]
         (n, m), steps = problem.H.shape, problem.steps
         self.length, self.shared, self.dimensions = length, shared, len(rows)
         what = "(horizon + 1) × covered entries × actions"
         limits.require(what, steps * len(rows) * m, limits.SPECTRUM_NUMBERS, "Shorten the horizon.")
-        effects.coverage(effects(WhiteNoise())[1])  # refuses a direction that nothing reaches
+        response.coverage(response(WhiteNoise())[1])  # refuses a direction that nothing reaches
 
         h = loop.impulse_response(steps - 1)[0] * problem.action_scale
         y = np.concatenate([[rows[:, n:] * problem.action_scale], rows[:, :n] @ h]).swapaxes(1, 2)
@@ -40,7 +43,7 @@ class Frequencies:
             np.fft.rfft(a, 2 * steps, 1) for a in (self.y, remaining[:, 0] * self.y)
         ]
 
-        L, U = (weights[0] for weights in effects.pricing.action_weights)
+        L, U = (weights[0] for weights in response.forced.sums.action_weights)
         from_then_on = np.cumsum(L[:0:-1], axis=0)[::-1] * problem.action_scale
         direct = np.einsum("tjj->j", U) * problem.action_scale**2
         self.costs = self._by_sinusoid(
@@ -52,22 +55,22 @@ class Frequencies:
     def covariances(self, sinusoids: Indices) -> Array:
         """Z of each, (sinusoids, D, D), as the mean square of its sine and its cosine response."""
         actions, steps, size = self.y.shape
-        found = np.empty((len(sinusoids), size, size))
-        for Z, sinusoid in zip(found, sinusoids, strict=True):
+        Zs = np.empty((len(sinusoids), size, size))
+        for Z, sinusoid in zip(Zs, sinusoids, strict=True):
             k, j = (sinusoid, slice(None)) if self.shared else divmod(sinusoid, actions)
             angles = 2 * np.pi / self.length * (k * np.arange(steps) % self.length)
             phases = np.array([np.cos(angles), np.sin(angles)])[:, None, :, None]
             paths = np.cumsum(phases * self.y[j], axis=2).reshape(-1, size)
             Z[:] = paths.T @ paths / steps
-        return found
+        return Zs
 
     def traces(self, weight: Array) -> Array:
         """tr(weight Z) of every sinusoid, without forming any Z."""
-        plain, weighted = self._transforms
-        by_lag = np.fft.irfft(np.vecdot(plain @ weight, weighted))
+        unweighted, weighted = self._transforms
+        by_lag = np.fft.irfft(np.vecdot(unweighted @ weight, weighted))
         return self._by_sinusoid(by_lag[:, : self.y.shape[1]].T)
 
     def _by_sinusoid(self, by_lag: Array) -> Array:
         """Σ_τ by_lag[|τ|] cos(2πkτ / length), over both signs of τ."""
-        found = 2 * np.fft.rfft(by_lag, self.length, axis=0).real - by_lag[0]
-        return found.sum(axis=1) if self.shared else found.ravel()
+        by_bin = 2 * np.fft.rfft(by_lag, self.length, axis=0).real - by_lag[0]
+        return by_bin.sum(axis=1) if self.shared else by_bin.ravel()

@@ -12,6 +12,7 @@ from pinklqr._numerics.arrays import Array, Indices, spectral_radius
 from pinklqr.exact.evaluator import Cost, Evaluator, Objective, Objectives, RunTimes
 from pinklqr.exact.quadrature import node_count
 from pinklqr.exact.random_gain import RandomGain
+from pinklqr.model.added_states import deviation_loop
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments, require_finite
 from pinklqr.model.plants import power_problem
@@ -25,6 +26,8 @@ LONGEST_HOLD = 500  # beyond it, nodes that matter have weights too small for fl
 
 
 class Multiplicative(Evaluator[ParameterNoise]):
+    """ε = −Δ s: exact by `RandomGain` where its quadrature is affordable, and else estimated."""
+
     is_additive = is_gaussian = scales_with_variance = False
 
     @property
@@ -35,7 +38,7 @@ class Multiplicative(Evaluator[ParameterNoise]):
     def hold(self) -> int:
         return self.noise.hold(self.problem)
 
-    def _under(self, loop: ClosedLoop) -> RandomGain:
+    def _random_gain(self, loop: ClosedLoop) -> RandomGain:
         return RandomGain(loop, self.std, self.hold)
 
     @property
@@ -54,19 +57,23 @@ class Multiplicative(Evaluator[ParameterNoise]):
             )
 
     def require_effect(self) -> None:
-        if not (self.problem.s0_moment.any() or self.problem.process_cov.any()):
+        if self.problem.stays_at_origin:
             raise ValueError("parameter noise does nothing from a start at zero. Leave it out.")
         super().require_effect()
 
     def cost(self, loop: ClosedLoop, radius: float) -> Cost:
-        quiet = loop.noise_free_cost()
-        require_finite(quiet)
+        noise_free = loop.noise_free_cost()
+        require_finite(noise_free)
         if self.is_exact:
-            excess = self._under(loop).step_costs() - quiet if self.std.any() else 0 * quiet
-            return Cost({"noise_free": quiet, "excess": excess}, radius)
+            excess = (
+                self._random_gain(loop).step_costs() - noise_free
+                if self.std.any()
+                else 0 * noise_free
+            )
+            return Cost({"noise_free": noise_free, "excess": excess}, radius)
         excess, error, doubt = estimate(loop, self.std, self.hold)
         missing = np.nan if doubt else 0.0
-        terms = {"noise_free": quiet, "excess": excess + missing}
+        terms = {"noise_free": noise_free, "excess": excess + missing}
         return Cost(terms, radius, False, error + missing, doubt)
 
     def power(self, K: ArrayLike) -> Cost:
@@ -78,10 +85,10 @@ class Multiplicative(Evaluator[ParameterNoise]):
         if not self.problem.s0_mean.any():
             return loop.mean_path()
         self.require_exact("The expected trajectory")
-        return self._under(loop).means()[0]
+        return self._random_gain(loop).means()[0]
 
     def covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
-        """From a plant with the state (d, s°): s° is the path without noise and d = s − s°."""
+        """From the moments of (d, s°): s° is the path without exploration, and d = s − s°."""
         problem, (n, m) = loop.problem, self.problem.H.shape
         limits.require(
             "(horizon + 1) × (2 states + actions)² for covariances under parameter noise",
@@ -90,35 +97,31 @@ class Multiplicative(Evaluator[ParameterNoise]):
             "Shorten the horizon.",
         )
         self.require_exact("The covariance")
-        twin = problem.unchecked(**problem.padded(n, 0)).unchecked(
-            G=np.kron(np.eye(2), loop.C[0, 0]),
-            H=np.pad(problem.H, ((0, n), (0, 0))),
-            outputs=np.hstack([problem.outputs] * 2),
-        )
-        both = self._under(ClosedLoop(twin, np.zeros((1, m, 2 * n))))
-        (S, X, D), (mean, added) = both.per_step(), both.means()
+        pair = self._random_gain(deviation_loop(loop))
+        (S, X, D), (mean, noise_mean) = pair.moments(), pair.means()
         pick = np.hstack([np.eye(n), np.eye(n) * whole])
         return Moments(
             pick @ (S[:-1] - mean[:, :, None] * mean[:, None]) @ pick.T,
-            pick @ (X - mean[:, :, None] * added[:, None]),
-            D - added[:, :, None] * added[:, None],
+            pick @ (X - mean[:, :, None] * noise_mean[:, None]),
+            D - noise_mean[:, :, None] * noise_mean[:, None],
         )
 
     def require_variance(self) -> None:
-        if self._spread_work > QUADRATURE_WORK or 2 * self.hold > LONGEST_HOLD:
+        if self._variance_work > QUADRATURE_WORK or 2 * self.hold > LONGEST_HOLD:
             raise ValueError(
-                "The exact spread under this parameter noise is out of reach, and a sample's "
-                "spread would not be trustworthy. Perturb fewer entries, or redraw more often."
+                "The exact standard deviation under this parameter noise is out of reach, and a "
+                "sample's would not be trustworthy. Perturb fewer entries, or redraw more often."
             )
 
     @property
-    def _spread_work(self) -> int:
+    def _variance_work(self) -> int:
+        """Rough operations for `variance`, on the scale of QUADRATURE_WORK."""
         n, steps = self.problem.states, self.problem.steps
         per_node = steps * n**2 + (steps // self.hold) * n**6 // 20
         return min(node_count(self.std, 2 * self.hold + 1) * per_node, 10**30)
 
     def variance(self, loop: ClosedLoop) -> float:
-        return self._under(loop).cost_variance()
+        return self._random_gain(loop).cost_variance()
 
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:
         """The noise vanishes with the state, so only process noise keeps the cost above zero."""
@@ -128,57 +131,51 @@ class Multiplicative(Evaluator[ParameterNoise]):
         nodes = 1 if hold == 1 else node_count(self.std, hold + 1)
         if nodes * n**4 > QUADRATURE_WORK or n > 50 or hold > LONGEST_HOLD:
             raise ValueError(
-                "The long run under this parameter noise is out of reach at this size."
+                "The steady state under this parameter noise is out of reach at this size."
             )
 
         def one_hold(start: Array) -> RandomGain:
-            zero = 0 * start
-            short = loop.problem.unchecked(
-                horizon=hold - 1, s0_mean=zero[0], s0_cov=start, Q_final=zero
-            )
-            return RandomGain(ClosedLoop(short, loop.K[0]), self.std, hold)
+            return self._random_gain(loop.but(horizon=hold - 1, s0_mean=np.zeros(n), s0_cov=start))
 
-        at_rest = one_hold(np.zeros((n, n)))
-        operator = at_rest.mean_square_map()
+        from_origin = one_hold(np.zeros((n, n)))
+        operator = from_origin.mean_square_map()
         growth = float(spectral_radius(operator)) if np.isfinite(operator).all() else np.inf
         if not is_stable(growth):
             raise ValueError(
                 f"The mean square of the state grows by {growth:.4g} per draw of this parameter "
                 "noise, so there is no steady state. Lower sigma."
             )
-        if not self.problem.process_cov.any():
+        if not loop.disturbance.any():
             return 0.0
-        start = np.linalg.solve(np.eye(n * n) - operator, at_rest.per_step().state[-1].ravel())
+        start = np.linalg.solve(np.eye(n * n) - operator, from_origin.moments().state[-1].ravel())
         return float(one_hold(start.reshape(n, n)).step_costs().mean())
 
     def steady_state_lags(self, count: int) -> Array:
         raise ValueError(
-            "No best long-run gain is offered under parameter noise; without process noise, every "
-            "gain that is stable in mean square costs nothing. Use optimal_gain on a long horizon."
+            "No best steady-state gain is offered under parameter noise; without process noise, "
+            "every gain that is stable in mean square costs nothing. Use optimal_gain on a long "
+            "horizon."
         )
 
-    def objectives(self, cells: NoiseGrid) -> Iterator[Objectives]:
-        models = [Multiplicative(self.problem, noise) for noise in _models(cells)]
-        for model in models:
-            model.require_exact("An optimal gain")
-        at = partial(self._objective, cells)
-        yield Objectives(np.arange(len(cells)), at, np.zeros(len(cells)))
+    def objectives(self, grid: NoiseGrid) -> Iterator[Objectives]:
+        for family in self._at_points(grid):
+            family.require_exact("An optimal gain")
+        yield Objectives(np.arange(len(grid)), partial(self._objective, grid), np.zeros(len(grid)))
 
-    def _objective(
-        self, cells: NoiseGrid, which: Indices, factors: Array, rough: bool
-    ) -> Objective:
-        models = _models(NoiseGrid(cells.shapes, cells.shape_of[which], factors))
+    def _objective(self, grid: NoiseGrid, which: Indices, factors: Array, rough: bool) -> Objective:
+        families = self._at_points(NoiseGrid(grid.shapes, grid.shape_of[which], factors))
 
-        def objective(K: Array, own: Indices) -> Evaluation:
-            found = [
-                Multiplicative(self.problem, models[i])
-                ._under(ClosedLoop(self.problem, gain[None]))
-                .evaluate()
-                for gain, i in zip(K, own, strict=True)
-            ]
-            return Evaluation(*map(np.concatenate, zip(*found, strict=True)))
+        def objective(gains: Array, points: Indices) -> Evaluation:
+            return Evaluation.joined(
+                families[point]._random_gain(ClosedLoop(self.problem, K[None])).evaluate()
+                for K, point in zip(gains, points, strict=True)
+            )
 
         return objective
+
+    def _at_points(self, grid: NoiseGrid) -> list["Multiplicative"]:
+        noises = cast(list[ParameterNoise], grid.noises())
+        return [Multiplicative(self.problem, noise) for noise in noises]
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
         return not self.std.any() or is_reliable(
@@ -187,11 +184,7 @@ class Multiplicative(Evaluator[ParameterNoise]):
 
     def run_times(self) -> RunTimes:
         size, steps = sum(self.problem.H.shape), self.problem.steps
-        one = steps * (2e-8 * size**2 + 2e-10 * size**3)
+        per_node = steps * (2e-8 * size**2 + 2e-10 * size**3)
         nodes = 1 if self.hold == 1 else node_count(self.std, self.hold + 1)
-        cost = one * (nodes if self.is_exact else 3000) + 2e-4 * steps / self.hold
-        return RunTimes(cost, cost * min(1, 20 / self.hold), 1e-7 * self._spread_work)
-
-
-def _models(cells: NoiseGrid) -> list[ParameterNoise]:
-    return cast(list[ParameterNoise], cells.noises())
+        cost = per_node * (nodes if self.is_exact else 3000) + 2e-4 * steps / self.hold
+        return RunTimes(cost, cost * min(1, 20 / self.hold), 1e-7 * self._variance_work)

@@ -23,7 +23,7 @@ SQUARINGS = 4
 
 @dataclass(frozen=True)
 class Quadrature:
-    """`std` is that of each entry of Δ, (m, p)."""
+    """The nodes for a loop of one gain, where each entry of Δ has this `std`, (m, p)."""
 
     loop: ClosedLoop
     std: Array
@@ -58,11 +58,13 @@ class Quadrature:
 
 
 def node_count(std: Array, points: int) -> int:
+    """The size of the tensor grid, with so many points for each entry that is perturbed."""
     return int(points ** int(np.count_nonzero(std)))
 
 
 @lru_cache(maxsize=8)
 def _grid(points: int, entries: int, first: int, last: int) -> tuple[Array, Array]:
+    """Nodes `first` to `last` of the tensor grid for N(0, I), and their weights."""
     from scipy.special import roots_hermitenorm
 
     z, w = roots_hermitenorm(points if entries else 1)

@@ -1,10 +1,14 @@
 """Exact moments, gradient and variance of a loop under a = −(K + Δ) s, so that ε = −Δ s.
 
-Redrawn every step, the second moments obey a closed recursion. Held for longer, they are sums over
-quadrature nodes, each of which is a loop without exploration.
+Redrawn every step, with standard deviations σ on the outputs E s, the second moment obeys
+
+    M[t+1] = C M Cᵀ + H D Hᵀ + disturbance        D = diag_i Σ_j σ_ij² (E M Eᵀ)_jj
+
+Held for longer, it is a sum over quadrature nodes, each of which is a loop without exploration.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +17,16 @@ from pinklqr._numerics.doubling import Propagation, propagate
 from pinklqr._numerics.stacks import arranged, matmul, trace
 from pinklqr.exact.quadrature import Quadrature
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
+
+
+class _Adjoint(NamedTuple):
+    """What a backward pass over the episode gives."""
+
+    sums: Moments  # Σ_t γᵗ of each moment
+    last: Array  # γᵀ⁺¹ M[T+1]
+    by_C: Array  # ∂J/∂C
+    P: Array  # the cost-to-go from the start
+    radial: float  # E⟨∂J/∂C, C⟩, over Δ
 
 
 class RandomGain:
@@ -24,7 +38,7 @@ class RandomGain:
         steps = loop.problem.steps
         self.holds = [range(t, min(t + hold, steps)) for t in range(0, steps, hold)]
 
-    def per_step(self) -> Moments:
+    def moments(self) -> Moments:
         """E[s sᵀ] for t ≤ T+1, and E[s εᵀ] and E[ε εᵀ] for t ≤ T."""
         problem, (n, m) = self.problem, self.problem.H.shape
         M = np.zeros((problem.steps + 1, n, n))
@@ -34,7 +48,7 @@ class RandomGain:
             C, H, E, variance = self.loop.C[0, 0], problem.H, problem.outputs, self.std**2
             for t in range(problem.steps):
                 D[t] = np.diag(variance @ (E @ M[t] * E).sum(axis=1))
-                M[t + 1] = C @ M[t] @ C.T + H @ D[t] @ H.T + problem.process_cov
+                M[t + 1] = C @ M[t] @ C.T + H @ D[t] @ H.T + self.loop.disturbance[0, 0]
             return Moments(M, X, D)
 
         for held in self.holds:
@@ -51,9 +65,10 @@ class RandomGain:
         return Moments(M, X, D)
 
     def step_costs(self) -> Array:
-        M, X, D = self.per_step()
+        """The expected cost of each step, discounted, (T+1,)."""
+        M, X, D = self.moments()
         terms = self.loop.cost_terms(Moments(M[None, :-1], X[None], D[None]))
-        return self.loop.over_steps(np.sum([*terms.values()], axis=(0, 1)), M[-1])
+        return self.loop.discounted(np.sum([*terms.values()], axis=(0, 1)), M[-1])
 
     def means(self) -> tuple[Array, Array]:
         """E[s[t]] (T+1, n) and E[ε[t]] (T+1, m).
@@ -61,9 +76,9 @@ class RandomGain:
         k steps into a hold they are E[Φ] and −E[ΔΦ] times the mean at its start, for Φ = C(Δ)ᵏ.
         """
         hold, (n, m) = self.hold, self.problem.H.shape
-        to_state, to_noise = np.zeros((hold + 1, n, n)), np.zeros((hold + 1, m, n))
         if hold == 1:
             return self.loop.mean_path(), np.zeros((self.problem.steps, m))
+        to_state, to_noise = np.zeros((hold + 1, n, n)), np.zeros((hold + 1, m, n))
         for delta, weight in self.quadrature.nodes(hold // 2 + 1, (hold + 1) * n**2):
             Phi = self.loop.perturbed(delta).powers.applied(matmul, weight * np.eye(n), hold + 1)
             to_state += Phi.sum(axis=0)
@@ -71,38 +86,40 @@ class RandomGain:
         starts = [self.problem.s0_mean]
         for _ in self.holds[1:]:
             starts.append(to_state[-1] @ starts[-1])
-        states, added = (
+        states, noise = (
             np.concatenate([mapping[:-1] @ start for start in starts])[: self.problem.steps]
             for mapping in (to_state, to_noise)
         )
-        return states, added
+        return states, noise
 
     def evaluate(self) -> Evaluation:
         """The cost and its gradient, as a batch of one."""
         backward = self._backward_each_step if self.hold == 1 else self._backward_by_holds
-        sums, last, by_C, P, through_C = backward()
-        final_cost = float(np.vdot(self.problem.Q_final, last))
+        sums, last, by_C, P, radial = backward()
+        final_cost = float(np.vdot(self.loop.W_final, last))
         sums = Moments(*(part[None, None] for part in sums))
         terms = self.loop.cost_terms(sums)
-        to_go = np.sum([*terms.values()], axis=0) + final_cost + through_C / 2
-        found = self.loop.evaluation(sums, final_cost, by_C[None, None], P[None, None], to_go)
+        to_go = np.sum([*terms.values()], axis=0) + final_cost + radial / 2
+        rest = self.loop.evaluation(sums, final_cost, by_C[None, None], P[None, None], to_go)
         direct = terms["direct"][0]  # which here does depend on K
-        return found._replace(cost=found.cost + direct, size=found.size + direct)
+        return rest._replace(cost=rest.cost + direct, size=rest.size + direct)
 
-    def _backward_each_step(self) -> tuple[Moments, Array, Array, Array, float]:
+    def _backward_each_step(self) -> _Adjoint:
         """P[t] = W + γCᵀP[t+1]C + Eᵀ diag(σ²ᵀ diag U[t]) E, where E is `outputs`."""
-        problem, (M, X, D) = self.problem, self.per_step()
+        problem, (M, X, D) = self.problem, self.moments()
         C, W, H, E = self.loop.C[0, 0], self.loop.W[0, 0], problem.H, problem.outputs
         weights, variance = problem.step_weights, self.std**2
-        P, by_C = problem.Q_final, np.zeros_like(C)
+        P, by_C = self.loop.W_final, np.zeros_like(C)
         for t in reversed(range(problem.steps)):
-            pulled, own = problem.discount * P @ C, problem.discount * (P @ H * H).sum(axis=0)
-            by_C += 2 * weights[t] * pulled @ M[t]
-            P = W + C.T @ pulled + E.T * ((np.diag(problem.R) + own) @ variance) @ E
+            PC = problem.discount * P @ C
+            U_diagonal = np.diag(problem.R) + problem.discount * (P @ H * H).sum(axis=0)
+            by_C += 2 * weights[t] * PC @ M[t]
+            P = W + C.T @ PC + E.T * (U_diagonal @ variance) @ E
         sums = Moments(*(np.tensordot(weights, part, 1) for part in (M[:-1], X, D)))
-        return sums, problem.discount * weights[-1] * M[-1], by_C, P, float(np.vdot(by_C, C))
+        last = problem.discount * weights[-1] * M[-1]
+        return _Adjoint(sums, last, by_C, P, float(np.vdot(by_C, C)))
 
-    def _backward_by_holds(self) -> tuple[Moments, Array, Array, Array, float]:
+    def _backward_by_holds(self) -> _Adjoint:
         """Each hold is an episode, from the moment reached and with what follows as final cost."""
         problem, (n, m) = self.problem, self.problem.H.shape
         nominal = self.loop.free_moments(problem.s0_moment, min(problem.steps, 100))[0]
@@ -115,42 +132,38 @@ class RandomGain:
             for count in {len(held) for held in self.holds}
         }
 
-        def stretches(
+        def propagations(
             held: range, M: Array, P: Array
         ) -> Iterator[tuple[Array, Array, Array, Propagation]]:
-            """M carries the discount, and P does not."""
-            push = problem.process_cov * problem.discount ** (held.start + 1)
+            """Each batch of nodes: Δ, weight, C and the hold. M is discounted, and P is not."""
             for delta, weight, given in nodes[len(held)]:
-                own = weight * push if push.any() else None
-                found = propagate(root * given.C, given.W, P, weight * M, len(held), own, root**2)
-                yield arranged(delta[:, None]), weight, given.C, found
+                source = weight * (given.disturbance * problem.discount ** (held.start + 1))
+                C, push = root * given.C, source if given.disturbance.any() else None
+                hold = propagate(C, given.W, P, weight * M, len(held), push, root**2)
+                yield arranged(delta[:, None]), weight, given.C, hold
 
         starts = [problem.s0_moment]
-        for held in self.holds[:-1]:
-            starts.append(
-                np.sum(
-                    [f.last.sum(axis=(0, 1)) for *_, f in stretches(held, starts[-1], problem.Q)],
-                    axis=0,
-                )
-            )
+        for held in self.holds[:-1]:  # forward, where any final cost will do
+            holds = (hold for *_, hold in propagations(held, starts[-1], problem.Q))
+            starts.append(np.sum([hold.last.sum(axis=(0, 1)) for hold in holds], axis=0))
         S, by_C, last = np.zeros((3, n, n))
-        X, D, P, through_C = np.zeros((n, m)), np.zeros((m, m)), problem.Q_final, 0.0
+        X, D, P, radial = np.zeros((n, m)), np.zeros((m, m)), self.loop.W_final, 0.0
         for held, M in reversed([*zip(self.holds, starts, strict=True)]):
             later, P = P, np.zeros((n, n))
-            for delta, weight, C, found in stretches(held, M, later):
-                crossed = matmul(found.summed, delta.mT)
+            for delta, weight, C, hold in propagations(held, M, later):
+                crossed = matmul(hold.summed, delta.mT)
                 parts = (
-                    found.summed,
+                    hold.summed,
                     -crossed,
                     matmul(delta, crossed),
-                    root * found.by_C,
-                    weight * found.by_start,
-                    found.last * (held is self.holds[-1]),
+                    root * hold.by_C,
+                    weight * hold.by_start,
+                    hold.last * (held is self.holds[-1]),
                 )
                 for total, part in zip((S, X, D, by_C, P, last), parts, strict=True):
                     total += part.sum(axis=(0, 1))
-                through_C += root * trace(found.by_C, C).sum()
-        return Moments(S, X, D), last, by_C, P, through_C
+                radial += root * trace(hold.by_C, C).sum()
+        return _Adjoint(Moments(S, X, D), last, by_C, P, radial)
 
     def cost_variance(self) -> float:
         """Var J, by the law of total variance.
@@ -159,21 +172,21 @@ class RandomGain:
         to its variance. Going backward, (P, c) is carried as a mean and factors of a covariance.
         """
         problem, n = self.problem, self.problem.states
-        terms = np.append(problem.final_weight.ravel(), 0.0)[None]
+        terms = np.append(self.loop.final_cost_to_go.ravel(), 0.0)[None]
         Z, e = np.zeros((n, n)), 0.0
         for held in reversed(self.holds):
             # Sums are taken about the value at Δ = 0, so that a small variance keeps its digits.
             centre = self._held_backward(self.loop, held, terms, Z)[0][0, 0]
             shift, square, later_Z, Z = 0 * centre, np.zeros((len(centre),) * 2), Z, 0 * Z
             for delta, weight in self.quadrature.nodes(2 * len(held) + 1, 8 * terms.size):
-                given, own_Z, own_e = self._held_backward(
+                given, node_Z, node_e = self._held_backward(
                     self.loop.perturbed(delta), held, terms, later_Z
                 )
                 given[:, 0] -= centre
                 w = weight.ravel()
                 shift += w @ given[:, 0]
                 square += np.tensordot(w[:, None, None] * given, given, ((0, 1), (0, 1)))
-                Z, e = Z + np.tensordot(w, own_Z, 1), e + float(w @ own_e)
+                Z, e = Z + np.tensordot(w, node_Z, 1), e + float(w @ node_e)
             if not np.isfinite(square).all():
                 return np.inf
             factors = square_root(square - np.outer(shift, shift)).T
@@ -188,17 +201,17 @@ class RandomGain:
         self, given: ClosedLoop, held: range, terms: Array, Z: Array
     ) -> tuple[Array, Array, Array]:
         """One hold of `cost_variance` for each of the `given` loops: the terms, Z and e."""
-        n, C, process = len(Z), given.C, self.problem.process_cov
+        n, C, w_cov = len(Z), given.C, given.disturbance
         P, c = (
             arranged(terms[:, :-1].reshape(1, -1, n, n) + 0 * C),
             terms[:, -1] + np.zeros((len(C), 1)),
         )
         Z, e = Z + 0 * C, np.zeros(len(C))
         for t in reversed(held):
-            if process.any():
-                kicked = matmul(matmul(P, process), P).sum(axis=1, keepdims=True)
-                c, e = c + trace(P, process), e + trace(2 * kicked + Z, process)[:, 0]
-                Z = matmul(C.mT, matmul(Z + 4 * kicked, C))
+            if w_cov.any():
+                PwP = matmul(matmul(P, w_cov), P).sum(axis=1, keepdims=True)
+                c, e = c + trace(P, w_cov), e + trace(2 * PwP + Z, w_cov)[:, 0]
+                Z = matmul(C.mT, matmul(Z + 4 * PwP, C))
             P = matmul(C.mT, matmul(P, C))
             P[:, :1] += self.problem.step_weights[t] * given.W
         return np.concatenate([P.reshape(*c.shape, -1), c[..., None]], axis=-1), Z[:, 0], e
@@ -207,9 +220,9 @@ class RandomGain:
         """E[Φ ⊗ Φ], (n², n²), with Φ the transition over one hold."""
         (n, _), H, E = self.problem.H.shape, self.problem.H, self.problem.outputs
         if self.hold == 1:
-            pushed = np.einsum("ai,bi->abi", H, H).reshape(n * n, -1)
-            seen = np.einsum("jc,jd->jcd", E, E).reshape(-1, n * n)
-            return np.kron(self.loop.C[0, 0], self.loop.C[0, 0]) + pushed @ self.std**2 @ seen
+            inputs = np.einsum("ai,bi->abi", H, H).reshape(n * n, -1)
+            outputs = np.einsum("jc,jd->jcd", E, E).reshape(-1, n * n)
+            return np.kron(self.loop.C[0, 0], self.loop.C[0, 0]) + inputs @ self.std**2 @ outputs
         operator = np.zeros((n * n, n * n))
         for delta, weight in self.quadrature.nodes(self.hold + 1, n**2):
             Phi = np.linalg.matrix_power(self.loop.perturbed(delta).C[:, 0], self.hold)

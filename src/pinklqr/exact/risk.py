@@ -1,4 +1,4 @@
-"""The risk that an episode fails at its limits, and the largest σ that keeps to a given risk."""
+"""The risk of termination, and the largest σ that keeps to one. `risk_curve.py` has the bound."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from pinklqr.sampling.fixed_draws import FixedDraws
 from pinklqr.sampling.risk import SAMPLE_SIZES
 
 ROUND_FACTORS = [float(f"{m}e{e}") for e in range(-9, 0) for m in (1, 1.5, 2, 3, 5, 7)] + [1.0]
-FEW_CELLS = 12  # a larger sweep samples each cell no more than it must
+FEW_POINTS = 12  # a larger grid samples each point no more than it must
 
 Model = TypeVar("Model", bound=Noise)
 
 
 def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
-    """An upper bound on the chance that an episode fails, with its actions clipped:
+    """The risk of termination: a bound on the chance that an episode fails, with actions clipped.
 
         P(the clipped loop fails) ≤ P(the linear loop leaves its limits, or ever saturates)
 
@@ -36,7 +36,7 @@ def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : additive noise model
 
     Returns
@@ -51,27 +51,27 @@ def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
     >>> round(pl.limit_risk(cart, [1, 2], pl.ColoredNoise(beta=1)).episode, 4)
     0.0001
     """
-    return risk_of(problem, K, _additive(problem, noise))
+    return risk_of(problem, K, _gaussian(problem, noise))
 
 
 def risk_of(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
-    """Under any noise. If that is not Gaussian, the chances per step are sampled too."""
+    """`limit_risk` under any noise. If that is not Gaussian, the chances per step are sampled."""
     draws = FixedDraws(problem, noise)
     return next(evaluator(problem, noise).risks(K, np.ones(1), draws, SAMPLE_SIZES[-1]))
 
 
-def grid_risks(problem: Problem, gains: ArrayLike, cells: NoiseGrid) -> Iterator[tuple[int, Risk]]:
-    """Each cell of a sweep with its risk, in any order. `gains` is (m, p), or (cells, m, p)."""
-    gains, episodes = np.asarray(gains), SAMPLE_SIZES[-1 if len(cells) <= FEW_CELLS else 0]
-    order = np.argsort(cells.shape_of, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(cells.shape_of[order])) + 1)
+def grid_risks(problem: Problem, gains: ArrayLike, grid: NoiseGrid) -> Iterator[tuple[int, Risk]]:
+    """Each grid point with its risk, in any order. `gains` is (m, p), or (points, m, p)."""
+    gains, episodes = np.asarray(gains), SAMPLE_SIZES[-1 if len(grid) <= FEW_POINTS else 0]
+    order = np.argsort(grid.shape_of, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(grid.shape_of[order])) + 1)
     for group in tracked(groups, "risks"):
-        shape = cells.shapes[cells.shape_of[group[0]]]
+        shape = grid.shapes[grid.shape_of[group[0]]]
         family, draws = evaluator(problem, shape), FixedDraws(problem, shape)
-        for own in group[:, None] if gains.ndim == 3 else [group]:
-            K = gains[own[0]] if gains.ndim == 3 else gains
-            risks = family.risks(K, cells.factor[own], draws, episodes)
-            yield from zip(own.tolist(), risks, strict=True)
+        for points in group[:, None] if gains.ndim == 3 else [group]:
+            K = gains[points[0]] if gains.ndim == 3 else gains
+            risks = family.risks(K, grid.factor[points], draws, episodes)
+            yield from zip(points.tolist(), risks, strict=True)
 
 
 def scale_to_risk(
@@ -90,7 +90,7 @@ def scale_to_risk(
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : additive noise model
     risk : float
         A chance, such as 0.05.
@@ -108,7 +108,7 @@ def scale_to_risk(
     >>> round(pl.scale_to_risk(cart, [1, 2], pl.ColoredNoise(beta=1), 0.05).sigma, 3)
     4.517
     """
-    curve = RiskCurve.of(problem, K, _additive(problem, noise))
+    curve = RiskCurve.of(problem, K, _gaussian(problem, noise))
     evaluator(problem, noise).require_effect()
     share = as_risk(risk if clipped_share is None else clipped_share)
     return noise.scaled(curve.largest(as_risk(risk), share).factor)
@@ -129,11 +129,11 @@ def bearable_factor(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     return ROUND_FACTORS[max(safe - 1, 0)]
 
 
-def _additive(problem: Problem, noise: Noise) -> AdditiveNoise:
+def _gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:
+    """The noise, unless it leaves the state other than Gaussian."""
     if not evaluator(problem, noise).is_gaussian:
         raise ValueError(
             "Parameter noise and constraints do not leave the state Gaussian, so the risk has no "
-            "exact value. "
-            "Count early ends with simulate(..., enforce_limits=True)."
+            "exact value. Count terminations with simulate(..., enforce_limits=True)."
         )
     return cast(AdditiveNoise, noise)

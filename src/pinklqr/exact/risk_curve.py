@@ -1,25 +1,28 @@
-"""The risk of the clipped loop as a function of σ, and the largest σ that keeps to a given risk.
+"""The risk of termination as a function of σ, and the largest σ that keeps to a given risk.
 
-The clipped loop and the linear one are the same until the first clipped action, so
+An episode fails if it terminates, because a state leaves its limits, or if saturation lets it
+diverge. The clipped loop and the linear one are the same until the first action saturates, so
 
-    P(the clipped loop fails) ≤ P(the linear loop leaves) + P(the linear loop ever saturates)
+    P(the clipped loop fails) ≤ P(the linear loop terminates) + P(the linear loop ever saturates)
 
-Where the second term makes that bound looser than a confidence bound, the clipped loop is sampled.
+That is `RiskCurve.bound`, and `violation.py` has its two terms. Where the second makes it looser
+than a confidence bound, the clipped loop is sampled.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_number
+from pinklqr.exact.sigma_search import find_root
 from pinklqr.exact.violation import ConstraintViolation, ViolationProbability
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import Risk, percent
+from pinklqr.model.risk import Risk, percent, worst_risk
 from pinklqr.noise import AdditiveNoise
 from pinklqr.sampling.clipped import ClippedLoop
 from pinklqr.sampling.fixed_draws import FixedDraws
@@ -31,15 +34,18 @@ from pinklqr.sampling.risk import (
     upper_confidence_bound,
 )
 
-NEGLIGIBLE = 0.002  # a chance of saturating that is not worth a sample
+NEGLIGIBLE = 0.002  # a probability of saturation that is not worth a sample
 TIGHT = 0.97  # of the linear loop's σ; sampling cannot add much to a bound that allows this share
 # How many failures a search's sample is to hold at the risk asked for.
 QUICK, THOROUGH = 50, 400
+TOLERANCE = 1e-9  # of the search for 1/σ², relative
+RATIOS = 2.0 ** np.arange(1, 30).cumsum()  # to its first guess, of the points that it tries
 
+# What limits σ: termination, saturation, or neither. The values are released.
 Binds = Literal["early ends", "clipping", "neither"]
 
 
-class Largest(NamedTuple):
+class LargestFactor(NamedTuple):
     """A factor on σ, what sets it, and whether the exact bound was too loose to find it."""
 
     factor: float
@@ -58,53 +64,49 @@ class RiskCurve:
 
     def __init__(
         self,
-        exposure: ConstraintViolation,
+        violation: ConstraintViolation,
         loop: ClippedLoop,
         noise: AdditiveNoise,
         draws: FixedDraws | None = None,
     ) -> None:
-        self.exposure, self.loop, self.noise, self.problem = exposure, loop, noise, loop.problem
-        self.driven, self.draws = (
-            exposure.driven_by(noise),
-            draws or FixedDraws(loop.problem, noise),
-        )
+        self.violation, self.loop, self.noise, self.problem = violation, loop, noise, loop.problem
+        self.driven = violation.driven_by(noise)
+        self.draws = draws or FixedDraws(loop.problem, noise)
         self._chances: dict[float, ViolationProbability] = {}
 
     @classmethod
     def of(
         cls, problem: Problem, K: ArrayLike, noise: AdditiveNoise, draws: FixedDraws | None = None
     ) -> Self:
-        return cls(
-            ConstraintViolation(problem, closed_loop(problem, K)),
-            ClippedLoop(problem, K),
-            noise,
-            draws,
-        )
+        violation = ConstraintViolation(problem, closed_loop(problem, K))
+        return cls(violation, ClippedLoop(problem, K), noise, draws)
 
     def linear(self, factor: float) -> ViolationProbability:
+        """The linear loop's probabilities. They are large, so only the last three are kept."""
+        if factor == 0:
+            return self.violation.noise_free
         if factor not in self._chances:
-            recent = list(self._chances.items())[-2:]
-            self._chances = dict(recent) | {
-                factor: ViolationProbability(self.exposure, self.driven, factor)
-            }
+            self._chances = dict(list(self._chances.items())[-2:])
+            self._chances[factor] = ViolationProbability(self.violation, self.driven, factor)
         return self._chances[factor]
 
     def bound(self, factor: float) -> float:
-        """The exact one."""
+        """The exact upper bound on the probability that an episode of the clipped loop fails."""
         chances = self.linear(factor)
-        return min(1.0, chances.leaving + chances.saturating) if self.loop.can_fail else 0.0
+        return min(1.0, chances.termination + chances.saturation) if self.loop.can_fail else 0.0
 
     def is_loose(self, factor: float, episodes: int) -> bool:
         """Whether saturation adds more to the bound than this sample's uncertainty would."""
         chances = self.linear(factor)
-        if not episodes or self.problem.saturation_fails or chances.saturating < NEGLIGIBLE:
+        if not episodes or self.problem.saturation_fails or chances.saturation < NEGLIGIBLE:
             return False
-        leaving = min(chances.leaving, 0.5)
-        margin = upper_confidence_bound(leaving * episodes, episodes) - leaving
-        return bool(chances.saturating > margin)
+        termination = min(chances.termination, 0.5)
+        margin = upper_confidence_bound(termination * episodes, episodes) - termination
+        return bool(chances.saturation > margin)
 
     @cached_property
     def sizes(self) -> list[int]:
+        """The numbers of episodes that it is affordable to sample."""
         return sample_sizes(self.problem, self.noise)
 
     def episodes_for(self, risk: float, failures: int) -> int:
@@ -112,21 +114,23 @@ class RiskCurve:
         return next((size for size in self.sizes if risk * size >= failures), max([0, *self.sizes]))
 
     def at(self, factor: float, most_episodes: int = SAMPLE_SIZES[-1]) -> Risk:
+        """The risk at this factor on σ: the exact bound, or a sample's if that is tighter."""
         chances, bound = self.linear(factor), self.bound(factor)
         exact = Risk(chances.outside, chances.clipped, bound)
         sizes = [size for size in self.sizes if size <= most_episodes]
         if not self.is_loose(factor, max([0, *sizes])):
             return exact
-        quiet, excess = self._costs
-        sampled = sampled_risk(self.loop, self.draws, factor, sizes, quiet + factor**2 * excess)
+        noise_free, excess = self._costs
+        linear_cost = noise_free + factor**2 * excess
+        sampled = sampled_risk(self.loop, self.draws, factor, sizes, linear_cost)
         sampled = replace(sampled, outside=chances.outside, clipped=chances.clipped)
         return sampled if sampled.episode < bound else replace(sampled, episode=bound, exact=True)
 
     @cached_property
     def _costs(self) -> tuple[float, float]:
         """The linear loop's cost without noise, and its excess at a factor of 1."""
-        excess = self.exposure.response.excess(self.noise.covariance_over(self.problem))
-        return float(self.exposure.loop.noise_free_cost().sum()), float(excess[0])
+        excess = self.violation.response.excess(self.noise.covariance_over(self.problem))
+        return float(self.violation.loop.noise_free_cost().sum()), float(excess[0])
 
     def worst(self, factor: float, risk: float, sample: bool) -> tuple[float, bool]:
         """`Risk.worst`, closely enough to hold it against `risk`, and whether that took a sample.
@@ -134,13 +138,11 @@ class RiskCurve:
         Unless it may `sample`, it gives the linear loop's in place of a sampled one.
         """
         chances, episodes = self.linear(factor), self.episodes_for(risk, QUICK)
-        failing = self.bound(factor)
-        needs_sample = failing > max(risk, chances.clipped_share) and self.is_loose(
-            factor, episodes
-        )
+        failing, clipped = self.bound(factor), chances.clipped_share
+        needs_sample = failing > max(risk, clipped) and self.is_loose(factor, episodes)
         if needs_sample:
-            failing = self.at(factor, episodes).episode if sample else chances.leaving
-        return max(failing, chances.clipped_share), needs_sample
+            failing = self.at(factor, episodes).episode if sample else chances.termination
+        return worst_risk(failing, clipped), needs_sample
 
     def largest(
         self,
@@ -149,85 +151,78 @@ class RiskCurve:
         most: float = np.inf,
         failures: int = THOROUGH,
         sample: bool = True,
-    ) -> Largest:
-        """Up to `most`, at which failures keep to the `risk`, and clipped steps to the `share`.
+    ) -> LargestFactor:
+        """The largest factor ≤ `most` with P(failure) ≤ `risk` and clipped steps ≤ `share`.
 
-        Unless it may `sample`, it gives the linear loop's factor in place of a sampled one.
+        A sample is sized to hold so many `failures`. Unless it may `sample`, it gives the linear
+        loop's factor in place of a sampled one.
         """
 
         def clipped(factor: float) -> float:
+            """Rescaled, so that it is held against `risk` too."""
             return self.linear(factor).clipped_share * (risk / share)
 
         def linear(factor: float) -> float:
-            return max(self.linear(factor).leaving, clipped(factor))
+            return worst_risk(self.linear(factor).termination, clipped(factor))
 
         def bounded(factor: float) -> float:
-            return max(self.bound(factor), clipped(factor))
+            return worst_risk(self.bound(factor), clipped(factor))
 
         if not self.problem.has_limits:
             raise ValueError("The problem has no limits. Give it state_limits or action_limits.")
-        self._chances[0.0] = quiet = self.exposure.quiet
         if linear(0.0) >= risk:
-            raise self._refusal(risk, quiet.leaving)
-        top = self._root(linear, risk, most)
-        clipping = clipped(top) > self.linear(top).leaving
-        binds: Binds = "neither" if top == most else "clipping" if clipping else "early ends"
-        if bounded(top) <= risk:
-            return Largest(top, binds, False)
+            raise self._refusal(risk, self.linear(0.0).termination)
+        ceiling = self._solve(linear, risk, most)
+        clipping = clipped(ceiling) > self.linear(ceiling).termination
+        binds: Binds = "neither" if ceiling == most else "clipping" if clipping else "early ends"
+        if bounded(ceiling) <= risk:
+            return LargestFactor(ceiling, binds, False)
 
         episodes = self.episodes_for(risk, failures)
-        is_sampled = bounded(TIGHT * top) > risk and self.is_loose(top, episodes)
+        is_sampled = bounded(TIGHT * ceiling) > risk and self.is_loose(ceiling, episodes)
         if is_sampled and not sample:
-            return Largest(top, binds, True)
+            return LargestFactor(ceiling, binds, True)
         factor = 0.0
         if is_sampled:
-            factor = largest_sampled_factor(self.loop, self.draws, top, risk, episodes)
+            factor = largest_sampled_factor(self.loop, self.draws, ceiling, risk, episodes)
         # The sample stands only where it allows more than the exact bound, and `at` would take it.
         if not (factor and bounded(factor) >= risk and self.is_loose(factor, episodes)):
             if bounded(0.0) >= risk:
                 raise self._refusal(risk, self.at(0.0, episodes).episode)
-            factor = self._root(bounded, risk, top)
-        return Largest(factor, binds if factor == top else "early ends", is_sampled)
+            factor = self._solve(bounded, risk, ceiling)
+        return LargestFactor(factor, binds if factor == ceiling else "early ends", is_sampled)
 
     def _refusal(self, risk: float, failing: float) -> ValueError:
-        clipped = percent(self.exposure.quiet.clipped_share)
+        clipped = percent(self.linear(0.0).clipped_share)
         return ValueError(
             f"The start alone passes the {percent(risk)} that are allowed: without exploration, up "
             f"to {percent(failing)} of episodes fail, and {clipped} of the steps are clipped. "
             "Narrow the start, change the gain, or allow more risk."
         )
 
-    def _root(self, chance: Callable[[float], float], risk: float, most: float) -> float:
-        """The search is in 1/σ², in which the log of a Gaussian tail is nearly straight."""
-        from scipy.optimize import brentq
-
+    def _solve(self, chance: Callable[[float], float], risk: float, most: float) -> float:
+        """The largest factor, up to `most`, at which `chance` is at most `risk`."""
         if most < np.inf and chance(most) <= risk:
             return most
-        room, variance = np.minimum(*self.exposure.room), self.driven.variance
+        room, variance = np.minimum(*self.violation.room), self.driven.variance
         if not variance[:, np.isfinite(room)].any():
             raise ValueError("The noise moves nothing that has a limit, so no risk bounds it.")
         with np.errstate(all="ignore"):
             nearness = np.nan_to_num(variance.max(axis=0) / room**2, posinf=0.0).max()
 
-        @cache
-        def surplus(precision: float) -> float:
-            return float(np.log(max(chance(precision**-0.5), 1e-300) / risk))
+        def margin(precision: float) -> float:
+            """The search is in 1/σ², in which the log of a Gaussian tail is nearly straight."""
+            return -float(np.log(max(chance(precision**-0.5), 1e-300) / risk))
 
         # Without a factor to start from, the nearest limit is three standard deviations away.
         guess = most**-2 if most < np.inf else 9 * float(nearness or 1.0)
-        safe, unsafe = _bracket(surplus, guess, risk)
-        tolerance = 1e-9
-        root = brentq(surplus, unsafe, safe, xtol=1e-300, rtol=tolerance)
-        while surplus(root) > 0:
-            root, tolerance = root * (1 + tolerance), 2 * tolerance
+        lower, higher = (guess / ratio for ratio in RATIOS), (guess * ratio for ratio in RATIOS)
+        root = find_root(margin, guess, lower, higher, xtol=1e-300, rtol=TOLERANCE)
+        if np.isinf(root):
+            raise ValueError(
+                f"No σ has a risk of {risk:g}: the limits bind too rarely, or at once."
+            )
+        step = TOLERANCE
+        while margin(root) < 0:  # the promise must hold, so end on the safe side
+            root, step = root * (1 + step), 2 * step
         return float(root**-0.5)
-
-
-def _bracket(surplus: Callable[[float], float], guess: float, risk: float) -> tuple[float, float]:
-    upward = surplus(guess) > 0
-    for doublings in range(1, 30):
-        other = guess * 2.0 ** (doublings if upward else -doublings)
-        if (surplus(other) > 0) != upward:
-            return (other, guess) if upward else (guess, other)
-        guess = other
-    raise ValueError(f"No σ has a risk of {risk:g}: the limits bind too rarely, or at once.")

@@ -1,9 +1,10 @@
-"""Putting different noises on the same footing, by scaling σ."""
+"""Scaling σ to a matching criterion, equal power or equal cost, so that noises can be compared."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from itertools import count, islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +14,11 @@ from pinklqr.exact.cost import announced, cost_or_estimate, is_exact
 from pinklqr.exact.coverage import power_as_cost
 from pinklqr.exact.evaluator import Cost
 from pinklqr.exact.families import evaluator
+from pinklqr.exact.sigma_search import find_root
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise
+
+OVERFLOW = 1e3  # stands for the logarithm of a cost that is too large for floating point
 
 # A function like `cost_or_estimate`, whose `excess` is what gets scaled.
 Measure = Callable[[Problem, ArrayLike, Noise], Cost]
@@ -27,7 +31,7 @@ def scale_to_power(problem: Problem, K: ArrayLike, noise: Noise, power: float) -
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
     power : float
 
@@ -54,7 +58,7 @@ def scale_to_cost(problem: Problem, K: ArrayLike, noise: Noise, excess: float) -
     ----------
     problem : Problem
     K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a fixed structure.
+        The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
     excess : float
 
@@ -77,10 +81,13 @@ def scale_to_cost(problem: Problem, K: ArrayLike, noise: Noise, excess: float) -
 def scaled_to(
     measure: Measure, problem: Problem, K: ArrayLike, noise: Noise, target: float
 ) -> Noise:
-    """Raises `Untrustworthy` if the target lies beyond every σ that can be vouched for."""
-    # Parameter noise feeds back on itself, so its effect is ∝ σ² only while σ is small.
-    scales_with_variance = evaluator(problem, noise).scales_with_variance
-    small = 1.0 if scales_with_variance else 1e-4
+    """The noise with the σ at which the excess of `measure` is `target`.
+
+    It raises `Untrustworthy` if the target lies beyond every σ that can be vouched for.
+    """
+    # Any noise's effect is proportional to σ² while σ is small, which gives a first guess.
+    is_proportional = evaluator(problem, noise).scales_with_variance
+    small = 1.0 if is_proportional else 1e-4
     at_small = measure(problem, K, noise.scaled(small))
     while at_small.doubt and small > 1e-12:
         small /= 100
@@ -91,10 +98,8 @@ def scaled_to(
             "above zero and, for parameter noise, a start other than zero."
         )
     guess = small * np.sqrt(target / at_small.excess)
-    if scales_with_variance:
+    if is_proportional:
         return noise.scaled(guess)
-
-    from scipy.optimize import brentq
 
     @cache
     def measured(log_factor: float) -> Cost | None:
@@ -104,25 +109,14 @@ def scaled_to(
             return None
 
     def surplus(log_factor: float) -> float:
-        """Large where there is no value."""
-        found = measured(log_factor)
-        if found is None or found.doubt:
-            return 1e3
-        return float(np.log(max(found.excess / target, 1e-300)))
+        if (cost := measured(log_factor)) is None:
+            return OVERFLOW
+        return np.inf if cost.doubt else float(np.log(max(cost.excess / target, 1e-300)))
 
-    low = high = float(np.log(guess))
-    while surplus(low) > 0:
-        low, high = low - 1, low
-    while surplus(high) <= 0:
-        if high > np.log(guess) + 5:
-            raise ValueError("No σ gets that far: the noise's constraints hold it back. Ask less.")
-        low, high = high, high + 0.5
-    # The answer must lie between two values that hold.
-    while (top := measured(high)) is not None and top.doubt:
-        if high - low < 0.02:
-            top.vouched("scale")
-        middle = (low + high) / 2
-        low, high = (low, middle) if surplus(middle) > 0 else (middle, high)
-    root = brentq(surplus, low, high, xtol=1e-12 if at_small.exact else 1e-7)
+    start = float(np.log(guess))
+    lower, higher = count(start - 1, -1), islice(count(start + 0.5, 0.5), 11)
+    root = find_root(surplus, start, lower, higher, xtol=1e-12 if at_small.exact else 1e-7)
+    if root == np.inf:
+        raise ValueError("No σ gets that far: the noise's constraints hold it back. Ask less.")
     (measured(root) or at_small).vouched("scale")
     return noise.scaled(np.exp(root))

@@ -1,4 +1,4 @@
-"""The cost per step in the long run. It is not discounted, and has no final cost."""
+"""The cost per step in the steady state. It is not discounted, and has no final cost."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable, loop_radius, settling_steps
+from pinklqr.model.steady_state import undiscounted
 from pinklqr.noise import Noise
 
 
@@ -17,7 +18,9 @@ from pinklqr.noise import Noise
 def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     """lim J / (T+1) = tr(W S) + 2 tr(VᵀX) + tr(R D), averaged over a buffer's period.
 
-    X = Σ_k Cᵏ⁻¹ H r(k) and S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ + process_cov.
+    X = Σ_k Cᵏ⁻¹ H r(k), and S solves the Lyapunov equation
+
+        S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ + process_cov
 
     Parameters
     ----------
@@ -43,7 +46,7 @@ def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
             f"The loop has spectral radius {radius:.6g}, so there is no steady state. "
             "Use a stabilising gain."
         )
-    problem = problem.but(discount=1.0, Q_final=None)
+    problem = undiscounted(problem)
     loop = closed_loop(problem, K, settling_steps(problem.states, radius))
     cost = evaluator(problem, noise).average_cost(loop, radius)
     require_finite(cost)

@@ -1,4 +1,12 @@
-"""The linear loop's chance of meeting its limits, from the Gaussian law of each limited entry."""
+"""The linear loop's probability of constraint violation, from the Gaussian law of each entry.
+
+A path gets outside its limits only by starting there or by crossing one, so
+
+    P(ever outside) ≤ Σ_entries (P(outside at 0) + Σ_t P(inside at t, outside at t+1))
+
+Each term needs only the mean and variance of an entry of (s, a), and its covariance with its next
+value. For the states this bounds the risk of termination, and for the actions that of saturation.
+"""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +18,7 @@ from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.normal import crossing_probability
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import matmul
-from pinklqr.exact.batches import batch_size
+from pinklqr.exact.batches import batch_size, in_batches
 from pinklqr.exact.forced_response import ForcedResponse
 from pinklqr.model.loop import ClosedLoop, Moments, require_finite
 from pinklqr.model.problem import Problem
@@ -33,34 +41,36 @@ class EntryVariances(NamedTuple):
 
 
 class ConstraintViolation:
-    """What one gain and the problem's limits have in common for every additive noise."""
+    """The limited entries of (s, a) under one gain: all that does not depend on the noise.
+
+    The first `states` of the `entries` are states. `room` is the distance from their `mean` to the
+    high and to the low limit, and `free` has their variances without exploration.
+    """
 
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, problem: Problem, loop: ClosedLoop) -> None:
         self.problem, self.loop, self.response = problem, loop, ForcedResponse(loop)
-        n, steps, box = problem.states, problem.steps, problem.box
+        n, box = problem.states, problem.box
         self.entries = np.flatnonzero(np.isfinite(box).any(axis=(0, 1)))
         self.states = int(np.sum(self.entries < n))
         # Each entry is a row of the map from (z, ε). Its next value, less any next ε, is another.
-        rows = loop.onto[self.entries]
+        rows = loop.to_joint[self.entries]
         self.now, self.by_noise = rows[:, :n], rows[:, n:]
         self.next = self.now @ loop.transition[0]
         self.mean = loop.mean_path() @ self.now.T
         low, high = box[..., self.entries]
         self.room = high - self.mean, self.mean - low
         self.is_symmetric = np.array_equal(*self.room)
-        S = loop.free_moments(loop.problem.s0_cov, steps)
-        X, D = (np.zeros((1, 1, size, problem.actions)) for size in problem.H.shape)
-        self.free = self._of_entries(Moments(S, X, D))
+        self.free = self._of_entries(loop.free_covariances())
         require_finite(self.mean, *self.free)
 
     @cached_property
-    def quiet(self) -> "ViolationProbability":
-        """Without exploration."""
+    def noise_free(self) -> "ViolationProbability":
+        """The probabilities without exploration."""
         return ViolationProbability(self, EntryVariances(*self.free, np.ones(1)), 0.0)
 
     def driven_by(self, noise: AdditiveNoise) -> EntryVariances:
-        """What the noise adds. A buffer that runs on has a case for each of its offsets."""
+        """What the noise adds. A buffer that persists across episodes has a case per offset."""
         mixture = noise.mixture_over(self.problem)
         cases = np.flatnonzero(mixture.chances)
         if len(cases) == 1:
@@ -73,10 +83,10 @@ class ConstraintViolation:
         )
         # The signs cancel the covariance between different draws, and double that within one.
         whole, signed = self.driven(mixture.within), []
-        batches = np.array_split(cases, -(-len(cases) // batch_size(self.problem)))
-        for some in tracked(batches, "offsets into the buffer"):
-            signs = mixture.signs_of(some)
-            signed.append(self.driven(mixture.within.take(0 * some).mixed(signs)))
+        batches = in_batches(cases, batch_size(self.problem))
+        for batch in tracked(batches, "offsets into the buffer"):
+            signs = mixture.signs_of(batch)
+            signed.append(self.driven(mixture.within.take(0 * batch).mixed(signs)))
         variance, with_next, _ = map(np.concatenate, zip(*signed, strict=True))
         return EntryVariances(
             (variance + whole.variance) / 2,
@@ -86,25 +96,26 @@ class ConstraintViolation:
 
     @np.errstate(over="ignore", invalid="ignore")
     def driven(self, covariance: Covariance) -> EntryVariances:
-        """For Gaussian noise."""
-        S, X, D = self.response.per_step(covariance)
+        """What Gaussian noise of this covariance adds."""
+        S, X, D = self.response.moments(covariance)
         variance, with_next = self._of_entries(Moments(S[:, :-1], X, D))
         if len(self.entries) > self.states:
             # An action's next value also holds the next ε, which is correlated with all before it.
             ahead = covariance.past(self._action_response)[:, 1:]
-            own = self.by_noise[self.states :]
-            with_next[:, :-1, self.states :] += np.einsum("btki,ki->btk", ahead, own)
+            rows = self.by_noise[self.states :]
+            with_next[:, :-1, self.states :] += np.einsum("btki,ki->btk", ahead, rows)
         require_finite(variance, with_next)
         return EntryVariances(variance, with_next, np.ones(1))
 
     @cached_property
     def _action_response(self) -> Array:
         """Of the limited actions to an impulse in ε, k = 0, 1, … steps later, (1, count, ·, m)."""
-        later = matmul(self.now[self.states :], self.response.h)
+        later = matmul(self.now[self.states :], self.response.sums.h)
         at_once = self.by_noise[None, None, self.states :]
         return np.concatenate([at_once, later], axis=1)[:, : self.problem.horizon]
 
     def _of_entries(self, moments: Moments) -> tuple[Array, Array]:
+        """Each entry's variance, and its covariance with its next value less any next ε."""
         S, X, D = moments
         with_state = matmul(self.now, S) + matmul(self.by_noise, X.mT)
         with_noise = matmul(self.now, X) + matmul(self.by_noise, D)
@@ -119,43 +130,44 @@ class ConstraintViolation:
 
 
 class ViolationProbability:
-    """With this factor on σ. Per step, that a state is `outside` or an action `clipped`. Per
-    episode, bounds on the chance of ever `leaving` the states' limits, and of ever `saturating`."""
+    """The linear loop's probabilities of constraint violation, at one factor on σ.
+
+    `outside` (T+1, n) and `clipped` (T+1, m) are those of each state and action at each step.
+    """
 
     @np.errstate(all="ignore")
     def __init__(
-        self, exposure: ConstraintViolation, driven: EntryVariances, factor: float
+        self, violation: ConstraintViolation, driven: EntryVariances, factor: float
     ) -> None:
         from scipy.special import ndtr
 
-        self.exposure, self.driven, self.factor = exposure, driven, factor
-        self.std = np.sqrt(np.maximum(exposure.free[0] + factor**2 * driven.variance, 0))
+        self.violation, self.driven, self.factor = violation, driven, factor
+        self.std = np.sqrt(np.maximum(violation.free[0] + factor**2 * driven.variance, 0))
         # How many standard deviations lie between the mean and each limit. On one is inside.
-        above, below = (np.fmin(room / self.std, FAR).clip(-FAR) for room in exposure.room)
-        self.sides = [(above, below)] + [(below, above)] * (not exposure.is_symmetric)
+        above, below = (np.fmin(room / self.std, FAR).clip(-FAR) for room in violation.room)
+        self.sides = [(above, below)] + [(below, above)] * (not violation.is_symmetric)
         self.beyond: Array = 2 * np.mean([ndtr(-near) for near, _ in self.sides], axis=0)
 
-        per_step = np.zeros((exposure.problem.steps, sum(exposure.problem.H.shape)))
-        per_step[:, exposure.entries] = np.tensordot(driven.chances, self.beyond, 1)
-        self.outside, self.clipped = np.split(per_step, [exposure.problem.states], axis=1)
+        per_step = np.zeros((violation.problem.steps, sum(violation.problem.H.shape)))
+        per_step[:, violation.entries] = np.tensordot(driven.chances, self.beyond, 1)
+        self.outside, self.clipped = np.split(per_step, [violation.problem.states], axis=1)
         self.clipped_share = clipped_share(self.clipped)
 
     @cached_property
-    def leaving(self) -> float:
-        return self._ever_outside(slice(self.exposure.states))
+    def termination(self) -> float:
+        """An upper bound on the probability that a state ever leaves its limits."""
+        return self._ever_outside(slice(self.violation.states))
 
     @cached_property
-    def saturating(self) -> float:
-        return self._ever_outside(slice(self.exposure.states, None))
+    def saturation(self) -> float:
+        """An upper bound on the probability that an action ever passes its limits."""
+        return self._ever_outside(slice(self.violation.states, None))
 
     @np.errstate(all="ignore")
     def _ever_outside(self, entries: slice) -> float:
-        """A path gets outside only by starting there or by crossing, so
-
-        P(ever outside) ≤ Σ_entries P(out at 0) + Σ_t P(in at t, out at t+1)
-        """
+        """P(outside at 0) + Σ_t P(inside at t, outside at t+1), summed over these entries."""
         now, then = np.s_[:, :-1, entries], np.s_[:, 1:, entries]
-        with_next = self.exposure.free[1][now] + self.factor**2 * self.driven.with_next[now]
+        with_next = self.violation.free[1][now] + self.factor**2 * self.driven.with_next[now]
         correlation = np.fmin(with_next / self.std[now] / self.std[then], 1).clip(-1)
         bound = self.beyond[:, 0, entries].sum(axis=1)
         for near, other in self.sides:

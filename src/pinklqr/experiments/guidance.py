@@ -12,7 +12,7 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.coverage import log_determinant
 from pinklqr.exact.risk import scale_to_risk
 from pinklqr.exact.risk_curve import as_risk
-from pinklqr.exact.sigma_search import solve_for_factor
+from pinklqr.exact.sigma_search import find_root
 from pinklqr.experiments._datasets import described, scheme_axis, time_axis, variable
 from pinklqr.experiments._schemes import ADDITIVE, MatchedComparison
 from pinklqr.experiments._sizes import DOUBLE_MB, Size, working_mb
@@ -93,14 +93,15 @@ class Guidance(MatchedComparison):
         keep the risk below its allowance at any σ, which the flag says."""
         base, seed = self._by_bound(noise), self.seed_for(noise, "equal risk")
 
-        def surplus(factor: float) -> float:
-            scaled = base.scaled(factor)
+        def surplus(log_factor: float) -> float:
+            scaled = base.scaled(np.exp(log_factor))
             states = self._clipped(scaled, seed, self.episodes).states
             return float(
                 np.log(_touched(self.problem, states).mean() / self.risk + 0.1) - np.log(1.1)
             )
 
-        factor = solve_for_factor(surplus, 1.0, 3e-3, halvings=1, doublings=MOST_DOUBLINGS)
+        doublings = np.log(2) * np.arange(1, MOST_DOUBLINGS + 1)
+        factor = np.exp(find_root(surplus, 0.0, [-np.log(2)], doublings, xtol=3e-3))
         if factor == 0:
             raise ValueError("The start alone comes too near that risk. Narrow it.")
         return base.scaled(min(factor, 2.0**MOST_DOUBLINGS)), factor == np.inf

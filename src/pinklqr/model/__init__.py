@@ -1,1 +1,1 @@
-"""The problem, its plants, the closed loop, and LQR."""
+"""The problem, the closed loop and its Lyapunov recursion, and the Riccati equation."""

@@ -1,10 +1,93 @@
-"""The arguments of a problem, checked and in their full form."""
+"""The arguments of a `Problem`: checked, and expanded from their short forms."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, as_array, as_matrix
+from pinklqr._numerics.arrays import Array, as_array, as_matrix, as_semidefinite, as_vector
+from pinklqr.model.bounds import as_limits
+
+
+def full_arrays(
+    G: Array, H: Array, given: Mapping[str, Array], steps: int, added: int
+) -> dict[str, Array]:
+    """Every array of a problem beside G and H, from those `given` and the defaults.
+
+    The last `added` states are not the plant's. What is given for the plant alone is extended to
+    them: they cost nothing, and have no process noise and no limits.
+    """
+    if "Q" not in given or "R" not in given:
+        raise ValueError("A problem needs both cost matrices, Q and R.")
+    n, m = H.shape
+    given = {**given, **_padded_for_added_states(given, n - added, added)}
+    start = _start(given, G[n - added :, : n - added])
+    outputs = as_outputs("outputs", given.get("outputs", np.eye(n)), n)
+    shape = (m, len(outputs))
+    arrays = {
+        **start,
+        **_stage_cost(given, n, m),
+        "Q_final": as_semidefinite("Q_final", given.get("Q_final", 0), n),
+        "process_cov": as_semidefinite("process_cov", given.get("process_cov", 0), n),
+        "action_scale": as_vector("action_scale", given.get("action_scale", 1), m, "action"),
+        "outputs": outputs,
+        "mask": as_matrix("mask", given.get("mask", np.ones(shape)), shape, "actions × outputs"),
+        "state_limits": as_limits("state_limits", given.get("state_limits"), n, steps, added),
+        "action_limits": as_limits("action_limits", given.get("action_limits"), m, steps),
+    }
+    if (arrays["action_scale"] <= 0).any():
+        raise ValueError("action_scale must be above zero. To silence an action, use sigma 0.")
+    if not (mask := arrays["mask"]).any() or (mask * (1 - mask)).any():
+        raise ValueError("mask must hold 1 for each free entry of the gain and 0 elsewhere.")
+    return arrays
+
+
+def _padded_for_added_states(
+    given: Mapping[str, Array], plant_states: int, added: int
+) -> dict[str, Array]:
+    """The costs and process noise that were given for the plant alone, with zeros added."""
+    if not added:
+        return {}
+    padded = {
+        name: np.pad(as_semidefinite(name, given[name], plant_states), (0, added))
+        for name in given.keys() & {"Q", "Q_final", "process_cov"}
+        if given[name].ndim == 0 or len(given[name]) == plant_states
+    }
+    if (N := given.get("N")) is not None and N.ndim and len(N) == plant_states:
+        padded["N"] = np.pad(N.reshape(plant_states, -1), ((0, added), (0, 0)))
+    return padded
+
+
+def _stage_cost(given: Mapping[str, Array], n: int, m: int) -> dict[str, Array]:
+    """Q, R and N, with [[Q, N], [Nᵀ, R]] positive semidefinite."""
+    Q, R = as_semidefinite("Q", given["Q"], n), as_semidefinite("R", given["R"], m)
+    N = given.get("N", np.zeros(()))
+    if N.ndim == 0 and not N:
+        return {"Q": Q, "R": R, "N": np.zeros((n, m))}
+    N = as_matrix("N", N, (n, m), "states × actions")
+    joint = as_semidefinite("[[Q, N], [Nᵀ, R]]", np.block([[Q, N], [N.T, R]]), n + m)
+    return {"Q": joint[:n, :n].copy(), "R": joint[n:, n:].copy(), "N": joint[:n, n:].copy()}
+
+
+def _start(given: Mapping[str, Array], from_plant: Array) -> dict[str, Array]:
+    """s0_mean and s0_cov. Unless they cover the added states, those start at `from_plant` · s[0].
+
+    `from_plant` is their block of G: see `add_states`.
+    """
+    added, plant_states = from_plant.shape
+    mean = given.get("s0_mean", np.zeros(()))
+    covariance = given.get("s0_cov", np.array(0.0 if "s0_mean" in given else 1.0))
+
+    def lift(size: int) -> Array:
+        covers_all = size == plant_states + added
+        return np.eye(size) if covers_all else np.vstack([np.eye(plant_states), from_plant])
+
+    A, B = lift(mean.size), lift(len(covariance) if covariance.ndim else plant_states)
+    return {
+        "s0_mean": A @ as_vector("s0_mean", mean, A.shape[1], "state"),
+        "s0_cov": B @ as_semidefinite("s0_cov", covariance, B.shape[1]) @ B.T,
+    }
 
 
 def as_plant(G: ArrayLike, H: ArrayLike, names: str = "GH") -> tuple[Array, Array]:
@@ -24,5 +107,6 @@ def as_plant(G: ArrayLike, H: ArrayLike, names: str = "GH") -> tuple[Array, Arra
 
 
 def as_outputs(name: str, value: ArrayLike, states: int) -> Array:
+    """A matrix (p, n) that measures the state. One row may be given flat."""
     rows = np.atleast_2d(as_array(name, value))
     return as_matrix(name, rows, (len(rows), states), "a column per state")

@@ -28,12 +28,11 @@ DIGITS = (90, 400)  # the second is tried if the first cancels too far
 
 Decimals = Any  # NumPy arrays of Decimal objects
 
-_exact: Callable[[Array], Decimals] = np.frompyfunc(Decimal, 1, 1)
+_as_decimals: Callable[[Array], Decimals] = np.frompyfunc(Decimal, 1, 1)
 
 
 def closed_loop(problem: Problem, K: ArrayLike, steps: int | None = None) -> ClosedLoop:
-    """The loop under a user's gain: in the user's own coordinates if they will do over `steps`
-    (T+1), and in better ones if not."""
+    """The loop under a user's gain, in its `safe_basis`. `steps` is T+1 by default."""
     basis = safe_basis(problem, K, steps)
     return ClosedLoop(basis.problem, basis.gain[None], basis.to_states)
 
@@ -49,16 +48,17 @@ class Basis:
 
 
 def safe_basis(problem: Problem, K: ArrayLike, steps: int | None = None) -> Basis:
+    """Coordinates in which the cost of K over `steps` keeps nine digits: the user's if they do."""
     gain, steps = problem.state_gain(K), steps or problem.steps
     error = rounding_error(ClosedLoop(problem, gain[None]), steps)[0]
     identity = np.eye(problem.states)
-    own = Basis(problem, gain, identity, identity)
+    unchanged = Basis(problem, gain, identity, identity)
     if error <= (HARMLESS if problem.states <= MOST_STATES else ACCEPTABLE):
-        return own
+        return unchanged
     if problem.states <= MOST_STATES:
-        return _whitened(problem, np.asarray(K, dtype=float).tobytes(), steps) or own
+        return _whitening_basis(problem, np.asarray(K, dtype=float).tobytes(), steps) or unchanged
     if error == np.inf:  # callers report the overflow
-        return own
+        return unchanged
     raise _ill_conditioned()
 
 
@@ -73,22 +73,23 @@ def rounding_error(loop: ClosedLoop, steps: int) -> Array:
     outer = units[:, :, None] * units[:, None]
     C = arranged(np.sqrt(problem.discount) * loop.C * (units[:, :, None] / units[:, None]))
     sources = np.tile(_sources(problem), (3, 1, 1)) * outer
-    costs = trace(_weight(loop) / outer, _summed(matmul, C, sources, steps)).reshape(-1, 3, 2)
-    spread = np.ptp(costs, axis=1)
-    error = np.where(spread == 0, 0.0, spread / np.abs(costs).min(axis=1)).max(axis=1)
+    costs = trace(_weight(loop) / outer, gramian(matmul, C, sources, steps)).reshape(-1, 3, 2)
+    scatter = np.ptp(costs, axis=1)
+    error = np.where(scatter == 0, 0.0, scatter / np.abs(costs).min(axis=1)).max(axis=1)
     return np.where(np.isnan(error), np.inf, error)
 
 
 def _sources(problem: Problem) -> Array:
+    """What drives the state's second moment, without exploration and under white noise."""
     return np.array([problem.s0_moment + problem.process_cov, problem.H @ problem.H.T])
 
 
 def _weight(loop: ClosedLoop) -> Array:
-    return loop.W + loop.problem.Q_final
+    return loop.W + loop.W_final
 
 
-def _summed(times: Action, C: Array, S: Array, steps: int) -> Array:
-    """Σ_{t<steps} Cᵗ S Cᵗᵀ, by doubling."""
+def gramian(times: Action, C: Array, S: Array, steps: int) -> Array:
+    """Σ_{t<steps} Cᵗ S Cᵗᵀ, by doubling. `times` is the matrix product to use."""
     total = None
     while steps:
         if steps % 2:
@@ -101,17 +102,17 @@ def _summed(times: Action, C: Array, S: Array, steps: int) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _whitened(problem: Problem, K: bytes, steps: int) -> Basis | None:
-    """None if the loop truly overflows."""
-    exact = problem.unchecked(**{name: _exact(getattr(problem, name)) for name in FIELDS})
+def _whitening_basis(problem: Problem, K: bytes, steps: int) -> Basis | None:
+    """Coordinates in which the summed second moment is the identity, or None if that overflows."""
+    exact = problem.unchecked(**{name: _as_decimals(getattr(problem, name)) for name in FIELDS})
     root = np.sqrt(problem.discount)
     with localcontext(Emax=MAX_EMAX, Emin=MIN_EMIN) as context:
         for context.prec in DIGITS:
             tiny = Decimal(10) ** (50 - context.prec)
-            gain = _exact(np.frombuffer(K).reshape(problem.mask.shape)) @ exact.outputs
+            gain = _as_decimals(np.frombuffer(K).reshape(problem.mask.shape)) @ exact.outputs
             loop = ClosedLoop(exact, gain[None])
             W = _weight(loop)[0, 0]
-            moments = _summed(np.matmul, Decimal(root) * loop.C[0, 0], _sources(exact), steps)
+            moments = gramian(np.matmul, Decimal(root) * loop.C[0, 0], _sources(exact), steps)
             if np.abs(moments).max() > 1e300:
                 return None
             costs, bounds = (terms.sum(axis=(1, 2)) for terms in (W * moments, abs(W * moments)))
@@ -121,24 +122,27 @@ def _whitened(problem: Problem, K: bytes, steps: int) -> Basis | None:
         # Each source counts by its own cost, so that both keep their digits whatever σ is.
         sizes = np.where(resolved & (costs != 0), abs(costs), bounds + (bounds == 0))
         T, inverse = _cholesky((moments / sizes[:, None, None]).sum(axis=0), tiny)
-        new = problem.unchecked(**_moved(exact, {STATE: inverse, WEIGHT: T.T}))
-        basis = Basis(new, (gain @ T).astype(float), T.astype(float), inverse.astype(float))
+        whitened = problem.unchecked(**_transformed(exact, {STATE: inverse, WEIGHT: T.T}))
+        basis = Basis(whitened, (gain @ T).astype(float), T.astype(float), inverse.astype(float))
 
-    if np.linalg.eigvalsh(new.Q + new.Q_final)[0] < -ACCEPTABLE:  # each source now costs 1
+    if (
+        np.linalg.eigvalsh(whitened.Q + whitened.Q_final)[0] < -ACCEPTABLE
+    ):  # each source now costs 1
         raise ValueError(
             "Q is semidefinite only to rounding, and the state grows so large in that direction "
             "that the rounding decides the cost. Give that direction some weight in Q, or use a "
             "stabilising gain or a shorter horizon."
         )
-    loop = ClosedLoop(new, basis.gain[None])
+    loop = ClosedLoop(whitened, basis.gain[None])
     with np.errstate(all="ignore"):
-        found = trace(_weight(loop), _summed(matmul, root * loop.C, _sources(new), steps))[0]
-    if not (np.abs(found - costs.astype(float)) <= ACCEPTABLE * sizes.astype(float)).all():
+        S = gramian(matmul, root * loop.C, _sources(whitened), steps)
+        rounded = trace(_weight(loop), S)[0]
+    if not (np.abs(rounded - costs.astype(float)) <= ACCEPTABLE * sizes.astype(float)).all():
         raise _ill_conditioned()
     return basis
 
 
-def _moved(exact: Problem, maps: dict[str, Decimals]) -> dict[str, Array]:
+def _transformed(exact: Problem, maps: dict[str, Decimals]) -> dict[str, Array]:
     """Every array, with each axis that runs over the state taken through its map."""
     moved = {}
     for name, field in FIELDS.items():
@@ -155,7 +159,7 @@ def _cholesky(M: Decimals, tiny: Decimal) -> tuple[Decimals, Decimals]:
     A direction that nothing excites keeps its own unit.
     """
     n, diagonal = len(M), np.diag(M).copy()
-    T, inverse, pending = _exact(np.zeros((n, n))), _exact(np.eye(n)), list(range(n))
+    T, inverse, pending = _as_decimals(np.zeros((n, n))), _as_decimals(np.eye(n)), list(range(n))
     while pending:
         pivot = max(pending, key=lambda i: M[i, i] * (M[i, i] > tiny * diagonal[i]))
         pending.remove(pivot)

@@ -10,7 +10,7 @@ LIMITS = {"state_limits": "state", "action_limits": "action"}
 
 
 def as_pair(name: str, value: Any) -> Array:
-    """(2, …), where None or an infinity stands for no limit."""
+    """Limits as an array (2, …) of low and high. None or an infinity stands for no limit."""
     try:
         low, high = (value["low"], value["high"]) if isinstance(value, dict) else value
     except (TypeError, ValueError, KeyError):
@@ -24,6 +24,7 @@ def as_pair(name: str, value: Any) -> Array:
 
 
 def as_side(name: str, value: Any, no_limit: float) -> Array:
+    """The lower or the upper limits, with the infinity `no_limit` in place of None."""
     entries = np.array(value, dtype=object)
     absent = np.equal(entries, None) | (entries == no_limit)  # type: ignore[call-overload]
     if np.any(entries == -no_limit):
@@ -31,12 +32,12 @@ def as_side(name: str, value: Any, no_limit: float) -> Array:
     return np.where(absent, no_limit, as_array(name, np.where(absent, 0, entries).tolist()))
 
 
-def as_limits(name: str, pair: Array | None, size: int, steps: int, free: int = 0) -> Array:
-    """(2, size), or (2, steps, size) if they vary. The last `free` entries may be left out."""
-    per, none = LIMITS[name], np.array([[-np.inf], [np.inf]])
+def as_limits(name: str, pair: Array | None, size: int, steps: int, added: int = 0) -> Array:
+    """Checked limits, (2, size) or (2, steps, size). Those of `added` states may be left out."""
+    per, infinite = LIMITS[name], np.array([[-np.inf], [np.inf]])
     if pair is None:
-        return none.repeat(size, axis=1)
-    given = size if pair.ndim > 1 and pair.shape[-1] == size else size - free
+        return infinite.repeat(size, axis=1)
+    given = size if pair.ndim > 1 and pair.shape[-1] == size else size - added
     if given == 1 and pair.shape == (2, steps):  # a single column may be given flat
         pair = pair[..., None]
     if pair.ndim == 3 and pair[0].size != given:
@@ -45,7 +46,7 @@ def as_limits(name: str, pair: Array | None, size: int, steps: int, free: int = 
                 f"{name} that vary by step must have shape {(steps, given)} on each side, that "
                 f"is (horizon + 1, {per}s); found {pair.shape[1:]}."
             )
-        none = none[:, None]
+        infinite = infinite[:, None]
     else:
         as_vector(f"Each side of {name}", np.zeros(pair.shape[1:]), given, per)
         pair = np.broadcast_to(pair.reshape(2, -1), (2, given))
@@ -56,5 +57,5 @@ def as_limits(name: str, pair: Array | None, size: int, steps: int, free: int = 
             f"{name} must be (low, high) with low below high: all the lower limits and then all "
             f"the upper ones, not a pair for each {per}."
         )
-    unlimited = np.broadcast_to(none, (*pair.shape[:-1], size - given))
+    unlimited = np.broadcast_to(infinite, (*pair.shape[:-1], size - given))
     return np.concatenate([pair, unlimited], axis=-1)

@@ -7,6 +7,8 @@ STATE, WEIGHT, ACTION, OUTPUT = "state", "weight", "action", "output"
 
 
 class Field(NamedTuple):
+    """One array of a problem: what each of its axes runs over, and how files describe it."""
+
     axes: tuple[str, ...]
     meaning: str
     of_plant: bool = True  # false if an experiment may set it

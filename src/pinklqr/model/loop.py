@@ -1,7 +1,12 @@
-"""The closed loop: all that an evaluator may know of the problem and the gain."""
+"""The closed loop: all that an evaluator may know of the problem and the gain.
 
+It owns every source of noise other than exploration, and the final cost. Evaluators ask it for its
+`disturbance` and `W_final`, and do not read the problem's.
+"""
+
+from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,24 +19,25 @@ from pinklqr._numerics.stacks import (
     congruence,
     matmul,
     recur_backward,
+    symmetrised,
     trace,
     zeros,
 )
 from pinklqr.model.problem import Problem
 
-CANCELLATION = 1e9
+CANCELLATION = 1e9  # a cost that is this much smaller than its terms is mostly rounding
 
 
 class Moments(NamedTuple):
-    """Second moments of a state and the noise ε, as stacks (…, n, n), (…, n, m) and (…, m, m)."""
+    """Second moments of a state s and the exploration noise ε, as stacks of matrices."""
 
-    state: Array
-    state_noise: Array
-    noise: Array
+    state: Array  # S = E[s sᵀ], (…, n, n)
+    state_noise: Array  # X = E[s εᵀ], (…, n, m)
+    noise: Array  # D = E[ε εᵀ], (…, m, m)
 
 
 class Evaluation(NamedTuple):
-    """What the optimiser needs to know of a batch of gains.
+    """The cost of a batch of gains, its gradient, and the Gauss–Newton metric.
 
     The Hessian in K is roughly 2 · action_metric ⊗ state_metric, in whatever units the plant has.
     """
@@ -42,13 +48,23 @@ class Evaluation(NamedTuple):
     action_metric: Array  # (batch, m, m)
     state_metric: Array  # (batch, n, n)
 
+    @classmethod
+    def joined(cls, batches: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*batches, strict=True)))
+
+    def take(self, gains: Any) -> "Evaluation":
+        return Evaluation(*(part[gains] for part in self))
+
 
 class ClosedLoop:
     """s[t+1] = C s + H ε + w, where step t costs γᵗ (sᵀWs + 2 sᵀVε + εᵀRε):
 
         C = G − HK        W = Q − NK − KᵀNᵀ + KᵀRK        V = N − KᵀR
 
-    The gains act on the state, (batch, m, n), and K, C, W and V are stacks (batch, 1, ·, ·).
+    The white noise w has the covariance `disturbance`, and s[T+1] costs γᵀ⁺¹ sᵀ `W_final` s.
+
+    The `gains` act on the state, (batch, m, n). K, C, W, V and `disturbance` are stacks of shape
+    (batch, 1, ·, ·), whose second axis broadcasts over time; one that all gains share has batch 1.
     `problem` may be in coordinates z other than the user's, with s = `to_states` · z.
     """
 
@@ -56,11 +72,34 @@ class ClosedLoop:
         self.problem, self.to_states = problem, to_states
         self.K = arranged(gains[:, None])
         self.C = arranged(problem.G - matmul(problem.H, self.K))
+        self.disturbance = problem.process_cov[None, None]
+        self.W_final = problem.Q_final
 
     @classmethod
     def of(cls, problem: Problem, K: ArrayLike) -> Self:
-        """One gain as a user gives it, in the user's own coordinates."""
+        """Under one gain as a user gives it, in the user's own coordinates."""
         return cls(problem, problem.state_gain(K)[None])
+
+    @classmethod
+    def on_outputs(cls, problem: Problem, gains: Array) -> Self:
+        """Under gains (batch, m, p) that act on the problem's outputs."""
+        return cls(problem, gains @ problem.outputs)
+
+    def perturbed(self, deltas: Array) -> "ClosedLoop":
+        """A loop of one gain under K + Δ, for each Δ (batch, m, n)."""
+        return ClosedLoop(self.problem, self.K[0] + deltas)
+
+    def but(self, **changes: Any) -> "ClosedLoop":
+        """The same gains on a problem with another start, horizon or discount, unchecked."""
+        return ClosedLoop(self.problem.unchecked(**changes), self.K[:, 0], self.to_states)
+
+    def deterministic_problem(self) -> Problem:
+        """The problem for the state feedback K, from the mean start and without disturbance."""
+        n, m = self.problem.H.shape
+        zero = np.zeros((n, n))
+        return self.problem.unchecked(
+            s0_cov=zero, process_cov=zero, outputs=np.eye(n), mask=np.ones((m, n))
+        )
 
     @cached_property
     def V(self) -> Array:
@@ -72,6 +111,12 @@ class ClosedLoop:
         return arranged(problem.Q - matmul(self.V, self.K) - matmul(self.K.mT, problem.N.T))
 
     @cached_property
+    def transition(self) -> Array:
+        """[C H], (batch, n, n+m), which takes (s, ε) to the next state."""
+        H = np.broadcast_to(self.problem.H, (len(self.C), *self.problem.H.shape))
+        return np.ascontiguousarray(np.dstack([self.C[:, 0], H]))
+
+    @cached_property
     def powers(self) -> Powers:
         return Powers(self.C)
 
@@ -81,44 +126,92 @@ class ClosedLoop:
         finite = np.isfinite(self.C).all(axis=(1, 2, 3))
         return np.where(finite, spectral_radius(np.nan_to_num(self.C[:, 0])), np.inf)
 
-    def perturbed(self, deltas: Array) -> "ClosedLoop":
-        """A loop of one gain under K + Δ, for each Δ (batch, m, n)."""
-        return ClosedLoop(self.problem, self.K[0] + deltas)
+    # Forward in time: means and second moments.
 
     def impulse_response(self, count: int) -> Array:
         """h[k] = CᵏH, (batch, count, n, m)."""
         return self.powers.applied(matmul, self.problem.H, count)
 
-    def mean_path(self) -> Array:
-        """Cᵗ E[s0], (T+1, n), for a loop of one gain."""
-        return self.mean_paths()[0, ..., 0]
-
     def mean_paths(self) -> Array:
+        """E[s[t]] = Cᵗ E[s0], (batch, T+1, n, 1)."""
         return self.powers.applied(matmul, self.problem.s0_mean[:, None], self.problem.steps)
 
-    @cached_property
-    def transition(self) -> Array:
-        """[C H], (batch, n, n+m), which takes (s, ε) to the next state."""
-        H = np.broadcast_to(self.problem.H, (len(self.C), *self.problem.H.shape))
-        return np.ascontiguousarray(np.dstack([self.C[:, 0], H]))
+    def mean_path(self) -> Array:
+        """E[s[t]] = Cᵗ E[s0], (T+1, n), for a loop of one gain."""
+        return self.mean_paths()[0, ..., 0]
 
     def free_moments(self, start: Array, count: int, share: Array | float = 1.0) -> Array:
-        """M[t+1] = C M Cᵀ + process_cov from `start`, (batch, count, n, n): no exploration.
+        """The Lyapunov recursion without exploration, (batch, count, n, n):
 
-        `share` is a factor on the process noise, for a start that is weighted.
+            M[t+1] = C M[t] Cᵀ + disturbance        M[0] = start
+
+        `share` is a factor on the disturbance, for a start that is weighted.
         """
         M = self.powers.applied(congruence, start, count)
-        if self.problem.process_cov.any():
-            pushes = self.powers.applied(congruence, share * self.problem.process_cov, count - 1)
-            M[:, 1:] += accumulate(pushes)
+        if self.disturbance.any():
+            M[:, 1:] += accumulate(
+                self.powers.applied(congruence, share * self.disturbance, count - 1)
+            )
         return M
 
+    def free_covariances(self) -> Moments:
+        """What the start and the disturbance add to the covariance of (s, ε) at each t ≤ T."""
+        problem = self.problem
+        X, D = (np.zeros((1, 1, rows, problem.actions)) for rows in problem.H.shape)
+        return Moments(self.free_moments(problem.s0_cov, problem.steps), X, D)
+
+    def forcing(self, X: Array, D: Array, out: Array | None = None) -> Array:
+        """F = C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ, which ε adds to the Lyapunov recursion of E[s sᵀ]."""
+        half = matmul(self.C, X)
+        half += matmul(self.problem.H / 2, D)
+        return symmetrised(half, self.problem.H, out)
+
+    # Costs.
+
+    def cost_terms(self, moments: Moments) -> dict[str, Array]:
+        """The three parts of a step's expected cost, E[sᵀQs + 2 sᵀNa + aᵀRa].
+
+        With the moments that ε drives, `direct` is the paper's Eq. 13, and `propagated` + `cross`
+        is its Eq. 14, the noise's cost. There V = −KᵀR, so the cross term has the factor −2, where
+        the paper prints +1.
+        """
+        S, X, D = moments
+        return {
+            "direct": trace(self.problem.R, D),
+            "propagated": trace(self.W, S),
+            "cross": 2 * trace(self.V, X),
+        }
+
+    def discounted(self, costs: Array, last_moment: Array | None = None) -> Array:
+        """γᵗ costs[t], (T+1,). Given E[s sᵀ] at T+1, the last step also takes the final cost."""
+        costs = self.problem.step_weights * costs
+        if last_moment is not None and self.W_final.any():
+            costs[-1] += np.vdot(self.final_cost_to_go, last_moment)
+        return costs
+
+    def noise_free_cost(self) -> Array:
+        """γᵗ tr(W M[t]), (T+1,), for a loop of one gain: the paper's Eq. 12."""
+        M = self.free_moments(self.problem.s0_moment, self.problem.steps + 1)
+        return self.discounted(trace(self.W, M[:, :-1])[0], M[0, -1])
+
+    def noise_free_totals(self) -> Array:
+        """The cost without exploration, ⟨P[0], E[s0 s0ᵀ]⟩ + Σ_t ⟨P[t+1], disturbance⟩, (batch,)."""
+        P = self.cost_to_go()
+        return trace(P[:, 0], self.problem.s0_moment) + trace(P[:, 1:], self.disturbance).sum(1)
+
+    # Backward in time: the cost-to-go and the gradient.
+
+    @property
+    def final_cost_to_go(self) -> Array:
+        """P[T+1] = γᵀ⁺¹ W_final."""
+        return self.problem.final_weight
+
     def cost_to_go(self) -> Array:
-        """P[t] = γᵗW + CᵀP[t+1]C down from γᵀ⁺¹ Q_final, (batch, T+2, n, n)."""
+        """The backward Lyapunov recursion P[t] = γᵗW + CᵀP[t+1]C, (batch, T+2, n, n)."""
         problem = self.problem
         P = zeros(len(self.C), problem.steps + 1, *self.C.shape[2:])
         np.multiply(self.W, problem.step_weights[:, None, None], out=P[:, :-1])
-        P[:, -1] = problem.final_weight
+        P[:, -1] = self.final_cost_to_go
         return recur_backward(congruence, self.C, P)
 
     def action_weights(self, PH: Array) -> tuple[Array, Array]:
@@ -131,38 +224,14 @@ class ClosedLoop:
         L += self.V
         return L, matmul(problem.discount * problem.H.T, PH) + problem.R
 
-    def cost_terms(self, moments: Moments) -> dict[str, Array]:
-        """The three parts of E[sᵀQs + 2 sᵀNa + aᵀRa]: the paper's (13) and (14)."""
-        return {
-            "direct": trace(self.problem.R, moments.noise),
-            "propagated": trace(self.W, moments.state),
-            "cross": 2 * trace(self.V, moments.state_noise),
-        }
-
-    def over_steps(self, costs: Array, last_moment: Array | None = None) -> Array:
-        """Costs per step (T+1,), discounted. The last one takes the final cost of s[T+1]."""
-        costs = self.problem.step_weights * costs
-        if last_moment is not None and self.problem.Q_final.any():
-            costs[-1] += np.vdot(self.problem.final_weight, last_moment)
-        return costs
-
-    def noise_free_cost(self) -> Array:
-        """γᵗ tr(W M[t]), (T+1,), for a loop of one gain: the paper's (12)."""
-        M = self.free_moments(self.problem.s0_moment, self.problem.steps + 1)
-        return self.over_steps(trace(self.W, M[:, :-1])[0], M[0, -1])
-
-    def noise_free_totals(self) -> Array:
-        """The sum of those for each gain, (batch,)."""
-        P, problem = self.cost_to_go(), self.problem
-        return trace(P[:, 0], problem.s0_moment) + trace(P[:, 1:], problem.process_cov).sum(axis=1)
-
     def evaluation(
         self, summed: Moments, final_cost: Array | float, by_C: Array, P: Array, to_go: Array
     ) -> Evaluation:
-        """From the discounted sums of the moments, and the derivative of J through C alone.
+        """The cost less its direct term, and its gradient ∇J = −2 (VᵀS + R Xᵀ) − Hᵀ ∂J/∂C.
 
-        ∇J = −2 (VᵀS + R Xᵀ) − Hᵀ ∂J/∂C. P is the whole cost-to-go, and `to_go` is
-        Σ_t ⟨P[t], S[t]⟩, which says how much of P an average step still has before it.
+        `summed` has the discounted sums of the moments, and `by_C` is ∂J/∂C at fixed W and V. The
+        metric needs the whole cost-to-go P, and `to_go` = Σ_t ⟨P[t], S[t]⟩, which says how much of
+        P an average step still has before it.
         """
         H, R, (S, X, _) = self.problem.H, self.problem.R, summed
         terms = self.cost_terms(summed)
@@ -174,24 +243,27 @@ class ClosedLoop:
         U = self.action_weights(matmul(share * P, H))[1]
         return Evaluation(*(part[:, 0] for part in (size + terms["cross"], size, gradient, U, S)))
 
+    # Back to the user's coordinates.
+
     def in_states(self, path: Array) -> Array:
         """A path (…, n) in the user's coordinates."""
         return path if self.to_states is None else path @ self.to_states.T
 
     @cached_property
-    def onto(self) -> Array:
-        """The linear map from (z, ε) to the user's (s, a), for a loop of one gain."""
+    def to_joint(self) -> Array:
+        """The linear map from (z, ε) to the user's (s, a), (n+m, n+m), for a loop of one gain."""
         n, m = self.problem.H.shape
         states = np.eye(n) if self.to_states is None else self.to_states
         return np.block([[states, np.zeros((n, m))], [-self.K[0, 0], np.eye(m)]])
 
     def joint(self, moments: Moments) -> Array:
-        """The moment of the user's (s, a), (…, n+m, n+m)."""
+        """The second moment of the user's (s, a), (…, n+m, n+m)."""
         S, X, D = moments
-        return self.onto @ np.block([[S, X], [X.mT, D]]) @ self.onto.T
+        return self.to_joint @ np.block([[S, X], [X.mT, D]]) @ self.to_joint.T
 
 
 def require_finite(*values: Array | float) -> None:
+    """Raise ValueError if a cost or a moment has overflowed."""
     if not all(np.isfinite(value).all() for value in values):
         raise ValueError(
             "The loop overflows within the horizon: its cost, or the square of that, is too large "

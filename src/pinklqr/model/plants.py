@@ -1,4 +1,4 @@
-"""Problems built from a recipe: a seeded random plant, and a plant under PD control."""
+"""Problems built from a recipe: a random plant, PD control, and the power of a noise."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count, as_positive, spectral_radius
+from pinklqr.model.added_states import add_states
 from pinklqr.model.arguments import as_outputs
-from pinklqr.model.fields import FIELDS
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.problem import Problem
 
@@ -63,10 +63,10 @@ def pd_problem(problem: Problem, position: ArrayLike, dt: float) -> Problem:
     E = as_outputs("position", position, problem.states)
     dt = as_positive("dt", dt)
     p = len(E)
-    arrays = {k: v for k, v in problem.padded(0, p).items() if FIELDS[k].of_plant}
-    arrays["G"][-p:, :-p] = E
+    G, H = np.pad(problem.G, (0, p)), np.pad(problem.H, ((0, p), (0, 0)))
+    G[-p:, :-p] = E
     outputs = np.block([[E, np.zeros((p, p))], [E / dt, -np.eye(p) / dt]])
-    return problem.but(**arrays | {"outputs": outputs, "mask": None}, memory=p)
+    return add_states(problem, G, H, outputs=outputs, mask=None)
 
 
 def power_problem(problem: Problem, K: ArrayLike) -> Problem:

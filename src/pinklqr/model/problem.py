@@ -12,20 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import (
-    Array,
-    as_array,
-    as_count,
-    as_matrix,
-    as_number,
-    as_positive,
-    as_semidefinite,
-    as_vector,
-)
-from pinklqr.model.arguments import as_outputs, as_plant
-from pinklqr.model.bounds import LIMITS, as_limits, as_pair
-from pinklqr.model.fields import FIELDS, STATE, WEIGHT
-from pinklqr.model.state_space import discretise
+from pinklqr._numerics.arrays import Array, as_array, as_count, as_matrix, as_number, as_positive
+from pinklqr.model.arguments import as_plant, full_arrays
+from pinklqr.model.bounds import LIMITS, as_pair
+from pinklqr.model.fields import FIELDS
+from pinklqr.model.state_space import discrete_matrices
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
 OPTIONAL = (FIELDS.keys() | LIMITS.keys()) - {"G", "H"}
@@ -81,7 +72,7 @@ class Problem(_Checked):
     saturation_fails : bool
         Whether a risk counts any saturated action as a failure: for a model that holds only so far.
     memory : int
-        So many last states belong to the controller, as under `pd_problem`. They do not count
+        So many last states were added to the plant's, as under `pd_problem`. They do not count
         towards coverage, and a start given for the plant alone is extended to them.
 
     Examples
@@ -132,52 +123,26 @@ class Problem(_Checked):
             limits.MOMENT_ENTRIES,
             "Shorten the horizon.",
         )
-        new = {name: value for name, value in locals().items() if name in OPTIONAL}
-        merged = {**(_given or {}), **{k: v for k, v in new.items() if v is not AS_BEFORE}}
+        passed = {k: v for k, v in locals().items() if k in OPTIONAL and v is not AS_BEFORE}
         given = {
-            k: as_pair(k, v) if k in LIMITS else as_array(k, v, booleans=k == "mask")
-            for k, v in merged.items()
-            if v is not None
+            name: as_pair(name, value)
+            if name in LIMITS
+            else as_array(name, value, booleans=name == "mask")
+            for name, value in {**(_given or {}), **passed}.items()
+            if value is not None
         }
-        if "Q" not in given or "R" not in given:
-            raise ValueError("A problem needs both cost matrices, Q and R.")
-
         memory = as_count("memory", memory, 0, n - 1)
-        sized = given | _without_memory(given, n - memory, memory)
-        mean, covariance = _start(given, G[n - memory :, : n - memory])
-        outputs = as_outputs("outputs", given.get("outputs", np.eye(n)), n)
-        shape = (m, len(outputs))
-        values = {
-            "G": G,
-            "H": H,
-            **_weights(sized, n, m),
-            "Q_final": as_semidefinite("Q_final", sized.get("Q_final", 0), n),
-            "process_cov": as_semidefinite("process_cov", sized.get("process_cov", 0), n),
-            "horizon": horizon,
-            "s0_mean": mean,
-            "s0_cov": covariance,
-            "action_scale": as_vector("action_scale", given.get("action_scale", 1), m, "action"),
-            "discount": as_number("discount", as_positive("discount", discount), 0, 1),
-            "outputs": outputs,
-            "mask": as_matrix(
-                "mask", given.get("mask", np.ones(shape)), shape, "actions × outputs"
-            ),
-            **{
-                name: as_limits(name, given.get(name), size, horizon + 1, free)
-                for name, size, free in zip(LIMITS, (n, m), (memory, 0), strict=True)
-            },
-            "saturation_fails": bool(saturation_fails),
-            "memory": memory,
-            "_given": given,
-        }
-        for name, value in values.items():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-            object.__setattr__(self, name, value)
-        if (self.action_scale <= 0).any():
-            raise ValueError("action_scale must be above zero. To silence an action, use sigma 0.")
-        if not self.mask.any() or (self.mask * (1 - self.mask)).any():
-            raise ValueError("mask must hold 1 for each free entry of the gain and 0 elsewhere.")
+        arrays = {"G": G, "H": H, **full_arrays(G, H, given, horizon + 1, memory)}
+        for array in arrays.values():
+            array.flags.writeable = False
+        vars(self).update(
+            arrays,
+            horizon=horizon,
+            discount=as_number("discount", as_positive("discount", discount), 0, 1),
+            saturation_fails=bool(saturation_fails),
+            memory=memory,
+            _given=given,
+        )
 
     def __repr__(self) -> str:
         return f"Problem({self.states} states, {self.actions} actions, horizon={self.horizon})"
@@ -190,30 +155,14 @@ class Problem(_Checked):
 
         Only its A and B are used. `settings` are the further arguments of `Problem`.
         """
-        from scipy.signal import lti
-
-        if not all(hasattr(system, name) for name in ("A", "B", "dt")):
-            raise ValueError("system must be a state-space object. Convert it with its to_ss().")
-        # SciPy says None for a continuous system, where python-control says 0.
-        if system.dt is None and not isinstance(system, lti):
-            raise ValueError(
-                "system has dt=None, which leaves open whether it is continuous or discrete. "
-                "Make it with dt=0 if continuous, or with its step if discrete."
-            )
-        if system.dt:
-            if dt is not None and system.dt is not True and dt != system.dt:
-                raise ValueError(f"system is already discrete with step {system.dt}. Drop dt.")
-            return cls(system.A, system.B, Q, R, **settings)
-        if dt is None:
-            raise ValueError("system is not discrete. Give dt, the time that an action is held.")
-        return cls(*discretise(system.A, system.B, dt), Q, R, **settings)
+        return cls(*discrete_matrices(system, dt), Q, R, **settings)
 
     def but(self, **changes: Any) -> Self:
         """The problem as if built with these arguments changed."""
         return replace(self, **changes)
 
     def without_limits(self) -> Self:
-        """Limits that vary by step would not fit another horizon."""
+        """A copy without limits. Those that vary by step would not fit another horizon."""
         return self.but(state_limits=None, action_limits=None)
 
     @property
@@ -228,18 +177,9 @@ class Problem(_Checked):
         vars(derived).update(arrays)
         return derived
 
-    def padded(self, before: int, after: int) -> dict[str, Array]:
-        """The arrays, with zeros for states that are added before and after the present ones."""
-        return {
-            name: np.pad(
-                getattr(self, name),
-                [(before, after) if axis in (STATE, WEIGHT) else (0, 0) for axis in field.axes],
-            )
-            for name, field in FIELDS.items()
-        }
-
     @property
     def plant_states(self) -> int:
+        """How many first states are the plant's. The others come from `add_states`."""
         return self.states - self.memory
 
     @property
@@ -279,7 +219,13 @@ class Problem(_Checked):
 
     @property
     def is_structured(self) -> bool:
+        """Whether `outputs` or `mask` restrict the gain: static output feedback."""
         return not (self.mask.all() and np.array_equal(self.outputs, np.eye(self.states)))
+
+    @property
+    def stays_at_origin(self) -> bool:
+        """Whether the state is zero throughout, under any gain, unless noise is added to a."""
+        return not (self.s0_moment.any() or self.process_cov.any())
 
     @property
     def has_limits(self) -> bool:
@@ -300,40 +246,3 @@ class Problem(_Checked):
         if K[self.mask == 0].any():
             raise ValueError("K must be zero where mask is zero.")
         return K @ self.outputs
-
-
-def _without_memory(given: Mapping[str, Array], own: int, memory: int) -> dict[str, Array]:
-    """A cost or process noise that is given for the plant alone does not reach the memory."""
-    found = {}
-    for name in given.keys() & {"Q", "Q_final", "process_cov"} if memory else ():
-        if given[name].ndim == 0 or len(given[name]) == own:
-            found[name] = np.pad(as_semidefinite(name, given[name], own), (0, memory))
-    if memory and (N := given.get("N")) is not None and N.ndim and len(N) == own:
-        found["N"] = np.pad(N.reshape(own, -1), ((0, memory), (0, 0)))
-    return found
-
-
-def _weights(given: Mapping[str, Array], n: int, m: int) -> dict[str, Array]:
-    Q, R = as_semidefinite("Q", given["Q"], n), as_semidefinite("R", given["R"], m)
-    N = given.get("N", np.zeros(()))
-    if N.ndim == 0 and not N:
-        return {"Q": Q, "R": R, "N": np.zeros((n, m))}
-    N = as_matrix("N", N, (n, m), "states × actions")
-    joint = as_semidefinite("[[Q, N], [Nᵀ, R]]", np.block([[Q, N], [N.T, R]]), n + m)
-    return {"Q": joint[:n, :n].copy(), "R": joint[n:, n:].copy(), "N": joint[:n, n:].copy()}
-
-
-def _start(given: Mapping[str, Array], remembered: Array) -> tuple[Array, Array]:
-    """The start's mean and covariance. The controller's memory starts as `remembered` · s[0]."""
-    memory, own = remembered.shape
-    mean = given.get("s0_mean", np.zeros(()))
-    covariance = given.get("s0_cov", np.array(0.0 if "s0_mean" in given else 1.0))
-
-    def extension(size: int) -> Array:
-        return np.eye(size) if size == own + memory else np.vstack([np.eye(own), remembered])
-
-    left, right = extension(mean.size), extension(len(covariance) if covariance.ndim else own)
-    return (
-        left @ as_vector("s0_mean", mean, left.shape[1], "state"),
-        right @ as_semidefinite("s0_cov", covariance, right.shape[1]) @ right.T,
-    )

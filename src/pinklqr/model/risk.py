@@ -1,4 +1,4 @@
-"""How likely an episode is to fail at its limits, and saying so when that matters."""
+"""The risk of termination and saturation as an answer. `exact/risk_curve.py` computes it."""
 
 from dataclasses import dataclass
 
@@ -45,6 +45,7 @@ class Risk:
 
     @property
     def worst(self) -> float:
+        """The larger of `episode` and `clipped_share`."""
         return worst_risk(self.episode, self.clipped_share)
 
     @property
@@ -68,7 +69,7 @@ class Risk:
 
 
 def clipped_share(chances: Array) -> float:
-    """From the chance that each action is clipped at each step, (T+1, m)."""
+    """The share of steps with a clipped action, from each action's chance per step, (T+1, m)."""
     return float(np.minimum(chances.sum(axis=1), 1).mean())
 
 
@@ -78,7 +79,7 @@ def worst_risk(failure: float, clipped_share: float) -> float:
 
 
 def is_bearable(risk: ArrayLike) -> NDArray[np.bool_]:
-    """A noise that was scaled to this very risk is."""
+    """Whether a risk is at most BEARABLE, allowing for the rounding of a search for σ."""
     return np.asarray(risk) <= BEARABLE * (1 + 1e-6)
 
 

@@ -24,7 +24,7 @@ class StabilityWarning(UserWarning):
 
 
 class HasLoop:
-    """An answer that rests on a gain, with the spectral radius of G − HK."""
+    """An answer that depends on a gain, with the spectral radius of G − HK."""
 
     spectral_radius: float
 
@@ -38,6 +38,7 @@ class HasLoop:
 
 
 def is_stable(radius: ArrayLike) -> NDArray[np.bool_]:
+    """Whether each spectral radius is below 1 by more than rounding."""
     return np.asarray(radius) < 1 - INSIDE
 
 
@@ -51,7 +52,7 @@ def loop_radius(problem: Problem, K: ArrayLike) -> float:
 
 
 def settling_steps(states: int, radius: float) -> int:
-    """By when a stable loop has forgotten its past: radiusᵏ < e⁻⁸⁰."""
+    """A number of steps k after which a stable loop's transient is gone: radiusᵏ < e⁻⁸⁰."""
     return 10 * states + int(80 / (1 - radius))
 
 
@@ -65,7 +66,7 @@ def stability_note(radius: float) -> str:
 
 
 def warn_unless_stable(radius: float) -> None:
-    """From a function that the user called."""
+    """Warn, at the line that called the function which calls this one."""
     if note := stability_note(radius):
         warnings.warn(note, StabilityWarning, stacklevel=3)
 

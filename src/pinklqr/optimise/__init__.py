@@ -1,1 +1,1 @@
-"""The search for gains."""
+"""The search for gains: the best one under noise, in the steady state, and by default."""

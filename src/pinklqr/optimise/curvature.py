@@ -1,4 +1,4 @@
-"""What each search has learnt of the Hessian: its last steps, as limited-memory BFGS keeps them."""
+"""The inverse Hessians of many searches at once, as limited-memory BFGS (L-BFGS) keeps them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,47 +12,46 @@ MOST_PAIRS = 16
 
 
 def dot(a: Array, b: Array) -> Array:
-    """For each search, of two arrays (searches, m, p)."""
+    """The inner product for each search, of two arrays (searches, m, p)."""
     return np.einsum("lij,lij->l", a, b)
 
 
 class Curvature(NamedTuple):
-    """Steps and the changes of gradient along them, newest first, (pairs, searches, m, p), and the
-    reciprocals of their products, (pairs, searches). A place that is not yet filled has zero."""
+    """Each search's last curvature pairs, newest first. One that is not yet filled has ρ = 0."""
 
-    steps: Array
-    turns: Array
-    weights: Array
+    s: Array  # steps, (pairs, searches, m, p)
+    y: Array  # the changes of gradient along them
+    rho: Array  # 1 / ⟨s, y⟩, (pairs, searches)
 
     @classmethod
     def empty(cls, searches: int, shape: tuple[int, ...]) -> "Curvature":
         pairs = min(MOST_PAIRS, shape[0] * shape[1] + 1)
-        steps, turns = np.zeros((2, pairs, searches, *shape))
-        return cls(steps, turns, np.zeros((pairs, searches)))
+        s, y = np.zeros((2, pairs, searches, *shape))
+        return cls(s, y, np.zeros((pairs, searches)))
 
     def take(self, searches: Indices | NDArray[np.bool_]) -> "Curvature":
         return Curvature(*(part[:, searches] for part in self))
 
-    def solve(self, gradient: Array, first_guess: Callable[[Array], Array]) -> Array:
+    def solve(self, gradient: Array, precondition: Callable[[Array], Array]) -> Array:
         """The inverse Hessian times the gradient, by the two-loop recursion.
 
-        `first_guess` applies a rough inverse, which is scaled to fit the newest step.
+        `precondition` applies a rough inverse, which is scaled to fit the newest pair.
         """
-        filled = [pair for pair in zip(*self, strict=True) if pair[2].any()]
-        shares, found = [], gradient.copy()
-        for step, turn, weight in filled:
-            shares.append(weight * dot(step, found))
-            found -= shares[-1][:, None, None] * turn
-        fit = self.weights[0] * dot(self.turns[0], first_guess(self.turns[0]))
-        found = first_guess(found) / np.where(fit > 0, fit, 1.0)[:, None, None]
-        for step, turn, weight in reversed(filled):
-            found += (shares.pop() - weight * dot(turn, found))[:, None, None] * step
-        return found
+        filled = [(s, y, rho) for s, y, rho in zip(*self, strict=True) if rho.any()]
+        alphas, q = [], gradient.copy()
+        for s, y, rho in filled:
+            alphas.append(rho * dot(s, q))
+            q -= alphas[-1][:, None, None] * y
+        fit = self.rho[0] * dot(self.y[0], precondition(self.y[0]))
+        q = precondition(q) / np.where(fit > 0, fit, 1.0)[:, None, None]
+        for s, y, rho in reversed(filled):
+            q += (alphas.pop() - rho * dot(y, q))[:, None, None] * s
+        return q
 
-    def learn(self, searches: Indices, step: Array, turn: Array) -> None:
-        for part, newest in zip(self, (step, turn, 1 / dot(step, turn)), strict=True):
+    def update(self, searches: Indices, s: Array, y: Array) -> None:
+        for part, newest in zip(self, (s, y, 1 / dot(s, y)), strict=True):
             part[1:, searches] = part[:-1, searches]
             part[0, searches] = newest
 
-    def forget(self, searches: Indices) -> None:
-        self.weights[:, searches] = 0
+    def reset(self, searches: Indices) -> None:
+        self.rho[:, searches] = 0

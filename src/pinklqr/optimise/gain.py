@@ -12,22 +12,21 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.stacks import keep_freed_memory
-from pinklqr.exact.batches import BATCH_NUMBERS
+from pinklqr.exact.batches import BATCH_NUMBERS, in_batches
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.evaluator import Objective, Objectives
 from pinklqr.exact.families import evaluator
-from pinklqr.exact.forced_response import settled
 from pinklqr.model.basis import ACCEPTABLE, HARMLESS, rounding_error, safe_basis
 from pinklqr.model.loop import ClosedLoop, Evaluation, require_finite
 from pinklqr.model.problem import Problem
-from pinklqr.model.stability import HasLoop, is_stable, settling_steps
+from pinklqr.model.stability import HasLoop
 from pinklqr.noise import Noise
 from pinklqr.noise.grid import NoiseGrid, single
 from pinklqr.optimise.minimize import Starts, Stop, minimize
 from pinklqr.optimise.starts import starting_gains
 
-RUNG = 4.0  # the ratio between the values of σ at which all starts are run
-SCOUTED = 1e-5  # how far a scout descends, on the scale of minimize.SETTLED
+COARSE_RATIO = 4.0  # between the values of σ at which all starts are run
+COARSE_SETTLED = 1e-5  # how far they descend there, in place of minimize.SETTLED
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +53,7 @@ class OptimalGain(HasLoop):
 
 @dataclass(frozen=True, eq=False)
 class GridGains:
-    """The fields of `OptimalGain`, with a leading axis of cells and each status as a `Stop`."""
+    """The fields of `OptimalGain`, with a first axis of grid points. `stop` holds each `Stop`."""
 
     gain: Array
     cost: Array
@@ -93,36 +92,35 @@ def optimal_gain(problem: Problem, noise: Noise) -> OptimalGain:
 
 
 def check_optimisable(problem: Problem, noise: Noise) -> None:
+    """Raise ValueError if `optimal_gain` would refuse, without searching."""
     limits.require("The number of entries of K", problem.mask.size, limits.GAIN_ENTRIES)
     evaluator(problem, noise).require_exact("An optimal gain")
 
 
 @np.errstate(all="ignore")
-def grid_gains(problem: Problem, cells: NoiseGrid) -> GridGains:
-    """`optimal_gain` for each cell. No cell's result depends on the others, to the last bit."""
-    check_optimisable(problem, cells.shapes[0])
+def grid_gains(problem: Problem, grid: NoiseGrid) -> GridGains:
+    """`optimal_gain` at each grid point. None depends on the others, to the last bit."""
+    check_optimisable(problem, grid.shapes[0])
     keep_freed_memory()
-    starts, solve = starting_gains(problem), partial(_search_cells, cells)
-    if evaluator(problem, cells.shapes[0]).is_additive:
-        found = in_safe_basis(problem, starts, solve, problem.steps)
+    starts, solve = starting_gains(problem), partial(_search_grid, grid)
+    if evaluator(problem, grid.shapes[0]).is_additive:
+        best = in_safe_basis(problem, starts, solve, problem.steps)
     else:  # the noise acts on the user's own entries of the gain, so those stay as they are
-        found = solve(safe_basis(problem, starts[0]).problem, starts)
+        best = solve(safe_basis(problem, starts[0]).problem, starts)
+    _correct_rounding(problem, grid, best)
+    return best
 
-    # The coordinates suit the first start. A search may have ended where they do not.
+
+def _correct_rounding(problem: Problem, grid: NoiseGrid, best: GridGains) -> None:
+    """Recompute, in place, each cost at whose gain the first start's coordinates lose digits."""
     size = max(1, BATCH_NUMBERS // (6 * problem.states**2))
-    for batch in np.array_split(np.arange(len(cells)), -(-len(cells) // size)):
-        error = rounding_error(
-            ClosedLoop(problem, found.gain[batch] @ problem.outputs), problem.steps
-        )
-        for cell in batch[error > HARMLESS]:
-            cost = cost_or_estimate(problem, found.gain[cell], cells.noise(cell)).total
-            if (
-                found.stop[cell] == Stop.CONVERGED
-                and abs(found.cost[cell] - cost) > ACCEPTABLE * cost
-            ):
-                found.stop[cell] = Stop.ROUNDING
-            found.cost[cell] = cost
-    return found
+    for batch in in_batches(np.arange(len(grid)), size):
+        error = rounding_error(ClosedLoop.on_outputs(problem, best.gain[batch]), problem.steps)
+        for i in batch[error > HARMLESS]:
+            cost = cost_or_estimate(problem, best.gain[i], grid.noise(i)).total
+            if best.stop[i] == Stop.CONVERGED and abs(best.cost[i] - cost) > ACCEPTABLE * cost:
+                best.stop[i] = Stop.ROUNDING
+            best.cost[i] = cost
 
 
 def in_safe_basis(
@@ -132,79 +130,61 @@ def in_safe_basis(
     basis = safe_basis(problem, starts[0], steps)
     if basis.problem is problem or problem.is_structured:
         return solve(basis.problem, starts)
-    found = solve(basis.problem.unchecked(outputs=problem.outputs), starts @ basis.to_states)
-    return replace(found, gain=found.gain @ basis.from_states)
+    best = solve(basis.problem.unchecked(outputs=problem.outputs), starts @ basis.to_states)
+    return replace(best, gain=best.gain @ basis.from_states)
 
 
-def _search_cells(cells: NoiseGrid, problem: Problem, starts: Array) -> GridGains:
-    model, count = evaluator(problem, cells.shapes[0]), len(cells)
+def _search_grid(grid: NoiseGrid, problem: Problem, starts: Array) -> GridGains:
+    """The search at every grid point, in the batches that the noise's evaluator makes."""
+    family, count = evaluator(problem, grid.shapes[0]), len(grid)
     gains = np.empty((count, *problem.mask.shape))
-    found = GridGains(gains, np.empty(count), np.empty(count, np.intp), np.empty(count))
-    for batch in model.objectives(cells):
-        own = np.arange(len(batch.cells))
-        begin = (
-            _scout(problem, starts, batch, cells)
-            if model.scales_with_variance
-            else Starts.fresh(starts, len(own))
-        )
-        best = _search(problem, batch.at(own, cells.factor[batch.cells], False), begin)
+    everywhere = GridGains(gains, np.empty(count), np.empty(count, np.intp), np.empty(count))
+    for batch in family.objectives(grid):
+        size, factors = len(batch.points), grid.factor[batch.points]
+        if family.scales_with_variance:
+            first = _coarse_multi_start(problem, starts, batch, grid)
+        else:
+            first = Starts.fresh(starts, size)
+        best = search(problem, batch.at(np.arange(size), factors, False), first)
         best.cost[:] += batch.fixed_cost
         for name, values in vars(best).items():
-            getattr(found, name)[batch.cells] = values
-    return found
+            getattr(everywhere, name)[batch.points] = values
+    return everywhere
 
 
-def _scout(problem: Problem, starts: Array, batch: Objectives, cells: NoiseGrid) -> Starts:
-    """Run every start at the power of RUNG nearest to each cell's σ, and pass on each minimum.
+def _coarse_multi_start(
+    problem: Problem, starts: Array, batch: Objectives, grid: NoiseGrid
+) -> Starts:
+    """The minima at the power of COARSE_RATIO nearest to each point's σ, for continuation in σ.
 
-    Cells that differ only a little in σ then share most of the work, whatever grid they are in.
+    Points that differ only a little in σ then share most of the work, whatever grid they are in.
     """
-    unit = cells.shapes[0].scale.max()
-    sigma = cells.factor[batch.cells] * unit
-    rung = np.where(sigma > 0, RUNG ** np.round(np.log(sigma) / np.log(RUNG)) / unit, 0.0)
-    # Without noise, all shapes are the same.
-    keys = np.where(rung > 0, cells.shape_of[batch.cells], 0) + 1j * rung
-    _, scouts, scout_of = np.unique(keys, return_index=True, return_inverse=True)
-    objective = _structured(problem, batch.at(scouts, rung[scouts], True))
-    outcome = minimize(objective, Starts.fresh(starts, len(scouts)), problem.mask, SCOUTED)
+    unit = grid.shapes[0].scale.max()
+    sigma = grid.factor[batch.points] * unit
+    exponent = np.round(np.log(sigma) / np.log(COARSE_RATIO))
+    coarse = np.where(sigma > 0, COARSE_RATIO**exponent / unit, 0.0)
+    # A complex number serves as the pair (shape, factor). Without noise, all shapes are the same.
+    keys = np.where(coarse > 0, grid.shape_of[batch.points], 0) + 1j * coarse
+    _, distinct, shared_with = np.unique(keys, return_index=True, return_inverse=True)
+    objective = _on_outputs(problem, batch.at(distinct, coarse[distinct], True))
+    outcome = minimize(objective, Starts.fresh(starts, len(distinct)), problem.mask, COARSE_SETTLED)
     require_finite(outcome.cost)
-    return outcome.ended.handed_to(scout_of)
+    return outcome.ended.continued(shared_with)
 
 
-def search_stable(
-    problem: Problem, starts: Array, lags: Array | None = None, most_lags: int = 1
-) -> GridGains:
-    """The stable gain with the least cost per step, under process noise and noise with these
-    `lags`. A gain that would feel more than `most_lags` of them is barred."""
-    (n, m), silence = problem.H.shape, np.zeros((1, problem.actions))
-    barred = Evaluation(*(np.full((1, *s), np.inf) for s in [(), (), (m, n), (m, m), (n, n)]))
-
-    def evaluate(K: Array) -> Evaluation:
-        loop = ClosedLoop(problem, K[None])
-        if not is_stable(radius := float(loop.radii[0])):
-            return barred
-        felt = silence if lags is None else lags[: settling_steps(n, radius)]
-        return settled(loop, problem.process_cov, felt) if len(felt) <= most_lags else barred
-
-    def objective(gains: Array, _: Indices) -> Evaluation:
-        return Evaluation(*map(np.concatenate, zip(*map(evaluate, gains), strict=True)))
-
-    return _search(problem, objective, Starts.fresh(starts, 1))
-
-
-def _search(problem: Problem, objective: Objective, starts: Starts) -> GridGains:
-    _, gain, cost, stop = minimize(_structured(problem, objective), starts, problem.mask)
+def search(problem: Problem, objective: Objective, starts: Starts) -> GridGains:
+    """Minimise an objective of the gain on the state, among gains of the problem's structure."""
+    _, gain, cost, stop = minimize(_on_outputs(problem, objective), starts, problem.mask)
     require_finite(cost)
-    return GridGains(gain, cost, stop, ClosedLoop(problem, gain @ problem.outputs).radii)
+    return GridGains(gain, cost, stop, ClosedLoop.on_outputs(problem, gain).radii)
 
 
-def _structured(problem: Problem, objective: Objective) -> Objective:
-    """The objective as a function of F, where K = F · outputs."""
+def _on_outputs(problem: Problem, objective: Objective) -> Objective:
+    """The objective as a function of the static output feedback F, where K = F · outputs."""
     E = problem.outputs
 
-    def structured(F: Array, cells: Indices) -> Evaluation:
-        found = objective(F @ E, cells)
-        metric = E @ found.state_metric @ E.T
-        return found._replace(gradient=found.gradient @ E.T, state_metric=metric)
+    def of_F(F: Array, points: Indices) -> Evaluation:
+        in_K = objective(F @ E, points)
+        return in_K._replace(gradient=in_K.gradient @ E.T, state_metric=E @ in_K.state_metric @ E.T)
 
-    return structured if problem.is_structured else objective
+    return of_F if problem.is_structured else objective

@@ -1,4 +1,4 @@
-"""The gain with the least cost per step in the long run."""
+"""The gain with the least cost per step in the steady state."""
 
 from __future__ import annotations
 
@@ -17,13 +17,15 @@ from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.lqr import require_stabilisable, riccati_limit
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable, settling_steps
+from pinklqr.model.steady_state import undiscounted, unending
 from pinklqr.noise import Noise
 from pinklqr.optimise.default_gain import default_gain
-from pinklqr.optimise.gain import OptimalGain, check_optimisable, in_safe_basis, search_stable
+from pinklqr.optimise.gain import OptimalGain, check_optimisable, in_safe_basis
 from pinklqr.optimise.minimize import Stop
+from pinklqr.optimise.stable_search import search_stable
 from pinklqr.optimise.starts import starting_gains
 
-SEARCH_LAGS = 20_000
+SEARCH_LAGS = 20_000  # of the autocovariance, that a search may always use
 
 
 @np.errstate(all="ignore")
@@ -54,14 +56,14 @@ def optimal_average_gain(
     lags_of = evaluator(problem, noise).steady_state_lags
     direct = float(lags_of(1)[0] @ np.diag(problem.R))
     check_optimisable(problem, noise)
-    problem = problem.without_limits().but(discount=1.0, horizon=100, Q_final=None)
+    problem = undiscounted(unending(problem))
     require_stabilisable(problem)
     starts, radius = _stable_starts(problem, start)
     # Noise with no power at some frequency draws a pole towards the unit circle, without end.
-    forgotten, affordable = settling_steps(problem.states, radius), LAG_NUMBERS // problem.H.size
-    most = min(max(SEARCH_LAGS, 2 * len(lags_of(min(forgotten, affordable)))), affordable)
+    settling, affordable = settling_steps(problem.states, radius), LAG_NUMBERS // problem.H.size
+    most = min(max(SEARCH_LAGS, 2 * len(lags_of(min(settling, affordable)))), affordable)
     solve = partial(search_stable, lags=lags_of(most + 1), most_lags=most)
-    best = in_safe_basis(problem, starts, solve, forgotten).point(0)
+    best = in_safe_basis(problem, starts, solve, settling).point(0)
     cost = average_cost(problem, best.gain, noise)
     if best.converged and abs(best.cost + direct - cost) > ACCEPTABLE * cost:
         best = replace(best, status=Stop.ROUNDING.reason)
@@ -69,10 +71,10 @@ def optimal_average_gain(
 
 
 def _stable_starts(problem: Problem, given: ArrayLike | None) -> tuple[Array, float]:
-    """The starts, and the spectral radius under the first."""
+    """The stabilising starts, and the spectral radius under the first."""
 
     def radii() -> Array:
-        return ClosedLoop(problem, np.array(starts) @ problem.outputs).radii
+        return ClosedLoop.on_outputs(problem, np.array(starts)).radii
 
     starts = list(starting_gains(problem))
     if given is not None:
