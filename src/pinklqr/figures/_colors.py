@@ -14,14 +14,8 @@ from matplotlib.colors import LinearSegmentedColormap, to_hex
 from pinklqr.figures._labels import swept
 
 GREY, PINK, RED = "#6E6E6E", "#EE7FBF", "#B3261E"
-BLUE, ORANGE, GREEN, SKY, NAVY, OLIVE = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#56B4E9",
-    "#332288",
-    "#999933",
-)
+BLUE, SKY, NAVY = "#0072B2", "#56B4E9", "#332288"
+ORANGE, GREEN, OLIVE = "#E69F00", "#009E73", "#999933"
 OTHERS = [BLUE, ORANGE, "#000000", SKY, OLIVE, NAVY]  # for what is no scheme: never pink or red
 SEQUENTIAL, DIVERGING = "viridis", "BrBG"
 
@@ -46,14 +40,14 @@ def scheme_color(settings: Mapping[str, Any]) -> str:
     return BY_KIND.get(settings["kind"], OLIVE)
 
 
-def noise_color(cell: xr.Dataset) -> str:
-    """Of a dataset's one noise, once a cell of any sweep over its shape has been selected."""
-    chosen = {name: cell[name].item() for name in swept(cell) if not cell[name].ndim}
-    return scheme_color({"beta": 1} | json.loads(cell.attrs["noise"]) | chosen)
+def noise_color(point: xr.Dataset) -> str:
+    """The color of a dataset's noise, at the grid point that has been selected from any sweep."""
+    chosen = {name: point[name].item() for name in swept(point) if not point[name].ndim}
+    return scheme_color({"beta": 1} | json.loads(point.attrs["noise"]) | chosen)
 
 
 def scheme_styles(dataset: xr.Dataset) -> list[dict[str, Any]]:
-    """For each `scheme`. Lines differ in more than color, since two schemes may share one."""
+    """A line style for each `scheme`. They differ in more than color, which schemes may share."""
     colors = [scheme_color(json.loads(text)) for text in dataset["scheme_noise"].values]
     return [
         line_style(i)

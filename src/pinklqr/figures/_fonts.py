@@ -10,26 +10,20 @@ DEFAULT = "DejaVu Sans"
 
 def fonts_for(datasets: Iterable[xr.Dataset]) -> tuple[list[str], list[str]]:
     """The font families that the datasets' names need, and the names that none can show."""
-    names = {
-        str(name)
-        for dataset in datasets
-        for name in [
-            dataset.attrs.get("system", ""),
-            *(
-                n
-                for axis in dataset.coords.values()
-                if axis.dtype.kind in "UO"
-                for n in axis.values
-            ),
-        ]
-    }
+    names = set()
+    for dataset in datasets:
+        names.add(str(dataset.attrs.get("system", "")))
+        for axis in dataset.coords.values():
+            if axis.dtype.kind in "UO":
+                names.update(map(str, axis.values))
     families, missing = [DEFAULT], _lacking(findfont(DEFAULT), set("".join(names)))
     for font in sorted(fontManager.ttflist, key=lambda font: (font.name, font.fname)):
         # Matplotlib's last resort has every character, and draws each as a box.
         if missing and font.style == "normal" and "Last Resort" not in font.name:
-            left = _lacking(font.fname, missing)
-            families += [font.name] if left != missing else []
-            missing = left
+            still_missing = _lacking(font.fname, missing)
+            if still_missing != missing:
+                families.append(font.name)
+            missing = still_missing
     return families, sorted(name for name in names if missing & set(name))
 
 

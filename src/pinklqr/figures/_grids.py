@@ -8,10 +8,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from pinklqr.figures._colors import BLUE, DIVERGING, SEQUENTIAL
-from pinklqr.figures._labels import is_risky
+from pinklqr.figures._labels import entry_names, is_risky, short
 from pinklqr.figures._style import log_axis
 
 MOST_TICKS = 6
@@ -20,36 +20,36 @@ WIDE_RANGE = 1e3  # from this ratio of largest to smallest value, the scale is l
 
 
 class Mark(NamedTuple):
+    """A marker on the grid points `where` something holds."""
+
     where: xr.DataArray
     marker: str
 
 
-def past_limits(dataset: xr.Dataset) -> tuple[list[Mark], str]:
-    """The marks for cells that the linear model does not describe, and their legend."""
+def risk_marks(dataset: xr.Dataset) -> tuple[list[Mark], str]:
+    """The marks for grid points that the linear model does not describe, and their legend."""
     if not is_risky(dataset):
         return [], ""
     return [Mark(dataset["past_limits"], "+")], "Pluses: the risk is above 5%."
 
 
 def shared_scale(*values: xr.DataArray) -> Normalize:
+    """One color scale that spans all the values."""
     known = np.concatenate([v.values[~np.isnan(v.values)] for v in values])
     low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
     return LogNorm(low, high) if 0 < WIDE_RANGE * low < high else Normalize(low, high)
 
 
 def centred_scale(values: xr.DataArray) -> Normalize:
-    reach = float(abs(values).max()) or 1.0
-    return Normalize(-reach, reach)
+    largest = float(abs(values).fillna(0).max()) or 1.0
+    return Normalize(-largest, largest)
 
 
 def round_levels(scale: Normalize) -> list[float]:
+    """Round values for contours."""
     if isinstance(scale, LogNorm):
         return sorted({float(f"{level:.0e}") for level in scale.inverse(np.linspace(0.1, 0.9, 5))})
     return list(MaxNLocator(7).tick_values(scale.vmin or 0.0, scale.vmax or 0.0))
-
-
-def has_contours(values: xr.DataArray) -> bool:
-    return values.ndim == 2 and min(values.shape) >= FINE_GRID
 
 
 def draw_grid(
@@ -61,42 +61,57 @@ def draw_grid(
     color_bar: bool = True,
     contours: Sequence[float] = (),
 ) -> None:
+    """The values over those of their axes that have more than one point."""
     values = values.squeeze()
     scale = scale or shared_scale(values)
-    across = [values[name] for name in values.dims]
+    coordinates = [values[name] for name in values.dims]
     if values.ndim == 2:
         _heat_map(axes, values, scale, contours)
-        axes.set(xlabel=across[0].attrs["long_name"], ylabel=across[1].attrs["long_name"])
+        axes.set(xlabel=coordinates[0].attrs["long_name"], ylabel=coordinates[1].attrs["long_name"])
         if color_bar:
             _color_bar(axes, label, scale)
     elif values.ndim == 1:
-        axes.plot(across[0], values, color=BLUE, marker="o" if values.size < 15 else "")
-        axes.set(xlabel=across[0].attrs["long_name"], ylabel=label)
+        axes.plot(coordinates[0], values, color=BLUE, marker="o" if values.size < 15 else "")
+        axes.set(xlabel=coordinates[0].attrs["long_name"], ylabel=label)
         if isinstance(scale, LogNorm):
             log_axis(axes, "y")
     else:
         text = "no value" if values.isnull() else f"{float(values):.6g}"
         axes.bar_label(axes.bar([0], [float(values.fillna(0))], color=BLUE), [text])
         axes.set(ylabel=label, xticks=[], xlim=(-1.5, 1.5), ymargin=0.15)
+    _draw_marks(axes, values, marks)
 
-    placed = [_positions(axis.values) if values.ndim == 2 else axis.values for axis in across]
-    position = np.meshgrid(*placed, indexing="ij") or [np.zeros(())]
-    x, y = (*position, values.values)[:2]
+
+def draw_gain_shift(
+    panels: Sequence[Axes], dataset: xr.Dataset, shift: xr.DataArray, label: str, marks: list[Mark]
+) -> None:
+    """Each entry of a gain's `shift` from K₀, in a panel of its own."""
+    K0 = dataset["noise_free_gain"]
+    entries = shift.stack(entry=K0.dims, create_index=False)
+    for i, (axes, name) in enumerate(zip(panels, entry_names(dataset), strict=True)):
+        entry = entries.isel(entry=i)
+        draw_grid(axes, entry, label, centred_scale(entry), marks)
+        axes.set_title(f"{short(name, 30)} (K₀ = {K0.values.flat[i]:.4g})")
+
+
+def _draw_marks(axes: Axes, values: xr.DataArray, marks: Sequence[Mark]) -> None:
+    points = [values[name].values for name in values.dims]
+    if values.ndim == 2:
+        x, y = np.meshgrid(*map(_positions, points), indexing="ij")
+    else:
+        x, y = points[0] if points else np.zeros(()), values.values
     size = np.clip(90 / max(values.shape, default=1), 1.5, 5)
     style: dict[str, Any] = {"markersize": size, "mec": "black", "mfc": "white", "mew": size / 6}
     for where, marker in marks:
         chosen = where.squeeze().values
-        missing = np.isnan(y)
         if chosen.any():
             axes.plot(x[chosen], y[chosen], marker, **style, rasterized=True)
-        if (chosen & missing).any():  # a point without a height sits on the axis, off the scale
-            on_axis, absent = axes.get_xaxis_transform(), x[chosen & missing]
-            axes.plot(
-                absent, 0 * absent, marker, **style, transform=on_axis, clip_on=False, zorder=5
-            )
+        if (missing := x[chosen & np.isnan(y)]).size:  # these have no height, so sit on the axis
+            on_axis: Any = {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 5}
+            axes.plot(missing, 0 * missing, marker, **style, **on_axis)
 
 
-def _colors(scale: Normalize) -> str:
+def _colormap(scale: Normalize) -> str:
     signed = scale.vmin is not None and scale.vmin < 0 and -scale.vmin == scale.vmax
     return DIVERGING if signed else SEQUENTIAL
 
@@ -105,10 +120,10 @@ def _heat_map(axes: Axes, values: xr.DataArray, scale: Normalize, levels: Sequen
     points = [values[name].values for name in values.dims]
     x, y = map(_positions, points)
     z = values.values.T
-    axes.pcolormesh(x, y, z, norm=scale, cmap=_colors(scale), shading="nearest", rasterized=True)
-    # A contour within the first cells would rest on interpolation alone.
+    axes.pcolormesh(x, y, z, norm=scale, cmap=_colormap(scale), shading="nearest", rasterized=True)
+    # A contour among the first grid points would rest on interpolation alone.
     levels = [level for level in levels if (z < level).mean() > 0.13 and (z > level).any()]
-    if levels and has_contours(values):
+    if levels and min(z.shape) >= FINE_GRID:
         lines = axes.contour(x, y, z, levels, colors="white", linewidths=0.5)
         axes.clabel(lines, fmt="%g", fontsize=6)
     for axis, where, labels in zip((axes.xaxis, axes.yaxis), (x, y), points, strict=True):
@@ -118,15 +133,14 @@ def _heat_map(axes: Axes, values: xr.DataArray, scale: Normalize, levels: Sequen
 
 
 def _color_bar(axes: Axes, label: str, scale: Normalize) -> None:
-    bar = axes.figure.colorbar(
-        ScalarMappable(scale, _colors(scale)), ax=axes, label=label, pad=0.02
-    )
+    colors = ScalarMappable(scale, _colormap(scale))
+    bar = axes.figure.colorbar(colors, ax=axes, label=label, pad=0.02)
     if isinstance(scale, LogNorm):
-        bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        bar.ax.yaxis.set_major_formatter("{x:g}")
         bar.ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _positions(points: np.ndarray) -> np.ndarray:
-    """An uneven axis gets one equal cell per value, so that none is too thin to see."""
+    """An uneven axis is spaced evenly, so that no grid point is too thin to see."""
     steps = np.diff(points)
     return points if np.allclose(steps, steps[0], atol=0) else np.arange(len(points))

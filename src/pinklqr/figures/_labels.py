@@ -1,4 +1,4 @@
-"""Words for a dataset's noise and axes."""
+"""The words in titles, legends and footnotes."""
 
 import json
 import re
@@ -9,6 +9,7 @@ import xarray as xr
 
 SYMBOLS = {"beta": "β", "sigma": "σ", "theta": "θ"}
 UNTRUSTWORTHY = "rare unstable draws defeat sampling."
+GAINS = "K* is the best constant gain found, and K₀ the best without noise."
 RISKY = "Some risks are above 5%"
 CLIPPED = "Clipping moves some costs"
 LOOPS = {
@@ -16,6 +17,21 @@ LOOPS = {
     "unstable": "UNSTABLE, with spectral radius {spectral_radius:.6g}",
 }
 RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def when(condition: object, text: str) -> str:
+    """The text, or else an empty one, which titles and footnotes leave out."""
+    return text if condition else ""
+
+
+def short(name: object, width: int = 24) -> str:
+    text = str(name)
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def legend_name(name: object) -> str:
+    """A user's name for a legend. Without the space, Matplotlib hides one that starts with _."""
+    return f" {short(name)}"
 
 
 def number(value: float) -> str:
@@ -27,24 +43,22 @@ def number(value: float) -> str:
 
 
 def setting_text(dataset: xr.Dataset) -> str:
+    """The gain, start and horizon, with the start's numbers rounded."""
     start = dataset.attrs.get("start", "")
-    rounded = re.sub(r"-?[0-9][0-9.]*(e[-+][0-9]+)?", lambda found: number(float(found[0])), start)
+    rounded = re.sub(r"-?[0-9][0-9.]*(e[-+][0-9]+)?", lambda match: number(float(match[0])), start)
     return str(dataset.attrs.get("setting", "")).replace(start, rounded)
 
 
 def alerts(dataset: xr.Dataset) -> list[str]:
+    """What puts the numbers in doubt."""
     loop = LOOPS.get(dataset.attrs.get("stability", ""), "").format(**dataset.attrs)
     estimated = "estimated" in dataset.attrs or ("exact" in dataset and not dataset["exact"].all())
-    notes = [f"The loop is {loop}"] * bool(loop) + ["Some numbers are ESTIMATES"] * estimated
-    return notes + [dataset.attrs.get("outdated", "")] * ("outdated" in dataset.attrs)
+    notes = when(loop, f"The closed loop is {loop}"), when(estimated, "Some numbers are ESTIMATES")
+    return list(filter(None, [*notes, dataset.attrs.get("outdated")]))
 
 
 def is_risky(dataset: xr.Dataset) -> bool:
     return bool(np.any(dataset.get("past_limits", False)))
-
-
-def is_sampled(dataset: xr.Dataset) -> bool:
-    return not np.all(dataset.get("risk_exact", True))
 
 
 def clipping_matters(dataset: xr.Dataset) -> bool:
@@ -52,10 +66,17 @@ def clipping_matters(dataset: xr.Dataset) -> bool:
 
 
 def swept(dataset: xr.Dataset) -> list[str]:
+    """The names of the sweep's axes."""
     return str(dataset.attrs["sweep"]).split()
 
 
+def covered(dataset: xr.Dataset) -> str:
+    """What the coverage is of."""
+    return str(dataset.attrs["of"]).replace("_", " ")
+
+
 def assignment(name: str, value: Any) -> str:
+    """Such as β = 1."""
     if isinstance(value, list):
         flat = all(isinstance(entry, float) for entry in value) and len(value) <= 6
         text = f"({', '.join(f'{entry:g}' for entry in value)})" if flat else "as given"
@@ -64,12 +85,12 @@ def assignment(name: str, value: Any) -> str:
     return f"{SYMBOLS.get(name, name)} = {text}"
 
 
-def cells_of(dataset: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
-    """Each cell of the sweep, with its title."""
+def grid_points(dataset: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
+    """The title and data of each grid point of the sweep."""
     names = swept(dataset)
     indices = np.ndindex(*(dataset.sizes[name] for name in names))
-    cells = [dataset.isel(dict(zip(names, index, strict=True))) for index in indices]
-    return [("\n".join(assignment(n, cell[n].item()) for n in names), cell) for cell in cells]
+    points = [dataset.isel(dict(zip(names, index, strict=True))) for index in indices]
+    return [("\n".join(assignment(n, point[n].item()) for n in names), point) for point in points]
 
 
 def noise_text(dataset: xr.Dataset, with_variance: bool = True) -> str:
@@ -84,15 +105,17 @@ def noise_text(dataset: xr.Dataset, with_variance: bool = True) -> str:
         words.append("guided under constraints" if "normals" in guide else "guided")
     for name, value in settings.items():
         if value is True:
-            words.append(name.replace("_", " "))
+            words.append("persistent buffer" if name == "run_on" else name.replace("_", " "))
         elif value is not False and (name, value) != ("fmin", 0):
             words.append(assignment(name, value))
     return f"{', '.join(words)}."
 
 
 def unstable_optima(dataset: xr.Dataset, marker: str, stable: xr.DataArray) -> str:
-    notes = [] if stable.all() else [f"{marker}: the optimum's loop is not stable."]
-    notes += [] if np.all(dataset.get("noise_free_stable", True)) else ["K₀'s loop is not stable."]
+    """The footnote on best gains that do not stabilise the plant, which carry this `marker`."""
+    notes = [] if stable.all() else [f"{marker}: the optimum's closed loop is not stable."]
+    if not np.all(dataset.get("noise_free_stable", True)):
+        notes.append("K₀'s closed loop is not stable.")
     return " ".join([*notes, dataset.attrs.get("why_not_stable", "")]) if notes else ""
 
 
@@ -104,13 +127,13 @@ def entry_names(dataset: xr.Dataset) -> list[str]:
 
 
 def variance_text(dataset: xr.Dataset) -> str:
-    """Their σ, and which variance the colored ones have, which can change their order."""
+    """The schemes' σ, and which variance the colored ones have, which can change their order."""
     schemes = [json.loads(text) for text in dataset["scheme_noise"].values]
     rescaled = {scheme["unit_variance"] for scheme in schemes if "unit_variance" in scheme}
     words = {True: "unit variance", False: "the generator's own variance"}
     sigmas = dict.fromkeys(assignment("sigma", scheme["sigma"]) for scheme in schemes)
     colors = f" Colors have {' or '.join(words[flag] for flag in sorted(rescaled))}."
-    return f"The noise has {' or '.join(sigmas)}.{colors * bool(rescaled)}"
+    return f"The noise has {' or '.join(sigmas)}.{when(rescaled, colors)}"
 
 
 def learner_text(dataset: xr.Dataset) -> str:

@@ -13,7 +13,15 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.transforms import offset_copy
 
 from pinklqr.figures._fonts import fonts_for
-from pinklqr.figures._labels import CLIPPED, RISKY, alerts, clipping_matters, is_risky, setting_text
+from pinklqr.figures._labels import (
+    CLIPPED,
+    RISKY,
+    alerts,
+    clipping_matters,
+    is_risky,
+    setting_text,
+    when,
+)
 from pinklqr.figures._style import STYLE
 
 NARROW = 5.0  # inches, below which a legend goes under the panels
@@ -44,7 +52,7 @@ class Page(Figure):
         heights = [row.height for row in self._rows]
         self._grid.set_height_ratios(heights)
         self.set_figheight(sum(heights))
-        self.caption = "\n".join(text for row in self._rows for text in row.said)
+        self.caption = "\n".join(text for row in self._rows for text in row.caption)
 
     def rows(self, count: int) -> list["Row"]:
         self._grid = self.add_gridspec(count)
@@ -58,6 +66,7 @@ class Page(Figure):
             yield row, dataset
 
     def deface(self, warning: str) -> None:
+        """Write a warning across the page."""
         style: Any = {"ha": "center", "color": "red", "backgroundcolor": "white", "zorder": 9}
         with rc_context(self.style):
             self.text(0.5, 0.5, textwrap.fill(warning, int(14 * self.width)), **style)
@@ -77,29 +86,29 @@ class Page(Figure):
 
 
 class Row:
-    """It grows by the `height` of all that is put into it."""
+    """Panels with a title, a legend and a footnote. Its `height` grows with all that is added."""
 
-    def __init__(self, page: Page, part: SubFigure) -> None:
-        self.page, self.part, self.height = page, part, 0.05
-        self.said: list[str] = []
+    def __init__(self, page: Page, subfigure: SubFigure) -> None:
+        self.page, self.subfigure, self.height = page, subfigure, 0.05
+        self.caption: list[str] = []
 
     def panels(
         self,
         count: int,
         height: float = 2.3,
-        least: float = 1.8,
+        min_width: float = 1.8,
         legend: bool = False,
-        across: int = 6,
+        max_columns: int = 6,
         **options: Any,
     ) -> list[Axes]:
-        """Side by side, as far as each is `least` wide. `options` are those of `subplots`."""
+        """Axes side by side, wrapped to keep each `min_width` wide. `options` go to `subplots`."""
         room = self.page.width - LEGEND * legend
-        fit = 1 if legend and self.page.width < NARROW else max(1, int(room / least))
-        lines = -(-count // min(fit, across))
+        fit = 1 if legend and self.page.width < NARROW else max(1, int(room / min_width))
+        lines = -(-count // min(fit, max_columns))
         self.columns = -(-count // lines)
         if lines > 1:
             options.pop("width_ratios", None)
-        grid = self.part.subplots(lines, self.columns, squeeze=False, **options).ravel()
+        grid = self.subfigure.subplots(lines, self.columns, squeeze=False, **options).ravel()
         self.axes: list[Axes] = list(grid[:count])
         for spare, above in zip(grid[count:], grid[count - self.columns :], strict=False):
             spare.remove()
@@ -110,57 +119,52 @@ class Row:
         return self.axes
 
     def outer_labels(self, x: str, y: str) -> None:
+        """Label the x axes of the bottom panels, and the y axes of the left ones."""
         for axes in self.axes[-self.columns :]:
             axes.set_xlabel(x)
         for axes in self.axes[:: self.columns]:
             axes.set_ylabel(y)
 
     def legend(self, of: Axes | None = None, **options: Any) -> None:
-        """Of the first panel by default. Ask `panels` to leave room for it."""
+        """The legend of one panel, by default the first. Ask `panels` to leave room for it."""
         handles, labels = (of or self.axes[0]).get_legend_handles_labels()
         if self.page.width >= NARROW:
-            self.part.legend(handles, labels, loc="outside right center", **options)
+            self.subfigure.legend(handles, labels, loc="outside right center", **options)
             self.height = max(self.height, 0.4 + 0.15 * len(labels))
             return
         columns = max(1, int((self.page.width - 0.5) / (0.45 + 0.055 * max(map(len, labels)))))
         last = self.axes[-1]
         below = offset_copy(last.transAxes, self.page, y=-0.4, units="inches")
-        last.legend(
-            handles,
-            labels,
-            loc="upper center",
-            bbox_to_anchor=(0.5, 0),
-            bbox_transform=below,
-            ncols=columns,
-            columnspacing=1,
-            **options,
-        )
+        options |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        last.legend(handles, labels, ncols=columns, columnspacing=1, **options)
         self.height += 0.1 + 0.15 * (-(-len(labels) // columns) + ("title" in options))
 
     def introduce(self, dataset: xr.Dataset, among_others: bool) -> None:
-        name = dataset.attrs.get("system", "")
+        """Title the row with its system, and with what puts its numbers in doubt."""
+        name, doubts = dataset.attrs.get("system", ""), alerts(dataset)
+        heading = ": ".join(filter(None, [name, setting_text(dataset)]))
         task = f"{dataset.attrs['task_summary']}. " if "task" in dataset.attrs else ""
-        notes = f"{task}{dataset.attrs.get('risk_note', '')}"
-        title = ". ".join(
-            [": ".join(filter(None, [name, setting_text(dataset)])), *alerts(dataset)]
+        risks = when(is_risky(dataset), RISKY), when(clipping_matters(dataset), CLIPPED)
+        self.title(
+            ". ".join([heading, *doubts]),
+            task + dataset.attrs.get("risk_note", ""),
+            always=[when(among_others, name), *doubts, *risks],
         )
-        needed = [name] * among_others + alerts(dataset) + [RISKY] * is_risky(dataset)
-        self.title(title, notes, always=needed + [CLIPPED] * clipping_matters(dataset))
 
     def title(self, *paragraphs: str, always: Sequence[str] = ()) -> None:
-        """Without titles there is still what tells rows apart, and what puts numbers in doubt."""
-        self.said += filter(None, paragraphs)
+        """A page without titles shows the phrases of `always` in their place."""
+        self.caption += filter(None, paragraphs)
         shown = paragraphs if self.page.titles else [". ".join(filter(None, always))]
         lines = [line for text in shown for line in _wrapped(text, 14 * self.page.width)]
         if lines:
-            self.part.suptitle("\n".join(lines))
+            self.subfigure.suptitle("\n".join(lines))
             self.height += 0.05 + 0.15 * len(lines)
 
     def footnote(self, *sentences: str) -> None:
         text = " ".join(filter(None, sentences))
-        self.said.append(text)
+        self.caption.append(text)
         if self.page.footnotes and (lines := _wrapped(text, 18 * self.page.width)):
-            self.part.supxlabel("\n".join(lines), fontsize=7, color="0.25")
+            self.subfigure.supxlabel("\n".join(lines), fontsize=7, color="0.25")
             self.height += 0.05 + 0.115 * len(lines)
 
 

@@ -13,7 +13,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from pinklqr.experiments._base import declared
-from pinklqr.figures._labels import CLIPPED, RISKY, clipping_matters, is_risky
+from pinklqr.figures._labels import CLIPPED, RISKY, clipping_matters, is_risky, when
 from pinklqr.figures._page import Page
 from pinklqr.io.results import is_intact, read_intact, upgraded
 from pinklqr.model.risk import VOID
@@ -56,10 +56,8 @@ def plot(
     'given gain, s₀ ~ N(0, I), T = 30'
     """
     look = validated({"width": width, "titles": titles, "footnotes": footnotes}, Look)
-    several = dataset.values() if type(dataset) is dict else dataset
-    given = list(several) if isinstance(several, Iterable) and not _is_one(several) else [dataset]
-    datasets = list(map(_opened, given))
-    choices = {tuple(_figures(one)) for one in datasets}
+    datasets = [_opened(result) for result in _listed(dataset)]
+    choices = set(map(_figure_names, datasets))
     if len(choices) != 1:
         raise ValueError("Give one or more results of the same experiment.")
     (names,) = choices
@@ -76,53 +74,54 @@ def plot(
     return page
 
 
-def _is_one(given: object) -> bool:
-    return isinstance(given, xr.Dataset | xr.DataArray | str)
+def _listed(given: object) -> Iterable[object]:
+    if isinstance(given, xr.Dataset | xr.DataArray | str) or not isinstance(given, Iterable):
+        return [given]
+    return given.values() if isinstance(given, Mapping) else given
 
 
 def _opened(given: object) -> xr.Dataset:
     if isinstance(given, str | PathLike):
         if Path(given).is_dir():
             raise ValueError(f"{given} is a folder. Name one of the .nc files in it.")
-        given, is_whole = read_intact(Path(given)), True
-    else:
-        is_whole = isinstance(given, xr.Dataset) and is_intact(given)
+        given = read_intact(Path(given))
     if not isinstance(given, xr.Dataset) or "experiment" not in given.attrs:
         raise ValueError(
             "plot takes a dataset from run, cost_grid or gain_grid, or a result file; "
             f"not this {type(given).__name__}."
         )
-    found, axes = upgraded(given), given.attrs.get("sweep", "").split()
-    if not is_whole:
-        found = _part_of_a_sweep(found, axes)
+    dataset, axes = upgraded(given), given.attrs.get("sweep", "").split()
+    if not is_intact(given):
+        dataset = _part_of_a_sweep(dataset, axes)
     # A grid from Python is in the order given, and `sel` may have taken one of its axes.
     for name in axes:
-        found = found.sortby(name) if name in found.dims else _fixed(found, name)
-    return found
+        dataset = dataset.sortby(name) if name in dataset.dims else _without_axis(dataset, name)
+    return dataset
 
 
 def _part_of_a_sweep(dataset: xr.Dataset, axes: list[str]) -> xr.Dataset:
-    """A sweep's cells stand alone. Any other part would be drawn beside numbers of the whole."""
+    """Grid points stand alone. Any other part would be drawn beside numbers of the whole."""
     sizes, steps = dataset.sizes, dataset.attrs.get("horizon", 0) + 1
     whole = [sizes.get(axis) == sizes.get(f"{axis}_column", 0) for axis in ("state", "action")]
     if not (axes and all(whole) and sizes.get("t", steps) == steps):
         raise ValueError(
             "This result was cut or changed. Plot it whole, or select only along a sweep's axes."
         )
-    notes = f"{RISKY}: {VOID}. " * is_risky(dataset) + f"{CLIPPED}." * clipping_matters(dataset)
+    notes = when(is_risky(dataset), f"{RISKY}: {VOID}. ")
+    notes += when(clipping_matters(dataset), f"{CLIPPED}.")
     return dataset.assign_attrs(risk_note=notes.strip())
 
 
-def _fixed(dataset: xr.Dataset, name: str) -> xr.Dataset:
-    """With a selected value as one of the noise's fixed settings."""
+def _without_axis(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    """The dataset with the value selected on this axis as one of the noise's fixed settings."""
     noise = json.loads(dataset.attrs["noise"]) | {name: dataset[name].item()}
     sweep = " ".join(axis for axis in dataset.attrs["sweep"].split() if axis != name)
     return dataset.drop_vars(name).assign_attrs(noise=json.dumps(noise), sweep=sweep)
 
 
-def _figures(dataset: xr.Dataset) -> list[str]:
+def _figure_names(dataset: xr.Dataset) -> tuple[str, ...]:
     if "verdict" in dataset:
-        return ["verdict_counts"]
+        return ("verdict_counts",)
     if (result := declared().get(dataset.attrs["experiment"])) is None:
         raise ValueError(f"This release cannot draw {dataset.attrs['experiment']}. Upgrade it.")
-    return [*result.figures, *result.previews]
+    return *result.figures, *result.previews

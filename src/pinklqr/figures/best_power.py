@@ -2,38 +2,36 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import xarray as xr
 
 from pinklqr.figures._colors import GREEN, line_style
+from pinklqr.figures._labels import covered, legend_name
 from pinklqr.figures._page import Page
-from pinklqr.figures._style import frequency_axis, over_beta, short
+from pinklqr.figures._style import draw_over_beta, draw_spectral_lines, frequency_axis
 
-MOST_NAMED = 8
+MOST_NAMED = 8  # actions in a legend
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
-    for row, found in page.systems(datasets):
-        lines, colors = row.panels(2, 2.1, least=2.5, width_ratios=[3, 2])
-        frequency, shares = found["frequency"].values, 100 * found["power"] / found["power"].sum()
-        for j, action in enumerate(found["action"].values):
-            present, style = np.flatnonzero(shares[:, j]), line_style(j + 1)
-            x, y = frequency[present], shares[present, j]
-            lines.vlines(x, 0, y, color=style["color"], linewidth=0.8)
-            lines.plot(x, y, linestyle="", label=f" {short(action)}", clip_on=False, **style)
-        frequency_axis(lines, frequency)
-        lines.set(ylabel="share of the variance (%)", ylim=(0, None), title="the best spectrum")
-        if 1 < found.sizes["action"] <= MOST_NAMED:
-            lines.legend()
+    for row, dataset in page.systems(datasets):
+        spectrum, efficiency = row.panels(2, 2.1, min_width=2.5, width_ratios=[3, 2])
+        frequency, power = dataset["frequency"].values, dataset["power"].values
+        for j, action in enumerate(dataset["action"].values):
+            shares, style = 100 * power[:, j] / power.sum(), line_style(j + 1)
+            draw_spectral_lines(spectrum, frequency, shares, label=legend_name(action), **style)
+        frequency_axis(spectrum, frequency)
+        spectrum.set(ylabel="share of the variance (%)", ylim=(0, None), title="the best spectrum")
+        if 1 < dataset.sizes["action"] <= MOST_NAMED:
+            spectrum.legend()
 
-        over_beta(colors, found["beta"], 100 * found["curve"])
-        ou = 100 * float(found["efficiency"].sel(scheme="ou"))
-        colors.axhline(ou, color=GREEN, linestyle=":", label="OU")
-        colors.set(xlabel="noise color β", ylabel="efficiency (%)", ylim=(0, 1.03 * max(100, ou)))
-        colors.set_title("against it")
-        colors.legend()
+        draw_over_beta(efficiency, dataset["beta"], 100 * dataset["curve"])
+        ou = 100 * float(dataset["efficiency"].sel(scheme="ou"))
+        efficiency.axhline(ou, color=GREEN, linestyle=":", label="OU")
+        efficiency.set(xlabel="noise color β", ylabel="efficiency (%)", title="other noises")
+        efficiency.set_ylim(0, 1.03 * max(100, ou))
+        efficiency.legend()
         row.footnote(
-            f"Covering {found.attrs['of'].replace('_', ' ')}. No spectrum's coverage is higher by",
-            "0.0001. Efficiency is the share of a noise's cost that the best",
-            "spectrum needs for the same coverage.",
+            f"D-optimal for the {covered(dataset)}: no spectrum's coverage is higher by 0.0001.",
+            "Efficiency is the share of a noise's cost that the best spectrum needs for the same",
+            "coverage.",
         )

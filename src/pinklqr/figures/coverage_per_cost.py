@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import xarray as xr
 
 from pinklqr.figures._colors import scheme_styles
+from pinklqr.figures._labels import legend_name, when
 from pinklqr.figures._page import Page
-from pinklqr.figures._style import log_axis, short
+from pinklqr.figures._style import log_axis
 
 PANELS = {
     "states, noise-driven": {"part": "noise", "space": "states"},
@@ -19,12 +20,11 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
     for row, dataset in page.systems(datasets):
         noise_free = float(dataset["noise_free"])
         extra = 100 * dataset["excess"] / noise_free if noise_free else dataset["excess"]
-        panels = row.panels(len(PANELS), 2.1, least=1.5, legend=True)
+        panels = row.panels(len(PANELS), 2.1, min_width=1.5, legend=True)
         for axes, (title, measure) in zip(panels, PANELS.items(), strict=True):
             shown = dataset.sel(measure)
             for i, style in enumerate(scheme_styles(dataset)):
-                # The leading space keeps a name that starts with _ in the legend.
-                label = f" {short(dataset['scheme'].values[i])}"
+                label = legend_name(dataset["scheme"].values[i])
                 axes.plot(extra, shown["coverage"][i], label=label, **style)
             if shown["singular"].all():
                 axes.text(0.5, 0.5, "singular:\nno value", ha="center", transform=axes.transAxes)
@@ -35,8 +35,6 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         row.legend()
         row.footnote(
             "Coverage is the log-determinant of the time-averaged covariance.",
-            "Extra cost is a share of the noise-free cost." if noise_free else "",
-            "It has no value where some direction is never explored."
-            if dataset["singular"].any()
-            else "",
+            when(noise_free, "Extra cost is a share of the noise-free cost."),
+            when(dataset["singular"].any(), "Where the covariance is singular, there is no value."),
         )

@@ -1,49 +1,37 @@
 """The episodes that learning takes, over β and the batch size, beside each noise's coverage."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 
 from pinklqr.figures._colors import line_style
-from pinklqr.figures._labels import learner_text, noise_text, swept
+from pinklqr.figures._labels import learner_text, noise_text, swept, when
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import log_axis
 
+CENSORED = (
+    "Small numbers count the runs that never got there; past {:,} episodes a mark is drawn at that "
+    "height."
+)
+OFFSET: dict[str, Any] = {"xytext": (2, 2), "textcoords": "offset points", "fontsize": 6}
+
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
-    for row, found in page.systems(datasets):
-        *panels, coverage = row.panels(3, least=1.5, legend=True, sharex=True)
-        x, most, runs = found[swept(found)[0]], found.attrs["most_episodes"], found.sizes["run"]
+    for row, dataset in page.systems(datasets):
+        *panels, coverage = row.panels(3, min_width=1.5, legend=True, sharex=True)
+        x, most = dataset[swept(dataset)[0]], dataset.attrs["most_episodes"]
         panels[1].sharey(panels[0])
-        for axes, footing, dashes in zip(panels, found["footing"].values, ("-", "--"), strict=True):
-            title = footing.replace("sigma", "σ")
-            for i, batch in enumerate(found["batch"].values):
-                line, style = found.sel(footing=footing, batch=batch), line_style(i)
-                low, median, high = (
-                    line[k].values.clip(max=most) for k in ("low", "median", "high")
-                )
-                axes.errorbar(
-                    x,
-                    median,
-                    [median - low, high - median],
-                    capsize=2,
-                    label=f"batch of {batch}",
-                    **style,
-                )
-                for at, height, never in zip(x.values, high, line["never"].values, strict=True):
-                    if never:
-                        axes.annotate(
-                            f"{never}",
-                            (at, height),
-                            (2, 2),
-                            textcoords="offset points",
-                            fontsize=6,
-                            color=style["color"],
-                        )
+        criteria = dataset["footing"].values  # what the noises are matched in
+        for axes, criterion, dashes in zip(panels, criteria, ("-", "--"), strict=True):
+            matched, title = dataset.sel(footing=criterion), criterion.replace("sigma", "σ")
+            for i in range(dataset.sizes["batch"]):
+                _medians(axes, x.values, matched.isel(batch=i), most, line_style(i))
             axes.set_title(title)
-            coverage.plot(
-                x, found["coverage"].sel(footing=footing), dashes, color="0.4", label=title
-            )
+            curve = dataset["coverage"].sel(footing=criterion)
+            coverage.plot(x, curve, dashes, color="0.4", label=title)
         for axes in panels:
             log_axis(axes, "y")
         for axes in panels[:: row.columns]:
@@ -53,12 +41,20 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         row.legend()
         for axes in (*panels, coverage):
             axes.set_xlabel(x.attrs["long_name"])
+        runs, at_edge = dataset.sizes["run"], dataset["step_at_edge"].any()
         row.footnote(
-            noise_text(found),
-            learner_text(found),
+            noise_text(dataset),
+            learner_text(dataset),
             f"Medians of {runs} runs with 95% intervals, each at its own best step size.",
-            f"Small numbers count the runs that never got there; past {most:,} episodes a mark is"
-            " drawn at that height." * bool(found["never"].any()),
-            "Some best step size lies on the edge of those tried."
-            * bool(found["step_at_edge"].any()),
+            when(dataset["never"].any(), CENSORED.format(most)),
+            when(at_edge, "Some best step size is at the edge of those tried."),
         )
+
+
+def _medians(axes: Axes, x: np.ndarray, line: xr.Dataset, most: int, style: dict[str, Any]) -> None:
+    low, median, high = (line[name].values.clip(max=most) for name in ("low", "median", "high"))
+    label = f"batch of {line['batch'].item()}"
+    axes.errorbar(x, median, [median - low, high - median], capsize=2, label=label, **style)
+    for position, height, never in zip(x, high, line["never"].values, strict=True):
+        if never:
+            axes.annotate(f"{never}", (position, height), color=style["color"], **OFFSET)

@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from pinklqr.figures._colors import beta_color, line_style
+from pinklqr.figures._labels import when
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import log_axis
 
@@ -14,24 +15,14 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
     (spectra,), (row,) = datasets, page.rows(1)
     (axes,) = row.panels(1, 2.9, legend=True)
     frequency = spectra["frequency"]
-    for i in range(spectra.sizes["beta"]):
-        one = spectra.isel(beta=i)
-        slope = f"{round(float(one['slope']), 3) + 0.0:.3f}".replace("-", "−")
-        label = f"β = {float(one['beta']):g}: slope {slope}"
-        axes.plot(
-            frequency,
-            one["exact_power"],
-            color="0.3",
-            linewidth=0.6,
-            label="exact" if i == 0 else "",
-        )
-        style: dict[str, Any] = line_style(i) | {
-            "color": beta_color(float(one["beta"])),
-            "linestyle": "",
-            "markersize": 2,
-            "rasterized": len(frequency) > 2000,
-        }
-        axes.plot(frequency, one["sampled_power"], label=label, **style)
+    dots = {"linestyle": "", "markersize": 2, "rasterized": len(frequency) > 2000}
+    for i, beta in enumerate(spectra["beta"].values):
+        spectrum = spectra.isel(beta=i)
+        style: Any = line_style(i) | dots | {"color": beta_color(beta)}
+        slope = f"{float(spectrum['slope']):z.3f}".replace("-", "−")
+        exact, sampled = spectrum["exact_power"], spectrum["sampled_power"]
+        axes.plot(frequency, exact, color="0.3", linewidth=0.6, label=when(i == 0, "exact"))
+        axes.plot(frequency, sampled, label=f"β = {beta:g}: slope {slope}", **style)
     axes.set(xlabel="frequency f (cycles per step)", ylabel="power spectral density")
     log_axis(axes, "x")
     log_axis(axes, "y")

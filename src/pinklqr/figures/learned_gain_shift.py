@@ -1,39 +1,37 @@
-"""The counterpart of Fig. 5: how far noise moves the gain at which learning rests."""
+"""The counterpart of Fig. 5: how far noise moves the fixed point of learning."""
 
 from collections.abc import Sequence
 
 import xarray as xr
 
-from pinklqr.figures._grids import Mark, centred_scale, draw_grid, past_limits
-from pinklqr.figures._labels import entry_names, learner_text, noise_text
+from pinklqr.figures._grids import Mark, draw_gain_shift, draw_grid, risk_marks
+from pinklqr.figures._labels import GAINS, learner_text, noise_text, when
 from pinklqr.figures._page import Page
-from pinklqr.figures._style import short
 
 MOST_ENTRIES = 2  # a larger gain gets its norm
+UNSTABLE = "Circles: the fixed point is not locally stable, or its closed loop is not stable."
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
-    for row, found in page.systems(datasets):
-        rests, quiet = found["converged"], found["noise_free_gain"]
-        shaky, (marks, legend) = rests & ~(found["stable"] & found["attracts"]), past_limits(found)
-        marks += [Mark(shaky, "o"), Mark(~rests, "X")]
-        *panels, last = row.panels(1 + (quiet.size if quiet.size <= MOST_ENTRIES else 1), least=2.2)
-        if quiet.size <= MOST_ENTRIES:
-            shift = found["gain_shift"].where(rests).stack(entry=quiet.dims, create_index=False)
-            for i, (axes, name) in enumerate(zip(panels, entry_names(found), strict=True)):
-                entry = shift.isel(entry=i)
-                draw_grid(axes, entry, "learned gain − K₀", centred_scale(entry.fillna(0)), marks)
-                axes.set_title(f"{short(name)} (K₀ = {quiet.values.flat[i]:.4g})")
+    for row, dataset in page.systems(datasets):
+        converged, entries = dataset["converged"], dataset["noise_free_gain"].size
+        unstable = converged & ~(dataset["stable"] & dataset["attracts"])
+        marks, risk_note = risk_marks(dataset)
+        marks += [Mark(unstable, "o"), Mark(~converged, "X")]
+        *panels, regret = row.panels(1 + (entries if entries <= MOST_ENTRIES else 1), min_width=2.2)
+        if entries <= MOST_ENTRIES:
+            shift = dataset["gain_shift"].where(converged)
+            draw_gain_shift(panels, dataset, shift, "learned gain − K₀", marks)
         else:
-            draw_grid(
-                panels[0], found["shift_norm"].where(rests), "‖learned gain − K₀‖", marks=marks
-            )
-        draw_grid(last, 100 * found["regret"].where(rests), "cost over K*'s (%)", marks=marks)
+            norm = dataset["shift_norm"].where(converged)
+            draw_grid(panels[0], norm, "‖learned gain − K₀‖", marks=marks)
+        percent = 100 * dataset["regret"].where(converged)
+        draw_grid(regret, percent, "cost over K*'s (%)", marks=marks)
         row.footnote(
-            noise_text(found),
-            learner_text(found),
-            "K* is the best constant gain found, and K₀ the best without noise.",
-            legend,
-            "Circles: that point repels, or its loop is not stable." * bool(shaky.any()),
-            "Crosses: learning diverges or does not settle." * bool((~rests).any()),
+            noise_text(dataset),
+            learner_text(dataset),
+            GAINS,
+            risk_note,
+            when(unstable.any(), UNSTABLE),
+            when(not converged.all(), "Crosses: learning reaches no fixed point."),
         )

@@ -1,4 +1,4 @@
-"""What the best gain saves as the horizon grows, the gain itself, and its long-run limit."""
+"""What the best gain saves as the horizon grows, the gain itself, and its steady-state limit."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,9 +8,16 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from pinklqr.figures._colors import scheme_styles
-from pinklqr.figures._labels import entry_names, unstable_optima, variance_text
+from pinklqr.figures._labels import (
+    entry_names,
+    legend_name,
+    short,
+    unstable_optima,
+    variance_text,
+    when,
+)
 from pinklqr.figures._page import Page
-from pinklqr.figures._style import log_axis, short
+from pinklqr.figures._style import log_axis
 
 MOST_ENTRIES = 4  # a larger gain gets its distance from the limit
 
@@ -18,7 +25,7 @@ MOST_ENTRIES = 4  # a larger gain gets its distance from the limit
 class Panel(NamedTuple):
     title: str
     curves: NDArray[np.floating]  # (scheme, horizon)
-    limits: NDArray[np.floating] | None = None
+    limits: NDArray[np.floating] | None = None  # (scheme,), in the steady state
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
@@ -26,38 +33,36 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
     datasets = [dataset.assign_attrs(setting=dataset.attrs["start"]) for dataset in datasets]
     for row, dataset in page.systems(datasets):
         T, costs = dataset["horizons"].values, dataset["long_run_cost"].values
-        steady, panels = ~np.isnan(costs), _panels(dataset)
+        has_limit, panels = ~np.isnan(costs), _panels(dataset)
         labels = [
-            f" {short(scheme)}" + ("" if np.isnan(cost) else f": {cost:.4g}")
+            legend_name(scheme) + when(not np.isnan(cost), f": {cost:.4g}")
             for scheme, cost in zip(dataset["scheme"].values, costs, strict=True)
         ]
-        drawn = row.panels(len(panels), 2.2, least=1.4, legend=True)
-        for axes, (title, curves, limits) in zip(drawn, panels, strict=True):
+        row.panels(len(panels), 2.2, min_width=1.4, legend=True)
+        for axes, (title, curves, limits) in zip(row.axes, panels, strict=True):
             for i, style in enumerate(scheme_styles(dataset)):
                 axes.plot(T, curves[i], label=labels[i], **style)
-                if limits is not None and steady[i]:
+                if limits is not None and has_limit[i]:
                     axes.axhline(limits[i], color=style["color"], linestyle=":", linewidth=1)
                 for flag, marker in (("stable", "o"), ("converged", "x")):
                     off = ~dataset[flag].values[i]
-                    axes.plot(
-                        T[off], curves[i, off], marker, color="black", mfc="none", markersize=7
-                    )
+                    axes.plot(T[off], curves[i, off], marker, color="black", mfc="none", ms=7)
             axes.set_title(title)
             log_axis(axes, "x")
         row.outer_labels("horizon T", "")
-        row.legend(title="long-run cost per step" if steady.any() else None)
-        dotted = steady.any() and panels[-1].limits is not None
-        settled = dataset["long_run_converged"].values[steady].all()
+        row.legend(title=when(has_limit.any(), "steady-state cost per step"))
+        dotted = has_limit.any() and panels[-1].limits is not None
+        limits_converged = dataset["long_run_converged"].values[has_limit].all()
         row.footnote(
-            "K₀ is the best gain without noise." if "saving" in dataset else "",
-            "Dotted: the gain with the least long-run cost per step." if dotted else "",
-            "" if steady.all() else "Without a length, a draw lasts the episode and has no limit.",
+            when("saving" in dataset, "K₀ is the best gain without noise."),
+            when(dotted, "Dotted: the gain with the least steady-state cost per step."),
+            when(not has_limit.all(), "A buffer without a length has no steady state."),
             variance_text(dataset),
-            f"The risk is at T = {dataset.attrs['horizon']}." * ("episode_risk" in dataset),
+            when("episode_risk" in dataset, f"The risk is at T = {dataset.attrs['horizon']}."),
             unstable_optima(dataset, "Circles", dataset["stable"]),
-            "Crosses: did not converge." if not dataset["converged"].all() else "",
-            "" if settled else "A long-run gain did not converge.",
-            "" if np.all(dataset.get("noise_free_converged", True)) else "A K₀ did not converge.",
+            when(not dataset["converged"].all(), "Crosses: did not converge."),
+            when(not limits_converged, "A steady-state gain did not converge."),
+            when(not np.all(dataset.get("noise_free_converged", True)), "A K₀ did not converge."),
         )
 
 
@@ -69,10 +74,8 @@ def _panels(dataset: xr.Dataset) -> list[Panel]:
     if len(names) <= MOST_ENTRIES:
         gains = dataset["gain"].values.reshape(*dataset["gain"].shape[:2], -1)
         limits = dataset["long_run_gain"].values.reshape(len(gains), -1)
-        panels += [
-            Panel(f"K*, {short(name, 18)}", gains[..., j], limits[:, j])
-            for j, name in enumerate(names)
-        ]
+        for j, name in enumerate(names):
+            panels.append(Panel(f"K*, {short(name, 18)}", gains[..., j], limits[:, j]))
     elif dataset["distance"].notnull().any():
-        panels.append(Panel("‖K* − long-run gain‖", dataset["distance"].values))
+        panels.append(Panel("‖K* − steady-state gain‖", dataset["distance"].values))
     return panels

@@ -12,7 +12,7 @@ from pinklqr.figures._page import Page
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
     for row, plant in page.systems(datasets):
-        for axes, name in zip(row.panels(4, 1.7, least=1.6), "GHQR", strict=True):
+        for axes, name in zip(row.panels(4, 1.7, min_width=1.6), "GHQR", strict=True):
             image = axes.imshow(plant[name], DIVERGING, centred_scale(plant[name]), aspect="auto")
             page.colorbar(image, ax=axes)
             axes.set_title(name)

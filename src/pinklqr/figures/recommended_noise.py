@@ -1,77 +1,77 @@
-"""Coverage within the constraints against β, with the recommendation and its rivals."""
+"""Coverage within the constraints against β, with the recommendation, white noise and OU noise."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import xarray as xr
+from matplotlib.axes import Axes
 
 from pinklqr.figures._colors import GREEN, GREY, beta_color
+from pinklqr.figures._labels import covered, when
 from pinklqr.figures._page import Page
-from pinklqr.figures._style import STAR, log_axis, over_beta
+from pinklqr.figures._style import STAR, draw_over_beta, log_axis
 
 OUTCOMES = {
     "interior": "",
     "edge": "The best β lies on the edge of the range searched.",
     "tie": "All β in the range are tied.",
 }
-TRIAL = "At {trial_share:.0%} of that σ, {trial_failed} of {trial_episodes} real episodes failed."
+CONSTRAINTS = {"early ends": "termination", "real episodes": "validation rollouts"}  # by `binds`
+CHOICES = [("best", "best", "*", 12), ("sufficient", "90% of the benefit", "o", 5)]
+VALIDATION = (
+    "At {trial_share:.0%} of that σ, {trial_failed} of {trial_episodes} validation rollouts failed."
+)
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
-    for row, found in page.systems(datasets):
-        has_lengths = found.sizes.get("length", 0) > 1
+    for row, dataset in page.systems(datasets):
+        has_lengths = dataset.sizes.get("length", 0) > 1
         panels = row.panels(1 + has_lengths, 2.1, legend=True)
-        axes = panels[0]
+        _coverage(panels[0], dataset)
         if has_lengths:
-            panels[1].plot(
-                found["length"], found["beta_by_length"], "o-", color="black", clip_on=False
-            )
-            panels[1].set(xlabel="samples in the buffer", ylabel="best β")
-            panels[1].set_ylim(*found["beta"].values[[0, -1]])
-            log_axis(panels[1], "x")
-        coverage, sigma = found["coverage"], found["sigma"]
-        over_beta(axes, found["beta"], found["curve"])
-        if not (allowed := found.get("curve_allowed", found["curve"].notnull())).all():
-            over = found["beta"][~allowed], found["curve"][~allowed]
-            axes.plot(*over, "+", color="black", label="breaks a constraint")
-        for name, label, color, dashes in (
-            ("white", "white", GREY, "--"),
-            ("ou", "OU", GREEN, ":"),
-        ):
-            axes.axhline(
-                float(coverage.sel(scheme=name)), color=color, linestyle=dashes, label=label
-            )
-        for name, label, marker in (
-            ("best", "best", "*"),
-            ("sufficient", "90% of the benefit", "o"),
-        ):
-            beta = float(found[f"{name}_beta"])
-            text = f"{label}: β = {beta:g}, σ = {float(sigma.sel(scheme=name)):.3g}"
-            style: Any = (
-                STAR | {"color": beta_color(beta)} | ({} if name == "best" else {"markersize": 5})
-            )
-            axes.plot(beta, coverage.sel(scheme=name), marker, label=text, **style)
-        axes.set(
-            xlabel="noise color β", ylabel=f"coverage of {found.attrs['of'].replace('_', ' ')}"
-        )
+            _beta_by_length(panels[1], dataset)
         row.legend()
         row.footnote(
-            _constraints(found),
-            TRIAL.format(**found.attrs) if "trial_share" in found.attrs else "",
-            OUTCOMES[found.attrs["outcome"]],
-            found.attrs["caveat"],
+            _constraints(dataset),
+            VALIDATION.format(**dataset.attrs) if "trial_share" in dataset.attrs else "",
+            OUTCOMES[dataset.attrs["outcome"]],
+            dataset.attrs["caveat"],
         )
 
 
-def _constraints(found: xr.Dataset) -> str:
+def _coverage(axes: Axes, dataset: xr.Dataset) -> None:
+    betas, curve, coverage = dataset["beta"], dataset["curve"], dataset["coverage"]
+    draw_over_beta(axes, betas, curve)
+    if (violates := ~dataset.get("curve_allowed", curve.notnull())).any():
+        axes.plot(betas[violates], curve[violates], "k+", label="violates a constraint")
+    axes.axhline(float(coverage.sel(scheme="white")), color=GREY, linestyle="--", label="white")
+    axes.axhline(float(coverage.sel(scheme="ou")), color=GREEN, linestyle=":", label="OU")
+    for scheme, name, marker, size in CHOICES:
+        beta, sigma = float(dataset[f"{scheme}_beta"]), float(dataset["sigma"].sel(scheme=scheme))
+        style: Any = STAR | {"color": beta_color(beta), "markersize": size}
+        label = f"{name}: β = {beta:g}, σ = {sigma:.3g}"
+        axes.plot(beta, coverage.sel(scheme=scheme), marker, label=label, **style)
+    axes.set(xlabel="noise color β", ylabel=f"coverage of {covered(dataset)}")
+
+
+def _beta_by_length(axes: Axes, dataset: xr.Dataset) -> None:
+    axes.plot(dataset["length"], dataset["beta_by_length"], "o-", color="black", clip_on=False)
+    axes.set(xlabel="samples in the buffer", ylabel="best β", ylim=dataset["beta"].values[[0, -1]])
+    log_axis(axes, "x")
+
+
+def _constraints(dataset: xr.Dataset) -> str:
+    """The footnote on what limits σ."""
     kept = []
-    if "budget" in found:
-        costs = float(found["budget"]), float(found["noise_free"])
+    if "budget" in dataset:
+        costs = float(dataset["budget"]), float(dataset["noise_free"])
         kept.append("adds at most {:.4g} to a noise-free cost of {:.4g}".format(*costs))
-    if "risk" in found.attrs:
-        kept.append(f"keeps to {100 * found.attrs['risk']:.3g}% of failures and of clipped steps")
-    binds = str(found["binds"].values[0]) if "binds" in found else "budget"
+    if "risk" in dataset.attrs:
+        kept.append(f"keeps to {100 * dataset.attrs['risk']:.3g}% of failures and of clipped steps")
+    conditions = ", and ".join(kept)
+    binds = str(dataset["binds"].values[0]) if "binds" in dataset else "budget"
     if binds == "sigma":
-        allowed = f" One is allowed if it {', and '.join(kept)}." if kept else ""
+        allowed = when(kept, f" A noise is allowed if it {conditions}.")
         return f"All noises have the same σ.{allowed}"
-    return f"Each noise has the largest σ that {', and '.join(kept)}. The best is bound by {binds}."
+    active = CONSTRAINTS.get(binds, binds)
+    return f"Each noise has the largest σ that {conditions}. Active constraint: {active}."

@@ -10,13 +10,11 @@ from pinklqr.figures._page import Page
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
-    for row, found in page.systems(datasets):
-        panels = row.panels(1 + ("cost" in found), least=2.2)
-        draw_grid(panels[0], found["sample_mean"], "sample mean of the cost")
-        if "cost" in found:
-            error = found["standard_error"].clip(min=1e-9 * abs(found["cost"]))
-            apart = (found["sample_mean"] - found["cost"]) / error
-            draw_grid(
-                panels[1], apart, "standard errors from exact", centred_scale(apart.fillna(0))
-            )
-        row.footnote(noise_text(found), f"{found.attrs['episodes']:,} episodes in each cell.")
+    for row, dataset in page.systems(datasets):
+        panels = row.panels(1 + ("cost" in dataset), min_width=2.2)
+        draw_grid(panels[0], dataset["sample_mean"], "sample mean of the cost")
+        if "cost" in dataset:
+            error = dataset["standard_error"].clip(min=1e-9 * abs(dataset["cost"]))
+            z_score = (dataset["sample_mean"] - dataset["cost"]) / error
+            draw_grid(panels[1], z_score, "standard errors from exact", centred_scale(z_score))
+        row.footnote(noise_text(dataset), f"{dataset.attrs['episodes']:,} episodes per grid point.")

@@ -7,9 +7,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from pinklqr.figures._colors import scheme_styles
-from pinklqr.figures._labels import UNTRUSTWORTHY, unstable_optima
+from pinklqr.figures._labels import UNTRUSTWORTHY, short, unstable_optima, when
 from pinklqr.figures._page import Page, Row
-from pinklqr.figures._style import short
+from pinklqr.figures._style import draw_samples
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
@@ -18,12 +18,12 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         above.introduce(dataset, len(datasets) > 1)
         colors = [style["color"] for style in scheme_styles(dataset)]
         _sample_paths(above, dataset, colors)
-        cost, gain, path = row.panels(3, 0.7 + 0.19 * len(colors), least=2.0, sharey=True)
+        cost, gain, path = row.panels(3, 0.7 + 0.19 * len(colors), min_width=2.0, sharey=True)
         exact, trusted = dataset["exact"].values, dataset["trustworthy"].values
-        unsure = np.where(exact, "", " (estimate)")
-        doubt = np.where(dataset["converged"], np.where(dataset["stable"], "", " ○"), " ✕")
-        _bars(cost, dataset["excess"].values, colors, unsure, "extra cost")
-        _bars(gain, dataset["shift_norm"].values, colors, doubt, "‖K* − K₀‖")
+        estimated = np.where(exact, "", " (estimate)")
+        flags = np.where(dataset["converged"], np.where(dataset["stable"], "", " ○"), " ✕")
+        _bars(cost, dataset["excess"].values, colors, estimated, "extra cost")
+        _bars(gain, dataset["shift_norm"].values, colors, flags, "‖K* − K₀‖")
         # Rounding leaves a trace where the true shift is zero.
         shift = dataset["path_shift"].max("t", skipna=False).values.copy()
         shift[shift < 1e-12 * float(abs(dataset["noise_free_path"]).max())] = 0
@@ -35,20 +35,17 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
             "under this gain. K* is the best constant gain with σ then held fixed, and K₀ the best",
             "without noise.",
             unstable_optima(dataset, "○", dataset["stable"][exact]),
-            "" if trusted.all() else f"A scheme without values cannot be scaled: {UNTRUSTWORTHY}",
-            "✕: did not converge." if np.any(doubt[exact] == " ✕") else "",
+            when(not trusted.all(), f"A scheme without values cannot be scaled: {UNTRUSTWORTHY}"),
+            when(" ✕" in flags[exact], "✕: did not converge."),
         )
 
 
 def _sample_paths(row: Row, dataset: xr.Dataset, colors: Sequence[str]) -> None:
-    for i, axes in enumerate(row.panels(len(colors), 1.5, least=1.6, sharex=True, sharey=True)):
-        added = dataset["added"].values[i, :, :, 0]
-        axes.plot(dataset["t"], added[1:].T, color="0.87", linewidth=0.5)
-        axes.plot(dataset["t"], added[0], color=colors[i])
+    for i, axes in enumerate(row.panels(len(colors), 1.5, min_width=1.6, sharex=True, sharey=True)):
+        draw_samples(axes, dataset["added"].values[i, :, :, 0], colors[i], 1.3)
         name, sigma = short(dataset["scheme"].values[i], 28), dataset["sigma"].values[i]
-        axes.set_title(
-            f"{name}\n{'no value' if np.isnan(sigma) else f'σ = {sigma:.3g}'}", fontsize=7
-        )
+        scale = "no value" if np.isnan(sigma) else f"σ = {sigma:.3g}"
+        axes.set_title(f"{name}\n{scale}", fontsize=7)
     row.outer_labels("step t", f"ε on {short(dataset['action'].values[0], 12)}")
 
 

@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
-from pinklqr.figures._colors import OTHERS
+from pinklqr.figures._colors import BLUE, ORANGE
 from pinklqr.figures._page import Page
 
-ORDER = ["pass", "holds", "inconclusive", "holds with a qualification"]
+# Any other verdict is black.
+COLORS = {"pass": BLUE, "holds": BLUE, "inconclusive": ORANGE, "holds with a qualification": ORANGE}
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
@@ -23,8 +24,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         left = np.zeros(len(names))
         for verdict in dict.fromkeys(verdicts.values):
             counts = [np.sum((subjects == name) & (verdicts.values == verdict)) for name in names]
-            color = OTHERS[ORDER.index(verdict) // 2 if verdict in ORDER else 2]
-            axes.barh(labels, counts, left=left, color=color, label=verdict)
+            axes.barh(labels, counts, left=left, color=COLORS.get(verdict, "black"), label=verdict)
             left += counts
         axes.invert_yaxis()
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
