@@ -134,6 +134,8 @@ class Row:
             return
         columns = max(1, int((self.page.width - 0.5) / (0.45 + 0.055 * max(map(len, labels)))))
         last = self.axes[-1]
+        if inside := last.get_legend():  # which a second one would replace
+            last.add_artist(inside)
         below = offset_copy(last.transAxes, self.page, y=-0.4, units="inches")
         options |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
         last.legend(handles, labels, ncols=columns, columnspacing=1, **options)

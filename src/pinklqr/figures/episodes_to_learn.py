@@ -37,7 +37,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         for axes in panels[:: row.columns]:
             axes.set_ylabel("episodes to come within 5%")
         coverage.set_title("coverage of the states")
-        coverage.add_artist(coverage.legend())  # so that it stays beside the row's own
+        coverage.legend()
         row.legend()
         for axes in (*panels, coverage):
             axes.set_xlabel(x.attrs["long_name"])

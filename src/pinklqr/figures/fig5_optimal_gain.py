@@ -15,8 +15,8 @@ ARBITRARY = "From a start at zero every gain is best without noise, so K₀ is a
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
     for row, dataset in page.systems(datasets):
         converged, stable = dataset["converged"], dataset["stable"]
-        marks, risk_note = risk_marks(dataset)
-        marks += [Mark(~stable & converged, "o"), Mark(~converged, "X")]
+        risky, risk_note = risk_marks(dataset)
+        marks = [Mark(~stable & converged, "o"), Mark(~converged, "X"), *risky]
         if (entries := dataset["noise_free_gain"].size) <= MOST_ENTRIES:
             panels = row.panels(entries, min_width=2.2)
             draw_gain_shift(panels, dataset, dataset["gain_shift"], "K* − K₀", marks)

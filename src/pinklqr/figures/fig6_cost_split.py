@@ -21,7 +21,8 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         if not split["trustworthy"]:
             whole.plot(split["t"], split["noise_free"], color="black")
             whole.set_title("without noise")
-            noise.text(0.5, 0.5, "what the noise adds:\nno value", ha="center", va="center")
+            text = "what the noise adds:\nno value"
+            noise.text(0.5, 0.5, text, ha="center", va="center", transform=noise.transAxes)
             noise.set_axis_off()
             row.footnote(noise_text(split), f"There is no estimate, since {UNTRUSTWORTHY}")
             continue

@@ -16,8 +16,8 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
     for row, dataset in page.systems(datasets):
         converged, entries = dataset["converged"], dataset["noise_free_gain"].size
         unstable = converged & ~(dataset["stable"] & dataset["attracts"])
-        marks, risk_note = risk_marks(dataset)
-        marks += [Mark(unstable, "o"), Mark(~converged, "X")]
+        risky, risk_note = risk_marks(dataset)
+        marks = [Mark(unstable, "o"), Mark(~converged, "X"), *risky]
         *panels, regret = row.panels(1 + (entries if entries <= MOST_ENTRIES else 1), min_width=2.2)
         if entries <= MOST_ENTRIES:
             shift = dataset["gain_shift"].where(converged)

@@ -59,3 +59,4 @@ def _bars(
     bars = axes.barh(range(len(values)), np.nan_to_num(values), color=colors)
     axes.bar_label(bars, texts, padding=2, fontsize=7)
     axes.set(xlabel=label, xlim=(0, 1.4 * np.nan_to_num(values).max() or 1))
+    axes.locator_params("x", nbins=4)
