@@ -34,11 +34,8 @@ class Claims(Step):
 
     def can_judge(self, steps: Iterable[Step]) -> bool:
         """Whether the study still has the paper's experiments on the paper's system and noise."""
-        on_system = {
-            s.name(): s
-            for s in steps
-            if isinstance(s, SystemExperiment) and s.system == self.system
-        }
+        experiments = [step for step in steps if isinstance(step, SystemExperiment)]
+        on_system = {step.name(): step for step in experiments if step.system == self.system}
         return all(
             (step := on_system.get(name))
             and isinstance(step.noise_model, ColoredNoise)
@@ -82,14 +79,14 @@ def _expected_trajectory(trajectories: list[xr.Dataset]) -> Claim:
 
 
 def _color_and_cost(grid: xr.Dataset) -> Claim:
-    loudest = grid.isel(sigma=-1, beta=[0, -1])
-    raw = loudest["cost"].values
-    unit = loudest.get("cost_unit_variance", loudest["cost"]).values
-    first, last = loudest["beta"].values
+    ends = grid.isel(sigma=-1, beta=[0, -1])  # of the range of β, at the largest σ
+    raw = ends["cost"].values
+    unit = ends.get("cost_unit_variance", ends["cost"]).values
+    first, last = ends["beta"].values
     same_order = np.sign(np.diff(raw)) == np.sign(np.diff(unit))
     return Claim(
         "Q2: the expected cost depends on the color.",
-        f"From β = {first:g} to {last:g} at σ = {float(loudest['sigma']):g} the cost goes from "
+        f"From β = {first:g} to {last:g} at σ = {float(ends['sigma']):g} the cost goes from "
         f"{raw[0]:.2f} to {raw[1]:.2f}; at unit variance, from {unit[0]:.2f} to {unit[1]:.2f}"
         f"{'' if same_order else ', the other way'}.",
         _verdict(abs(raw[1] / raw[0] - 1) > NOTICEABLE, bool(same_order.all())),

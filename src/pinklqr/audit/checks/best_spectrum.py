@@ -52,7 +52,7 @@ def efficiency(evidence: Evidence, noise: StoredNoise) -> float:
 def certificate_terms(evidence: Evidence, noise: StoredNoise) -> tuple[Array, Array]:
     """g_i = tr(Z⁻¹ Z_i) / D and k_i = c_i / c for each sinusoid i, (frequencies, m).
 
-    Z and c are this noise's. No spectrum is more efficient than it by more than max_i g_i / k_i.
+    Z and c are this noise's. No spectrum is more than max_i g_i / k_i times as efficient.
     """
     problem, (Z, excess) = evidence.problem, covariance_and_excess(evidence, noise)
     indices = space_indices(problem, evidence.attrs["of"])

@@ -24,8 +24,6 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
             reference = evidence.grid_costs(K, **changes)
             yield agrees(f"{name} against the reference", costs[is_exact], reference[is_exact])
         for point in evidence.points_to_simulate(costs):
-            what, noise = (
-                f"{name} at {evidence.label(point)}",
-                evidence.noise_at(point).but(**changes),
-            )
+            what = f"{name} at {evidence.label(point)}"
+            noise = evidence.noise_at(point).but(**changes)
             yield evidence.check_by_simulation(what, costs[point], K, noise, errors[point])

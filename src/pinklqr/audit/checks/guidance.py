@@ -22,11 +22,8 @@ PATHS = 3  # whose every step is solved again
 
 
 def checks(evidence: Evidence) -> Iterator[Finding]:
-    episodes, risk, touched = (
-        evidence.attrs["episodes"],
-        evidence.attrs["risk"],
-        evidence["touched"],
-    )
+    episodes, risk = evidence.attrs["episodes"], evidence.attrs["risk"]
+    touched = evidence["touched"]
     # A σ that was capped may stay below the risk.
     reached = np.where(evidence["capped"], np.maximum(touched, risk), touched)
     check, error = "touched against the risk asked for", np.sqrt(2 * risk * (1 - risk) / episodes)
@@ -54,9 +51,8 @@ def _check_constrained_paths(
     states, actions, xis = (evidence[key][i, :PATHS] for key in ("paths", "actions", "xi"))
     (nominal,) = commanded_paths(guide, t[:1], np.zeros_like(xis[0, :1]))
     offsets = np.array([commanded_paths(guide, t, xi)[t, t] for xi in xis]) - nominal
-    eps = (
-        offsets @ np.reshape(guide["tracking_gain"], (len(problem.R), -1)).T * problem.action_scale
-    )
+    tracking_gain = np.reshape(guide["tracking_gain"], (len(problem.R), -1))
+    eps = offsets @ tracking_gain.T * problem.action_scale
     feedback = problem.feedback(evidence["K"], states)
     clipped = np.clip(feedback + eps, *problem.limits()[..., len(problem.G) :])
     for what, stored, reference in (
@@ -78,11 +74,8 @@ def _check_cost_and_coverage(
         noise_free = evidence.simulate(K, noise, keep_paths=True, clip=True, noise_off=True)
         driven = (fresh.paths - noise_free.paths)[..., :n]
         driven = (driven - driven.mean(axis=0)).reshape(-1, n)
-        source, cost, covariance = (
-            "clipped episodes",
-            fresh.costs.mean(),
-            driven.T @ driven / len(driven),
-        )
+        source, cost = "clipped episodes", fresh.costs.mean()
+        covariance = driven.T @ driven / len(driven)
         error = np.hypot(error, fresh.costs.std() / np.sqrt(len(fresh.costs)))
         count = 1 / (1 / episodes + 1 / len(fresh.costs))
     else:

@@ -14,13 +14,10 @@ COST_SHARE, STANDARD_ERRORS = 0.05, 4  # that cost may miss by the larger of the
 
 
 def checks(evidence: Evidence) -> Iterator[Finding]:
-    K, costs, variance = (
-        evidence["K"],
-        evidence.per_point("cost"),
-        evidence["cost_std"].flat[-1] ** 2,
-    )
+    K, costs = evidence["K"], evidence.per_point("cost")
     yield agrees("cost against the reference", costs, evidence.grid_costs(K))
     fresh, _, trusted = evidence.simulate(K, evidence.noise_at(len(costs) - 1))
+    variance = evidence["cost_std"].flat[-1] ** 2
     squares, scale = (fresh - fresh.mean()) ** 2, variance + 1e-12 * costs[-1] ** 2
     yield matches_mean("variance against simulation", variance, squares, trusted, scale)
 
@@ -56,9 +53,8 @@ def against_real_episodes(evidence: Evidence) -> Iterator[Finding]:
         predicted, std = evidence["cost"].flat[point], evidence["cost_std"].flat[point]
         real, error = costs[point, ~failed[point]], 0.0
         if bounds[point] > 1e-3 or saturated[point] > 1e-5:  # the limits change the prediction
-            model, model_failed = clipped_episodes(
-                evidence, evidence["K"], evidence.noise_at(point)
-            )
+            noise = evidence.noise_at(point)
+            model, model_failed = clipped_episodes(evidence, evidence["K"], noise)
             model = model[~model_failed]
             predicted, std, error = model.mean(), model.std(), model.std() / np.sqrt(len(model))
         error = np.hypot(error, std / np.sqrt(len(real)))

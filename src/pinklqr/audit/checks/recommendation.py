@@ -39,11 +39,9 @@ def _check_constraints(evidence: Evidence) -> Iterator[Finding]:
     shares = [evidence["excess"] / evidence["budget"]] if "budget" in evidence else []
     if risk := evidence.attrs.get("risk"):
         shares += [evidence["episode_risk"] / risk, evidence["clipped_share"] / risk]
+    used = np.max(shares, axis=0)
     # A sampled search stops a little short, and the stored bound may rest on more episodes.
-    used, sampled = (
-        np.max(shares, axis=0),
-        evidence["sigma_sampled"] | ~evidence.get("risk_exact", True),
-    )
+    sampled = evidence["sigma_sampled"] | ~evidence.get("risk_exact", True)
     used = np.where(sampled, np.maximum(used, 1), used)
     yield agrees("the tightest constraint against its allowance", used, 1.0, 100)
 

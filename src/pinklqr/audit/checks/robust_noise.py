@@ -27,11 +27,8 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
     near_peaks = np.clip(evidence["own_beta"], peaks - step, peaks + step)
     yield agrees("own_beta against the curves", evidence["own_beta"], near_peaks, 1)
 
-    e, w, chosen = (
-        evidence["spectrum_efficiency"],
-        evidence["weights"],
-        evenly_spaced(len(betas), 3),
-    )
+    e, w = evidence["spectrum_efficiency"], evidence["weights"]
+    chosen = evenly_spaced(len(betas), 3)
     numerator, denominator = np.zeros((2, len(evidence["power"])))
     for p, name in enumerate(evidence["system"]):
         system = evidence.about("best_spectrum", name)
