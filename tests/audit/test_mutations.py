@@ -57,14 +57,14 @@ MUTATIONS = {
     "gain_shift with the wrong sign": (
         "gain_grid",
         "experiments/gain_grid.py",
-        "found.gain - quiet.gain",
-        "quiet.gain - found.gain",
+        "optima.gain - K0.gain",
+        "K0.gain - optima.gain",
     ),
     "a saving relative to K*": (
         "gain_grid",
-        "experiments/gain_grid.py",
-        "unadapted > 0, unadapted,",
-        "unadapted > 0, found.cost,",
+        "experiments/_gains.py",
+        "cost_of_K0 > 0, cost_of_K0,",
+        "cost_of_K0 > 0, optimal_cost,",
     ),
     "the optimiser's objective scales the noise": (
         "gain_grid",
@@ -140,9 +140,9 @@ MUTATIONS = {
     ),
     "a saving over the horizon relative to K*": (
         "long_run",
-        "experiments/long_run.py",
-        "unadapted > 0, unadapted,",
-        "unadapted > 0, cost,",
+        "experiments/_gains.py",
+        "cost_of_K0 > 0, cost_of_K0,",
+        "cost_of_K0 > 0, optimal_cost,",
     ),
     "half the noise's own variance": (
         "spread",

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import pinklqr as pl
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.reference.learning import update
-from pinklqr.experiments._datasets import described
+from pinklqr.experiments._datasets import describe
 
 PINK, PAPER = pl.ColoredNoise(), pl.Problem(**CART)
 
@@ -54,7 +54,7 @@ def test_the_step_against_dense_quadratic_forms(seed):
         noises[seed // 6],
         (["critic", "mean", "none"][seed % 3], [1, 0.7][seed % 7 > 2]),
     )
-    stored = Evidence(described("", {}, problem, K, noise), 0)
+    stored = Evidence(describe(problem, K, noise).to_dataset(), 0)
     expected = update(stored.problem, K, stored.noise, *learner)
     assert_allclose(
         pl.expected_update(problem, K, noise, *learner), expected, atol=1e-8 * abs(expected).max()
@@ -79,7 +79,7 @@ def test_the_score_follows_the_schedule():
     gradient = cost_gradient(PAPER, K, noise)
     assert_allclose(gradient, [[1.30, 2.48]], atol=0.005)
     assert_allclose(pl.expected_update(PAPER, K, noise), gradient, rtol=1e-6)
-    stored = Evidence(described("", {}, PAPER, K, noise), 0)
+    stored = Evidence(describe(PAPER, K, noise).to_dataset(), 0)
     assert_allclose(
         update(stored.problem, np.array(K), stored.noise, "mean", 1), gradient, rtol=1e-6
     )

@@ -9,7 +9,7 @@ class Gate(Step):
     """Apart from the audit, because Snakemake deletes the outputs of a job that fails."""
 
     def run(self) -> Dataset:
-        (table,) = self.stored("audit")
+        (table,) = self.inputs_from("audit")
         failed = table.isel(row=table["verdict"] == FAIL)
         if failed.sizes["row"]:
             rows = zip(failed["file"].values, failed["check"].values, strict=True)

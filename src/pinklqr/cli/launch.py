@@ -34,6 +34,7 @@ def split_arguments(arguments: Sequence[str]) -> tuple[Path, list[str]]:
 def snakemake_command(
     source: Path, out: Path, flags: Sequence[str], slurm: bool, verbose: bool
 ) -> list[str]:
+    """The command that runs the study at `source`. The user's `flags` beat our defaults."""
     if slurm and not find_spec("snakemake_executor_plugin_slurm"):
         raise ValueError("--slurm needs a plugin: pip install snakemake-executor-plugin-slurm")
     if slurm and shlex.quote(sys.executable) != sys.executable:
@@ -74,15 +75,13 @@ def _default_flags() -> list[str]:
     """The workflow's default profile, as flags, since Snakemake announces a profile."""
     flags = []
     for key, value in YAML(typ="safe").load(WORKFLOW / "profiles/default/config.yaml").items():
-        flags += [
-            f"--{key}",
-            *([] if value is True else value if isinstance(value, list) else [value]),
-        ]
+        values = [] if value is True else value if isinstance(value, list) else [value]
+        flags += [f"--{key}", *values]
     return flags
 
 
 def _has(flags: Sequence[str], *names: str) -> bool:
-    """Also as --cores=2 or -c2."""
+    """Whether any of these flags was given, perhaps with its value as in --cores=2 or -c2."""
     return any(
         flag.split("=")[0] == name or (len(name) == 2 and flag.startswith(name))
         for flag in flags

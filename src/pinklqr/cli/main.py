@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -13,11 +13,11 @@ import typer
 
 import pinklqr
 from pinklqr._numerics.arrays import as_number
-from pinklqr.cli import advice, answers, rows
-from pinklqr.cli.printing import blocks, printer, system_rows
-from pinklqr.experiments._base import SystemExperiment, error_prefix
+from pinklqr.cli import records, rows, tables, text
+from pinklqr.experiments import _answers as answers
+from pinklqr.experiments._base import error_prefix
+from pinklqr.experiments._datasets import Result
 from pinklqr.experiments._study import Study, read_study
-from pinklqr.experiments.problem import Build
 
 app = typer.Typer(
     help="Exact costs and optimal gains of linear-quadratic control under exploration noise.",
@@ -29,7 +29,13 @@ app = typer.Typer(
 REPORT_MARK = b"under exploration noise, computed by pinklqr"  # from workflow.rst
 PASS_ON = {"ignore_unknown_options": True}
 
-Found = TypeVar("Found")
+# How each command's result is written: as text, as JSON, and as rows.
+COST = text.cost, records.cost, rows.cost
+GAIN = text.gain, records.gain, rows.gain
+LEARNED_GAIN = text.learned_gain, records.learned_gain, rows.learned_gain
+RECOMMENDATION = text.recommendation, records.recommendation, rows.recommendation
+
+Answer = TypeVar("Answer")
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.")]
 StudyAndFlags = Annotated[list[str] | None, typer.Argument(metavar="[STUDY] [SNAKEMAKE FLAGS]")]
@@ -78,10 +84,8 @@ def report(
     from pinklqr.pipeline.folder import set_aside
 
     study, flags = split_arguments(arguments or [])
-    command, page = (
-        snakemake_command(study, out, flags, slurm, verbose),
-        out.absolute() / "report.html",
-    )
+    command = snakemake_command(study, out, flags, slurm, verbose)
+    page = out.absolute() / "report.html"
     for extra in ([], ["--report", page.name]):
         if extra and page.exists() and REPORT_MARK not in page.read_bytes():
             print(set_aside(page), file=sys.stderr)
@@ -102,10 +106,10 @@ def cost(
     as_latex: AsLatex = False,
 ) -> None:
     """The expected cost under each system's gain."""
-    show = printer(as_json, as_csv, as_latex)
+    form = _form(as_json, as_csv, as_latex)
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    found = _each_system(study, read_study([study], flags), system, answers.cost)
-    show(found, blocks(found, answers.cost_lines), system_rows(found, rows.cost))
+    results = _each_system(study, read_study([study], flags), system, answers.cost)
+    _print_by_system(form, results, *COST)
 
 
 @app.command()
@@ -118,22 +122,19 @@ def gain(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     as_latex: AsLatex = False,
-    learned: Annotated[bool, typer.Option("--learned", help="Where learning rests.")] = False,
+    learned: Annotated[bool, typer.Option("--learned", help="Learning's fixed point.")] = False,
     baseline: Annotated[str | None, typer.Option(help="critic (default), mean or none.")] = None,
     gae_lambda: Annotated[float | None, typer.Option(help="From 0 to 1, the default.")] = None,
 ) -> None:
     """The best constant gain under the noise, or the one that a policy gradient learns."""
-    show = printer(as_json, as_csv, as_latex)
-    if not learned and _given(baseline=baseline, gae_lambda=gae_lambda):
+    form = _form(as_json, as_csv, as_latex)
+    learner = _given(baseline=baseline, gae_lambda=gae_lambda)
+    if learner and not learned:
         raise ValueError("--baseline and --gae-lambda are for learning. Add --learned.")
-    read = read_study([study], _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma)))
-    if learned:
-        learner = _given(baseline=baseline, gae_lambda=gae_lambda)
-        found = _each_system(study, read, system, partial(answers.learned, **learner))
-        show(found, blocks(found, answers.learned_lines), system_rows(found, rows.learned))
-    else:
-        found = _each_system(study, read, system, answers.gain)
-        show(found, blocks(found, answers.gain_lines), system_rows(found, rows.gain))
+    flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
+    answer = partial(answers.learned_gain, **learner) if learned else answers.gain
+    results = _each_system(study, read_study([study], flags), system, answer)
+    _print_by_system(form, results, *(LEARNED_GAIN if learned else GAIN))
 
 
 @app.command()
@@ -148,7 +149,7 @@ def recommend(
     sigma: Annotated[float | None, typer.Option(help="Compare the colors at this scale.")] = None,
     length: Annotated[int | None, typer.Option(help="Samples in the noise's buffer.")] = None,
     episodes: Annotated[
-        int | None, typer.Option(help="Real episodes on which a task's noise is tried; 32.")
+        int | None, typer.Option(help="Validation rollouts in a task's real environment; 32.")
     ] = None,
     robust: Annotated[bool, typer.Option("--robust", help="One noise for all systems.")] = False,
     beta_range: Annotated[
@@ -163,26 +164,26 @@ def recommend(
     as_latex: AsLatex = False,
 ) -> None:
     """The colored noise that covers most within a risk, or a budget on the cost."""
-    show = printer(as_json, as_csv, as_latex)
+    form = _form(as_json, as_csv, as_latex)
     shared = _given(beta_range=beta_range, of=of)
-    own = _given(budget=budget, risk=risk, sigma=sigma, part=part, episodes=episodes)
+    per_system = _given(budget=budget, risk=risk, sigma=sigma, part=part, episodes=episodes)
     if robust:
-        if own:
-            raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(own))}.")
+        if per_system:
+            raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(per_system))}.")
         flags = _given(horizon=horizon, best_spectrum=shared, robust_noise=_given(length=length))
-        read = read_study([study], flags)
-        sections = dict(read)
-        names = system or sections["best_spectrum"].systems
-        cases = _each_system(study, read, names, lambda case: case, "best_spectrum")
+        settings = read_study([study], flags)
+        names = system or dict(settings)["best_spectrum"].systems
+        spectra = _each_system(study, settings, names, answers.spectrum_settings)
         with error_prefix(str(study)):
-            answer = advice.robust(cases, sections["robust_noise"].length)
-        show(answer, advice.robust_lines(answer), rows.robust(answer))
-        return
-    noise = None if length is None else {"kind": "colored", "length": length}
-    flags = _given(horizon=horizon, recommendation=shared | own | _given(noise=noise))
-    read = read_study([study], flags)
-    found = _each_system(study, read, system, advice.recommendation, "recommendation")
-    show(found, blocks(found, advice.recommendation_lines), system_rows(found, rows.recommendation))
+            result = answers.robust_noise(dict(settings)["robust_noise"], spectra)
+        _print(
+            form, text.robust_noise(result), records.robust_noise(result), rows.robust_noise(result)
+        )
+    else:
+        noise = None if length is None else {"kind": "colored", "length": length}
+        flags = _given(horizon=horizon, recommendation=shared | per_system | _given(noise=noise))
+        results = _each_system(study, read_study([study], flags), system, answers.recommendation)
+        _print_by_system(form, results, *RECOMMENDATION)
 
 
 @app.command()
@@ -193,18 +194,19 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Which settings and numbers differ. It exits with 0 if none do, 1 if some do, 2 on trouble."""
-    from pinklqr.cli.comparison import lines
+    from pinklqr.cli.differences import lines
     from pinklqr.pipeline.differences import differences
 
     try:
-        found = list(differences(old, new, as_number("--tolerance", tolerance, 0, 1)))
+        changes = list(differences(old, new, as_number("--tolerance", tolerance, 0, 1)))
     except (ValueError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(2) from None
-    print(
-        json.dumps([d._asdict() for d in found]) if as_json else "\n".join(lines(found, tolerance))
-    )
-    raise typer.Exit(int(any(one.kind != "version" for one in found)))
+    if as_json:
+        print(json.dumps([change._asdict() for change in changes]))
+    else:
+        print("\n".join(lines(changes, tolerance)))
+    raise typer.Exit(int(any(change.kind != "version" for change in changes)))
 
 
 @app.command()
@@ -226,26 +228,47 @@ def schema() -> None:
 
 
 def _given(**flags: Any) -> dict[str, Any]:
+    """Those flags that the user gave."""
     return {name: value for name, value in flags.items() if value not in (None, {})}
 
 
 def _each_system(
-    source: Path,
-    study: Study,
-    names: list[str] | None,
-    answer: Callable[[Any], Found],
-    section: str = "",
-) -> dict[str, Found]:
-    found = {}
+    source: Path, study: Study, names: list[str] | None, answer: Callable[[Study, str], Answer]
+) -> dict[str, Answer]:
+    by_name = {}
     for name in names or study.systems:
         with error_prefix(f"{source}: systems.{name}"):
             if name not in study.systems:
                 raise ValueError(f"there is no such system. Use {', '.join(study.systems)}.")
-            plants = {name: Build.of(study, name).build()}
-            own = getattr(study, section, SystemExperiment())
-            settings = own.resolve(study, name, plants.__getitem__)
-            found[name] = answer(settings.with_system(plants[name]))
-    return found
+            by_name[name] = answer(study, name)
+    return by_name
+
+
+def _form(as_json: bool, as_csv: bool, as_latex: bool) -> str:
+    if as_json + as_csv + as_latex > 1:
+        raise ValueError("Choose one of --json, --csv and --latex.")
+    return "json" if as_json else "csv" if as_csv else "latex" if as_latex else "text"
+
+
+def _print_by_system(
+    form: str,
+    results: dict[str, Result],
+    as_lines: Callable[[Result], Iterator[str]],
+    as_record: Callable[[Result], records.Record],
+    as_rows: Callable[[Result], rows.Rows],
+) -> None:
+    record = {name: as_record(result) for name, result in results.items()}
+    table = ({"system": name} | row for name in results for row in as_rows(results[name]))
+    _print(form, text.by_system(results, as_lines), record, table)
+
+
+def _print(form: str, lines: Iterator[str], record: records.Record, table: rows.Rows) -> None:
+    if form == "text":
+        print("\n".join(lines))
+    elif form == "json":
+        print(json.dumps(record, allow_nan=False, default=lambda array: array.tolist()))
+    else:
+        print((tables.as_csv if form == "csv" else tables.as_latex)(list(table)))
 
 
 def main() -> None:

@@ -1,81 +1,86 @@
-"""Quick answers as rows of a table. Whatever puts a row in doubt goes into its `note`."""
+"""The commands' results as rows for --csv and --latex. A row's `note` holds any doubt about it."""
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
-from pinklqr.cli.answers import Answer, noise_line
+import numpy as np
+
+from pinklqr.cli.records import TERMS, Record, pick
+from pinklqr.cli.text import gain_labels, noise_line
+from pinklqr.experiments._datasets import Result
 from pinklqr.model.risk import CONFIDENCE
 
-Row = dict[str, Any]
+Rows = Iterator[Record]
 
 
-def _risk(risk: Answer) -> Row:
-    early = risk.get("early_end", risk.get("episode"))
-    if early is None:
-        return {}
-    return {"early_end": early} | {k: risk.get(k) for k in ("clipped_share", "clipped_cost")}
+def cost(result: Result) -> Rows:
+    error = "" if result["exact"] else "standard_error"
+    yield pick(result, f"cost {TERMS} {error}", cost="total") | _last_columns(result)
 
 
-def _about(answer: Answer, risk: Answer, *doubts: str) -> Row:
-    found = _risk(risk)
+def gain(result: Result) -> Rows:
+    shared = pick(result, "cost spectral_radius") | _last_columns(result)
+    return (entry | shared for entry in _entries(result, gain="gain"))
+
+
+def learned_gain(result: Result) -> Rows:
+    doubt = "not locally stable" * (result["converged"] and not result["attracts"])
+    shared = pick(result, "cost optimal_cost", cost="learned_cost") | _last_columns(result, doubt)
+    shared["setting"] += f"; baseline {result['baseline']}, λ = {result['gae_lambda']:g}"
+    gains = {"learned": "gain", "optimal": "optimal_gain", "noise_free": "noise_free_gain"}
+    return (entry | shared for entry in _entries(result, **gains))
+
+
+def recommendation(result: Result) -> Rows:
+    outcome = {"edge": "edge of the range", "tie": "all tied"}.get(result["outcome"], "")
+    betas = {"best": result["best_beta"], "white": 0.0, "pink": 1.0}
+    for name, scheme in {"best": result, **result["rivals"]}.items():
+        doubts = outcome * (name == "best"), "breaks a constraint" * (not scheme["allowed"])
+        row = {"scheme": name, "beta": betas.get(name)} | pick(
+            scheme, "sigma coverage excess binds"
+        )
+        row |= _last_columns(scheme, *doubts)
+        row["setting"] += _what_is_covered(result)
+        yield row
+
+
+def robust_noise(result: Result) -> Rows:
+    doubt = "edge of the range" * bool(result["best_beta"] in result["beta"][[0, -1]])
+    for system in result["systems"].values():
+        row = pick(system, "system best_beta own_beta efficiency spectrum_efficiency")
+        row |= _last_columns(system, doubt)
+        row["setting"] += _what_is_covered(result)
+        yield row
+
+
+def _what_is_covered(result: Result) -> str:
+    return f"; covering {result['of']}, a buffer of {result['buffer']}"
+
+
+def _entries(result: Result, **gains: str) -> Rows:
+    """A row for each entry of a gain, with a column for each of these variables."""
+    actions, inputs = gain_labels(result)
+    for (i, action), (j, name) in product(enumerate(actions), enumerate(inputs)):
+        values = {key: result[gain][i, j].item() for key, gain in gains.items()}
+        yield {"action": action, "input": name} | values
+
+
+def _last_columns(result: Result, *doubts: str) -> Record:
+    """The risk, if there are limits, the note and the setting."""
+    row = pick(result, "episode_risk clipped_share clipped_cost")
+    if row and not np.isfinite(row["clipped_cost"]):
+        row["clipped_cost"] = None
     notes = [
         *doubts,
-        "estimated cost" * (not answer.get("exact", True)),
-        f"sampled risk, at {CONFIDENCE}" * (not risk.get("risk_exact", risk.get("exact", True))),
-        "" if answer.get("converged", True) else f"not converged: {answer['status']}",
-        f"{answer['stability']} loop" * (not answer["stable"]),
-        "past its limits" * (not risk.get("describes_the_task", True)),
+        "estimated cost" * (not result.get("exact", True)),
+        f"sampled risk, at {CONFIDENCE}" * (not result.get("risk_exact", True)),
+        "" if result.get("converged", True) else f"not converged: {result['reason']}",
+        f"{result['stability']} loop" * (result["stability"] != "stable"),
+        "past its limits" * result.get("past_limits", False),
     ]
-    setting = [answer.get("task", {}).get("summary"), answer["setting"]]
-    setting += [noise_line(answer)] if "noise" in answer else []
-    return found | {
+    noise = noise_line(result) if "noise" in result else ""
+    setting = [result.get("task_summary"), result["setting"], noise]
+    return row | {
         "note": "; ".join(filter(None, notes)),
         "setting": "; ".join(filter(None, setting)),
     }
-
-
-def cost(answer: Answer) -> Iterator[Row]:
-    terms = ("total", "noise_free", "excess", "direct", "propagated", "cross", "standard_error")
-    numbers = {term: answer[term] for term in terms if term in answer}
-    yield numbers | _about(answer, answer.get("risk", {}))
-
-
-def _entries(answer: Answer, **gains: Answer) -> Iterator[Row]:
-    for (i, action), (j, name) in product(enumerate(answer["rows"]), enumerate(answer["columns"])):
-        yield {"action": action, "input": name} | {k: one["gain"][i][j] for k, one in gains.items()}
-
-
-def gain(answer: Answer) -> Iterator[Row]:
-    numbers = {key: answer[key] for key in ("cost", "spectral_radius")}
-    about = _about(answer, answer.get("risk", {}))
-    return (entry | numbers | about for entry in _entries(answer, gain=answer))
-
-
-def learned(answer: Answer) -> Iterator[Row]:
-    gains = {"learned": answer, "optimal": answer["optimal"], "noise_free": answer["noise_free"]}
-    costs = {f"{name}_cost": gains[name]["cost"] for name in ("learned", "optimal")}
-    repels = "does not attract" * (answer["converged"] and not answer["attracts"])
-    about = _about(answer, answer.get("risk", {}), repels)
-    about["setting"] += "; baseline {baseline}, λ = {gae_lambda:g}".format(**answer)
-    return (entry | costs | about for entry in _entries(answer, **gains))
-
-
-def recommendation(answer: Answer) -> Iterator[Row]:
-    outcome = {"edge": "edge of the range", "tie": "all tied"}.get(answer["outcome"], "")
-    for name, one in {"best": answer, **answer["rivals"]}.items():
-        numbers = {key: one[key] for key in ("sigma", "coverage", "excess", "binds")}
-        beta = {"best": answer["beta"], "white": 0.0, "pink": 1.0}.get(name)
-        doubts = outcome * (one is answer), "breaks a constraint" * (not one["allowed"])
-        about = _about(answer, one, *doubts)
-        about["setting"] += "; covering {of}, a buffer of {buffer}".format(**answer)
-        yield {"scheme": name, "beta": beta} | numbers | about
-
-
-def robust(answer: Answer) -> Iterator[Row]:
-    edge = "edge of the range" * (answer["beta"] in answer["beta_range"])
-    for name, one in answer["systems"].items():
-        numbers = {key: one[key] for key in ("own_beta", "efficiency", "spectrum_efficiency")}
-        about = _about(one, {}, edge)
-        about["setting"] += "; covering {of}, a buffer of {buffer}".format(**answer)
-        yield {"system": name, "beta": answer["beta"]} | numbers | about

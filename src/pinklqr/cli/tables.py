@@ -6,7 +6,7 @@ from io import StringIO
 from math import isfinite, isnan
 from typing import Any
 
-from pinklqr.cli.rows import Row
+from pinklqr.cli.records import Record
 
 LAST = ("note", "setting")
 FORMULA = ("=", "+", "-", "@")  # a spreadsheet would run a cell that starts so
@@ -28,11 +28,11 @@ ESCAPES = str.maketrans(
 )
 
 
-def _columns(rows: Sequence[Row]) -> list[str]:
+def _columns(rows: Sequence[Record]) -> list[str]:
     return sorted(dict.fromkeys(key for row in rows for key in row), key=LAST.__contains__)
 
 
-def as_csv(rows: Sequence[Row]) -> str:
+def as_csv(rows: Sequence[Record]) -> str:
     """Numbers have all their digits, and text is quoted."""
 
     def inert(value: Any) -> Any:
@@ -46,7 +46,7 @@ def as_csv(rows: Sequence[Row]) -> str:
     return text.getvalue().rstrip("\n")
 
 
-def as_latex(rows: Sequence[Row]) -> str:
+def as_latex(rows: Sequence[Record]) -> str:
     """A booktabs tabular, under a comment with each system's setting."""
     columns = [
         k for k in _columns(rows) if k != "setting" and any(r.get(k, "") != "" for r in rows)

@@ -25,7 +25,7 @@ systems:
     horizon: 60
     # K: [[1, 3]]      # your own gain in a = -K s; LQR by default
     # action_scale: 2  # factor on sigma: half the action range, if your RL library normalises
-    # state_limits: [[-2, null], [2, null]]  # low and high, outside which an episode ends
+    # state_limits: [[-2, null], [2, null]]  # low and high, outside which an episode terminates
     # action_limits: [-5, 5]
 
   # Or a Gymnasium task, which sets its own horizon, start and limits:

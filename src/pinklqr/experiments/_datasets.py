@@ -1,10 +1,11 @@
-"""What makes a dataset describe itself."""
+"""An experiment's `Result`, and the variables and attributes with which it describes itself."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from pinklqr.model.bounds import LIMITS
 from pinklqr.model.fields import FIELDS, OUTPUT, STATE, WEIGHT
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, noise_from_settings, noise_settings
-from pinklqr.optimise.default_gain import why_not_stable
 
-Variable = tuple[tuple[str, ...], Any, dict[str, str]]
+Variable = tuple[tuple[str, ...], Any, dict[str, str]]  # dimensions, values and attributes
+Variables = dict[str, Variable]
 
 MODEL = (
     "s[t+1] = G s[t] + H a[t] + w[t], a[t] = -K outputs s[t] + noise[t], "
@@ -37,74 +38,44 @@ AXES = {
 }
 
 
-def variable(dims: str, values: ArrayLike, long_name: str) -> Variable:
-    """`dims` are separated by spaces."""
-    return tuple(dims.split()), np.asarray(values), {"long_name": long_name}
+@dataclass(frozen=True)
+class Result:
+    """The contents of an xarray Dataset. Commands print it as it is, and never import xarray.
 
+    `result[name]` gives a variable's values or else an attribute, with a scalar as a Python one.
+    """
 
-def on_grid(axes: Mapping[str, Array], dims: str, values: ArrayLike, long_name: str) -> Variable:
-    """A variable from one value per cell; `dims` are those of each value."""
-    array = np.asarray(values)
-    shape = [len(axis) for axis in axes.values()] + list(array.shape[1:])
-    return variable(f"{' '.join(axes)} {dims}", array.reshape(shape), long_name)
+    variables: Mapping[str, Variable]
+    attrs: Mapping[str, Any]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self.variables or name in self.attrs
 
-def time_axis(problem: Problem) -> Variable:
-    return variable("t", np.arange(problem.steps), "time step")
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.variables:
+            return self.attrs[name]
+        dims, values, _ = self.variables[name]
+        return values if dims else values.item()
 
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
-def gain_dims(problem: Problem) -> str:
-    return "action output" if problem.is_structured else "action state"
+    def assign(self, variables: Mapping[str, Variable] | None = None, **attrs: Any) -> Result:
+        return Result({**self.variables, **(variables or {})}, {**self.attrs, **attrs})
 
+    def select(self, dim: str, label: str) -> Result:
+        """One entry of a leading dimension, as xarray's `sel` gives it."""
+        index = self[dim].tolist().index(label)
+        return self.assign(
+            {
+                name: (dims[1:], values[index], attrs)
+                for name, (dims, values, attrs) in self.variables.items()
+                if dims[:1] == (dim,)
+            }
+        )
 
-def _dims(name: str) -> str:
-    """A square matrix needs two names."""
-    first, *rest = (STATE if axis == WEIGHT else axis for axis in FIELDS[name].axes)
-    return " ".join([first, *(f"{axis}_column" if axis == first else axis for axis in rest)])
-
-
-def described(
-    title: str,
-    variables: Mapping[str, Variable],
-    problem: Problem,
-    K: ArrayLike | None = None,
-    noise: Noise | None = None,
-    axes: Mapping[str, Array] | None = None,
-) -> Dataset:
-    """The variables, with all that is needed to recompute them."""
-    axes, dims = axes or {}, gain_dims(problem)
-    shown = [k for k, field in FIELDS.items() if not field.optional or getattr(problem, k).any()]
-    context = {
-        name: variable(_dims(name), getattr(problem, name), FIELDS[name].meaning)
-        for name in shown
-        if problem.is_structured or OUTPUT not in FIELDS[name].axes
-    }
-    for name, axis in LIMITS.items():
-        if np.isfinite(pair := getattr(problem, name)).any():
-            meaning = f"low and high limit of each {axis}; infinite for none"
-            context[name] = variable(f"side {'t' * (pair.ndim == 3)} {axis}", pair, meaning)
-    if K is not None:
-        context["K"] = variable(dims, np.reshape(K, problem.mask.shape) * 1.0, "feedback gain")
-    for name, values in axes.items():
-        context[name] = variable(name, values, AXES.get(name, name))
-    attrs = {
-        "title": title,
-        "model": MODEL,
-        "horizon": problem.horizon,
-        "discount": problem.discount,
-        **setting_attrs(problem, None if K is None else "given gain"),
-    }
-    if problem.memory:
-        attrs["memory"] = problem.memory
-    if problem.saturation_fails:
-        attrs["saturation_fails"] = 1
-    if K is not None:
-        attrs |= loop_attrs(problem, K)
-    if noise is not None:
-        fixed = {k: v for k, v in noise_settings(noise).items() if k not in axes}
-        attrs |= {"noise": json.dumps(fixed), "sweep": " ".join(axes)}
-    labels = axis_labels(problem, default_names(problem))
-    return as_dataset({**variables, **context, **labels}, attrs)
+    def to_dataset(self) -> Dataset:
+        return as_dataset(self.variables, self.attrs)
 
 
 def as_dataset(variables: Mapping[str, Variable], attrs: Mapping[str, Any]) -> Dataset:
@@ -113,10 +84,89 @@ def as_dataset(variables: Mapping[str, Variable], attrs: Mapping[str, Any]) -> D
     return xarray.Dataset(variables, attrs=attrs)
 
 
+def variable(dims: str, values: ArrayLike, long_name: str) -> Variable:
+    """`dims` are separated by spaces."""
+    return tuple(dims.split()), np.asarray(values), {"long_name": long_name}
+
+
+def on_grid(grid: Mapping[str, Array], dims: str, values: ArrayLike, long_name: str) -> Variable:
+    """A variable from one value per grid point, where `dims` are those of each value."""
+    array = np.asarray(values)
+    shape = [len(axis) for axis in grid.values()] + list(array.shape[1:])
+    return variable(f"{' '.join(grid)} {dims}", array.reshape(shape), long_name)
+
+
+def time_axis(problem: Problem) -> Variable:
+    return variable("t", np.arange(problem.steps), "time step")
+
+
+def scheme_axis(schemes: Mapping[str, Noise]) -> Variables:
+    settings = [json.dumps(noise_settings(noise)) for noise in schemes.values()]
+    return {
+        "scheme": variable("scheme", list(schemes), "exploration scheme"),
+        "scheme_noise": variable("scheme", settings, "its noise settings, as JSON"),
+    }
+
+
+def gain_dims(problem: Problem) -> str:
+    return "action output" if problem.is_structured else "action state"
+
+
+def describe(
+    problem: Problem,
+    K: ArrayLike | None = None,
+    noise: Noise | None = None,
+    grid: Mapping[str, Array] | None = None,
+    names: Mapping[str, list[str]] | None = None,
+    gain_source: str = "given gain",
+) -> Result:
+    """All that is needed to recompute a result: the problem, the gain, the noise and its grid."""
+    grid, names = grid or {}, names or default_names(problem)
+    variables = {
+        name: variable(_field_dims(name), getattr(problem, name), field.meaning)
+        for name, field in FIELDS.items()
+        if not field.optional or getattr(problem, name).any()
+        if problem.is_structured or OUTPUT not in field.axes
+    }
+    for name, axis in LIMITS.items():
+        if np.isfinite(pair := getattr(problem, name)).any():
+            meaning = f"low and high limit of each {axis}; infinite for none"
+            variables[name] = variable(f"side {'t' * (pair.ndim == 3)} {axis}", pair, meaning)
+    for name, values in grid.items():
+        variables[name] = variable(name, values, AXES.get(name, name))
+    for axis in ["state", "action", "output"] if problem.is_structured else ["state", "action"]:
+        variables[axis] = variable(axis, names[axis], f"name of the {axis}")
+
+    attrs = {"model": MODEL, "horizon": problem.horizon, "discount": problem.discount}
+    attrs |= setting_attrs(problem, None if K is None else gain_source)
+    if problem.memory:
+        attrs["memory"] = problem.memory
+    if problem.saturation_fails:
+        attrs["saturation_fails"] = 1
+    if K is not None:
+        gain = np.reshape(K, problem.mask.shape) * 1.0
+        variables["K"] = variable(gain_dims(problem), gain, "feedback gain")
+        attrs |= loop_attrs(problem, K)
+    if noise is not None:
+        fixed = {key: value for key, value in noise_settings(noise).items() if key not in grid}
+        attrs |= {"noise": json.dumps(fixed), "sweep": " ".join(grid)}
+    return Result(variables, attrs)
+
+
+def _field_dims(name: str) -> str:
+    """The dimensions of one of the problem's arrays. A square matrix needs two names."""
+    first, *rest = (STATE if axis == WEIGHT else axis for axis in FIELDS[name].axes)
+    return " ".join([first, *(f"{axis}_column" if axis == first else axis for axis in rest)])
+
+
 def default_names(problem: Problem) -> dict[str, list[str]]:
     sizes = {"state": problem.states, "action": problem.actions, "output": len(problem.outputs)}
     letters = {"state": "s", "action": "a", "output": "y"}
     return {axis: [f"{letters[axis]}{i + 1}" for i in range(size)] for axis, size in sizes.items()}
+
+
+def stored_noise(dataset: Dataset | Result) -> Noise:
+    return noise_from_settings(json.loads(dataset.attrs["noise"]))
 
 
 def keyed_seed(seed: int, purpose: str, system: str, noise: Noise) -> list[int]:
@@ -125,27 +175,6 @@ def keyed_seed(seed: int, purpose: str, system: str, noise: Noise) -> list[int]:
     return np.frombuffer(hashlib.sha256(key.encode()).digest(), dtype="<u4").tolist()
 
 
-def unstable_advice(problem: Problem, *stable: ArrayLike) -> dict[str, str]:
-    """An attribute that says why, if some best gain's loop is not stable."""
-    return {} if all(map(np.all, stable)) else {"why_not_stable": why_not_stable(problem)}
-
-
 def storable_seed(seed: int) -> int | str:
+    """NetCDF's integers have 64 bits."""
     return seed if seed < 2**63 else str(seed)
-
-
-def scheme_axis(schemes: Mapping[str, Noise]) -> dict[str, Variable]:
-    settings = [json.dumps(noise_settings(noise)) for noise in schemes.values()]
-    return {
-        "scheme": variable("scheme", list(schemes), "exploration scheme"),
-        "scheme_noise": variable("scheme", settings, "its noise settings, as JSON"),
-    }
-
-
-def axis_labels(problem: Problem, names: Mapping[str, list[str]]) -> dict[str, Variable]:
-    axes = ["state", "action", "output"] if problem.is_structured else ["state", "action"]
-    return {axis: variable(axis, names[axis], f"name of the {axis}") for axis in axes}
-
-
-def stored_noise(dataset: Dataset) -> Noise:
-    return noise_from_settings(json.loads(dataset.attrs["noise"]))

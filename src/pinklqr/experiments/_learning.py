@@ -1,4 +1,4 @@
-"""The settings that the experiments on learning share."""
+"""The settings that the experiments on policy-gradient learning share."""
 
 from functools import cached_property
 from typing import Annotated
@@ -12,7 +12,7 @@ from pinklqr.learning.gain import as_start
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.study.values import Matrix, Number
 
-TIMID = 0.01  # the factor on Q that gives the default start of a training run
+LOW_GAIN = 0.01  # the factor on Q whose default gain is the default start of a training run
 
 
 class LearningExperiment(SystemExperiment):
@@ -20,15 +20,10 @@ class LearningExperiment(SystemExperiment):
     start: Matrix | None = Field(default=None, description="The gain at which learning begins.")
 
     @cached_property
-    def timid_start(self) -> Array:
-        """A gain that is stable, but has much to learn."""
+    def initial_gain(self) -> Array:
+        """Where training begins: by default a low gain, which is stable but has much to learn."""
         problem = self.problem
         if self.start is not None:
             return as_start(problem, self.start)
-        timid = problem.but(Q=TIMID * problem.Q, N=np.sqrt(TIMID) * problem.N)
-        return as_start(problem, default_gain(timid))
-
-    @property
-    def update_seconds(self) -> float:
-        size = sum(self.problem.H.shape)
-        return self.problem.steps**2 * (1e-8 * size**2 + 1e-10 * size**3)
+        lenient = problem.but(Q=LOW_GAIN * problem.Q, N=np.sqrt(LOW_GAIN) * problem.N)
+        return as_start(problem, default_gain(lenient))

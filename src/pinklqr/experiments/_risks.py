@@ -1,28 +1,18 @@
-"""Where a problem has limits, every result carries the risk of each of its noises."""
+"""Where a problem has limits, a result carries the risk of termination under each of its noises."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 
-from pinklqr._numerics.arrays import Array
 from pinklqr.exact.risk import grid_risks
-from pinklqr.experiments._datasets import stored_noise, variable
-from pinklqr.io.results import Dataset, stored_problem
-from pinklqr.model.bounds import LIMITS
-from pinklqr.model.risk import (
-    BEARABLE,
-    CONFIDENCE,
-    DOUBT,
-    SMALL,
-    VOID,
-    Risk,
-    is_bearable,
-    percent,
-)
+from pinklqr.experiments._datasets import Result, Variables, stored_noise, variable
+from pinklqr.model.problem import Problem
+from pinklqr.model.risk import BEARABLE, CONFIDENCE, DOUBT, SMALL, VOID, Risk, is_bearable, percent
 from pinklqr.noise import noise_from_settings
 from pinklqr.noise.grid import NoiseGrid, sweep
 
-MOST_LISTED = 8
+MOST_LISTED = 8  # risks that a figure's note gives one by one
 # Each stored variable, the attribute of `Risk` that it holds, and its meaning.
 VARIABLES = {
     "episode_risk": ("episode", "upper bound on the chance that the clipped loop fails"),
@@ -36,40 +26,43 @@ VARIABLES = {
 }
 
 
-def with_risks(dataset: Dataset) -> Dataset:
-    """Under the gain `K` or, where there is none, under each cell's own `gain`."""
-    if not LIMITS.keys() & set(dataset.variables):
-        return dataset
-    problem, (dims, cells) = stored_problem(dataset), _cells(dataset)
-    gains = dataset["K"].values if "K" in dataset else dataset["gain"].values
-    gains = gains if "K" in dataset else gains.reshape(-1, *problem.mask.shape)
-    by_cell = dict(grid_risks(problem, gains, cells))
-    risks = [by_cell[cell] for cell in range(len(cells))]
-
-    def over_cells(attribute: str) -> Array:
-        shape = [dataset.sizes[name] for name in dims]
-        return np.reshape([getattr(risk, attribute) for risk in risks], shape)
-
-    over, past = " ".join(dims), ~is_bearable(over_cells("worst"))
-    dataset = dataset.assign(
-        {name: variable(over, over_cells(key), text) for name, (key, text) in VARIABLES.items()},
-    ).assign(past_limits=variable(over, past, f"true where a risk or share is above {BEARABLE}"))
-    return dataset.assign_attrs(risk_note=_note(dataset, dims, risks))
+def with_risks(result: Result, problem: Problem) -> Result:
+    """Adds the risks under the result's gain `K` or, without one, under each point's own `gain`."""
+    if not problem.has_limits:
+        return result
+    dims, noises = _noises(result)
+    gains = result["K"] if "K" in result else result["gain"].reshape(-1, *problem.mask.shape)
+    by_point = dict(grid_risks(problem, gains, noises))
+    risks = [by_point[point] for point in range(len(noises))]
+    variables = risk_variables(risks, **{dim: len(result[dim]) for dim in dims})
+    return result.assign(variables, risk_note=_note(result, dims, risks))
 
 
-def _cells(dataset: Dataset) -> tuple[list[str], NoiseGrid]:
-    """The dataset's noises, and the dimensions along which they lie."""
-    if "scheme_noise" not in dataset:
-        dims = dataset.attrs["sweep"].split()
-        return dims, sweep(stored_noise(dataset), {name: dataset[name].values for name in dims})
-    texts = dataset["scheme_noise"]
-    factors = dataset.get("sigma_factor", texts.copy(data=np.ones(len(texts))))
-    schemes = [noise_from_settings(json.loads(text)) for text in texts.values]
+def risk_variables(risks: Sequence[Risk], **sizes: int) -> Variables:
+    """The risks, laid out along dimensions of these sizes."""
+    dims, shape = " ".join(sizes), list(sizes.values())
+    variables = {
+        name: variable(dims, np.reshape([getattr(risk, key) for risk in risks], shape), meaning)
+        for name, (key, meaning) in VARIABLES.items()
+    }
+    past_limits = ~is_bearable(np.reshape([risk.worst for risk in risks], shape))
+    meaning = f"true where a risk or share is above {BEARABLE}"
+    return variables | {"past_limits": variable(dims, past_limits, meaning)}
+
+
+def _noises(result: Result) -> tuple[list[str], NoiseGrid]:
+    """The dimensions along which the result's noises lie, and those noises."""
+    if "scheme_noise" not in result:
+        dims = result["sweep"].split()
+        return dims, sweep(stored_noise(result), {dim: result[dim] for dim in dims})
+    schemes = [noise_from_settings(json.loads(text)) for text in result["scheme_noise"]]
+    unscaled = variable("scheme", np.ones(len(schemes)), "")
+    factor_dims, factors, _ = result.variables.get("sigma_factor", unscaled)
     scheme_of = np.arange(len(schemes)).repeat(factors.size // len(schemes))
-    return list(map(str, factors.dims)), NoiseGrid(schemes, scheme_of, factors.values.ravel())
+    return list(factor_dims), NoiseGrid(schemes, scheme_of, factors.ravel())
 
 
-def _note(dataset: Dataset, dims: list[str], risks: list[Risk]) -> str:
+def _note(result: Result, dims: list[str], risks: list[Risk]) -> str:
     """The risk, and what clipping does to the cost, in a few sentences for figures."""
     worst = np.array([risk.worst for risk in risks])
     sampled = "" if all(risk.exact for risk in risks) else f" (SAMPLED, {CONFIDENCE})"
@@ -77,7 +70,7 @@ def _note(dataset: Dataset, dims: list[str], risks: list[Risk]) -> str:
         sampled, numbers = "", risks[0].in_words
     elif len(dims) == 1 and len(risks) <= MOST_LISTED:
         axis = {"beta": "β", "sigma": "σ"}.get(dims[0], dims[0])
-        names = [n if isinstance(n, str) else f"{axis} = {n:g}" for n in dataset[dims[0]].values]
+        names = [n if isinstance(n, str) else f"{axis} = {n:g}" for n in result[dims[0]]]
         numbers = "; ".join(f"{percent(w)} for {n}" for n, w in zip(names, worst, strict=True))
     else:
         numbers = f"{'up to ' * bool(worst.max() >= 1e-4)}{percent(worst.max())}"

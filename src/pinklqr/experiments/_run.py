@@ -70,8 +70,8 @@ def run(
     Examples
     --------
     >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
-    >>> found = pl.run("spread", cart, K=[1, 2], schemes={"pink": pl.ColoredNoise()})
-    >>> round(found["cost_std"].sel(scheme="pink").item(), 3)
+    >>> dataset = pl.run("spread", cart, K=[1, 2], schemes={"pink": pl.ColoredNoise()})
+    >>> round(dataset["cost_std"].sel(scheme="pink").item(), 3)
     42.585
     """
     if experiment not in EXPERIMENTS:
@@ -83,22 +83,20 @@ def run(
         raise ValueError(f"K names {', '.join(map(repr, unknown))}, which is no system.")
 
     _refuse_unused(experiment, K, settings)
-    others = {
-        key: settings.pop(key) for key in list(settings) if key in {*EXPERIMENTS} - {experiment}
-    }
-    sections = _plain(others | {experiment: settings})
+    others = {key: settings.pop(key) for key in (settings.keys() - {experiment}) & {*EXPERIMENTS}}
+    sections = _as_in_a_study(others | {experiment: settings})
     keys = {"seed": seed, "systems": dict.fromkeys(subjects, STAND_IN), **sections}
     study = validated(keys, Study, ELSEWHERE)
     given = {name: subject for name, subject in subjects.items() if subject is not None}
-    systems = {name: _system(subject, gains.get(name)) for name, subject in given.items()}
-    plants = {name: _plant(name, s, state_names, action_names) for name, s in given.items()}
+    systems = {name: _system_keys(subject, gains.get(name)) for name, subject in given.items()}
+    built = {name: _built(name, s, state_names, action_names) for name, s in given.items()}
     with error_prefix(experiment):
-        found = _results(study, experiment, systems, plants)
-    for dataset in found:
+        datasets = _run_steps(study.model_copy(update={"systems": systems}), experiment, built)
+    for dataset in datasets:
         warn_unless_stable(dataset.attrs.get("spectral_radius", 0.0))
-    if isinstance(system, Mapping) and "system" in found[0].attrs:
-        return {dataset.attrs["system"]: dataset for dataset in found}
-    return found[0]
+    if isinstance(system, Mapping) and "system" in datasets[0].attrs:
+        return {dataset.attrs["system"]: dataset for dataset in datasets}
+    return datasets[0]
 
 
 def _refuse_unused(experiment: str, K: object, settings: Mapping[str, Any]) -> None:
@@ -112,38 +110,34 @@ def _refuse_unused(experiment: str, K: object, settings: Mapping[str, Any]) -> N
         raise ValueError("A model among the schemes has all its own settings. Drop noise.")
 
 
-def _results(
-    study: Study, experiment: str, systems: Mapping[str, System], plants: Mapping[str, BuiltSystem]
-) -> list[Dataset]:
-    section: Experiment = getattr(study, experiment)
+def _run_steps(study: Study, experiment: str, built: Mapping[str, BuiltSystem]) -> list[Dataset]:
+    """Runs the experiment on each system, after any experiments that it builds on."""
     # With all else switched off, a section asks for the steps that it builds on.
-    top = study.model_copy(update={k: getattr(study, k).but(enabled=False) for k in EXPERIMENTS})
+    idle = study.model_copy(update={k: getattr(study, k).but(enabled=False) for k in EXPERIMENTS})
     steps: list[Experiment] = []
-    for step in section.steps(top.model_copy(update={"systems": systems}), plants.__getitem__):
-        steps.append(
-            step.with_system(plants[str(step.system)])
-            if isinstance(step, SystemExperiment)
-            else step
-        )
-        steps[-1].check()
-    if not systems and not (steps and steps[0].stands_alone):
+    for step in getattr(study, experiment).steps(idle, built.__getitem__):
+        if isinstance(step, SystemExperiment):
+            step = step.with_system(built[str(step.system)])
+        step.check()
+        steps.append(step)
+    if not built and (not steps or steps[0].needs_system):
         raise ValueError("it needs a system: a Problem or a GymTask.")
     if unused := study.model_fields_set & {*EXPERIMENTS} - {step.name() for step in steps}:
         raise ValueError(f"it does not build on {unused.pop()}. Drop that.")
-    made: list[Dataset] = []
+    done: list[Dataset] = []
     for step in tracked(steps, experiment):
-        own = getattr(step, "system", None)
-        inputs = {str(i): d for i, d in enumerate(made) if own in (None, d.attrs.get("system"))}
-        found = flagging_estimates(step.with_inputs(inputs).run)
-        made.append(found.assign_attrs(experiment=step.name(), checksum=checksum(found)))
-    return [dataset for dataset in made if dataset.attrs["experiment"] == experiment]
+        system = getattr(step, "system", None)
+        inputs = {str(i): d for i, d in enumerate(done) if system in (None, d.attrs.get("system"))}
+        dataset = flagging_estimates(step.with_inputs(inputs).run)
+        done.append(dataset.assign_attrs(experiment=step.name(), checksum=checksum(dataset)))
+    return [dataset for dataset in done if dataset.attrs["experiment"] == experiment]
 
 
-def _system(subject: Subject, K: ArrayLike | None) -> System:
-    """What a study would say of it, beside its plant."""
+def _system_keys(subject: Subject, K: ArrayLike | None) -> System:
+    """What a study would say of the system, beside its plant."""
     if isinstance(subject, GymTask):
-        own = () if subject.operating_point.from_resets else subject.problem.given.keys() & START
-        start: Any = {key: subject.problem.given[key] for key in own}
+        keys = () if subject.operating_point.from_resets else subject.problem.given.keys() & START
+        start: Any = {key: subject.problem.given[key] for key in keys}
         return System.model_construct(gymnasium=subject.operating_point.name, K=K, **start)
     if not isinstance(subject, Problem):
         raise ValueError(f"A system is a Problem or a GymTask, not {type(subject).__name__}.")
@@ -151,21 +145,20 @@ def _system(subject: Subject, K: ArrayLike | None) -> System:
     return System.model_construct(horizon=subject.horizon, discount=subject.discount, K=K, **shared)
 
 
-def _plant(name: str, subject: Subject, states: Names, actions: Names) -> BuiltSystem:
+def _built(name: str, subject: Subject, states: Names, actions: Names) -> BuiltSystem:
     if isinstance(subject, GymTask):
-        return replace(
-            BuiltSystem.of_task(name, subject, subject.problem, states, actions), task=subject
-        )
+        system = BuiltSystem.of_task(name, subject, subject.problem, states, actions)
+        return replace(system, task=subject)
     bare = subject.but(**dict.fromkeys(subject.given.keys() & Shared.model_fields), discount=1.0)
-    return BuiltSystem.named(name, bare, states, actions)
+    return BuiltSystem.of_problem(name, bare, states, actions)
 
 
-def _plain(value: Any) -> Any:
-    """As a study file would have it."""
+def _as_in_a_study(value: Any) -> Any:
+    """Noise models and arrays, as the mappings and lists that a study file would have."""
     if isinstance(value, Noise):
         return noise_settings(value)
     if isinstance(value, Mapping):
-        return {key: _plain(entry) for key, entry in value.items()}
+        return {key: _as_in_a_study(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple | range):
-        return list(map(_plain, value))
+        return list(map(_as_in_a_study, value))
     return np.asarray(value).tolist() if hasattr(value, "__array__") else value

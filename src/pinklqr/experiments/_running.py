@@ -1,4 +1,4 @@
-"""Running a step so that no estimate goes unmarked."""
+"""Running a step so that no estimate passes for an exact number."""
 
 import warnings
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from pinklqr.model.stability import StabilityWarning
 
 
 def flagging_estimates(run: Callable[[], Dataset]) -> Dataset:
-    """The result, which says that it holds estimates even if it has no flag of its own for that."""
+    """Calls `run`. If that warns of an estimate, the dataset says so, unless `exact` does."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", EstimateWarning)
         warnings.simplefilter("ignore", StabilityWarning)  # every dataset says that itself

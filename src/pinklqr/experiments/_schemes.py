@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import SystemExperiment, error_prefix
-from pinklqr.experiments._sizes import Size, gain_seconds, working_mb
+from pinklqr.experiments._sizes import Workload
 from pinklqr.experiments._sweeps import MOST_PANELS
 from pinklqr.noise import Noise
 from pinklqr.study.noise import NoiseKeys, NoiseSettings, noise_keys
@@ -25,7 +25,7 @@ EACH_STEP = {"parameter, every step": noise_keys("parameter", resample_every=1)}
 
 
 class SchemeComparison(SystemExperiment):
-    """Each scheme is laid over the section's noise."""
+    """An experiment on named noises. What a scheme leaves out comes from the section's noise."""
 
     schemes: dict[Label, NoiseSettings] | None = Field(
         default=None,
@@ -42,15 +42,14 @@ class SchemeComparison(SystemExperiment):
 
     def with_defaults(self) -> Self:
         base, schemes = self.noise or noise_keys(), self.schemes or self.default_schemes()
-        return self.but(schemes={name: own.over(base) for name, own in schemes.items()}, noise=None)
+        return self.but(schemes={k: keys.over(base) for k, keys in schemes.items()}, noise=None)
 
-    def within_limits(self, section: Self, built: Self) -> Self:
-        """The schemes that have no σ get the same one."""
+    def with_safe_sigma(self, section: Self) -> Self:
+        """The schemes that have no σ all get the same one."""
         schemes = self.schemes or {}
-        open_ = {name: keys for name, keys in schemes.items() if "sigma" not in keys.given()}
-        sigma = built.bearable_factor(built.named_noises[name] for name in open_)
-        scaled = {name: noise_keys(**keys.given(), sigma=sigma) for name, keys in open_.items()}
-        return self.but(schemes=schemes | scaled)
+        unset = [name for name, keys in schemes.items() if "sigma" not in keys.given()]
+        sigma = self.safe_factor(self.named_noises[name] for name in unset)
+        return self.but(schemes=schemes | {name: schemes[name].with_sigma(sigma) for name in unset})
 
     @cached_property
     def named_noises(self) -> dict[str, Noise]:
@@ -66,30 +65,29 @@ class SchemeComparison(SystemExperiment):
                 self.check_scheme(noise)
 
     def check_scheme(self, noise: Noise) -> None:
-        pass
+        """Raise ValueError for a noise that the experiment cannot take."""
 
-    def size(self) -> Size:
-        seconds = 2 * sum(gain_seconds(self.problem, noise) for noise in self.noise_models())
-        return Size(seconds, working_mb(self.problem, self.noise_models()))
+    def workload(self) -> Workload:
+        return Workload(searches=2 * len(self.named_noises))
 
 
 class MatchedComparison(SchemeComparison):
-    """Schemes that are scaled to be like for like, so that none inherits a σ."""
+    """A comparison that scales its schemes to equal power, cost or risk, so none inherits a σ."""
 
     ignores: ClassVar[tuple[str, ...]] = ("noise",)
     usual_schemes: ClassVar[dict[str, NoiseKeys]] = ADDITIVE | EACH_STEP
 
     def default_schemes(self) -> dict[str, NoiseKeys]:
-        """Parameter noise needs a start other than zero to act on."""
-        start = [part for part in (self.s0_mean, self.s0_cov) if part is not None]
-        moving = not start or any(map(np.any, start))
+        """The `usual_schemes`, less parameter noise if it has only a state of zero to act on."""
+        start = [moment for moment in (self.s0_mean, self.s0_cov) if moment is not None]
+        starts_at_zero = start and not any(map(np.any, start))
         return {
-            k: v
-            for k, v in self.usual_schemes.items()
-            if moving or v.given()["kind"] != "parameter"
+            name: keys
+            for name, keys in self.usual_schemes.items()
+            if not (starts_at_zero and keys.given()["kind"] == "parameter")
         }
 
-    def within_limits(self, section: Self, built: Self) -> Self:
+    def with_safe_sigma(self, section: Self) -> Self:
         return self
 
     def check_scheme(self, noise: Noise) -> None:

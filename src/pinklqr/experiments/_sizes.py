@@ -1,16 +1,17 @@
-"""Rough run time and memory, from which jobs are split and resources asked for.
+"""Rough run time and memory, from which jobs are split and resources requested.
 
 The constants were measured on one core of a current server. They only need to be right within a
 factor of a few: requests add a margin, and grow with each retry.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
+from statistics import fmean
 
 from pinklqr.exact.families import evaluator
 from pinklqr.model.problem import Problem
-from pinklqr.noise import Noise, noise_settings
+from pinklqr.noise import Noise, WhiteNoise, noise_settings
 from pinklqr.sampling.simulation import block_size
 
 JOB_SECONDS = 60  # work is split into jobs of about this length, up to MOST_AUTOMATIC_JOBS
@@ -19,7 +20,7 @@ TRIVIAL_SECONDS = 10  # less than this is not worth a trip through the queue
 TRIVIAL_MB = 1500
 MOST_THREADS = 8
 BASE_MB = 500
-DOUBLE_MB = 8e-6
+NUMBER_MB = 6 * 8e-6  # a double, with the copies that are made of it
 
 
 @dataclass(frozen=True)
@@ -55,24 +56,49 @@ class Size:
         )
 
 
-def cost_seconds(problem: Problem, noise: Noise) -> float:
-    return evaluator(problem, noise).run_times().cost
+@dataclass(frozen=True)
+class Workload:
+    """How much an experiment does of each kind of work, over all its noises."""
 
+    costs: float = 0  # exact expected costs
+    variances: float = 0  # exact variances of the cost
+    searches: float = 0  # for an optimal gain
+    fixed_points: float = 0  # of the expected policy-gradient update
+    episodes: float = 0  # of the linear model
+    training_episodes: float = 0  # each with its policy gradient
+    slow_episodes: float = 0  # in a real environment, or with constraints on the noise
+    working_numbers: float = 0  # in memory at once
+    stored_numbers: float = 0
+    pieces: int = 1
 
-def gain_seconds(problem: Problem, noise: Noise) -> float:
-    model = evaluator(problem, noise)
-    evaluations = 30 + 2 * min(problem.mask.size, 60)
-    return model.run_times().gradient * (evaluations if model.is_exact else 10)
+    def size(self, problem: Problem, noises: Sequence[Noise]) -> Size:
+        """On this problem, with the work shared evenly between these noises."""
+        steps, width = problem.steps, sum(problem.H.shape)
+        is_dense = any("covariance" in noise_settings(noise) for noise in noises)
+        numbers = self.working_numbers + 1.4 * steps * (width**2 + is_dense * steps)  # moments
+        numbers += min(1.1e7, 2100 * self.searches * problem.mask.size)  # they run in batches
+        numbers += bool(self.variances) * steps**2 * (problem.actions + 3)
+        numbers += bool(self.fixed_points) * (steps * width) ** 2 / 2
+        seconds = fmean(self._seconds(problem, noise) for noise in noises or [WhiteNoise()])
+        return Size(
+            seconds, BASE_MB + NUMBER_MB * numbers, NUMBER_MB * self.stored_numbers, self.pieces
+        )
 
-
-def simulation_seconds(problem: Problem, noise: Noise, episodes: int) -> float:
-    size = sum(problem.H.shape)
-    per_episode = 2e-8 * noise.draw_size(problem) + problem.steps * (2e-9 * size + 1e-10 * size**2)
-    return episodes * (per_episode + 1e-5 * problem.steps / block_size(problem, noise))
-
-
-def working_mb(problem: Problem, noises: Iterable[Noise]) -> float:
-    """A few stacks of second moments, and of the (T+1, T+1) covariance where noise needs that."""
-    dense = any("covariance" in noise_settings(noise) for noise in noises)
-    numbers = problem.steps * (sum(problem.H.shape) ** 2 + dense * problem.steps)
-    return BASE_MB + 8 * DOUBLE_MB * numbers
+    def _seconds(self, problem: Problem, noise: Noise) -> float:
+        steps, width, entries = problem.steps, sum(problem.H.shape), problem.mask.size
+        family = evaluator(problem, noise)
+        times = family.run_times()
+        search = times.gradient * (30 + 2 * min(entries, 60) if family.is_exact else 10)
+        update = steps**2 * (1e-8 * width**2 + 1e-10 * width**3)
+        seconds = (
+            self.costs * (times.cost + 1e-4)
+            + self.variances * times.variance
+            + self.searches * search
+            + self.fixed_points * ((20 + 4 * entries) * update + 2e-3)
+            + self.slow_episodes * steps * 5e-5
+        )
+        # Some noise has an exact cost, but cannot be drawn over a long horizon.
+        if episodes := self.episodes + (2 + problem.states) * self.training_episodes:
+            step = 2e-9 * width + 1e-10 * width**2 + 1e-5 / block_size(problem, noise)
+            seconds += episodes * (2e-8 * noise.draw_size(problem) + steps * step)
+        return seconds

@@ -1,6 +1,6 @@
-"""Experiments over a grid of the noise's settings, and those that are cut into parts."""
+"""Experiments over a grid of the noise's settings, and those whose work is split into jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property
 from math import prod
@@ -13,8 +13,11 @@ from pydantic.json_schema import SkipJsonSchema
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import SystemExperiment
-from pinklqr.experiments._sizes import DOUBLE_MB, Size, cost_seconds, working_mb
-from pinklqr.io.results import Dataset
+from pinklqr.experiments._datasets import Result, Variables, as_dataset
+from pinklqr.experiments._risks import with_risks
+from pinklqr.experiments._sizes import Size, Workload
+from pinklqr.io.results import Dataset, checksum
+from pinklqr.model.problem import Problem
 from pinklqr.noise import KINDS, Noise
 from pinklqr.noise.grid import NoiseGrid, as_axis, check_axes, sweep
 from pinklqr.study.noise import noise_keys
@@ -26,15 +29,18 @@ MOST_JOBS = 1000
 
 
 def axis_values(name: str, axis: Axis) -> Array:
-    if isinstance(axis, list):
-        return np.sort(as_axis(name, axis))
-    values = np.linspace(axis["start"], axis["stop"], axis["num"])
-    values[np.abs(values) < 1e-14 * np.abs(values).max()] = 0.0
-    return np.sort(as_axis(name, values))
+    """The sorted values of a list, or of {start, stop, num}."""
+    if isinstance(axis, dict):
+        axis = np.linspace(**axis)
+        axis[np.abs(axis) < 1e-14 * np.abs(axis).max()] = 0.0
+    return np.sort(as_axis(name, axis))
 
 
 class SweepExperiment(SystemExperiment):
+    """An experiment at each point of a grid over one or two fields of the noise."""
+
     default_points: ClassVar[int] = 3  # on each axis
+    default_sigmas: ClassVar[Axis] = None  # the default axis of σ, if not that many from 0 to 1
     sweeps_sigma: ClassVar[bool] = True  # by default
 
     sweep: dict[str, Axis] | None = Field(
@@ -46,44 +52,49 @@ class SweepExperiment(SystemExperiment):
     def with_defaults(self) -> Self:
         assert self.noise
         given = self.noise.given()
-        axes = self.sweep
-        if axes is None:
-            ranges = KINDS[given["kind"]].shape_range | (
-                {"sigma": (0.0, 1.0)} if self.sweeps_sigma else {}
-            )
-            axes = {
-                name: {"start": start, "stop": stop, "num": self.default_points}
-                for name, (start, stop) in ranges.items()
-                if not np.ndim(given.get(name, 0))  # values per action are the user's, and are kept
-            }
+        axes = self._default_axes() if self.sweep is None else self.sweep
         # β comes first and σ last, however the study lists them.
         axes = dict(sorted(axes.items(), key=lambda axis: (axis[0] == "sigma", axis[0])))
-        fixed = {k: v for k, v in given.items() if k not in axes or np.ndim(v)}
+        fixed = {key: value for key, value in given.items() if key not in axes or np.ndim(value)}
         return self.but(sweep=axes, noise=noise_keys(**fixed))
 
-    def within_limits(self, section: Self, built: Self) -> Self:
-        """The default range of σ ends where the worst of the sweep's noises does."""
-        axes, given = self.sweep or {}, self.noise.given() if self.noise else {}
-        if "sigma" in given or ("sigma" in axes and section.sweep is not None):
+    def _default_axes(self) -> dict[str, Axis]:
+        assert self.noise
+        given, num = self.noise.given(), self.default_points
+        axes = {
+            name: {"start": start, "stop": stop, "num": num}
+            for name, (start, stop) in KINDS[given["kind"]].shape_range.items()
+        }
+        if self.sweeps_sigma:
+            axes["sigma"] = self.default_sigmas or {"start": 0.0, "stop": 1.0, "num": num}
+        # A field with a value per action keeps those values.
+        return {name: axis for name, axis in axes.items() if not np.ndim(given.get(name, 0))}
+
+    def with_safe_sigma(self, section: Self) -> Self:
+        """Scales the default σ, or its default range, to suit the riskiest noise of the sweep."""
+        assert self.noise
+        axes = self.sweep or {}
+        if "sigma" in self.noise.given() or "sigma" in (section.sweep or {}):
             return self
-        noises = built.noise_models()
-        factor = built.bearable_factor(noises[i] for i in {0, len(noises) // 2, -1})
+        noises = self.noise_models()
+        factor = self.safe_factor(noises[i] for i in {0, len(noises) // 2, -1})
         if isinstance(sigmas := axes.get("sigma"), dict):
             ends = {"start": sigmas["start"] * factor, "stop": sigmas["stop"] * factor}
             return self.but(sweep=axes | {"sigma": sigmas | ends})
-        return self.but(noise=noise_keys(**given, sigma=factor))
+        return self.but(noise=self.noise.with_sigma(factor))
 
     @cached_property
     def grid(self) -> Mapping[str, Array]:
         axes = self.sweep or {}
-        check_axes(
-            self.noise_model,
-            {k: len(v) if isinstance(v, list) else v["num"] for k, v in axes.items()},
-        )
+        sizes = {
+            k: len(axis) if isinstance(axis, list) else axis["num"] for k, axis in axes.items()
+        }
+        check_axes(self.noise_model, sizes)
         return {name: axis_values(name, axis) for name, axis in axes.items()}
 
     @cached_property
-    def cells(self) -> NoiseGrid:
+    def noise_grid(self) -> NoiseGrid:
+        """The noise at each grid point, with the last axis varying fastest."""
         return sweep(self.noise_model, self.grid)
 
     @property
@@ -91,37 +102,35 @@ class SweepExperiment(SystemExperiment):
         return prod(map(len, self.grid.values()))
 
     @property
-    def last_noise(self) -> Noise:
-        return self.noise_model.with_fields(
-            **{name: values[-1] for name, values in self.grid.items()}
-        )
-
-    @property
-    def sharing(self) -> int:
-        """How many cells share their work. Under additive noise, those that differ only in σ do."""
-        return (
-            len(self.grid.get("sigma", [1]))
-            if evaluator(self.problem, self.noise_model).scales_with_variance
-            else 1
-        )
+    def distinct_count(self) -> float:
+        """How many points need work of their own. Where the cost is ∝ σ², one serves every σ."""
+        shared = evaluator(self.problem, self.noise_model).scales_with_variance
+        return self.point_count / (len(self.grid.get("sigma", [1])) if shared else 1)
 
     def noise_models(self) -> list[Noise]:
         """Of a large sweep, the noises at its ends and evenly between."""
-        some = {
-            k: v[np.unique(np.linspace(0, len(v) - 1, 50, dtype=int))] for k, v in self.grid.items()
+        coarse = {
+            name: axis[np.unique(np.linspace(0, len(axis) - 1, 50, dtype=int))]
+            for name, axis in self.grid.items()
         }
-        return list(sweep(self.noise_model, some).shapes)
+        return list(sweep(self.noise_model, coarse).shapes)
+
+    def workload(self) -> Workload:
+        return Workload(costs=2 * self.distinct_count, stored_numbers=2 * self.point_count)
 
     def size(self) -> Size:
-        each = 2 * (cost_seconds(self.problem, self.last_noise) + 1e-4)
-        working = working_mb(self.problem, [self.last_noise])
-        return Size(
-            each * self.point_count / self.sharing, working, 12 * DOUBLE_MB * self.point_count
-        )
+        corner = {name: axis[-1] for name, axis in self.grid.items()}
+        return self.workload().size(self.problem, [self.noise_model.with_fields(**corner)])
+
+    @classmethod
+    def standalone(cls, result: Result, problem: Problem) -> Dataset:
+        """A result that was computed without a study, as a dataset that `plot` accepts."""
+        dataset = with_risks(result, problem).to_dataset()
+        return dataset.assign_attrs(experiment=cls.name(), checksum=checksum(dataset))
 
 
 class ParallelSweep(SweepExperiment):
-    """Work made of items that can run anywhere. No number depends on how they are shared out."""
+    """A sweep of independent items, by default its points. No number depends on the split."""
 
     jobs: Annotated[int, count(1, MOST_JOBS)] | None = Field(
         default=None,
@@ -130,38 +139,44 @@ class ParallelSweep(SweepExperiment):
     part: SkipJsonSchema[Annotated[tuple[int, int] | None, FromAbove]] = None
 
     def item_count(self) -> int:
-        raise NotImplementedError
+        return self.point_count
 
     def solve(self, items: Indices) -> dict[str, Array]:
         """Arrays with one leading entry per item."""
         raise NotImplementedError
 
     def parts(self) -> list[Self]:
-        """No parts if one job will do."""
-        count = self.size().jobs(self.jobs)
-        return [self.but(part=(i + 1, count)) for i in range(count)] if count > 1 else []
+        """The jobs into which it is split, or none if one job will do."""
+        jobs = self.size().jobs(self.jobs)
+        return [self.but(part=(i + 1, jobs)) for i in range(jobs)] if jobs > 1 else []
 
     def run_part(self) -> Dataset:
-        import xarray
-
-        (number, count), items = self.part or (1, 1), self.item_count()
+        (number, jobs), total = self.part or (1, 1), self.item_count()
         # Neighbours stay together, since they share work.
-        mine = np.arange(items * (number - 1) // count, items * number // count)
-        workers = min(self._threads, len(mine))
-        if workers == 1:
-            shares: Sequence[dict[str, Array]] = [self.solve(mine)]
-        else:
-            with ProcessPoolExecutor(workers) as pool:
-                shares = list(pool.map(self.solve, np.array_split(mine, workers)))
-        arrays = {name: np.concatenate([share[name] for share in shares]) for name in shares[0]}
-        dims = {k: ["item", *(f"{k}_{i}" for i in range(1, v.ndim))] for k, v in arrays.items()}
-        return xarray.Dataset({k: (dims[k], v) for k, v in arrays.items()}, {"item": mine})
+        items = np.arange(total * (number - 1) // jobs, total * number // jobs)
+        variables: Variables = {
+            name: (("item", *(f"{name}_{i}" for i in range(1, values.ndim))), values, {})
+            for name, values in (self._solve_in_processes(items) | {"item": items}).items()
+        }
+        return as_dataset(variables, {})
 
     def solved(self) -> dict[str, Array]:
         """`solve` for every item: from the stored parts or, if there are none, done here."""
-        import xarray
-
-        whole = xarray.concat(self.stored(self.name()) or [self.run_part()], "item").sortby("item")
-        if not np.array_equal(whole["item"], range(self.item_count())):
+        items = np.arange(self.item_count())
+        if not (parts := self.inputs_from(self.name())):
+            return self._solve_in_processes(items)
+        parts.sort(key=lambda part: int(part["item"][0]))
+        arrays = _joined([{str(k): part[k].values for k in part.variables} for part in parts])
+        if not np.array_equal(arrays.pop("item"), items):
             raise ValueError("The parts do not add up. Run the same command again.")
-        return {str(name): values.values for name, values in whole.data_vars.items()}
+        return arrays
+
+    def _solve_in_processes(self, items: Indices) -> dict[str, Array]:
+        if (workers := min(self._threads, len(items))) == 1:
+            return self.solve(items)
+        with ProcessPoolExecutor(workers) as pool:
+            return _joined(list(pool.map(self.solve, np.array_split(items, workers))))
+
+
+def _joined(shares: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([share[name] for share in shares]) for name in shares[0]}

@@ -2,25 +2,25 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pinklqr.envs.operating_point import OperatingPoint
 from pinklqr.envs.task import GymTask
-from pinklqr.experiments._datasets import as_dataset, axis_labels, default_names, described
+from pinklqr.experiments._datasets import Result, default_names, describe
 from pinklqr.io.results import Dataset, stored_problem
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.problem import Problem
 
 Names = Sequence[str] | None
 
-ARRAYS = [name for name, field in FIELDS.items() if field.of_plant]
+PLANT_ARRAYS = [name for name, array in FIELDS.items() if array.of_plant]
 ATTRS = ("system", "random_plant", "task", "task_summary")  # passed on to every result
 
 
 @dataclass(frozen=True, eq=False)
 class BuiltSystem:
-    """`names` label the states, the actions and the policy's inputs.
+    """A plant with its cost, the `names` of its states, actions and outputs, and its `ATTRS`.
 
     A task's `problem` also holds its horizon, start, action scale and limits, as defaults.
     """
@@ -29,9 +29,10 @@ class BuiltSystem:
     names: dict[str, list[str]]
     attrs: dict[str, str]
     task: GymTask | None = None  # if it is at hand, and need not be made from its name
+    safe_factors: dict[str, float] = field(default_factory=dict)  # a cache, of default σ
 
     @classmethod
-    def named(
+    def of_problem(
         cls, name: str, problem: Problem, states: Names, actions: Names, **attrs: str
     ) -> Self:
         names = default_names(problem)
@@ -53,12 +54,22 @@ class BuiltSystem:
     def of_task(
         cls, name: str, task: GymTask, problem: Problem, states: Names, actions: Names
     ) -> Self:
-        about = {
-            "task": json.dumps(vars(task.operating_point)),
-            "task_summary": task.operating_point.summary,
-        }
+        point = task.operating_point
+        attrs = {"task": json.dumps(vars(point)), "task_summary": point.summary}
         labels = states or task.state_names, actions or task.action_names
-        return cls.named(name, problem, *labels, **about)
+        return cls.of_problem(name, problem, *labels, **attrs)
+
+    @classmethod
+    def from_dataset(cls, dataset: Dataset) -> Self:
+        """The inverse of `result`, once that is stored."""
+        if "task" in dataset.attrs:
+            problem = stored_problem(dataset)
+        else:
+            arrays: dict[str, Any] = {k: dataset[k].values for k in PLANT_ARRAYS if k in dataset}
+            problem = Problem(**arrays, horizon=1, memory=dataset.attrs.get("memory", 0))
+        names = default_names(problem)
+        names |= {axis: dataset[axis].values.tolist() for axis in names if axis in dataset}
+        return cls(problem, names, {k: dataset.attrs[k] for k in ATTRS if k in dataset.attrs})
 
     @property
     def name(self) -> str:
@@ -66,25 +77,19 @@ class BuiltSystem:
 
     @property
     def operating_point(self) -> OperatingPoint | None:
+        """Where a task was linearised."""
         return OperatingPoint(**json.loads(self.attrs["task"])) if "task" in self.attrs else None
 
-    def dataset(self) -> Dataset:
-        found = described("The plant and its cost", {}, self.problem)
+    def result(self) -> Result:
+        """What problem.nc holds. Only a task has a horizon, start and limits of its own."""
+        result = describe(self.problem, names=self.names)
         if not self.operating_point:
-            kept = {k: v for k, v in found.attrs.items() if k in ("title", "model", "memory")}
-            arrays = found[[name for name in ARRAYS if name in found]]
-            found = arrays.drop_attrs(deep=False).assign_attrs(kept)
-        labels = as_dataset(axis_labels(self.problem, self.names), {}).coords
-        return found.assign_coords(labels).assign_attrs(self.attrs)
-
-    @classmethod
-    def stored(cls, dataset: Dataset) -> Self:
-        arrays: dict[str, Any] = {name: dataset[name].values for name in ARRAYS if name in dataset}
-        problem = Problem(**arrays, horizon=1, memory=dataset.attrs.get("memory", 0))
-        problem = stored_problem(dataset) if "task" in dataset.attrs else problem
-        names = default_names(problem)
-        names |= {axis: dataset[axis].values.tolist() for axis in names if axis in dataset}
-        return cls(problem, names, {k: dataset.attrs[k] for k in ATTRS if k in dataset.attrs})
+            kept = (*PLANT_ARRAYS, *self.names, "model", "memory")
+            result = Result(
+                {name: value for name, value in result.variables.items() if name in kept},
+                {name: value for name, value in result.attrs.items() if name in kept},
+            )
+        return result.assign({}, title="The plant and its cost", **self.attrs)
 
 
 SystemBuilder = Callable[[str], BuiltSystem]  # builds a system, given its name

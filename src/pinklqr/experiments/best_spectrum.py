@@ -11,9 +11,8 @@ from pinklqr.exact.coverage import Space
 from pinklqr.exact.frequencies import Frequencies
 from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.experiments._base import SystemExperiment
-from pinklqr.experiments._datasets import AXES, scheme_axis, variable
-from pinklqr.experiments._sizes import DOUBLE_MB, Size, working_mb
-from pinklqr.io.results import Dataset
+from pinklqr.experiments._datasets import AXES, Result, scheme_axis, variable
+from pinklqr.experiments._sizes import Workload
 from pinklqr.noise import ColoredNoise, OUNoise, WhiteNoise
 from pinklqr.study.values import BetaRange, Budget
 
@@ -32,21 +31,22 @@ class Spectrum(SystemExperiment):
 
     def check(self) -> None:
         super().check()
-        effects = NoiseResponse(self.problem, self.gain, self.of)
-        extra_cost(effects, self.budget)
-        Frequencies(effects, self.problem.steps)
+        response = NoiseResponse(self.problem, self.gain, self.of)
+        # These refuse a budget that makes no sense, and a problem that is too large.
+        extra_cost(response, self.budget)
+        Frequencies(response, self.problem.steps)
 
-    def size(self) -> Size:
-        size, steps = sum(self.problem.H.shape), self.problem.steps
-        working = working_mb(self.problem, []) + 30 * DOUBLE_MB * size**3
-        return Size(1e-8 * size**5 + 2e-8 * steps * size**3, working)
+    def workload(self) -> Workload:
+        width = sum(self.problem.H.shape)
+        costs = (width + width**3 / self.problem.steps) / 2
+        return Workload(costs=costs, working_numbers=5 * width**3)
 
-    def run(self) -> Dataset:
-        effects = NoiseResponse(self.problem, self.gain, self.of)
-        scorer = Scorer(effects, extra_cost(effects, self.budget))
+    def compute(self) -> Result:
+        response = NoiseResponse(self.problem, self.gain, self.of)
+        scorer = Scorer(response, extra_cost(response, self.budget))
         best, betas = scorer.spectrum, beta_grid(self.beta_range, POINTS)
         schemes = {"best": best.noise} | {
-            name: noise.scaled(np.sqrt(best.budget / effects(noise)[0]))
+            name: noise.scaled(np.sqrt(best.budget / response(noise)[0]))
             for name, noise in RIVALS.items()
         }
         frequency, curve = np.fft.rfftfreq(self.problem.steps), map(ColoredNoise, betas)
@@ -56,9 +56,9 @@ class Spectrum(SystemExperiment):
             "coverage": variable("", best.coverage, "coverage of the best spectrum"),
             "gap": variable("", best.gap, "the most by which any spectrum covers more"),
             "budget": variable("", best.budget, "extra expected cost allowed"),
-            "noise_free": variable("", effects.noise_free, "expected cost without noise"),
+            "noise_free": variable("", response.noise_free, "expected cost without noise"),
             "efficiency": variable("scheme", list(map(scorer, schemes.values())), "efficiency"),
             "beta": variable("beta", betas, AXES["beta"]),
             "curve": variable("beta", list(map(scorer, curve)), "efficiency of each color"),
         }
-        return self.dataset("The best spectrum", variables, of=self.of)
+        return self.result("The best spectrum", variables, of=self.of)

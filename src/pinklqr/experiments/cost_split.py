@@ -1,9 +1,11 @@
 """The expected cost per step, split into its terms (Fig. 6)."""
 
+from functools import cached_property
+
 from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.evaluator import Cost
 from pinklqr.experiments._base import SystemExperiment
-from pinklqr.experiments._datasets import time_axis, variable
-from pinklqr.io.results import Dataset
+from pinklqr.experiments._datasets import Result, time_axis, variable
 
 TERMS = {
     "noise_free": "cost per step without noise, the paper's J_s0",
@@ -18,11 +20,13 @@ class CostSplit(SystemExperiment):
     on_by_default = True
     figures = ("fig6_cost_split",)
 
-    def run(self) -> Dataset:
-        cost = cost_or_estimate(self.problem, self.gain, self.noise_model)
-        variables = {
-            name: variable("t", values, TERMS[name]) for name, values in cost.terms.items()
-        }
+    @cached_property
+    def cost(self) -> Cost:
+        return cost_or_estimate(self.problem, self.gain, self.noise_model)
+
+    def compute(self) -> Result:
+        cost = self.cost
+        variables = {term: variable("t", cost.terms[term], TERMS[term]) for term in cost.terms}
         variables |= {
             "t": time_axis(self.problem),
             "per_step": variable("t", cost.per_step, "expected cost per step"),
@@ -33,14 +37,10 @@ class CostSplit(SystemExperiment):
         }
         if cost.total > 0:
             share = cost.noise_free / cost.total
-            variables["noise_free_share"] = variable(
-                "", share, "noise-free share of the whole cost"
-            )
+            variables["noise_free_share"] = variable("", share, "noise-free share of the cost")
         # The paper's J_ε can be negative, and then its ratio is no share.
         if "direct" in cost.terms and cost.total - cost.direct >= cost.noise_free > 0:
-            variables["noise_free_share_without_direct"] = variable(
-                "",
-                cost.noise_free / (cost.total - cost.direct),
-                "J_s0 / (J_s0 + J_eps), as in the paper",
-            )
-        return self.dataset("Cost per step by term", variables)
+            share = cost.noise_free / (cost.total - cost.direct)
+            meaning = "J_s0 / (J_s0 + J_eps), as in the paper"
+            variables["noise_free_share_without_direct"] = variable("", share, meaning)
+        return self.result("Cost per step by term", variables)

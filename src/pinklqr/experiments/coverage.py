@@ -1,4 +1,4 @@
-"""Coverage against the extra cost paid for it, one curve per scheme."""
+"""Coverage, the log-determinant of the covariance, against its extra cost, for each scheme."""
 
 import numpy as np
 
@@ -6,9 +6,8 @@ from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.coverage import Part, SingularCovariance, Space, log_determinant, mean_covariance
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.scaling import scale_to_cost
-from pinklqr.experiments._datasets import scheme_axis, variable
+from pinklqr.experiments._datasets import Result, scheme_axis, variable
 from pinklqr.experiments._schemes import MatchedComparison
-from pinklqr.io.results import Dataset
 from pinklqr.model.basis import closed_loop
 from pinklqr.noise import Noise, WhiteNoise
 
@@ -24,12 +23,12 @@ class Coverage(MatchedComparison):
         super().check_scheme(noise)
         evaluator(self.problem, noise).require_exact("Coverage")
 
-    def run(self) -> Dataset:
+    def compute(self) -> Result:
         problem, K = self.problem, self.gain
         noise_free = cost_or_estimate(problem, K, WhiteNoise(0.0)).noise_free
         excess = SHARES * (noise_free or 1.0)
-        values = np.full((len(self.named_noises), len(excess), 2, 2), np.nan)
-        factors = np.empty(values.shape[:2])
+        coverage = np.full((len(self.named_noises), len(excess), 2, 2), np.nan)
+        factors = np.empty(coverage.shape[:2])
         loop, messages = closed_loop(problem, K), set()
         for i, noise in enumerate(self.named_noises.values()):
             for j, extra in enumerate(excess):
@@ -39,7 +38,7 @@ class Coverage(MatchedComparison):
                     joint = mean_covariance(problem, loop, scaled, part)
                     for space, of in enumerate(SPACES):
                         try:
-                            values[i, j, k, space] = log_determinant(problem, K, joint, of)
+                            coverage[i, j, k, space] = log_determinant(problem, K, joint, of)
                         except SingularCovariance as error:
                             messages.add(str(error))
 
@@ -52,9 +51,9 @@ class Coverage(MatchedComparison):
             "sigma_factor": variable(
                 "scheme excess", factors, "factor on sigma that costs this much"
             ),
-            "coverage": variable(dims, values, "log det of the time-averaged covariance"),
-            "singular": variable(dims, np.isnan(values), "true where coverage has no value"),
+            "coverage": variable(dims, coverage, "log det of the time-averaged covariance"),
+            "singular": variable(dims, np.isnan(coverage), "true where coverage has no value"),
         }
-        return self.dataset(
+        return self.result(
             "Coverage against extra cost", variables, message=" ".join(sorted(messages))
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.cost import grid_costs
-from pinklqr.experiments._datasets import described, gain_dims, on_grid, unstable_advice, variable
-from pinklqr.experiments._risks import with_risks
-from pinklqr.experiments._sizes import DOUBLE_MB, Size, gain_seconds, working_mb
+from pinklqr.experiments._datasets import Result, Variables, describe, gain_dims, on_grid
+from pinklqr.experiments._gains import instability_attrs, noise_free_variables, saving
+from pinklqr.experiments._sizes import Workload
 from pinklqr.experiments._sweeps import ParallelSweep
-from pinklqr.io.results import Dataset, checksum
+from pinklqr.io.results import Dataset
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import Noise, WhiteNoise
@@ -24,6 +24,7 @@ from pinklqr.noise.grid import NoiseGrid, as_axis, sweep
 from pinklqr.optimise.gain import GridGains, check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
 
+TITLE = "Best constant gain over a grid of noise"
 STOPS = ", ".join(f"{stop.value} {stop.reason}" for stop in Stop)
 
 
@@ -35,7 +36,7 @@ def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> Dataset:
     problem : Problem
     noise : noise model
     **axes : lists of numbers
-        Fields of the noise, such as beta and sigma. Every combination is a cell.
+        Fields of the noise, such as beta and sigma. Every combination is a grid point.
 
     Returns
     -------
@@ -50,39 +51,12 @@ def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> Dataset:
     array([[0.966, 2.273]])
     """
     grid = {name: as_axis(name, values) for name, values in axes.items()}
-    cells = sweep(noise, grid)
-    return _dataset(problem, noise, grid, cells, grid_gains(problem, cells))
-
-
-def _dataset(
-    problem: Problem, noise: Noise, axes: Mapping[str, Array], cells: NoiseGrid, found: GridGains
-) -> Dataset:
-    silent = np.flatnonzero(cells.factor == 0)
-    quiet = found.point(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
-    noise_free, ignoring = grid_costs(problem, quiet.gain, cells)
-    unadapted = noise_free + ignoring.excess
-    saving = (unadapted - found.cost) / np.where(unadapted > 0, unadapted, 1.0)
-    shift, dims = found.gain - quiet.gain, gain_dims(problem)
-    grid = partial(on_grid, axes)
-    variables = {
-        "gain": grid(dims, found.gain, "best constant gain found, K*"),
-        "cost": grid("", found.cost, "expected cost of K*"),
-        "converged": grid("", found.stop == Stop.CONVERGED, "whether the search converged"),
-        "status": grid("", found.stop.astype(np.int8), f"why the search stopped: {STOPS}"),
-        "spectral_radius": grid("", found.spectral_radius, "spectral radius of G - H K*"),
-        "stable": grid("", is_stable(found.spectral_radius), "whether that is below 1"),
-        "noise_free_gain": variable(dims, quiet.gain, "best constant gain without noise, K0"),
-        "noise_free_converged": variable("", quiet.converged, "whether its search converged"),
-        "noise_free_stable": variable("", quiet.stable, "whether its loop is stable"),
-        "gain_shift": grid(dims, shift, "K* - K0"),
-        "shift_norm": grid("", np.linalg.norm(shift, axis=(1, 2)), "Frobenius norm of K* - K0"),
-        "noise_free_gain_cost": grid("", unadapted, "expected cost of K0 under the noise"),
-        "saving": grid("", saving, "share of that cost which K* saves"),
-    }
-    title = "Best constant gain over a grid of noise"
-    advice = unstable_advice(problem, is_stable(found.spectral_radius), quiet.stable)
-    dataset = with_risks(described(title, variables, problem, None, noise, axes))
-    return dataset.assign_attrs(advice, experiment=GainGrid.name(), checksum=checksum(dataset))
+    noises = sweep(noise, grid)
+    optima = grid_gains(problem, noises)
+    result = describe(problem, None, noise, grid).assign(
+        _optima(problem, grid, optima), title=TITLE
+    )
+    return GainGrid.standalone(_against_K0(result, problem, grid, noises, optima), problem)
 
 
 class GainGrid(ParallelSweep):
@@ -94,31 +68,66 @@ class GainGrid(ParallelSweep):
     def check(self) -> None:
         super().check()
         entries = self.point_count * self.problem.mask.size
-        limits.require("cells × entries of K", entries, limits.STORED_NUMBERS / 5)
+        limits.require("grid points × entries of K", entries, limits.STORED_NUMBERS / 5)
         for noise in self.noise_models():
             try:
                 check_optimisable(self.problem, noise)
             except ValueError as error:
                 raise ValueError(f"{error} Or set `gain_grid: false`.") from None
 
-    def size(self) -> Size:
-        cells, entries = self.point_count, self.problem.mask.size
-        share = (min(self.sharing, 7) / self.sharing + 0.2) / 3
-        return Size(
-            cells * share * gain_seconds(self.problem, self.last_noise),
-            working_mb(self.problem, [self.last_noise])
-            + min(500, cells * entries * 0.01),  # the searches
-            8 * DOUBLE_MB * cells * (entries + 4),
-            pieces=cells,
-        )
-
-    def item_count(self) -> int:
-        return self.point_count
+    def workload(self) -> Workload:
+        points = self.point_count
+        searches = self.distinct_count / 3 + points / 10  # most continue from a nearby σ
+        stored = points * (2 * self.problem.mask.size + 8)
+        return Workload(searches=searches, stored_numbers=stored, pieces=points)
 
     def solve(self, items: Indices) -> dict[str, Array]:
-        return vars(grid_gains(self.problem, self.cells.take(items)))
+        return vars(grid_gains(self.problem, self.noise_grid.take(items)))
 
-    def run(self) -> Dataset:
-        solved: dict[str, Any] = self.solved()
-        found = _dataset(self.problem, self.noise_model, self.grid, self.cells, GridGains(**solved))
-        return self.labelled(found)
+    @cached_property
+    def optima(self) -> GridGains:
+        arrays: dict[str, Any] = self.solved()
+        return GridGains(**arrays)
+
+    def optimal_gains(self) -> Result:
+        """K* alone, without the further search for K0."""
+        attrs = instability_attrs(self.problem, is_stable(self.optima.spectral_radius))
+        return self.result(TITLE, _optima(self.problem, self.grid, self.optima), **attrs)
+
+    def compute(self) -> Result:
+        result = self.optimal_gains()
+        return _against_K0(result, self.problem, self.grid, self.noise_grid, self.optima)
+
+
+def _optima(problem: Problem, grid: Mapping[str, Array], optima: GridGains) -> Variables:
+    per_point = partial(on_grid, grid, "")
+    return {
+        "gain": on_grid(grid, gain_dims(problem), optima.gain, "best constant gain found, K*"),
+        "cost": per_point(optima.cost, "expected cost of K*"),
+        "converged": per_point(optima.stop == Stop.CONVERGED, "whether the search converged"),
+        "status": per_point(optima.stop.astype(np.int8), f"why the search stopped: {STOPS}"),
+        "spectral_radius": per_point(optima.spectral_radius, "spectral radius of G - H K*"),
+        "stable": per_point(is_stable(optima.spectral_radius), "whether that is below 1"),
+    }
+
+
+def _against_K0(
+    result: Result,
+    problem: Problem,
+    grid: Mapping[str, Array],
+    noises: NoiseGrid,
+    optima: GridGains,
+) -> Result:
+    """Adds how far K* lies from K0, the best gain without noise, and what it saves over that."""
+    silent = np.flatnonzero(noises.factor == 0)
+    K0 = optima.point(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
+    noise_free, costs = grid_costs(problem, K0.gain, noises)
+    cost_of_K0, shift = noise_free + costs.excess, optima.gain - K0.gain
+    per_point = partial(on_grid, grid, "")
+    variables = noise_free_variables(problem, K0) | {
+        "gain_shift": on_grid(grid, gain_dims(problem), shift, "K* - K0"),
+        "shift_norm": per_point(np.linalg.norm(shift, axis=(1, 2)), "Frobenius norm of K* - K0"),
+        "noise_free_gain_cost": per_point(cost_of_K0, "expected cost of K0 under the noise"),
+        "saving": per_point(saving(cost_of_K0, optima.cost), "share of that cost which K* saves"),
+    }
+    return result.assign(variables, **instability_attrs(problem, result["stable"], K0.stable))

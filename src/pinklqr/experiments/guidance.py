@@ -1,7 +1,7 @@
 """Constant σ, guided noise, and guided noise with constraints, at equal risk of touching a wall."""
 
-from functools import cached_property
-from typing import Annotated, Any
+from functools import cached_property, partial
+from typing import Annotated
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -13,12 +13,11 @@ from pinklqr.exact.coverage import log_determinant
 from pinklqr.exact.risk import scale_to_risk
 from pinklqr.exact.risk_curve import as_risk
 from pinklqr.exact.sigma_search import find_root
-from pinklqr.experiments._datasets import described, scheme_axis, time_axis, variable
+from pinklqr.experiments._datasets import Result, Variables, scheme_axis, time_axis, variable
 from pinklqr.experiments._schemes import ADDITIVE, MatchedComparison
-from pinklqr.experiments._sizes import DOUBLE_MB, Size, working_mb
-from pinklqr.io.results import Dataset
+from pinklqr.experiments._sizes import Workload
 from pinklqr.model.problem import Problem
-from pinklqr.noise import AdditiveNoise
+from pinklqr.noise import AdditiveNoise, MovementPrimitive
 from pinklqr.noise.guide import Guide
 from pinklqr.sampling.risk import upper_confidence_bound
 from pinklqr.sampling.simulation import Runs, generator, simulate
@@ -33,6 +32,7 @@ class Guidance(MatchedComparison):
     """The primitive's outputs are the first states."""
 
     draws_at_random = True
+    stores_risks = False  # it counts the episodes that touch a wall itself
     figures = ("guided_paths",)
     usual_schemes = {name: ADDITIVE[name] for name in ("white", "pink")}  # noqa: RUF012
 
@@ -50,35 +50,33 @@ class Guidance(MatchedComparison):
         return {"constant σ": None, "guided": free, **bound}
 
     def variants(self) -> dict[str, AdditiveNoise]:
-        found: dict[str, AdditiveNoise] = {}
+        variants: dict[str, AdditiveNoise] = {}
         for name, noise in self.named_noises.items():
             if not isinstance(noise, AdditiveNoise) or noise.guide:
                 raise ValueError(f"schemes.{name} must be additive, and have no guide of its own.")
-            found |= {f"{name}, {k}": noise.with_fields(guide=g) for k, g in self.guides.items()}
-        return found
+            for label, guide in self.guides.items():
+                variants[f"{name}, {label}"] = noise.with_fields(guide=guide)
+        return variants
 
     def check(self) -> None:
         super().check()
-        problem, numbers = (
-            self.problem,
-            self.episodes * self.problem.steps * sum(self.problem.H.shape),
-        )
+        problem, numbers = self.problem, self.workload().working_numbers
         if not np.isfinite(problem.state_limits).any():
             raise ValueError("It compares at equal risk of touching a wall. Give state_limits.")
-        limits.require(
-            "episodes × (horizon + 1) × (states + actions)", numbers, limits.STORED_NUMBERS / 10
-        )
+        what = "episodes × (horizon + 1) × (states + actions)"
+        limits.require(what, numbers, limits.STORED_NUMBERS / 10)
         for noise in self.variants().values():
-            self._by_bound(noise)
+            self._scaled_to_bound(noise)
             if noise.guide and noise.guide.primitive.outputs > problem.plant_states:
                 raise ValueError("The primitive's outputs must be the plant's first states.")
 
-    def size(self) -> Size:
-        steps = self.episodes * self.problem.steps
-        working = working_mb(self.problem, []) + 6 * DOUBLE_MB * steps * sum(self.problem.H.shape)
-        return Size(len(self.named_noises) * steps * 1e-4, working)
+    def workload(self) -> Workload:
+        numbers = self.episodes * self.problem.steps * sum(self.problem.H.shape)
+        episodes = 2 * len(self.named_noises) * self.episodes
+        return Workload(slow_episodes=episodes, working_numbers=numbers)
 
-    def _by_bound(self, noise: AdditiveNoise) -> AdditiveNoise:
+    def _scaled_to_bound(self, noise: AdditiveNoise) -> AdditiveNoise:
+        """At the σ where the exact bound on touching a wall, without constraints, is `risk`."""
         walls = self.problem.but(action_limits=None)
         free = noise.with_fields(guide=noise.guide and self.guides["guided"])
         return noise.with_fields(sigma=scale_to_risk(walls, self.gain, free, self.risk).scale)
@@ -88,17 +86,18 @@ class Guidance(MatchedComparison):
         unwalled = self.problem.but(state_limits=None)
         return simulate(unwalled, self.gain, noise, episodes, seed, enforce_limits=True)
 
-    def _at_risk(self, noise: AdditiveNoise) -> tuple[AdditiveNoise, bool]:
-        """By counting, since the bound is looser for some noises than for others. Constraints may
-        keep the risk below its allowance at any σ, which the flag says."""
-        base, seed = self._by_bound(noise), self.seed_for(noise, "equal risk")
+    def _scaled_to_risk(self, noise: AdditiveNoise) -> tuple[AdditiveNoise, bool]:
+        """The noise at which a share `risk` of episodes touch a wall, and whether σ was capped.
+
+        Episodes are counted, since the bound is looser for some noises than for others.
+        Constraints may keep that share below `risk` at any σ.
+        """
+        base, seed = self._scaled_to_bound(noise), self.seed_for(noise, "equal risk")
 
         def surplus(log_factor: float) -> float:
-            scaled = base.scaled(np.exp(log_factor))
-            states = self._clipped(scaled, seed, self.episodes).states
-            return float(
-                np.log(_touched(self.problem, states).mean() / self.risk + 0.1) - np.log(1.1)
-            )
+            states = self._clipped(base.scaled(np.exp(log_factor)), seed, self.episodes).states
+            ratio = _touched(self.problem, states).mean() / self.risk
+            return float(np.log(ratio + 0.1) - np.log(1.1))  # finite even if none touches
 
         doublings = np.log(2) * np.arange(1, MOST_DOUBLINGS + 1)
         factor = np.exp(find_root(surplus, 0.0, [-np.log(2)], doublings, xtol=3e-3))
@@ -106,80 +105,66 @@ class Guidance(MatchedComparison):
             raise ValueError("The start alone comes too near that risk. Narrow it.")
         return base.scaled(min(factor, 2.0**MOST_DOUBLINGS)), factor == np.inf
 
-    def run(self) -> Dataset:
-        problem, last = self.problem, list(self.guides.values())[-1]
-        assert last
-        scaled = {
-            name: self._at_risk(noise)
-            for name, noise in tracked(self.variants().items(), "schemes")
-        }
-        rows = [self._measured(noise, last) for noise, _ in scaled.values()]
-        meanings = {
-            "cost": ("", "mean cost of sampled episodes: an ESTIMATE"),
-            "standard_error": ("", "its error"),
-            "coverage": ("", "coverage of the states, from the same episodes"),
-            "touched": ("", "share of episodes in which a state leaves its limits"),
-            "touched_bound": ("", "upper bound on that chance, at 99.9% confidence"),
-            "commanded_breaks": ("", "share in which the commanded point breaks a constraint"),
-            "plant_breaks": ("", "share in which the plant does"),
-            "paths": ("path t state", "states of the first episodes, less the nominal path"),
-            "actions": ("path t action", "their actions"),
-            "xi": ("path t tracked", "the exploratory actions behind those; zero without a guide"),
-        }
-        variables = scheme_axis({name: noise for name, (noise, _) in scaled.items()}) | {
-            **{
-                k: variable(f"scheme {d}", [r[k] for r in rows], s)
-                for k, (d, s) in meanings.items()
-            },
-            "t": time_axis(problem),
-            "sigma": variable(
-                "scheme", [n.scale.max() for n, _ in scaled.values()], "largest sigma"
-            ),
-            "capped": variable(
-                "scheme", [c for _, c in scaled.values()], "true if no sigma has that risk"
-            ),
-            "nominal": variable("t tracked", last.primitive.path(), "the primitive's own path"),
-        }
-        found = described("Guided exploration at equal risk", variables, problem, self.gain)
-        attrs = {"risk": self.risk, "episodes": self.episodes, "variants": len(self.guides)}
-        return self.labelled(found).assign_attrs(attrs)
-
-    def _measured(self, noise: AdditiveNoise, last: Guide) -> dict[str, Any]:
-        """On episodes that had no part in choosing σ."""
-        problem, K, seed, primitive = self.problem, self.gain, self.seed_for(noise), last.primitive
-        xi = noise.channel_draw(problem, generator(seed, 0, 2), self.episodes)
-        moved = (
-            noise.guide.primitive.departures(xi)
-            if noise.guide
-            else np.zeros((len(xi), *primitive.mean.shape))
+    def compute(self) -> Result:
+        guide, variants = list(self.guides.values())[-1], self.variants()
+        assert guide
+        noises, capped = zip(
+            *map(self._scaled_to_risk, tracked(variants.values(), "schemes")), strict=True
         )
-        added = moved @ noise.guide.onto_actions(problem).T if noise.guide else xi
-        runs, quiet = (self._clipped(samples, seed, len(xi)) for samples in (added, 0 * added))
-        driven = runs.states - quiet.states
-        driven = (driven - driven.mean(axis=0)).reshape(-1, problem.states)
-
-        touched = _touched(problem, runs.states)
-
-        def breaks(departures: Array) -> float:
-            if not primitive.constraints:
-                return 0.0
-            (A, b), points = primitive.constraints, primitive.path() + departures
-            return float((points @ A.T - b > 1e-7 * np.abs(points).max()).any(axis=(1, 2)).mean())
-
-        return {
-            "cost": runs.costs.mean(),
-            "standard_error": runs.costs.std(ddof=1) / np.sqrt(self.episodes),
-            "coverage": log_determinant(problem, K, driven.T @ driven / len(driven), "states"),
-            "touched": touched.mean(),
-            "touched_bound": upper_confidence_bound(touched.sum(), len(touched)),
-            "commanded_breaks": breaks(moved),
-            "plant_breaks": breaks(runs.states[..., : primitive.outputs]),
-            "paths": runs.states[:PATHS],
-            "actions": runs.actions[:PATHS],
-            "xi": xi[:PATHS] if noise.guide else moved[:PATHS],
+        rows = [self._measure(noise, guide.primitive) for noise in noises]
+        variables = scheme_axis(dict(zip(variants, noises, strict=True))) | {
+            "t": time_axis(self.problem),
+            "sigma": variable("scheme", [noise.scale.max() for noise in noises], "largest sigma"),
+            "capped": variable("scheme", capped, "true if no sigma has that risk"),
+            "nominal": variable("t tracked", guide.primitive.path(), "the primitive's own path"),
         }
+        for name, (dims, _, attrs) in rows[0].items():
+            variables[name] = ("scheme", *dims), np.array([row[name][1] for row in rows]), attrs
+        settings = {"risk": self.risk, "episodes": self.episodes, "variants": len(self.guides)}
+        return self.result("Guided exploration at equal risk", variables, **settings)
+
+    def _measure(self, noise: AdditiveNoise, primitive: MovementPrimitive) -> Variables:
+        """One scheme's variables, from episodes that had no part in choosing σ."""
+        problem, K, seed = self.problem, self.gain, self.seed_for(noise)
+        xi = noise.channel_draw(problem, generator(seed, 0, 2), self.episodes)
+        if noise.guide:
+            departures = noise.guide.primitive.departures(xi)
+        else:
+            departures = np.zeros((len(xi), *primitive.mean.shape))
+        added = departures @ noise.guide.onto_actions(problem).T if noise.guide else xi
+        runs, noise_free = (self._clipped(samples, seed, len(xi)) for samples in (added, 0 * added))
+        driven = runs.states - noise_free.states
+        driven = (driven - driven.mean(axis=0)).reshape(-1, problem.states)
+        coverage = log_determinant(problem, K, driven.T @ driven / len(driven), "states")
+        touched, error = _touched(problem, runs.states), runs.costs.std(ddof=1) / np.sqrt(len(xi))
+        bound = upper_confidence_bound(touched.sum(), len(touched))
+        commanded = _violating_share(primitive, departures)
+        followed = _violating_share(primitive, runs.states[..., : primitive.outputs])
+        xi = xi if noise.guide else departures
+        scalar = partial(variable, "")
+        return {
+            "cost": scalar(runs.costs.mean(), "mean cost of sampled episodes: an ESTIMATE"),
+            "standard_error": scalar(error, "its error"),
+            "coverage": scalar(coverage, "coverage of the states, from the same episodes"),
+            "touched": scalar(touched.mean(), "share of episodes that leave the state limits"),
+            "touched_bound": scalar(bound, "upper bound on that chance, at 99.9% confidence"),
+            "commanded_breaks": scalar(commanded, "share whose command violates a constraint"),
+            "plant_breaks": scalar(followed, "share in which the plant does"),
+            "paths": variable("path t state", runs.states[:PATHS], "states less the nominal path"),
+            "actions": variable("path t action", runs.actions[:PATHS], "their actions"),
+            "xi": variable("path t tracked", xi[:PATHS], "exploratory actions; zero if unguided"),
+        }
+
+
+def _violating_share(primitive: MovementPrimitive, departures: Array) -> float:
+    """The share of paths that ever violate the primitive's constraints, A path ≤ b."""
+    if not primitive.constraints:
+        return 0.0
+    (A, b), points = primitive.constraints, primitive.path() + departures
+    return float((points @ A.T - b > 1e-7 * np.abs(points).max()).any(axis=(1, 2)).mean())
 
 
 def _touched(problem: Problem, states: Array) -> Array:
+    """Whether each episode ever leaves the state limits."""
     low, high = problem.box[..., : problem.states]
     return np.any((states < low) | (states > high), axis=(1, 2))

@@ -1,5 +1,6 @@
 """Real training runs in the plane of two entries of K, over the cost's contours."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -7,11 +8,9 @@ from pydantic import Field
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.experiments._datasets import gain_dims, variable
+from pinklqr.experiments._datasets import Result, gain_dims, variable
 from pinklqr.experiments._learning import LearningExperiment
-from pinklqr.experiments._risks import with_risks
-from pinklqr.experiments._sizes import DOUBLE_MB, Size, cost_seconds, simulation_seconds, working_mb
-from pinklqr.io.results import Dataset
+from pinklqr.experiments._sizes import Workload
 from pinklqr.learning.gain import learned_gain
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian
 from pinklqr.learning.training import Score, Trainer, train
@@ -22,6 +21,7 @@ LEARNERS: dict[str, tuple[Baseline, Score]] = {
     "mean baseline": ("mean", "usual"),
     "unbiased score": ("critic", "unbiased"),
 }
+BASELINES: tuple[Baseline, ...] = ("critic", "mean")  # whose exact fixed points are marked
 POINTS = 25  # on each axis of the contours
 STEP = 0.02  # the default step size, times ‖K₀‖² over the start's expected cost
 
@@ -43,74 +43,68 @@ class LearningPaths(LearningExperiment):
         if self.problem.mask.sum() < 2:
             raise ValueError("A plane needs a gain with two free entries. Use learned_grid.")
         noise, sizes = require_gaussian(self.problem, self.noise_model), np.zeros(self.runs)
-        Trainer(self.problem, noise, Learner(), "unbiased", self.timid_start, sizes, self.batch, 0)
+        # This refuses noise that has no score, and a batch that is too large.
+        Trainer(self.problem, noise, Learner(), "unbiased", self.initial_gain, sizes, self.batch, 0)
 
-    def size(self) -> Size:
-        problem, episodes = self.problem, len(LEARNERS) * self.runs * self.iterations * self.batch
-        seconds = (2 + problem.states) * simulation_seconds(problem, self.noise_model, episodes)
-        seconds += 2 * (20 + 4 * problem.mask.size) * self.update_seconds
-        pairs = 3 * DOUBLE_MB * (problem.steps * sum(problem.H.shape)) ** 2
-        seconds += POINTS**2 * cost_seconds(problem, self.noise_model)
-        return Size(seconds, working_mb(problem, [self.noise_model]) + pairs + 1000)
+    def workload(self) -> Workload:
+        episodes = len(LEARNERS) * self.runs * self.iterations * self.batch
+        return Workload(
+            costs=POINTS**2, fixed_points=2, training_episodes=episodes, working_numbers=2.1e7
+        )
 
-    def run(self) -> Dataset:
-        problem, noise, start, dims = (
-            self.problem,
-            self.noise_model,
-            self.timid_start,
-            gain_dims(self.problem),
-        )
-        rests = [
-            learned_gain(problem, noise, b, self.gae_lambda, start) for b in ("critic", "mean")
-        ]
-        best, quiet = rests[0].optimal.gain, rests[0].noise_free.gain
-        step = (
-            self.step_size
-            or STEP * float(np.sum(quiet**2)) / cost_or_estimate(problem, start, noise).total
-        )
-        paths = [
-            train(
-                problem,
-                noise,
-                step,
-                self.iterations,
-                self.batch,
-                self.runs,
-                baseline,
-                self.gae_lambda if score == "usual" else 1.0,
-                score,
-                start,
-                self.seed_for(noise, name),
-            ).gains
-            for name, (baseline, score) in LEARNERS.items()
-        ]
-        marks = np.array([start, best, quiet, *(rest.gain for rest in rests if rest.converged)])
+    def compute(self) -> Result:
+        problem, noise, start = self.problem, self.noise_model, self.initial_gain
+        learned = [learned_gain(problem, noise, b, self.gae_lambda, start) for b in BASELINES]
+        best, K0 = learned[0].optimal.gain, learned[0].noise_free.gain
+        start_cost = cost_or_estimate(problem, start, noise).total
+        step_size = self.step_size or STEP * float(np.sum(K0**2)) / start_cost
+        paths = [self._training_paths(name, step_size) for name in LEARNERS]
+
+        marks = np.array([start, best, K0, *(point.gain for point in learned if point.converged)])
         entries, (x, y) = _plane(marks, problem.mask)
         plane = np.tile(best.ravel(), (POINTS, POINTS, 1))
         plane[..., entries[0]], plane[..., entries[1]] = x[:, None], y
         costs = [[self._cost(K.reshape(best.shape)) for K in row] for row in plane]
+
+        dims, diverged = gain_dims(problem), np.isnan(paths).any(axis=(2, 3, 4))
+        per_baseline = partial(variable, "baseline")
         variables = {
             "learner": variable("learner", list(LEARNERS), "baseline and score"),
             "paths": variable(
                 f"learner run iteration {dims}", paths, "gain; missing once it diverged"
             ),
-            "diverged": variable(
-                "learner run", np.isnan(paths).any(axis=(2, 3, 4)), "whether it did"
-            ),
-            "baseline": variable("baseline", ["critic", "mean"], "baseline of the usual score"),
-            "learned_gain": variable(f"baseline {dims}", [r.gain for r in rests], "where it rests"),
-            "converged": variable("baseline", [r.converged for r in rests], "whether it does"),
-            "attracts": variable("baseline", [r.attracts for r in rests], "whether that attracts"),
+            "diverged": variable("learner run", diverged, "whether it did"),
+            "baseline": per_baseline(BASELINES, "baseline of the usual score"),
+            "learned_gain": variable(f"baseline {dims}", [p.gain for p in learned], "fixed point"),
+            "converged": per_baseline([p.converged for p in learned], "whether it is one"),
+            "attracts": per_baseline([p.attracts for p in learned], "whether it is locally stable"),
             "gain": variable(dims, best, "best constant gain found, K*"),
-            "noise_free_gain": variable(dims, quiet, "best constant gain without noise, K0"),
+            "noise_free_gain": variable(dims, K0, "best constant gain without noise, K0"),
             "start_gain": variable(dims, start, "gain at which training begins"),
             "entries": variable("axis", entries, "the plane's entries of K, counted row by row"),
             "first": variable("first", x, "value of the first entry"),
             "second": variable("second", y, "value of the second entry"),
             "cost": variable("first second", costs, "expected cost, with other entries as in K*"),
         }
-        settings = {"batch": self.batch, "step_size": step, "gae_lambda": self.gae_lambda}
-        return with_risks(self.dataset("Training runs", variables, **settings))
+        settings = {"batch": self.batch, "step_size": step_size, "gae_lambda": self.gae_lambda}
+        return self.result("Training runs", variables, **settings)
+
+    def _training_paths(self, learner: str, step_size: float) -> Array:
+        """The gains of every run, (runs, iterations + 1, m, n)."""
+        (baseline, score), noise = LEARNERS[learner], self.noise_model
+        gae_lambda = self.gae_lambda if score == "usual" else 1.0
+        counts, seed = (self.iterations, self.batch, self.runs), self.seed_for(noise, learner)
+        return train(
+            self.problem,
+            noise,
+            step_size,
+            *counts,
+            baseline,
+            gae_lambda,
+            score,
+            self.initial_gain,
+            seed,
+        ).gains
 
     def _cost(self, K: Array) -> float:
         try:

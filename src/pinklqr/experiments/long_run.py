@@ -1,4 +1,4 @@
-"""The best gain and its saving as the horizon grows, and the gain with the least cost per step."""
+"""The best gain and its saving as the horizon grows, and the best gain in the steady state."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +13,9 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.steady_state import average_cost
-from pinklqr.experiments._datasets import gain_dims, scheme_axis, unstable_advice, variable
+from pinklqr.experiments._datasets import Result, gain_dims, scheme_axis, variable
+from pinklqr.experiments._gains import instability_attrs, saving
 from pinklqr.experiments._schemes import COLORS, SchemeComparison
-from pinklqr.io.results import Dataset
 from pinklqr.model.bounds import LIMITS, as_pair
 from pinklqr.noise import ColoredNoise, Noise, WhiteNoise
 from pinklqr.optimise.gain import OptimalGain, optimal_gain
@@ -48,7 +48,7 @@ class LongRun(SchemeComparison):
         return super().with_defaults().but(horizons=horizons, horizon=horizons[-1], **by_step)
 
     def check_scheme(self, noise: Noise) -> None:
-        if not _is_steady(noise):
+        if not _has_steady_state(noise):
             for horizon in self.horizons:
                 noise.check(replace(self.problem, horizon=horizon))
             # The want of a length is the only reason for no steady state that is let pass.
@@ -56,68 +56,65 @@ class LongRun(SchemeComparison):
         evaluator(self.problem, noise).steady_state_lags(1)
         average_cost(self.problem, self.gain, noise)
 
-    def run(self) -> Dataset:
-        dims, models = gain_dims(self.problem), self.noise_models()
+    def compute(self) -> Result:
+        dims, noises = gain_dims(self.problem), self.noise_models()
         problems = [replace(self.problem, horizon=T) for T in self.horizons]
-        quiet = [optimal_gain(problem, WhiteNoise(0.0)) for problem in problems]
-        finite = [
-            [optimal_gain(p, noise) for p in problems] for noise in tracked(models, "schemes")
+        K0s = [optimal_gain(problem, WhiteNoise(0.0)) for problem in problems]
+        optima = [
+            [optimal_gain(p, noise) for p in problems] for noise in tracked(noises, "schemes")
         ]
-        unadapted = np.array(
-            [
-                [
-                    cost_or_estimate(p, K0.gain, n).total
-                    for p, K0 in zip(problems, quiet, strict=True)
-                ]
-                for n in models
-            ]
+        pairs = list(zip(problems, K0s, strict=True))
+        cost_of_K0 = np.array(
+            [[cost_or_estimate(p, K0.gain, noise).total for p, K0 in pairs] for noise in noises]
         )
-        limits, under_K = zip(*map(self._limit, models), strict=True)
+        steady, cost_per_step = zip(*map(self._steady_state, noises), strict=True)
 
-        def each(found: Sequence[OptimalGain], field: str) -> Array:
-            return np.array([getattr(best, field) for best in found])
-
-        def over_horizons(field: str) -> Array:
-            return np.array([each(row, field) for row in finite])
-
-        gain, cost, stable = map(over_horizons, ("gain", "cost", "stable"))
-        saving = (unadapted - cost) / np.where(unadapted > 0, unadapted, 1.0)
-        distance = np.linalg.norm(gain - each(limits, "gain")[:, None], axis=(2, 3))
-        cell = partial(variable, "scheme horizons")
-        scheme, horizon = partial(variable, "scheme"), partial(variable, "horizons")
+        gain, cost, converged, stable = (
+            np.array([_stacked(row, field) for row in optima])
+            for field in ("gain", "cost", "converged", "stable")
+        )
+        distance = np.linalg.norm(gain - _stacked(steady, "gain")[:, None], axis=(2, 3))
+        per_pair = partial(variable, "scheme horizons")
+        per_scheme, per_horizon = partial(variable, "scheme"), partial(variable, "horizons")
         variables = scheme_axis(self.named_noises) | {
-            "horizons": horizon(self.horizons, "horizon"),
+            "horizons": per_horizon(self.horizons, "horizon"),
             "gain": variable(f"scheme horizons {dims}", gain, "best constant gain found, K*"),
-            "cost": cell(cost, "expected cost of K*"),
-            "converged": cell(over_horizons("converged"), "whether it converged"),
-            "stable": cell(stable, "whether its loop is stable"),
+            "cost": per_pair(cost, "expected cost of K*"),
+            "converged": per_pair(converged, "whether it converged"),
+            "stable": per_pair(stable, "whether its loop is stable"),
             "noise_free_gain": variable(
-                f"horizons {dims}", each(quiet, "gain"), "best constant gain without noise, K0"
+                f"horizons {dims}", _stacked(K0s, "gain"), "best constant gain without noise, K0"
             ),
-            "noise_free_converged": horizon(each(quiet, "converged"), "whether it converged"),
-            "noise_free_stable": horizon(each(quiet, "stable"), "whether its loop is stable"),
-            "noise_free_gain_cost": cell(unadapted, "expected cost of K0 under the noise"),
-            "saving": cell(saving, "share of that cost which K* saves"),
-            "steady": scheme(list(map(_is_steady, models)), "whether it has a steady state"),
-            "distance": cell(distance, f"Frobenius distance from the long-run gain; {MISSING}"),
+            "noise_free_converged": per_horizon(_stacked(K0s, "converged"), "whether it converged"),
+            "noise_free_stable": per_horizon(_stacked(K0s, "stable"), "whether its loop is stable"),
+            "noise_free_gain_cost": per_pair(cost_of_K0, "expected cost of K0 under the noise"),
+            "saving": per_pair(saving(cost_of_K0, cost), "share of that cost which K* saves"),
+            "steady": per_scheme(
+                [*map(_has_steady_state, noises)], "whether it has a steady state"
+            ),
+            "distance": per_pair(distance, f"Frobenius distance from long_run_gain; {MISSING}"),
             "long_run_gain": variable(
-                f"scheme {dims}", each(limits, "gain"), f"best gain in the long run; {MISSING}"
+                f"scheme {dims}", _stacked(steady, "gain"), f"best steady-state gain; {MISSING}"
             ),
-            "long_run_cost": scheme(each(limits, "cost"), f"its cost per step; {MISSING}"),
-            "long_run_converged": scheme(each(limits, "converged"), "its convergence"),
-            "average_cost": scheme(under_K, f"cost per step of K in the long run; {MISSING}"),
+            "long_run_cost": per_scheme(_stacked(steady, "cost"), f"its cost per step; {MISSING}"),
+            "long_run_converged": per_scheme(_stacked(steady, "converged"), "its convergence"),
+            "average_cost": per_scheme(cost_per_step, f"cost per step of K; {MISSING}"),
         }
-        advice = unstable_advice(self.problem, stable, each(quiet, "stable"))
-        return self.dataset("The long run", variables, **advice)
+        attrs = instability_attrs(self.problem, stable, _stacked(K0s, "stable"))
+        return self.result("Best gains over the horizon", variables, **attrs)
 
-    def _limit(self, noise: Noise) -> tuple[OptimalGain, float]:
-        """The best long-run gain, and the cost per step of the system's own."""
-        if not _is_steady(noise):
+    def _steady_state(self, noise: Noise) -> tuple[OptimalGain, float]:
+        """The gain with the least cost per step, and the cost per step of the system's gain."""
+        if not _has_steady_state(noise):
             return OptimalGain(np.full_like(self.gain, np.nan), np.nan, MISSING, np.nan), np.nan
         best = optimal_average_gain(self.problem, noise, start=self.gain)
         return best, average_cost(self.problem, self.gain, noise)
 
 
-def _is_steady(noise: Noise) -> bool:
-    """A draw as long as the episode has another spectrum at each horizon."""
+def _stacked(optima: Sequence[OptimalGain], field: str) -> Array:
+    return np.array([getattr(optimum, field) for optimum in optima])
+
+
+def _has_steady_state(noise: Noise) -> bool:
+    """Colored noise without a length has none: its spectrum changes with the horizon."""
     return not (isinstance(noise, ColoredNoise) and noise.length is None)

@@ -6,10 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from pinklqr._numerics import limits
-from pinklqr.experiments._datasets import gain_dims, on_grid
-from pinklqr.experiments._sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
+from pinklqr.experiments._datasets import Result, gain_dims, on_grid
+from pinklqr.experiments._sizes import Workload
 from pinklqr.experiments._sweeps import MOST_PANELS, SweepExperiment
-from pinklqr.io.results import Dataset
 from pinklqr.sampling.simulation import sample_noise
 from pinklqr.study.values import Episodes
 
@@ -17,7 +16,7 @@ from pinklqr.study.values import Episodes
 class Draws(SweepExperiment):
     draws_at_random = True
     previews: ClassVar[tuple[str, ...]] = ("noise_draws",)
-    is_section = False  # `trajectories` asks for it
+    is_section = stores_risks = False  # `trajectories` asks for it
     ignores: ClassVar[tuple[str, ...]] = ("K",)
 
     episodes: Episodes | None = Field(
@@ -41,25 +40,22 @@ class Draws(SweepExperiment):
         what = "panels × episodes × (horizon + 1) × states × actions"
         limits.require(what, self.stored_numbers, limits.STORED_NUMBERS, "Use fewer episodes.")
 
-    def size(self) -> Size:
-        seconds = self.point_count * simulation_seconds(
-            self.problem, self.last_noise, self.episode_count
-        )
-        working = working_mb(self.problem, [self.last_noise])
-        return Size(seconds, working, 6 * DOUBLE_MB * self.stored_numbers)
+    def workload(self) -> Workload:
+        episodes = self.point_count * self.episode_count
+        return Workload(episodes=episodes, stored_numbers=self.stored_numbers)
 
-    def run(self) -> Dataset:
+    def compute(self) -> Result:
         problem = self.problem
         draws = [
             sample_noise(problem, noise, self.episode_count, self.seed_for(noise))
-            for noise in self.cells.noises()
+            for noise in self.noise_grid.noises()
         ]
         if draws[0].ndim == 3:
             stored = on_grid(self.grid, "episode t action", draws, "noise added to the action")
         else:
             # A sweep may vary the number of draws, so each is repeated up to the largest number.
-            most = max(cell.shape[1] for cell in draws)
-            draws = [cell.take(range(most), axis=1, mode="clip") for cell in draws]
+            most = max(draw.shape[1] for draw in draws)
+            draws = [draw.take(range(most), axis=1, mode="clip") for draw in draws]
             dims = f"episode draw {gain_dims(problem)}"
             stored = on_grid(self.grid, dims, draws, "noise added to the gain")
-        return self.dataset("Noise samples", {"draws": stored})
+        return self.result("Noise samples", {"draws": stored})

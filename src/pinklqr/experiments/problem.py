@@ -9,9 +9,8 @@ import numpy as np
 from pinklqr.envs.environments import versions
 from pinklqr.envs.task import GymTask
 from pinklqr.experiments._base import Experiment
-from pinklqr.experiments._datasets import variable
+from pinklqr.experiments._datasets import Result, variable
 from pinklqr.experiments._system import BuiltSystem
-from pinklqr.io.results import Dataset
 from pinklqr.model.arguments import as_plant
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.plants import pd_problem, random_plant
@@ -23,6 +22,8 @@ from pinklqr.study.values import Matrix
 
 
 class Build(Experiment, PlantKeys):
+    """The first step on each system. Its result, problem.nc, is read by all the others."""
+
     previews = ("plant_matrices",)
     is_section = False
 
@@ -35,13 +36,13 @@ class Build(Experiment, PlantKeys):
 
     @classmethod
     def of(cls, study: TopLevel, name: str) -> "Build":
-        top, seed, system = study, study.seed, study.systems[name]
+        system = study.systems[name]
         keys = {key: getattr(system, key) for key in PlantKeys.model_fields}
         if system.random and system.random.seed is None:
-            keys["random"] = system.random.model_copy(update={"seed": seed})
+            keys["random"] = system.random.model_copy(update={"seed": study.seed})
         if system.gymnasium:
             keys |= dict.fromkeys({"Q", "R"} - system.model_fields_set)
-            given = {k: v for level in (top, system) for k, v in level if v is not None}
+            given = {k: v for level in (study, system) for k, v in level if v is not None}
             start = {key: given.get(key) for key in ("horizon", "s0_mean", "s0_cov")}
             keys |= {"start": Shared.model_construct(**start), "simulator": versions()}
         return cls.model_construct(system=name, **keys)
@@ -49,27 +50,37 @@ class Build(Experiment, PlantKeys):
     def outline(self) -> BuiltSystem:
         """A plant of zeros with the right shapes, from which work is sized without building it."""
         if self.gymnasium:  # only the simulator knows the shapes
-            return self._task
+            return self._linearised_task
         if self.random:
             n, m = self.random.states, self.random.actions
         elif self.continuous:
             n, m = as_plant(self.continuous.A, self.continuous.B, "AB")[1].shape
         else:
-            n, m = as_plant(*self._discrete)[1].shape
-        return self._around(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
+            n, m = as_plant(*self._matrices())[1].shape
+        return self._named(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
 
     def build(self) -> BuiltSystem:
         if self.gymnasium:
-            return self._task
+            return self._linearised_task
         given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H"}}
+        return self._named(Problem(*self._matrices(), horizon=1, **given))
+
+    def compute(self) -> Result:
+        result = self.build().result()
+        if not self.continuous:
+            return result
+        rates = np.hstack(as_plant(self.continuous.A, self.continuous.B))
+        variables = {"rates": variable("row column", rates, "[A B] in continuous time")}
+        return result.assign(variables, dt=self.continuous.dt)
+
+    def _matrices(self) -> tuple[Any, Any]:
+        """G and H."""
         if self.random:
-            G, H = random_plant(**dict(self.random))
-        else:
-            G, H = discretise(**dict(self.continuous)) if self.continuous else self._discrete
-        return self._around(Problem(G, H, horizon=1, **given))
+            return random_plant(**dict(self.random))
+        return discretise(**dict(self.continuous)) if self.continuous else (self.G, self.H)
 
     @cached_property
-    def _task(self) -> BuiltSystem:
+    def _linearised_task(self) -> BuiltSystem:
         keys = ("Q", "R", "N", "Q_final", "process_cov", "state", "state_names")
         given = {key: getattr(self, key) for key in keys}
         start = {key: value for key, value in self.start or () if value is not None}
@@ -77,23 +88,12 @@ class Build(Experiment, PlantKeys):
         names = self.state_names, self.action_names
         return BuiltSystem.of_task(self.system, task, self._structured(task.problem), *names)
 
-    @property
-    def _discrete(self) -> tuple[Any, Any]:
-        return self.G, self.H
-
-    def _structured(self, bare: Problem) -> Problem:
-        problem = bare.but(outputs=self.outputs, mask=self.mask)
+    def _structured(self, problem: Problem) -> Problem:
+        """With the controller's structure: static output feedback, a mask, or PD control."""
+        problem = problem.but(outputs=self.outputs, mask=self.mask)
         return pd_problem(problem, **dict(self.pd)) if self.pd else problem
 
-    def _around(self, bare: Problem) -> BuiltSystem:
+    def _named(self, problem: Problem) -> BuiltSystem:
         origin = {"random_plant": json.dumps(dict(self.random))} if self.random else {}
         names = self.state_names, self.action_names
-        return BuiltSystem.named(self.system, self._structured(bare), *names, **origin)
-
-    def run(self) -> Dataset:
-        dataset = self.build().dataset()
-        if self.continuous:
-            A, B = as_plant(self.continuous.A, self.continuous.B)
-            dataset["rates"] = variable("row column", np.hstack([A, B]), "[A B] in continuous time")
-            dataset.attrs["dt"] = self.continuous.dt
-        return dataset
+        return BuiltSystem.of_problem(self.system, self._structured(problem), *names, **origin)

@@ -1,5 +1,6 @@
 """The color that covers most within a risk or a budget, beside its rivals."""
 
+from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field
@@ -11,9 +12,8 @@ from pinklqr.envs.validation import EPISODES, validate_on_task
 from pinklqr.exact.coverage import Part, Space
 from pinklqr.exact.risk_curve import as_risk
 from pinklqr.experiments._base import SystemExperiment
-from pinklqr.experiments._datasets import AXES, scheme_axis, variable
-from pinklqr.experiments._sizes import Size, cost_seconds, working_mb
-from pinklqr.io.results import Dataset
+from pinklqr.experiments._datasets import AXES, Result, scheme_axis, variable
+from pinklqr.experiments._sizes import Workload
 from pinklqr.noise import ColoredNoise, WhiteNoise
 from pinklqr.study.step import FromAbove
 from pinklqr.study.values import BetaRange, Budget, Number, count
@@ -33,7 +33,7 @@ class Recommend(SystemExperiment):
         default=None, description="Compare the colors at this sigma."
     )
     episodes: Annotated[int, count(0, 10**5)] = Field(
-        default=EPISODES, description="Real episodes on which a task's noise is tried."
+        default=EPISODES, description="Validation rollouts of a task's noise."
     )
     beta_range: BetaRange = (0.0, 2.0)
     of: Space = "states"
@@ -53,68 +53,60 @@ class Recommend(SystemExperiment):
             # This refuses a singular coverage, or a start past the risk.
             constraints.candidate(noise, sample=False)
 
-    def size(self) -> Size:
+    def workload(self) -> Workload:
         costs = SEARCH_POINTS * (30 if self.problem.has_limits else 3)
-        real = self._is_tried * self.episodes * self.problem.steps * 1e-4
-        return Size(
-            real + costs * cost_seconds(self.problem, WhiteNoise()), working_mb(self.problem, [])
-        )
+        return Workload(costs=costs, slow_episodes=2 * self.episodes * self.has_real_environment)
 
     @property
     def options(self) -> dict[str, Any]:
         keys = ("budget", "beta_range", "of", "part", "length", "risk", "sigma")
         return {key: getattr(self, key) for key in keys}
 
+    @cached_property
     def recommendation(self) -> Recommendation:
-        found = recommend(self.problem, self.gain, **self.options)
-        return (
-            validate_on_task(found, self.real_environment(), self.episodes)
-            if self._is_tried
-            else found
-        )
+        advice = recommend(self.problem, self.gain, **self.options)
+        if self.episodes and self.has_real_environment:
+            return validate_on_task(advice, self.real_environment(), self.episodes)
+        return advice
 
-    @property
-    def _is_tried(self) -> bool:
-        return bool(self.episodes and self.has_real_environment)
-
-    def run(self) -> Dataset:
-        found = self.recommendation()
-        candidates = {"best": found.best, "sufficient": found.sufficient, **found.rivals}
-        chosen, curve, lengths = candidates.values(), found.curve, found.beta_by_length
-        margins = [found.best.coverage - candidate.coverage for candidate in chosen]
-        variables = scheme_axis({name: c.noise for name, c in candidates.items()}) | {
-            "beta": variable("beta", found.betas, AXES["beta"]),
-            "curve": variable("beta", [c.coverage for c in curve], "coverage of each color"),
-            "curve_sigma": variable("beta", [c.sigma for c in curve], "its sigma"),
-            "curve_excess": variable("beta", [c.excess for c in curve], "its extra cost"),
-            "curve_allowed": variable(
-                "beta", [c.is_allowed for c in curve], "whether it keeps to the constraints"
-            ),
-            "best_beta": variable("", found.beta, "beta with the most coverage"),
-            "sufficient_beta": variable(
-                "", found.sufficient_beta, "least beta with 90% of the benefit"
-            ),
-            "sigma": variable("scheme", [c.sigma for c in chosen], "largest sigma allowed"),
-            "coverage": variable("scheme", [c.coverage for c in chosen], "coverage at that sigma"),
-            "excess": variable("scheme", [c.excess for c in chosen], "extra cost at that sigma"),
-            "binds": variable("scheme", [c.binds for c in chosen], "what sets that sigma"),
-            "sigma_sampled": variable(
-                "scheme", [c.is_sampled for c in chosen], "whether finding it took sampling"
-            ),
-            "margin": variable("scheme", margins, "coverage of the best color less this one"),
-            "noise_free": variable("", found.noise_free, "expected cost without noise"),
+    def compute(self) -> Result:
+        advice = self.recommendation
+        schemes = {"best": advice.best, "sufficient": advice.sufficient, **advice.rivals}
+        chosen, curve, lengths = schemes.values(), advice.curve, advice.beta_by_length
+        margins = [advice.best.coverage - candidate.coverage for candidate in chosen]
+        std_ratios = list(map(advice.spread_ratio, margins))
+        scalar, per_beta = partial(variable, ""), partial(variable, "beta")
+        per_scheme, per_action = partial(variable, "scheme"), partial(variable, "action")
+        variables = scheme_axis({name: c.noise for name, c in schemes.items()}) | {
+            "beta": per_beta(advice.betas, AXES["beta"]),
+            "curve": per_beta([c.coverage for c in curve], "coverage of each color"),
+            "curve_sigma": per_beta([c.sigma for c in curve], "its sigma"),
+            "curve_excess": per_beta([c.excess for c in curve], "its extra cost"),
+            "curve_allowed": per_beta([c.is_allowed for c in curve], "whether it is feasible"),
+            "best_beta": scalar(advice.beta, "beta with the most coverage"),
+            "sufficient_beta": scalar(advice.sufficient_beta, "least beta with 90% of the benefit"),
+            "sigma": per_scheme([c.sigma for c in chosen], "largest sigma allowed"),
+            "coverage": per_scheme([c.coverage for c in chosen], "coverage at that sigma"),
+            "excess": per_scheme([c.excess for c in chosen], "extra cost at that sigma"),
+            "binds": per_scheme([c.binds for c in chosen], "what sets that sigma"),
+            "allowed": per_scheme([c.is_allowed for c in chosen], "whether it is feasible"),
+            "sigma_sampled": per_scheme([c.is_sampled for c in chosen], "whether it took sampling"),
+            "margin": per_scheme(margins, "coverage of the best color less this one"),
+            "std_ratio": per_scheme(std_ratios, "that as a factor on the standard deviation"),
+            "plant_sigma": per_action(advice.plant_sigma, "the best sigma in the plant's units"),
+            "range_share": per_action(advice.range_share, "of half the action range, or missing"),
+            "noise_free": scalar(advice.noise_free, "expected cost without noise"),
+            "buffer": scalar(advice.length, "samples in the buffer of the best color"),
             "length": variable("length", list(lengths), AXES["length"]),
-            "beta_by_length": variable(
-                "length", list(lengths.values()), "best beta at that length"
-            ),
+            "beta_by_length": variable("length", [*lengths.values()], "best beta at that length"),
         }
-        attrs: dict[str, Any] = {"of": self.of, "part": self.part, "outcome": found.outcome}
-        if found.budget:
-            variables["budget"] = variable("", found.budget, "extra expected cost allowed")
+        attrs: dict[str, Any] = {"of": self.of, "part": self.part, "outcome": advice.outcome}
+        if advice.budget:
+            variables["budget"] = scalar(advice.budget, "extra expected cost allowed")
             attrs["budget"] = str(self.budget or DEFAULT_BUDGET)
-        if risk := found.constraints.risk:
+        if risk := advice.constraints.risk:
             attrs["risk"] = risk
-        if found.trial:
-            attrs |= {f"trial_{key}": value for key, value in found.trial._asdict().items()}
-        attrs |= {"pink_noise_rl": found.pink_noise_rl, "caveat": CAVEAT}
-        return self.dataset("Recommended noise", variables, **attrs)
+        if advice.trial:
+            attrs |= {f"trial_{key}": value for key, value in advice.trial._asdict().items()}
+        attrs |= {"pink_noise_rl": advice.pink_noise_rl, "caveat": CAVEAT}
+        return self.result("Recommended noise", variables, **attrs)

@@ -9,10 +9,15 @@ from pydantic import Field
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
 from pinklqr.experiments._base import Experiment
-from pinklqr.experiments._datasets import AXES, as_dataset, keyed_seed, storable_seed, variable
-from pinklqr.experiments._sizes import DOUBLE_MB, Size
+from pinklqr.experiments._datasets import (
+    AXES,
+    Result,
+    keyed_seed,
+    storable_seed,
+    variable,
+)
+from pinklqr.experiments._sizes import NUMBER_MB, Size
 from pinklqr.experiments._sweeps import MOST_PANELS, axis_values
-from pinklqr.io.results import Dataset
 from pinklqr.model.problem import Problem
 from pinklqr.noise import ColoredNoise, noise_settings
 from pinklqr.sampling.simulation import sample_noise
@@ -23,7 +28,7 @@ MOST_DECADES = 24
 
 
 class Spectra(Experiment):
-    stands_alone = True
+    needs_system = False
     on_by_default = draws_at_random = True
     figures = ("fig1_noise_sequences", "fig2_power_spectra")
 
@@ -46,9 +51,9 @@ class Spectra(Experiment):
 
     def size(self) -> Size:
         numbers = self.draws * self.length
-        return Size(1e-7 * numbers * len(self.betas), result_mb=6 * DOUBLE_MB * numbers)
+        return Size(1e-7 * numbers * len(self.betas), result_mb=NUMBER_MB * numbers)
 
-    def run(self) -> Dataset:
+    def compute(self) -> Result:
         length, draws, betas = self.length, self.draws, self.betas
         assert self.seed is not None
         one_channel = Problem(0, 1, 1, 1, horizon=length - 1)
@@ -56,35 +61,25 @@ class Spectra(Experiment):
         sequences, sampled, exact = [], [], []
         for beta in betas:
             noise = ColoredNoise(beta)
-            samples = sample_noise(
-                one_channel, noise, draws, keyed_seed(self.seed, "spectra", "", noise)
-            )[..., 0]
+            seed = keyed_seed(self.seed, "spectra", "", noise)
+            samples = sample_noise(one_channel, noise, draws, seed)[..., 0]
             sequences.append(samples[:SEQUENCES_SHOWN].copy())
             sampled.append(np.mean(np.abs(np.fft.rfft(samples)[:, 1:]) ** 2, axis=0) / length)
             exact.append(noise.spectrum(length)[1:, 0])
-        slope, intercept = np.transpose(
-            [np.polyfit(np.log(frequency), np.log(p), 1) for p in sampled]
-        )
-        fixed = {
-            k: v for k, v in noise_settings(ColoredNoise(length=length)).items() if k != "beta"
+        fits = np.array([np.polyfit(np.log(frequency), np.log(power), 1) for power in sampled])
+        variables = {
+            "beta": variable("beta", betas, AXES["beta"]),
+            "t": variable("t", np.arange(length), "time step"),
+            "frequency": variable("frequency", frequency, "frequency in cycles per step"),
+            "sequences": variable("beta draw t", sequences, "first draws of the noise"),
+            "sampled_power": variable("beta frequency", sampled, "mean of |DFT|^2 / length"),
+            "exact_power": variable("beta frequency", exact, "expectation of |DFT|^2 / length"),
+            "slope": variable("beta", fits[:, 0], "fitted slope of log power on log frequency"),
+            "intercept": variable("beta", fits[:, 1], "intercept of that line"),
         }
-        return as_dataset(
-            {
-                "beta": variable("beta", betas, AXES["beta"]),
-                "t": variable("t", np.arange(length), "time step"),
-                "frequency": variable("frequency", frequency, "frequency in cycles per step"),
-                "sequences": variable("beta draw t", sequences, "first draws of the noise"),
-                "sampled_power": variable("beta frequency", sampled, "mean of |DFT|^2 / length"),
-                "exact_power": variable("beta frequency", exact, "expectation of |DFT|^2 / length"),
-                "slope": variable(
-                    "beta", slope, "least-squares slope of log power on log frequency"
-                ),
-                "intercept": variable("beta", intercept, "intercept of that line"),
-            },
-            {
-                "title": "Colored noise sequences and their power spectra",
-                "noise": json.dumps(fixed),
-                "draws": draws,
-                "seed": storable_seed(self.seed),
-            },
+        fixed = noise_settings(ColoredNoise(length=length))
+        del fixed["beta"]
+        attrs = {"noise": json.dumps(fixed), "draws": draws, "seed": storable_seed(self.seed)}
+        return Result(
+            variables, {"title": "Colored noise sequences and their power spectra"} | attrs
         )

@@ -1,5 +1,6 @@
 """The distribution of one episode's cost, with its exact mean and standard deviation."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -9,17 +10,15 @@ from pinklqr._numerics import limits
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.cost_variance import cost_std, sample_size
 from pinklqr.exact.families import evaluator
-from pinklqr.experiments._datasets import scheme_axis, variable
+from pinklqr.experiments._datasets import Result, scheme_axis, variable
 from pinklqr.experiments._schemes import SchemeComparison
-from pinklqr.experiments._sizes import DOUBLE_MB, Size, simulation_seconds, working_mb
-from pinklqr.io.results import Dataset
+from pinklqr.experiments._sizes import Workload
 from pinklqr.noise import Noise
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import simulate
 from pinklqr.study.values import Episodes, Number
 
 BINS = 80
-
 
 Probability = Annotated[Number, Field(ge=0.5, le=0.999999)]
 
@@ -40,65 +39,53 @@ class Spread(SchemeComparison):
     def check_scheme(self, noise: Noise) -> None:
         evaluator(self.problem, noise).require_variance()
 
-    def size(self) -> Size:
-        problem, models = self.problem, self.noise_models()
-        seconds = sum(
-            simulation_seconds(problem, n, self.episodes)
-            + evaluator(problem, n).run_times().variance
-            for n in models
+    def workload(self) -> Workload:
+        episodes = len(self.named_noises) * self.episodes
+        return Workload(
+            variances=len(self.named_noises), episodes=episodes, stored_numbers=episodes
         )
-        working = working_mb(problem, models) + 4 * DOUBLE_MB * problem.steps**2 * (
-            problem.actions + 3
-        )
-        return Size(seconds, working, 4 * DOUBLE_MB * len(models) * self.episodes)
 
-    def run(self) -> Dataset:
+    def compute(self) -> Result:
         problem, K, episodes = self.problem, self.gain, self.episodes
-        models = list(self.named_noises.values())
-        means = [cost_or_estimate(problem, K, noise).total for noise in models]
-        spreads = [cost_std(problem, K, noise) for noise in models]
+        noises = self.noise_models()
+        means = [cost_or_estimate(problem, K, noise).total for noise in noises]
+        stds = [cost_std(problem, K, noise) for noise in noises]
         samples = np.array(
-            [simulate(problem, K, n, episodes, self.seed_for(n), keep=0).costs for n in models]
+            [simulate(problem, K, n, episodes, self.seed_for(n), keep=0).costs for n in noises]
         )
         edges = np.histogram_bin_edges(
             [samples.min(), np.quantile(samples, 0.995, axis=1).max()], BINS
         )
         density = [np.histogram(costs, edges)[0] / episodes / np.diff(edges) for costs in samples]
         squares = (samples - samples.mean(axis=1, keepdims=True)) ** 2
-        pairs = list(zip(means, spreads, strict=True))
+        pairs = list(zip(means, stds, strict=True))
         needed = [
             [sample_size([a, b], [s, t], self.confidence, self.power) for b, t in pairs]
             for a, s in pairs
         ]
         trusted = [
             evaluator(problem, noise).trusts(K, Sample.of(costs))
-            for noise, costs in zip(models, samples, strict=True)
+            for noise, costs in zip(noises, samples, strict=True)
         ]
-        root = np.sqrt(episodes)
+        root, per_scheme = np.sqrt(episodes), partial(variable, "scheme")
         # The histogram holds whatever the tail is, but these moments do not.
         samples[~np.array(trusted)] = squares[~np.array(trusted)] = np.nan
         variables = scheme_axis(self.named_noises) | {
-            "cost": variable("scheme", means, "exact expected cost"),
-            "cost_std": variable("scheme", spreads, "exact standard deviation of the cost"),
+            "cost": per_scheme(means, "exact expected cost"),
+            "cost_std": per_scheme(stds, "exact standard deviation of the cost"),
             "episodes_needed": variable(
                 "scheme other_scheme",
                 np.array(needed, dtype=float),
                 "episodes of each to tell two schemes apart; infinite for equal costs",
             ),
-            "other_scheme": variable(
-                "other_scheme", list(self.named_noises), "scheme compared with"
-            ),
+            "other_scheme": variable("other_scheme", [*self.named_noises], "scheme compared with"),
             "edges": variable("edge", edges, "edges of the histogram's bins"),
             "density": variable("scheme bin", density, "sampled probability density of the cost"),
-            "sample_mean": variable("scheme", samples.mean(axis=1), "sample mean of the cost"),
-            "standard_error": variable("scheme", samples.std(axis=1, ddof=1) / root, "its error"),
-            "sample_variance": variable(
-                "scheme", samples.var(axis=1, ddof=1), "variance of the sample"
-            ),
-            "variance_error": variable("scheme", squares.std(axis=1, ddof=1) / root, "its error"),
-            "trustworthy": variable(
-                "scheme", trusted, "false where those are missing: sampling fails"
-            ),
+            "sample_mean": per_scheme(samples.mean(axis=1), "sample mean of the cost"),
+            "standard_error": per_scheme(samples.std(axis=1, ddof=1) / root, "its error"),
+            "sample_variance": per_scheme(samples.var(axis=1, ddof=1), "variance of the sample"),
+            "variance_error": per_scheme(squares.std(axis=1, ddof=1) / root, "its error"),
+            "trustworthy": per_scheme(trusted, "false where those are missing: sampling fails"),
         }
         test = {"episodes": episodes, "confidence": self.confidence, "power": self.power}
-        return self.dataset("The spread of the cost", variables, **test)
+        return self.result("The distribution of the cost", variables, **test)

@@ -1,6 +1,7 @@
 """Simulated trajectories, their mean, and the exact expected trajectory (Fig. 3)."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -9,17 +10,18 @@ from pydantic import Field
 from pinklqr.exact.cost import expected_trajectory, is_exact
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import Experiment
-from pinklqr.experiments._datasets import on_grid, time_axis, variable
+from pinklqr.experiments._datasets import Result, on_grid, time_axis, variable
+from pinklqr.experiments._system import SystemBuilder
 from pinklqr.experiments.noise import Draws
-from pinklqr.io.results import Dataset
 from pinklqr.model.plants import power_problem
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import replay
+from pinklqr.study.schema import TopLevel
 from pinklqr.study.values import count
 
 
 class Trajectories(Draws):
-    on_by_default = is_section = True
+    on_by_default = is_section = stores_risks = True
     sweeps_sigma = False
     ignores = previews = ()
     figures = ("fig3_trajectories",)
@@ -28,21 +30,21 @@ class Trajectories(Draws):
         default=30, description="How many episodes are stored and drawn."
     )
 
-    def with_needs(self) -> Iterator[Experiment]:
-        shared = {key: getattr(self, key) for key in Draws.model_fields}
-        yield Draws.model_construct(**shared).but(K=None)
-        yield self
+    def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
+        for step in super().steps(study, build):
+            shared = {key: getattr(step, key) for key in Draws.model_fields}
+            yield Draws.model_construct(**shared).but(K=None)
+            yield step
 
-    def run(self) -> Dataset:
-        problem, K, cells = self.problem, self.gain, self.cells
-        draws = self.stored("noise")[0]["draws"].values
-        draws = draws.reshape(len(cells), *draws.shape[len(self.grid) :])
+    def compute(self) -> Result:
+        problem, K, noises = self.problem, self.gain, self.noise_grid.noises()
+        draws = self.inputs_from("noise")[0]["draws"].values
+        draws = draws.reshape(len(noises), *draws.shape[len(self.grid) :])
         episodes = draws.shape[1]
-        models = cells.noises()
         # What matters here is the tail of the states, whatever Q and the discount make of them.
         watched = power_problem(problem, K).but(Q=np.eye(problem.states), R=0)
         paths, means, errors, trusted, squares = [], [], [], [], []
-        for noise, stored in zip(models, draws, strict=True):
+        for noise, stored in zip(noises, draws, strict=True):
             runs = replay(problem, K, noise, stored, seed=self.seed_for(noise, "start"))
             paths.append(runs.states[: self.paths].copy())
             sizes = np.sum(runs.states**2, axis=(1, 2))
@@ -52,21 +54,17 @@ class Trajectories(Draws):
             errors.append(runs.states.std(axis=0, ddof=1) / np.sqrt(episodes) + missing)
             squares.append(np.mean(runs.states**2, axis=(0, 1)))
 
-        axes = self.grid
+        grid = partial(on_grid, self.grid)
         weight = np.mean(squares, axis=0) * np.diag(problem.Q)
         variables = {
             "t": time_axis(problem),
-            "paths": on_grid(axes, "path t state", paths, "states of the first episodes"),
-            "mean": on_grid(axes, "t state", means, "sample mean of the state"),
-            "standard_error": on_grid(axes, "t state", errors, "standard error of that mean"),
-            "trustworthy": on_grid(
-                axes, "", trusted, "false where the mean is missing: sampling fails"
-            ),
-            "state_cost": variable(
-                "state", weight, "Q[i,i] times the sample mean square of state i"
-            ),
+            "paths": grid("path t state", paths, "states of the first episodes"),
+            "mean": grid("t state", means, "sample mean of the state"),
+            "standard_error": grid("t state", errors, "standard error of that mean"),
+            "trustworthy": grid("", trusted, "false where the mean is missing: sampling fails"),
+            "state_cost": variable("state", weight, "Q[i,i] times the mean square of state i"),
         }
-        if all(is_exact(problem, noise) for noise in models):
-            exact = [expected_trajectory(problem, K, noise) for noise in models]
-            variables["expected"] = on_grid(axes, "t state", exact, "exact expected state")
-        return self.dataset("Trajectories under noise", variables, episodes=episodes)
+        if all(is_exact(problem, noise) for noise in noises):
+            exact = [expected_trajectory(problem, K, noise) for noise in noises]
+            variables["expected"] = grid("t state", exact, "exact expected state")
+        return self.result("Trajectories under noise", variables, episodes=episodes)

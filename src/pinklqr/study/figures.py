@@ -14,13 +14,13 @@ NARROWEST, WIDEST = 3.0, 20.0
 
 
 def _inches(width: Any) -> Any:
-    found = isinstance(width, str) and re.fullmatch(r"(\d+\.?\d*) *(in|cm|mm|pt)?", width.strip())
-    if isinstance(width, str) and not found:
+    match = isinstance(width, str) and re.fullmatch(r"(\d+\.?\d*) *(in|cm|mm|pt)?", width.strip())
+    if isinstance(width, str) and not match:
         raise ValueError(f"must be inches, or have a unit as in 8.5cm or 246pt; not {width!r}.")
-    return float(found[1]) / PER_INCH[found[2] or "in"] if found else width
+    return float(match[1]) / PER_INCH[match[2] or "in"] if match else width
 
 
-def _fits(width: float) -> float:
+def _check_width(width: float) -> float:
     if not NARROWEST <= width <= WIDEST:
         raise ValueError(
             f"must be from {NARROWEST:g} to {WIDEST:g} inches, not {width:.3g}. "
@@ -29,7 +29,7 @@ def _fits(width: float) -> float:
     return width
 
 
-def _in_order(formats: Any) -> Any:
+def _sorted_formats(formats: Any) -> Any:
     given = [formats] if isinstance(formats, str) else formats
     if isinstance(given, list):
         given = {str(kind).lower().lstrip(".") for kind in given}
@@ -39,10 +39,12 @@ def _in_order(formats: Any) -> Any:
 
 
 class Look(Step):
-    """What a figure's job depends on."""
+    """The settings that a figure's job depends on. Its formats are not among them."""
 
     width: Annotated[
-        Number, BeforeValidator(_inches, json_schema_input_type=float | str), AfterValidator(_fits)
+        Number,
+        BeforeValidator(_inches, json_schema_input_type=float | str),
+        AfterValidator(_check_width),
     ] = Field(default=7.2, description="In inches, or with a unit: 8.5cm, 85mm, 246pt.")
     titles: bool = Field(default=True, description="Each system's gain, start and horizon.")
     footnotes: bool = True
@@ -51,7 +53,9 @@ class Look(Step):
 class Figures(Look):
     """How figures look, and in which formats they are saved."""
 
-    formats: Annotated[list[Format], BeforeValidator(_in_order)] = Field(default=["png", "pdf"])
+    formats: Annotated[list[Format], BeforeValidator(_sorted_formats)] = Field(
+        default=["png", "pdf"]
+    )
 
     @property
     def look(self) -> Look:

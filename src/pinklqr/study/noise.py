@@ -14,7 +14,7 @@ from pinklqr.study.guide import GuideKeys
 from pinklqr.study.values import Matrix, Model, Number, count
 
 INHERITED = "inherited"
-# All else is a Matrix.
+# The type of a noise's field, and that of its key in a study. All else is a Matrix.
 TYPES: dict[Any, Any] = {
     bool: bool,
     float: Number,
@@ -30,24 +30,28 @@ class NoiseKeys(Model):
         return {key: value for key, value in self if value is not None}
 
     def over(self, base: "NoiseKeys") -> "NoiseKeys":
-        """A different kind starts afresh: its σ means something else."""
-        under, own = base.given(), self.given()
-        kind = own.get("kind", under["kind"])
-        return noise_keys(**(under | own if kind == under["kind"] else own))
+        """These keys, with the rest from `base`. Another kind takes none: its σ differs."""
+        inherited, given = base.given(), self.given()
+        same_kind = given.get("kind", inherited["kind"]) == inherited["kind"]
+        return noise_keys(**(inherited | given if same_kind else given))
+
+    def with_sigma(self, sigma: float) -> "NoiseKeys":
+        return noise_keys(**self.given(), sigma=sigma)
 
     def build(self) -> Noise:
         return noise_from_settings(self.given())
 
 
 def _model(
-    name: str, doc: str | None, noises: Iterable[type[Noise]], **own: Any
+    name: str, doc: str | None, noises: Iterable[type[Noise]], **extra: Any
 ) -> type[NoiseKeys]:
+    """A model with an optional key for each field of these noises."""
     keys: dict[str, Any] = {
         field.name: (TYPES.get(hints[field.name], Matrix) | None, None)
         for noise, hints in ((noise, get_type_hints(noise)) for noise in noises)
         for field in fields(noise)
     }
-    model = create_model(name, __base__=NoiseKeys, __doc__=doc, **own, **keys)
+    model = create_model(name, __base__=NoiseKeys, __doc__=doc, **extra, **keys)
     globals()[name] = model  # where pickle looks for it
     return model
 
@@ -64,7 +68,7 @@ MODELS[INHERITED] = _model(
 
 
 def noise_keys(kind: str = "colored", **keys: Any) -> NoiseKeys:
-    """From values that are already valid."""
+    """The keys of a noise, from values that are already valid."""
     _require_known(kind, keys)
     keys["kind"] = kind
     return MODELS[kind].model_construct(**keys)
@@ -76,7 +80,7 @@ def _require_known(kind: str, keys: dict[str, Any]) -> None:
         raise ValueError(f"{kind} noise has no {key}. It takes {', '.join(list(known)[1:])}.")
 
 
-def _tidy(given: Any) -> Any:
+def _normalise_kind(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     given = {key: value for key, value in given.items() if value is not None}
@@ -99,5 +103,5 @@ else:
     NoiseSettings = Annotated[
         reduce(or_, (Annotated[model, Tag(f"[{kind}]")] for kind, model in MODELS.items())),
         Discriminator(lambda given: f"[{_kind(given)}]"),
-        BeforeValidator(_tidy),
+        BeforeValidator(_normalise_kind),
     ]

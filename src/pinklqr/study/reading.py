@@ -29,8 +29,8 @@ def read(model: type[Valid], paths: Sequence[Path], flags: Mapping[str, Any] | N
     """Later files override earlier ones key by key, and `flags` override them all."""
     data: Any = {}
     for path in paths:
-        data = _merged(data, _anchored(_read_yaml(path), path.parent))
-    flags = _plain(flags or {})
+        data = _merged(data, _with_absolute_paths(_read_yaml(path), path.parent))
+    flags = _with_nulls(flags or {})
     _override_levels(data, flags)
     try:
         return validated(_merged(data, flags), model)
@@ -40,6 +40,7 @@ def read(model: type[Valid], paths: Sequence[Path], flags: Mapping[str, Any] | N
 
 
 def validated(data: Mapping[str, Any], model: type[Valid], elsewhere: str = INDENT) -> Valid:
+    """`elsewhere` is the remedy to suggest for a known key in the wrong place."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -79,6 +80,7 @@ def _read_yaml(path: Path) -> dict[Any, Any]:
 
 
 def _expanded_size(node: Node, known: dict[int, int]) -> int:
+    """How many values a YAML node holds once its aliases are expanded."""
     if id(node) not in known:
         children: list[Node] = []
         if isinstance(node, SequenceNode):
@@ -89,24 +91,26 @@ def _expanded_size(node: Node, known: dict[int, int]) -> int:
     return known[id(node)]
 
 
-def _anchored(value: Any, folder: Path) -> Any:
+def _with_absolute_paths(value: Any, folder: Path) -> Any:
     """A copy in which each matrix file's path starts from the study's folder."""
     if isinstance(value, list) and any(isinstance(entry, dict) for entry in value):
-        return [_anchored(entry, folder) for entry in value]
+        return [_with_absolute_paths(entry, folder) for entry in value]
     if not isinstance(value, dict):
         return value
     if isinstance(value.get("file"), str):
         return value | {"file": str(folder / Path(value["file"]).expanduser())}
-    return {key: _anchored(entry, folder) for key, entry in value.items()}
+    return {key: _with_absolute_paths(entry, folder) for key, entry in value.items()}
 
 
-def _plain(value: Any) -> Any:
+def _with_nulls(value: Any) -> Any:
+    """Flags as plain dicts, with None for the "null" that Snakemake hands over as text."""
     if isinstance(value, Mapping):
-        return {key: _plain(entry) for key, entry in value.items()}
+        return {key: _with_nulls(entry) for key, entry in value.items()}
     return None if value == "null" else value
 
 
 def _merged(base: Any, over: Any) -> Any:
+    """`base` with `over` laid on it key by key. Noise of another kind replaces it whole."""
     if isinstance(base, dict) and over is True:  # switches a section on, and keeps its settings
         return base | {"enabled": True}
     if not (isinstance(base, dict) and isinstance(over, dict)):
@@ -134,8 +138,9 @@ def known_keys(model: type[BaseModel]) -> set[str]:
 
 
 def _explain(error: ValidationError, model: type[BaseModel], elsewhere: str) -> str:
+    """One of pydantic's errors, as the key that is wrong and what to do about it."""
     # A misspelt key also makes the right one missing, and the misspelling is the cause.
-    first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    first = min(error.errors(), key=lambda entry: entry["type"] != "extra_forbidden")
     key = ".".join(str(part) for part in first["loc"] if not str(part).startswith("["))
     if first["type"] == "extra_forbidden":
         known = known_keys(model)

@@ -1,4 +1,4 @@
-"""The study format. This one model gives validation, defaults and the JSON schema."""
+"""The top level of a study. experiments/_study.py adds a section for each experiment."""
 
 from typing import Annotated, Any, Literal, Self
 

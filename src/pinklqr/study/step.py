@@ -33,19 +33,19 @@ class Step(Model):
     _threads: int = PrivateAttr(default=1)
 
     def but(self, **changes: Any) -> Self:
-        """A copy with these settings, and without anything computed from the old ones."""
+        """A copy with these settings, as `Problem.but` gives. Nothing cached is carried over."""
         fields = {key: getattr(self, key) for key in type(self).model_fields}
         changed: Any = self.model_construct(**fields | changes)
         changed.__pydantic_private__ = dict(self.__pydantic_private__ or {})
         return changed
 
     def with_inputs(self, inputs: Mapping[str, Dataset], threads: int = 1) -> Self:
-        """The step with its rule's input files, by path."""
-        bound = self.but()
-        bound._inputs, bound._threads = inputs, threads
-        return bound
+        """A copy that has its rule's input files, by path, and may use so many processes."""
+        copy = self.but()
+        copy._inputs, copy._threads = inputs, threads
+        return copy
 
-    def stored(self, experiment: str) -> list[Dataset]:
+    def inputs_from(self, experiment: str) -> list[Dataset]:
         """The inputs that this experiment made."""
         return [d for d in self._inputs.values() if d.attrs["experiment"] == experiment]
 
@@ -57,7 +57,7 @@ class Step(Model):
 
 
 class Section(Step):
-    """A section of a study."""
+    """A step that a study configures under its name, and can switch on or off."""
 
     on_by_default: ClassVar[bool] = False
 

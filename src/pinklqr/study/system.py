@@ -30,10 +30,11 @@ class Shared(Model):
         default=None, description="Step t costs discount^t times as much; 1 by default."
     )
     state_limits: Limits | None = Field(
-        default=None, description="[low, high], outside which an episode ends; null for no limit."
+        default=None,
+        description="[low, high], outside which episodes terminate; null for no limit.",
     )
     action_limits: Limits | None = Field(
-        default=None, description="[low, high], to which actions are clipped."
+        default=None, description="[low, high], at which actions saturate."
     )
     noise: NoiseSettings | None = None
 
@@ -72,7 +73,7 @@ class PlantKeys(Model):
         default=None, description="A registered task, such as InvertedPendulum-v5."
     )
     state: dict[Label, Number] | list[Number] | None = Field(
-        default=None, description="Near which the task's equilibrium is sought."
+        default=None, description="Near which the task's operating point is sought."
     )
     Q: Matrix = Field(default=1.0, description="State cost: a number, a diagonal or a matrix.")
     R: Matrix = Field(default=1.0, description="Action cost: a number, a diagonal or a matrix.")
@@ -84,7 +85,7 @@ class PlantKeys(Model):
         default=None, description="Covariance of noise added to each next state."
     )
     outputs: Matrix | None = Field(
-        default=None, description="The policy sees outputs times the state."
+        default=None, description="Static output feedback: the policy sees outputs @ state."
     )
     mask: Matrix | None = Field(
         default=None, description="1 where an entry of the gain is free, 0 where it is zero."
@@ -108,11 +109,11 @@ class PlantKeys(Model):
         keys = ("G", "H", "continuous", "random", "gymnasium")
         given = [key for key in keys if getattr(self, key) is not None]
         if self.state is not None and self.gymnasium is None:
-            raise ValueError("state is the point about which a gymnasium task is taken. Drop it.")
+            raise ValueError("state is the point about which a task is linearised. Drop it.")
         if given not in (["G", "H"], ["continuous"], ["random"], ["gymnasium"]):
-            found = " and ".join(given) or "none of them"
+            listed = " and ".join(given) or "none of them"
             raise ValueError(
-                f"give G and H, or continuous, or random, or gymnasium; found {found}."
+                f"give G and H, or continuous, or random, or gymnasium; found {listed}."
             )
         return self
 

@@ -28,6 +28,8 @@ NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")
 
 
 class Model(BaseModel):
+    """Part of a study: frozen, and strict about unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -50,6 +52,8 @@ def _number(value: Any) -> Any:
 
 
 def count(low: int, limit: float = np.inf) -> BeforeValidator:
+    """A validator of whole numbers from `low` to `limit`."""
+
     def check(value: Any, info: ValidationInfo) -> int:
         return as_count(info.field_name or "It", _number(value), low, limit)
 
@@ -93,7 +97,7 @@ def _from_file(given: dict[str, Any], key: str, rows: int | None = None) -> Any:
 
 
 def _matrix(value: Any, info: ValidationInfo) -> Any:
-    """Always floats, so that 1 and 1.0 are the same setting."""
+    """A matrix as nested lists of floats, so that 1 and 1.0 are the same setting."""
     key = info.field_name or "It"
     if isinstance(value, dict):
         # The number of states settles whether a first row of 0 is a header.
@@ -108,6 +112,7 @@ def _matrix(value: Any, info: ValidationInfo) -> Any:
 
 
 def _numbers(value: Any, booleans: bool = False) -> Any:
+    """Nested lists, with numbers in place of any that came as text."""
     if isinstance(value, list):
         return [_numbers(entry, booleans) for entry in value]
     if booleans and str(value).lower() in ("true", "false"):
@@ -120,8 +125,8 @@ def _numbers(value: Any, booleans: bool = False) -> Any:
     return _number(value)
 
 
-def _written(value: Any, info: SerializationInfo) -> Any:
-    """A `context` is a function that may put a reference to a file in place of an array."""
+def _serialised(value: Any, info: SerializationInfo) -> Any:
+    """An array for JSON. The `context`, if any, may put a reference to a file in its place."""
     return info.context(value) if info.context and isinstance(value, list) else value
 
 
@@ -131,26 +136,28 @@ Matrix = Annotated[
     PlainValidator(
         _matrix, json_schema_input_type=float | list[Entry] | list[list[Entry]] | MatrixFile
     ),
-    PlainSerializer(_written),
+    PlainSerializer(_serialised),
 ]
 Matrices = Annotated[
     Any,
     PlainValidator(_matrix, json_schema_input_type=list[Any] | MatrixFile),
-    PlainSerializer(_written),
+    PlainSerializer(_serialised),
 ]
 
 
-def _with_gaps(given: Any, key: str) -> Any:
+def _optional_numbers(given: Any, key: str) -> Any:
     """Numbers, or a file of them, in which null or an infinity stands for no limit."""
     if isinstance(given, list):
-        return [_with_gaps(entry, key) for entry in given]
+        return [_optional_numbers(entry, key) for entry in given]
     if not isinstance(given, dict):
-        return None if given in (None, "null") else _numbers(_infinity(given))
+        # --config hands over YAML's null and .inf as text.
+        given = given.replace(".inf", "inf") if isinstance(given, str) else given
+        return None if given in (None, "null") else _numbers(given)
     return _from_file(given, key)
 
 
 def _bounds(value: Any) -> Any:
-    return as_side("bounds", _with_gaps(value, "bounds"), np.inf).tolist()
+    return as_side("bounds", _optional_numbers(value, "bounds"), np.inf).tolist()
 
 
 def _limits(value: Any, info: ValidationInfo) -> Any:
@@ -159,22 +166,19 @@ def _limits(value: Any, info: ValidationInfo) -> Any:
         if value.keys() - {"low", "high"}:
             raise ValueError("must be [low, high], or {low: ..., high: ...}.")
         value = [value.get("low"), value.get("high")]
-    return dict(zip(("low", "high"), as_pair(key, _with_gaps(value, key)).tolist(), strict=True))
-
-
-def _infinity(value: Any) -> Any:
-    """YAML's spelling, which --config hands over as a string."""
-    return value.replace(".inf", "inf") if isinstance(value, str) else value
+    return dict(
+        zip(("low", "high"), as_pair(key, _optional_numbers(value, key)).tolist(), strict=True)
+    )
 
 
 Side = float | list[float | None] | list[list[float | None]] | MatrixFile | None
 Bounds = Annotated[
-    Any, PlainValidator(_bounds, json_schema_input_type=Side), PlainSerializer(_written)
+    Any, PlainValidator(_bounds, json_schema_input_type=Side), PlainSerializer(_serialised)
 ]
 Limits = Annotated[
     Any,
     PlainValidator(_limits, json_schema_input_type=tuple[Side, Side] | dict[str, Side]),
-    PlainSerializer(lambda pair, info: {k: _written(side, info) for k, side in pair.items()}),
+    PlainSerializer(lambda pair, info: {k: _serialised(side, info) for k, side in pair.items()}),
 ]
 
 
@@ -200,7 +204,7 @@ def _axis(value: Any) -> list[float] | dict[str, Any]:
 Axis = Annotated[
     Any,
     PlainValidator(_axis, json_schema_input_type=float | list[float] | Range),
-    PlainSerializer(_written),
+    PlainSerializer(_serialised),
 ]
 
 

@@ -1,0 +1,223 @@
+"""The commands' results as lines for reading."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from pinklqr.design.recommend import CAVEAT, TIE
+from pinklqr.experiments._datasets import Result
+from pinklqr.model.risk import BEARABLE, CONFIDENCE, percent
+from pinklqr.model.stability import stability_note
+
+Lines = Iterator[str]
+
+BINDS = {
+    "budget": "The budget binds.",
+    "early ends": "The chance of failure binds.",
+    "clipping": "The share of clipped steps binds.",
+    "real episodes": "The real task binds: it fails at a σ that the linear model allows.",
+    "sigma": "σ is as given.",
+}
+COST_LABELS = {
+    "noise_free": "  noise-free",
+    "excess": "  excess",
+    "direct": "    direct",
+    "propagated": "    propagated",
+    "cross": "    cross",
+}
+# The heading and format of each variable in the table of a recommendation's rivals.
+RIVAL_COLUMNS = {
+    "sigma": ("σ", ".5g"),
+    "coverage": ("coverage", ".3f"),
+    "margin": ("margin", "+.3f"),
+    "std_ratio": ("std ratio", ".3f"),
+    "excess": ("excess", ".4g"),
+    "episode_risk": ("failure", ".2%"),
+    "clipped_share": ("clipped share", ".2%"),
+}
+
+
+def by_system(results: Mapping[str, Result], lines: Callable[[Result], Lines]) -> Lines:
+    for i, (name, result) in enumerate(results.items()):
+        yield "\n" * bool(i) + f"{name}: {result['setting']}"
+        yield from (f"  {line}" for line in (*_linearisation(result), *lines(result)))
+
+
+def cost(result: Result) -> Lines:
+    yield noise_line(result)
+    terms = [(label, result[term]) for term, label in COST_LABELS.items() if term in result]
+    if result["exact"]:
+        yield from _table([("expected cost", result["cost"]), *terms])
+    else:
+        error = "standard error", result["standard_error"]
+        yield from _table([("ESTIMATE of the cost", result["cost"]), *terms, error])
+    yield from _risk(result)
+    yield from _stability(result)
+
+
+def gain(result: Result) -> Lines:
+    yield noise_line(result)
+    actions, inputs = gain_labels(result)
+    # Transposed, since there are more states than actions and a terminal has few columns.
+    yield from _table([("best gain K*", *actions), *zip(inputs, *result["gain"], strict=True)])
+    yield f"expected cost {result['cost']:.8g}, spectral radius {result['spectral_radius']:.6g}"
+    if result["converged"]:
+        yield "converged"
+    else:
+        yield f"NOT CONVERGED ({result['reason']}): this is only the best gain found."
+    yield from _risk(result)
+    yield from _stability(result)
+
+
+def learned_gain(result: Result) -> Lines:
+    yield noise_line(result)
+    yield f"policy gradient with baseline {result['baseline']} and λ = {result['gae_lambda']:g}"
+    if not result["converged"]:
+        yield f"LEARNING {result['reason'].upper()}: the gain below is only where it was given up."
+    actions, inputs = gain_labels(result)
+    gains = [result[name] for name in ("gain", "optimal_gain", "noise_free_gain")]
+    rows: list[list[Any]] = [["", "learned", "K*", "best without noise"]]
+    for (i, action), (j, name) in product(enumerate(actions), enumerate(inputs)):
+        rows.append([f"{action}, {name}" if len(actions) > 1 else name, *(K[i, j] for K in gains)])
+    for label, names in {
+        "cost with noise": ("cost", "optimal_cost", "noise_free_gain_cost"),
+        "cost without": ("cost_without_noise", "optimal_cost_without_noise", "noise_free"),
+    }.items():
+        rows.append([label, *map(result.get, names)])
+    yield from _table(rows)
+    if result["converged"]:
+        verdict = "and locally stable" if result["attracts"] else "BUT NOT LOCALLY STABLE"
+        yield f"That is a fixed point of learning, {verdict}."
+    yield from _risk(result)
+    yield from _stability(result)
+
+
+def recommendation(result: Result) -> Lines:
+    if "budget" in result:
+        yield "budget: {budget:.6g} on a noise-free cost of {noise_free:.6g}".format_map(result)
+    if "risk" in result:
+        yield f"allowed: {percent(result['risk'])} of episodes may fail, and of steps be clipped"
+    yield "best: β = {best_beta:g}, σ = {sigma:.5g} at the generator's own variance".format_map(
+        result
+    )
+    units = ", ".join(f"{sigma:.4g}" for sigma in result["plant_sigma"])
+    shares = ", ".join(percent(share) for share in result["range_share"] if share > 0)
+    of_range = f", or {shares} of half the action range" if shares else ""
+    yield f"σ is {units} in the plant's units{of_range}."
+    yield BINDS[result["binds"]]
+    yield from _risk(result)
+    if share := result.get("trial_share"):
+        count = f"{result['trial_failed']} of {result['trial_episodes']}"
+        lowered = f", at {share:.0%} of the model's σ" if share < 1 else ""
+        yield f"On the real task, {count} episodes failed{lowered}."
+    if not result["allowed"]:
+        yield "NO COLOR KEEPS TO THE CONSTRAINTS at this σ. This one overruns them least."
+    searched = "β from {:g} to {:g}".format(*result["options"]["beta_range"])
+    yield {
+        "interior": f"That β lies inside the range searched, {searched}.",
+        "edge": f"That β is the edge of the range searched, {searched}, and not a true optimum.",
+        "tie": f"It is a tie: all {searched} cover equally, to within {TIE:.0%}.",
+    }[result["outcome"]]
+    beta, sigma = result["sufficient_beta"], result["sufficient_sigma"]
+    yield f"smallest β with most of the benefit: {beta:g}, at σ = {sigma:.5g}"
+    by_length = zip(result["beta_by_length"], result["length"], strict=True)
+    betas = [f"{beta:.2f} for {length}" for beta, length in by_length]
+    others = f"By its length, the best β is {', '.join(betas)}." if len(betas) > 1 else ""
+    yield f"The buffer holds {result['buffer']} samples. {others or 'Try others with --length.'}"
+    yield from _rivals(result)
+    yield from _stability(result)
+    yield "for Stable-Baselines3's action_noise, with your environment as env:"
+    yield result["pink_noise_rl"]
+    yield CAVEAT
+
+
+def _rivals(best: Result) -> Lines:
+    equal = "σ" if best["binds"] == "sigma" else "risk" if "risk" in best else "cost"
+    columns = [k for k in RIVAL_COLUMNS if k in best and (k, equal) != ("excess", "cost")]
+    schemes = {"best": best, **best["rivals"]}
+    rows = [[f"at equal {equal}", *(RIVAL_COLUMNS[key][0] for key in columns)]]
+    for name, scheme in schemes.items():
+        blank = ("margin", "std_ratio") if scheme is best else ()
+        cells = ("" if k in blank else format(scheme[k], RIVAL_COLUMNS[k][1]) for k in columns)
+        rows.append([name, *cells])
+    yield from _table(rows)
+    if sampled := [name for name, scheme in schemes.items() if not scheme.get("risk_exact", True)]:
+        yield f"Failures are SAMPLED for {', '.join(sampled)}: upper bounds at {CONFIDENCE}."
+    for name, rival in best["rivals"].items():
+        if rival["std_ratio"] < 1 - TIE and rival["allowed"]:
+            yield f"{name} noise covers more than any color in the range."
+
+
+def robust_noise(result: Result) -> Lines:
+    (low, high), beta = result["beta"][[0, -1]], result["best_beta"]
+    yield f"one noise for all, covering {result['of'].replace('_', ' ')} at equal cost"
+    yield (
+        f"best color: β = {beta:g} with a buffer of {result['buffer']}, at an efficiency of "
+        f"{result['efficiency'].min():.1%} in the worst case"
+    )
+    if beta in (low, high):
+        yield "That β is the edge of the range searched, and not a true optimum."
+    yield f"best free spectrum: {result['spectrum_efficiency'].min():.1%}; --json gives its power"
+    rows = [["", "own best β", f"β = {beta:g}", f"β = {low:g}", f"β = {high:g}", "free"]]
+    for name, system in result["systems"].items():
+        shares = system["efficiency"], *system["curves"][[0, -1]], system["spectrum_efficiency"]
+        rows.append([name, f"{system['own_beta']:.2f}", *(f"{share:.1%}" for share in shares)])
+    yield from _table(rows)
+    for name, system in result["systems"].items():
+        yield from (f"{name}: {line}" for line in _stability(system))
+    yield f"Limits play no part: each system sets its own σ. {CAVEAT}"
+
+
+def noise_line(result: Result) -> str:
+    settings = json.loads(result["noise"])
+    kind = settings.pop("kind")
+    shown = {k: str(v).lower() if len(str(v)) < 60 else "as given" for k, v in settings.items()}
+    return f"{kind} noise: {', '.join(f'{key} {value}' for key, value in shown.items())}"
+
+
+def gain_labels(result: Result) -> tuple[list[str], list[str]]:
+    """The names of a gain's rows and columns."""
+    return result["action"].tolist(), result.get("output", result["state"]).tolist()
+
+
+def _linearisation(result: Result) -> Lines:
+    if "task" in result:
+        task = json.loads(result["task"])
+        point = [(task["names"][i], task["state"][i]) for i in task["kept"]]
+        point += [(f"action {j + 1}", value) for j, value in enumerate(task["action"])]
+        offsets = ", ".join(f"{name} = {value:.4g}" for name, value in point if value)
+        yield result["task_summary"]
+        yield (
+            f"about the equilibrium at {offsets or 'zero'}, where one linear step misses by "
+            f"{percent(task['model_error'])}"
+        )
+
+
+def _risk(result: Result) -> Lines:
+    yield from result.get("risk_summary", ())
+    if "real" in result:
+        yield (
+            "On the real task, {failed} of {episodes} episodes failed, and the mean cost of "
+            "all was {cost:.3g} ± {standard_error:.2g}.".format_map(result["real"])
+        )
+    if "bearable_sigma" in result:
+        sigma = ", ".join(f"{value:.3g}" for value in np.ravel(result["bearable_sigma"]))
+        yield f"Under this gain, failures or clipped steps reach {BEARABLE:.0%} at σ = {sigma}."
+    if "cause" in result:
+        yield result["cause"]
+
+
+def _stability(result: Result) -> Lines:
+    yield from filter(
+        None, [stability_note(result["spectral_radius"]), result.get("why_not_stable")]
+    )
+
+
+def _table(rows: Sequence[Sequence[Any]]) -> Lines:
+    cells = [[f"{v:.8g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for label, *values in cells:
+        yield "  ".join([label.ljust(first), *map(str.rjust, values, widths)])

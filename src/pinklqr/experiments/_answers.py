@@ -1,0 +1,134 @@
+"""What the quick commands print: an experiment's result on one system, under one noise.
+
+These results are never stored, so their attributes may hold lists, dicts and other results.
+"""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pinklqr.design.candidates import DEFAULT_BUDGET
+from pinklqr.envs.validation import real_outcome
+from pinklqr.exact.families import evaluator
+from pinklqr.exact.noise_response import NoiseResponse
+from pinklqr.exact.risk import risk_of, scale_to_risk
+from pinklqr.experiments._base import SystemExperiment, error_prefix
+from pinklqr.experiments._datasets import Result, variable
+from pinklqr.experiments._risks import risk_variables
+from pinklqr.experiments._study import Study
+from pinklqr.experiments.best_spectrum import Spectrum
+from pinklqr.experiments.cost_split import TERMS, CostSplit
+from pinklqr.experiments.gain_grid import GainGrid
+from pinklqr.experiments.learned_grid import LearnedGrid
+from pinklqr.experiments.problem import Build
+from pinklqr.experiments.recommendation import Recommend
+from pinklqr.experiments.robust_noise import Robust
+from pinklqr.learning.flow import Status
+from pinklqr.model.risk import SMALL, Risk, risk_note
+from pinklqr.model.stability import StabilityWarning, stability
+from pinklqr.noise import WhiteNoise
+from pinklqr.optimise.minimize import Stop
+
+Resolved = TypeVar("Resolved", bound=SystemExperiment)
+
+
+def on_system(section: Resolved, study: Study, name: str) -> Resolved:
+    system = Build.of(study, name).build()
+    return section.resolve(study, name, lambda _: system).with_system(system)
+
+
+def cost(study: Study, name: str) -> Result:
+    """`cost_split`, with its terms summed over time. An estimate in doubt is refused."""
+    experiment = on_system(CostSplit(), study, name)
+    experiment.cost.vouched()
+    result = experiment.compute()
+    totals = {term: variable("", result[term].sum(), term) for term in TERMS if term in result}
+    return _with_risk_advice(result.assign(totals), experiment, "K")
+
+
+def gain(study: Study, name: str) -> Result:
+    """`gain_grid` at one point, without its comparison with the noise-free gain."""
+    experiment = on_system(GainGrid(sweep={}), study, name)
+    return _of_gain(experiment.optimal_gains(), experiment, Stop)
+
+
+def learned_gain(study: Study, name: str, **learner: Any) -> Result:
+    """`learned_grid` at one point, from the system's own gain."""
+    section = LearnedGrid(sweep={}).but(start=study.systems[name].K, **learner)
+    experiment = on_system(section, study, name)
+    experiment.check()
+    return _of_gain(experiment.compute(), experiment, Status)
+
+
+def _of_gain(result: Result, experiment: SystemExperiment, codes: type[Stop | Status]) -> Result:
+    reason, verdict = codes(result["status"]).reason, stability(result["spectral_radius"])
+    return _with_risk_advice(result.assign(reason=reason, stability=verdict), experiment, "gain")
+
+
+def recommendation(study: Study, name: str) -> Result:
+    """`recommendation` for the best color, with that of each of its `rivals`.
+
+    The risks are those by which the search chose σ. A stored result samples them at more length.
+    """
+    experiment: Recommend = on_system(dict(study)["recommendation"], study, name)
+    result, advice = experiment.compute(), experiment.recommendation
+    schemes = {
+        scheme: _with_risk(result.select("scheme", scheme), candidate.risk)
+        for scheme, candidate in {"best": advice.best, **advice.rivals}.items()
+    }
+    budget = advice.budget and (experiment.budget or DEFAULT_BUDGET)
+    options = experiment.options | {"budget": budget, "risk": result.get("risk")}
+    sufficient_sigma = result.select("scheme", "sufficient")["sigma"]
+    best = schemes.pop("best")
+    return best.assign(rivals=schemes, options=options, sufficient_sigma=sufficient_sigma)
+
+
+def spectrum_settings(study: Study, name: str) -> Spectrum:
+    spectrum: Spectrum = on_system(dict(study)["best_spectrum"], study, name)
+    return spectrum
+
+
+def robust_noise(section: Robust, spectra: Mapping[str, Spectrum]) -> Result:
+    """`robust_noise`, with the part of it for each of its `systems`."""
+    for name, spectrum in spectra.items():
+        with error_prefix(f"systems.{name}"):  # this refuses a singular coverage
+            response = NoiseResponse(spectrum.problem, spectrum.gain, spectrum.of)
+            response.coverage_per_cost(WhiteNoise())
+    systems = {name: spectrum.result("", {}) for name, spectrum in spectra.items()}
+    first, problems = next(iter(spectra.values())), [s.problem for s in spectra.values()]
+    with warnings.catch_warnings(action="ignore", category=StabilityWarning):  # the text says it
+        result = section.across(problems, list(systems.values()), first.of, first.beta_range)
+    parts = {
+        name: systems[name].assign(result.select("system", name).variables) for name in systems
+    }
+    return result.assign(systems=parts)
+
+
+def _with_risk(result: Result, risk: Risk | None) -> Result:
+    if risk is None:
+        return result
+    sentences = [
+        f"WITH CLIPPING: {risk.cost_in_words}" if risk.clipping_matters else "",
+        f"risk: {risk.in_words}",
+        risk_note(risk.worst),
+    ]
+    return result.assign(risk_variables([risk]), risk_summary=list(filter(None, sentences)))
+
+
+def _with_risk_advice(result: Result, experiment: SystemExperiment, gain_name: str) -> Result:
+    """Adds the risk and, where it is high, the σ that is safe and what the real task does."""
+    problem, K, noise = experiment.problem, result[gain_name], experiment.noise_model
+    if not problem.has_limits:
+        return result
+    risk = risk_of(problem, K, noise)
+    result = _with_risk(result, risk)
+    if result["past_limits"] and evaluator(problem, noise).is_gaussian:
+        try:
+            result = result.assign(bearable_sigma=scale_to_risk(problem, K, noise).scale)
+        except ValueError as error:
+            result = result.assign(cause=str(error))
+    # The model cannot say what a failure costs, but the task can.
+    may_fail = (risk.failures or problem.saturation_fails) and risk.worst >= SMALL
+    if may_fail and experiment.has_real_environment:
+        result = result.assign(real=real_outcome(experiment.real_environment(), K, noise)._asdict())
+    return result
