@@ -44,7 +44,7 @@ class Evidence:
     results: Collection[Dataset] = ()  # of the whole study
 
     def __getitem__(self, name: str) -> Array:
-        return self.dataset[name].values
+        return self.dataset.variables[name].values
 
     def __contains__(self, name: str) -> bool:
         return name in self.dataset
