@@ -80,6 +80,17 @@ class Turning(pl.ColoredNoise):
         return np.cos(0.3 * t + np.arange(m * m).reshape(m, m))
 
 
+def gap_width(time):
+    return 0.5 - 0.45 * np.exp(-(((time - 0.6) / 0.15) ** 2))
+
+
+def gap_statistics():
+    """The times, mean and covariance of planar demonstrations that pass through a gap."""
+    time = np.linspace(0, 1, 40)[:, None]
+    mean = np.hstack([np.sin(3 * time), time**2])
+    return time, mean, gap_width(time[..., None]) ** 2 * [[1, 0.4], [0.4, 0.8]]
+
+
 def guided(noise, steps, actions=1, outputs=2, **settings):
     """Under a primitive whose covariance turns as it goes."""
     t, rng = np.linspace(0, 1, steps)[:, None, None], np.random.default_rng(0)
@@ -275,6 +286,15 @@ def rewritten(where, before):
 def words(module, *datasets):
     figure = pl.plot(datasets, module.__name__.rpartition(".")[2])
     return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split()), figure
+
+
+def noise_covariance(noise, steps):
+    return noise.covariance_over(cart(horizon=steps - 1)).matrix()
+
+
+def visible_text(figure):
+    figure.draw_without_rendering()
+    return " ".join(text.get_text() for text in figure.findobj(Text) if text.get_visible())
 
 
 SCHEMES = [

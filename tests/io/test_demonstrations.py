@@ -163,3 +163,18 @@ def test_an_array_for_each_output_is_not_taken_for_a_demonstration(tmp_path):
     savemat(tmp_path / "shown.mat", {"x": PATHS[..., 0], "y": PATHS[..., 1], "t": TIME})
     with pytest.raises(ValueError, match="an array for each output"):
         read(tmp_path / "shown.mat")
+
+
+def test_a_table_with_every_cell_quoted_and_an_empty_one(tmp_path):
+    path = tmp_path / "shown.csv"
+    path.write_text('"# demo","y"\n"1","0"\n"1","2" # fast\n"2","0"\n"2","4"\n')
+    assert pl.MovementPrimitive.from_demonstrations(path).mean.tolist() == [[0], [3]]
+    path.write_text("demo,y\n")
+    with pytest.raises(ValueError, match="a row for each sample"):
+        pl.MovementPrimitive.from_demonstrations(path)
+
+
+def test_a_table_without_numbers_for_its_demonstrations_is_refused(tmp_path):
+    np.savetxt(tmp_path / "one.csv", PATHS[0], delimiter=",")
+    with pytest.raises(ValueError, match="demonstration's number"):
+        pl.MovementPrimitive.from_demonstrations(tmp_path / "one.csv")
