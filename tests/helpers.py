@@ -14,6 +14,7 @@ import pytest
 import xarray as xr
 from matplotlib.text import Text
 from scipy.linalg import block_diag
+from scipy.signal import StateSpace
 from scipy.stats import binom
 from snakemake.api import SnakemakeApi
 from snakemake.settings.enums import Quietness, RerunTrigger
@@ -33,6 +34,10 @@ ROOT = Path(__file__).parents[1]
 G, H = [[1, 0.1], [0, 1]], [[0.005], [0.1]]
 CART = {"G": G, "H": H, "Q": 1, "R": 1}
 LQR = pl.lqr_gain(pl.Problem(G, H, 1, 1))
+FULL_MODEL = {"N": [0.5, 0.2], "Q_final": 10, "process_cov": 0.01}
+LIMITED_CART = CART | {"s0_mean": [0.5, 0.5], "state_limits": [[-1.4, None], [1.4, None]]}
+PINK_32 = pl.ColoredNoise(length=32)
+PENDULUM = StateSpace([[0, 1], [9.81, 0]], [[0], [1]], np.eye(2), np.zeros((2, 1)))
 DEFAULT_SECTIONS = ("spectra", "trajectories", "cost_grid", "gain_grid", "cost_split", "audit")
 FIGURES = {figure: name for name, model in declared().items() for figure in model.figures}
 SMALL_SWEEP = {"sweep": {"beta": [0, 1, 2], "sigma": [0, 0.5, 1]}}

@@ -129,3 +129,16 @@ def parameter_moments(problem, K, std, hold):
         first += weight * mean
         second += weight * (mean**2 + 2 * np.trace(PS @ PS) + 4 * mu @ PS @ P @ mu)
     return first, second - first**2
+
+
+def dense_sinusoids(problem, K, size, length=None):
+    """Each sinusoid's cost and covariance, from the episode as one linear map."""
+    quiet = problem.but(s0_mean=0, s0_cov=0, process_cov=None)
+    maps = np.array([np.vstack(pair)[:size] for pair in episode_maps(quiet, K)])
+    t, costs, covariances = np.arange(problem.steps), [], []
+    for f in np.fft.rfftfreq(length or problem.steps):
+        for scale in np.diag(problem.action_scale):
+            channels = [s**2 * np.cos(2 * np.pi * f * (t - t[:, None])) for s in scale]
+            costs.append(dense_cost(quiet, K, channels)[0].sum())
+            covariances.append(np.mean(maps @ sources(quiet, channels) @ maps.mT, axis=0))
+    return np.array(costs), np.array(covariances)

@@ -43,8 +43,8 @@ def test_reference_values(settings, noise, mean, std):
 
 def test_the_split_of_figure_6():
     cost = pl.expected_cost(cart(s0_mean=[10, 10], horizon=120), LQR, PINK)
-    found = cost.noise_free, cost.direct, cost.propagated + cost.cross
-    assert_allclose(found, [5571.650212577, 133.92770839, 16.086707126], rtol=1e-9)
+    terms = cost.noise_free, cost.direct, cost.propagated + cost.cross
+    assert_allclose(terms, [5571.650212577, 133.92770839, 16.086707126], rtol=1e-9)
     assert cost.excess == pytest.approx(cost.direct + cost.propagated + cost.cross)
     assert cost.total == pytest.approx(cost.per_step.sum())
 
@@ -75,8 +75,8 @@ def test_random_systems_against_the_dense_quadratic_form(seed):
 def test_the_papers_triple_sum_with_one_beta_and_a_sigma_per_action():
     problem, K = random_problem(3, 4, 3, horizon=12, discount=1, action_scale=1)
     covariances = [sigma**2 * reference.colored_covariance(1, 13) for sigma in (0.1, 1, 2)]
-    found = pl.expected_cost(problem, K, pl.ColoredNoise(1, [0.1, 1, 2])).total
-    assert found == pytest.approx(reference.papers_cost(problem, K, covariances), rel=1e-9)
+    total = pl.expected_cost(problem, K, pl.ColoredNoise(1, [0.1, 1, 2])).total
+    assert total == pytest.approx(reference.papers_cost(problem, K, covariances), rel=1e-9)
 
 
 @pytest.mark.parametrize("K", [LQR, [[1, 3]], [[4, 0.5]], [[-0.2, 1]]])

@@ -5,7 +5,13 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import SMALL_SWEEP, cart, only, run_jobs, standard_errors
+from helpers import (
+    SMALL_SWEEP,
+    cart,
+    only,
+    run_jobs,
+    standard_errors,
+)
 from numpy.testing import assert_allclose
 from scipy import signal
 
@@ -120,3 +126,17 @@ def test_a_companion_form_passes_its_audit(tmp_path):
     grids = {"cost_grid": SMALL_SWEEP, "gain_grid": SMALL_SWEEP, "cost_split": True}
     results = run_jobs(tmp_path, only(systems={"filter": plant}, audit=True, **grids))
     assert set(xr.load_dataset(results / "audit.nc")["verdict"].values) == {"pass"}
+
+
+PINK = pl.ColoredNoise()
+
+
+def test_an_ill_conditioned_loop_keeps_every_part_of_the_model():
+    """The offset is invisible to Q, N and Q_final, so it must change nothing."""
+    seen = np.array([[1.0, -1], [-1, 1]])
+    full = {"N": [0.5, -0.5], "Q_final": 3 * seen, "process_cov": [0.1, 0.2]}
+    near, far = (pl.Problem(np.eye(2), [1, 0], seen, 1, 30, [x + 1, x], **full) for x in (0, 1e8))
+    for work in (lambda *a: pl.expected_cost(*a).total, pl.cost_std):
+        assert work(far, [0.25, -0.25], PINK) == pytest.approx(
+            work(near, [0.25, -0.25], PINK), 1e-9
+        )

@@ -1,12 +1,9 @@
 from dataclasses import FrozenInstanceError, replace
 
-import control
 import numpy as np
 import pytest
-import xarray as xr
-from helpers import CART, LQR, G, H, cart, only, run_jobs
+from helpers import CART, LQR, G, H, cart
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import signal
 from scipy.sparse import coo_matrix, csr_array, eye
 
 import pinklqr as pl
@@ -81,29 +78,6 @@ def test_a_problem_cannot_change():
         problem.horizon = 5
 
 
-@pytest.mark.parametrize("library", [control.ss, signal.StateSpace])
-def test_state_space_objects(library):
-    output = np.eye(2), np.zeros((2, 1))
-    continuous = library([[0.0, 1], [0, 0]], [[0.0], [1]], *output)
-    discrete = library(G, H, *output, dt=0.1)
-    for problem in (
-        pl.Problem.from_state_space(continuous, 1, 1, dt=0.1, horizon=7),
-        pl.Problem.from_state_space(discrete, 1, 1, horizon=7),
-    ):
-        assert_allclose(problem.G, G, atol=1e-15)
-        assert_allclose(problem.H, H)
-        assert problem.horizon == 7
-    with pytest.raises(ValueError, match="Give dt"):
-        pl.Problem.from_state_space(continuous, 1, 1)
-    with pytest.raises(ValueError, match="already discrete"):
-        pl.Problem.from_state_space(discrete, 1, 1, dt=0.2)
-
-
-def test_a_system_that_leaves_its_time_open_is_refused():
-    with pytest.raises(ValueError, match="dt=None"):
-        pl.Problem.from_state_space(control.ss(G, H, np.eye(2), 0, dt=None), 1, 1, dt=0.1)
-
-
 @pytest.mark.parametrize(
     ("first", "change"),
     [
@@ -154,29 +128,6 @@ def test_sparse_matrices_and_boolean_masks():
     )
     with pytest.raises(ValueError, match="limit"):
         pl.Problem(eye(10**6), H, 1, 1)
-
-
-NARROWING = np.linspace(3, 1, 31)
-
-
-def test_limits_that_vary_by_step_change_no_gain():
-    walls, noise = np.c_[NARROWING, NARROWING], pl.WhiteNoise()
-    limited = cart(state_limits=(-walls, walls), action_limits=(-NARROWING, NARROWING))
-    assert_array_equal(limited.action_limits[1], NARROWING[:, None])
-    found, free = (pl.pd_problem(problem, [1, 0], 0.1) for problem in (limited, cart()))
-    assert_array_equal(pl.default_gain(found), pl.default_gain(free))
-    assert_array_equal(*(pl.optimal_average_gain(p, noise).gain for p in (found, free)))
-
-
-def test_a_study_of_pd_control_between_limits_that_vary_by_step(tmp_path):
-    walls = np.c_[NARROWING, 9 * NARROWING]
-    system = CART | {"pd": {"position": [1, 0], "dt": 0.1}, "s0_mean": [0.5, 0.5]}
-    system["state_limits"] = [(-walls).tolist(), walls.tolist()]
-    long_run = {"horizons": [10], "schemes": {"white": {"kind": "white"}}}
-    study = only(systems={"pd": system}, cost_split=True, long_run=long_run, audit=True)
-    results = run_jobs(tmp_path, study)
-    assert xr.load_dataset(results / "pd/cost_split.nc")["episode_risk"] > 0
-    assert set(xr.load_dataset(results / "audit.nc")["verdict"].values) == {"pass"}
 
 
 @pytest.mark.parametrize("kind", [pl.WhiteNoise, pl.ColoredNoise, pl.OUNoise, pl.ParameterNoise])

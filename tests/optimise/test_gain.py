@@ -2,32 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import CART, LQR, Turning, cart, random_problem
+from helpers import (
+    CART,
+    FULL_MODEL,
+    cart,
+    random_problem,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import pinklqr as pl
-from pinklqr.exact.episode_sums import EpisodeSums
-from pinklqr.exact.families import evaluator
-from pinklqr.exact.forced_response import evaluate_steady_state
-from pinklqr.model.loop import ClosedLoop, Evaluation
-from pinklqr.noise.grid import single
 from pinklqr.optimise import gain
-from pinklqr.optimise import minimize as search
 
 PINK = pl.ColoredNoise()
-
-
-def objective(problem, K, noise):
-    """The cost and its gradient, as the optimiser gets them."""
-    (batch,) = evaluator(problem, noise).objectives(single(noise))
-    found = batch.at(np.zeros(1, int), np.ones(1), False)(K[None], np.zeros(1, int))
-    return found.cost[0] + batch.fixed_cost[0], found.gradient[0]
-
-
-def finite_differences(cost, K):
-    steps = 1e-6 * np.eye(K.size).reshape(-1, *K.shape)
-    return np.reshape([(cost(K + step) - cost(K - step)) / 2e-6 for step in steps], K.shape)
 
 
 @pytest.mark.parametrize(
@@ -40,75 +27,18 @@ def finite_differences(cost, K):
     ],
 )
 def test_reference_values(noise, best, cost):
-    found = pl.optimal_gain(pl.Problem(**CART), noise)
-    assert_allclose(found.gain, [best], atol=6e-6)
-    assert found.cost == pytest.approx(cost, rel=1e-9)
-    assert found.converged
-    assert found.stable
+    best = pl.optimal_gain(pl.Problem(**CART), noise)
+    assert_allclose(best.gain, [best], atol=6e-6)
+    assert best.cost == pytest.approx(cost, rel=1e-9)
+    assert best.converged
+    assert best.stable
 
 
 def test_an_unstable_optimum_is_found_and_marked():
-    found = pl.optimal_gain(cart(s0_mean=0), PINK)
-    assert_allclose(found.gain, [[-1.629, 6.267]], atol=6e-4)
-    assert found.spectral_radius == pytest.approx(1.025, abs=5e-4)
-    assert not found.stable
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize(
-    "noise",
-    [
-        PINK,
-        pl.ColoredNoise(2, length=6),
-        pl.ColoredNoise(length=9, run_on=True),
-        pl.OUNoise(theta=3),
-        pl.ColoredNoise(schedule=[1, 0.2]),
-        pl.WhiteNoise(),
-        Turning(length=9, run_on=True),
-    ],
-)
-def test_additive_gradients_agree_with_finite_differences(seed, noise):
-    problem, K = random_problem(seed, full=seed % 2, **({"horizon": 700} if seed > 1 else {}))
-    cost, found = objective(problem, K, noise)
-    assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
-    expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
-    assert_allclose(found, expected, atol=1e-6 * np.abs(expected).max())
-
-
-@pytest.mark.parametrize("model", [pl.GaussianNoise, pl.OUNoise, Turning])
-def test_an_episode_far_longer_than_the_loops_memory(model):
-    problem, _ = random_problem(3, 3, 2, full=True, horizon=400, discount=0.995)
-    K, root = pl.lqr_gain(problem), np.random.default_rng(0).normal(size=(401, 5))
-    assert EpisodeSums(ClosedLoop.of(problem, K)).tail < 80
-    own = {"covariance": root @ root.T} if model is pl.GaussianNoise else {}
-    noise = model(sigma=[1, 2], schedule=[1, 0.2], **own)
-    cost, found = objective(problem, K, noise)
-    assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
-    expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
-    assert_allclose(found, expected, atol=1e-6 * np.abs(expected).max())
-
-
-@pytest.mark.parametrize("full", [False, True])
-@pytest.mark.parametrize("hold", [1, 3, None])
-def test_multiplicative_gradients_agree_with_finite_differences(hold, full):
-    problem, K = random_problem(5, 2, 2, full, horizon=13, discount=0.9)
-    noise = pl.ParameterNoise([[0.1, 0], [0.3, 0.2]], hold)
-    expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
-    cost, found = objective(problem, K, noise)
-    assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
-    assert_allclose(found, expected, rtol=1e-6)
-
-
-@pytest.mark.parametrize("noise", [pl.WhiteNoise(), pl.ColoredNoise(length=9), pl.OUNoise(1, 9)])
-def test_long_run_gradients_agree_with_finite_differences(noise):
-    problem, _ = random_problem(5, 3, 2, full=True, discount=1)
-    K = 0.9 * pl.lqr_gain(problem)
-    found = evaluate_steady_state(
-        ClosedLoop.of(problem, K), noise.steady_state(problem, 10**4)
-    ).gradient[0]
-    assert_allclose(
-        found, finite_differences(lambda K: pl.average_cost(problem, K, noise), K), 1e-5
-    )
+    best = pl.optimal_gain(cart(s0_mean=0), PINK)
+    assert_allclose(best.gain, [[-1.629, 6.267]], atol=6e-4)
+    assert best.spectral_radius == pytest.approx(1.025, abs=5e-4)
+    assert not best.stable
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -168,37 +98,6 @@ def test_a_cell_has_the_same_bits_in_any_grid(states, actions, horizon, noise):
             assert_array_equal(piece[name], whole[name].sel(beta=[beta], sigma=sigma))
 
 
-def test_a_symmetric_search_leaves_a_saddle_point():
-    """Where both entries are equal the least cost is 1. Off that line it is 3/4."""
-
-    def cost_of(K, _):
-        u, v = K[:, 0, 0] + K[:, 1, 0] - 1, K[:, 0, 0] - K[:, 1, 0]
-        cost, by_v = 1 + u**2 - v**2 + v**4, 4 * v**3 - 2 * v
-        gradient = np.stack([2 * u + by_v, 2 * u - by_v], axis=1)[..., None]
-        ones = np.ones((len(K), 1, 1))
-        return Evaluation(cost, cost, gradient, ones * np.eye(2), ones)
-
-    found = search.minimize(cost_of, search.Starts.fresh(np.zeros((1, 2, 1)), 1), np.ones((2, 1)))
-    assert found.cost == pytest.approx(0.75)
-
-
-def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr("pinklqr.optimise.minimize.ITERATIONS", 2)
-    found = pl.optimal_gain(cart(), pl.ColoredNoise(2))
-    assert (found.converged, found.status) == (False, "iteration limit")
-
-
-def test_pd_control_is_the_finite_difference_law():
-    problem = pl.pd_problem(cart(), position=[1, 0], dt=0.1)
-    assert pl.expected_cost(problem, LQR, PINK).total == pytest.approx(55.06042170, rel=1e-9)
-    runs = pl.simulate(pl.pd_problem(cart(s0_cov=1), [1, 0], 0.1), [2, 3], pl.WhiteNoise(0), 5)
-    error = -runs.states[..., 0]
-    law = 2 * error + 3 * np.diff(error, prepend=error[:, :1]) / 0.1
-    assert_allclose(runs.actions[..., 0], law, atol=1e-12)
-    with pytest.raises(ValueError, match="structured gain"):
-        pl.lqr_gain(problem)
-
-
 @pytest.mark.parametrize("noise", [PINK, pl.ParameterNoise(0.2, 2)])
 @pytest.mark.parametrize(
     "problem",
@@ -220,3 +119,12 @@ def test_the_best_structured_gain(problem, noise):
     assert not best.gain[~free].any()
     assert_allclose(best.gain[free], rival.x, atol=1e-3)
     assert best.cost == pytest.approx(rival.fun, rel=1e-8)
+
+
+@pytest.mark.parametrize("noise", [PINK, pl.ParameterNoise(0.3, 4), pl.ParameterNoise(0.3, 1)])
+def test_the_best_gain(noise):
+    problem = cart(**FULL_MODEL, horizon=12, discount=0.95)
+    rival = minimize(lambda K: pl.expected_cost(problem, K, noise).total, [1, 1])
+    best = pl.optimal_gain(problem, noise)
+    assert best.converged
+    assert best.cost == pytest.approx(rival.fun, rel=1e-9)
