@@ -44,7 +44,7 @@ test-lowest: .venv/dev
 	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check \
 		--constraint .venv/lowest/pins.txt --editable '.[test]'
 	.venv/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
-		-m 'workflow or not workflow' $(addprefix tests/,cli/test_main.py figures io study model/test_lqr.py test_docs.py)
+		-m 'workflow or not workflow' $(addprefix tests/,cli/test_main.py cli/test_launch.py figures io study model/test_lqr.py test_docs.py)
 
 test-training: .venv/training/ready
 	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/envs/test_stable_baselines3.py

@@ -1,12 +1,10 @@
-"""Quick answers as CSV and LaTeX, and the differences between two output folders."""
+"""Quick answers as CSV and LaTeX."""
 
 import csv
 import json
-import shutil
 
-import netCDF4
 import pytest
-from helpers import CART, LQR, ROOT, SMALL_SWEEP, cart, command, only, run_jobs, write_study
+from helpers import CART, LQR, cart, command, write_study
 
 import pinklqr as pl
 from pinklqr.cli.tables import as_latex
@@ -70,75 +68,3 @@ def test_latex_escapes_names(study):
 def test_latex_spells_numbers_that_are_not_finite():
     row = {"system": "cart", "setting": ""} | {k: float(k) for k in ("inf", "-inf", "nan")}
     assert as_latex([row]).splitlines()[5] == r"cart & $\infty$ & $-\infty$ & NaN \\"
-
-
-def results(where, **changes):
-    study = only(cost_grid=SMALL_SWEEP, recommendation=True) | changes
-    return run_jobs(where, study).parent
-
-
-@pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    return results(tmp_path_factory.mktemp("old"))
-
-
-def differences(old, new, *flags, status=1):
-    found = json.loads(command("diff", old, new, "--json", *flags, status=status).stdout)
-    return {(one["file"], one["kind"], one["name"]): one for one in found}
-
-
-def test_diff_finds_nothing_between_two_runs(old, tmp_path):
-    assert "Nothing differs" in command("diff", old, results(tmp_path) / "results").stdout
-
-
-def test_diff_names_the_setting_and_measures_the_change(old, tmp_path):
-    new, file = results(tmp_path, systems={"cart": CART | {"Q": [1, 1.001]}}), "cart/cost_grid.nc"
-    found = differences(old, new)
-    Q, cost = found[file, "setting", "Q"], found[file, "number", "cost"]
-    assert (Q["old"], Q["new"], Q["differing"], Q["size"]) == (1, 1.001, 1, 4)
-    quiet = [pl.Problem(**CART | {"Q": [1, q]}) for q in (1, 1.001)]
-    a, b = (pl.expected_cost(p, pl.lqr_gain(p), pl.WhiteNoise(0)).total for p in quiet)
-    assert [cost["old"], cost["new"], cost["relative"]] == pytest.approx([a, b, 1 - a / b])
-    assert "sigma = 0.0" in cost["at"]
-    assert differences(old, new, "--tolerance", 0.01, status=0) == {}
-    assert "setting Q: 1 → 1.001" in command("diff", old, new, status=1).stdout
-
-
-def test_diff_compares_the_cells_that_two_grids_share(old, tmp_path):
-    grid = {"sweep": {"beta": [0, 2, 3], "sigma": [0, 0.5, 1]}}
-    new = results(tmp_path, cost_grid=grid, recommendation={"episodes": 5}, cost_split=True)
-    found = differences(old, new)
-    assert found.keys() == {
-        ("cart/cost_grid.nc", "axis", "beta"),
-        ("cart/cost_split.nc", "file", ""),
-        ("cart/recommendation.nc", "setting", "episodes"),
-    }
-    assert found["cart/cost_grid.nc", "axis", "beta"]["new"] == "[0.0, 2.0, 3.0]"
-
-
-def test_diff_of_another_plant_horizon_and_noise(old, tmp_path):
-    systems = {"cart": {"random": {"states": 3, "actions": 2}}}
-    new = results(tmp_path, systems=systems, horizon=9, noise={"length": 5})
-    found = {(kind, name) for _, kind, name in differences(old, new)}
-    assert {("axis", "state"), ("setting", "horizon"), ("setting", "noise.length")} <= found
-
-
-def test_diff_matches_states_by_position(old, tmp_path):
-    new = results(tmp_path, systems={"cart": CART | {"state_names": ["s2", "s1"]}})
-    found = differences(old, new)
-    assert {kind for file, kind, _ in found if file != "cart/problem.nc"} == {"axis"}
-    assert found["cart/cost_grid.nc", "axis", "state"]["new"] == "[s2, s1]"
-
-
-def test_diff_exits_with_two_on_trouble(old, tmp_path):
-    assert "no results" in command("diff", old, tmp_path, status=2).stderr
-    new = shutil.copytree(old, tmp_path / "new")
-    with netCDF4.Dataset(new / "results/cart/cost_grid.nc", "a") as changed:
-        changed["cost"][0, 0] = 1
-    assert "checksum" in command("diff", old, new, status=2).stderr
-    (new / "results/cart/cost_grid.nc").write_text("cut short")
-    assert "damaged" in command("diff", old, new, status=2).stderr
-
-
-def test_diff_reads_released_results():
-    assert differences(*[ROOT / "tests/released/v1"] * 2, status=0) == {}

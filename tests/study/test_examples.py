@@ -1,9 +1,11 @@
-"""The examples' matrices against the physical equations that their comments state."""
+"""The example studies: their matrices against the physics, and a small run of each."""
 
 import numpy as np
 import pytest
-from helpers import ROOT
+import xarray as xr
+from helpers import ROOT, SMALL_SWEEP, load, run_jobs
 from numpy.testing import assert_allclose
+from ruamel.yaml import YAML
 
 from pinklqr.experiments._study import read_study
 
@@ -41,3 +43,13 @@ def test_an_example_is_its_linearised_physics(motion):
     jacobian = np.transpose([motion(*np.split(nudge, [len(given)])) for nudge in nudges]) / 1e-8
     assert_allclose(given, jacobian, atol=1e-6)
     assert read_study([folder / "beyond.yaml"]).systems[name] == system
+
+
+@pytest.mark.parametrize("name", ["oscillator", "cart_pole", "quadrotor", "fig5_text"])
+def test_examples_run_on_small_grids(tmp_path, name):
+    study = YAML(typ="safe").load(ROOT / f"config/examples/{name}.yaml")
+    grids = {key: SMALL_SWEEP for key in ("cost_grid", "gain_grid") if study.get(key, True)}
+    results = run_jobs(tmp_path, study | grids | {"spectra": False, "audit": {"episodes": 4000}})
+    assert set(load(results, "audit")["verdict"].values) == {"pass"}
+    (gains,) = map(xr.load_dataset, results.glob("*/gain_grid.nc"))
+    assert gains["converged"].all()

@@ -61,13 +61,13 @@ def test_untidy_files_are_the_clean_one(tmp_path, content):
 
 
 def test_numbers_that_yaml_1_1_takes_for_text(tmp_path):
-    found = case(tmp_path, f"{CLEAN}noise: {{kind: Colored, sigma: 1e-3, length: 1.0e3}}")
-    assert (found.noise_model.sigma, found.noise_model.length) == (0.001, 1000)
+    step = case(tmp_path, f"{CLEAN}noise: {{kind: Colored, sigma: 1e-3, length: 1.0e3}}")
+    assert (step.noise_model.sigma, step.noise_model.length) == (0.001, 1000)
 
 
 def test_a_unicode_minus_and_a_mask_of_booleans(tmp_path):
-    found = case(tmp_path, f"{CLEAN}    s0_mean: [−1, −2e−1]\n    mask: [[true, false]]")
-    assert (found.problem.s0_mean.tolist(), found.problem.mask.tolist()) == ([-1, -0.2], [[1, 0]])
+    step = case(tmp_path, f"{CLEAN}    s0_mean: [−1, −2e−1]\n    mask: [[true, false]]")
+    assert (step.problem.s0_mean.tolist(), step.problem.mask.tolist()) == ([-1, -0.2], [[1, 0]])
 
 
 def test_precedence(tmp_path):
@@ -103,16 +103,16 @@ def test_flags_arrive_from_snakemake_as_strings(tmp_path):
         "cost_grid": {"horizon": "50", "sweep": {"beta": ["2", "1", "1.0"]}},
         "gain_grid": "false",
     }
-    found = case(tmp_path, CLEAN, "cost_grid", flags)
-    assert (found.problem.horizon, found.grid["beta"].tolist()) == (50, [1, 2])
+    step = case(tmp_path, CLEAN, "cost_grid", flags)
+    assert (step.problem.horizon, step.grid["beta"].tolist()) == (50, [1, 2])
     assert ("gain_grid", "cart") not in settings_of(tmp_path / "study.yaml", flags)
 
 
 def test_a_continuous_system_is_held_over_each_step(tmp_path):
     cart = {"continuous": {"A": [[0, 1], [0, 0]], "B": [0, 1], "dt": 0.1}, "K": [1, 3]}
-    found = case(tmp_path, {"systems": {"cart": cart}})
-    assert_allclose(np.hstack([found.problem.G, found.problem.H]), np.hstack([G, H]), atol=1e-15)
-    assert (found.gain.tolist(), found.gain_source) == ([[1, 3]], "given gain")
+    step = case(tmp_path, {"systems": {"cart": cart}})
+    assert_allclose(np.hstack([step.problem.G, step.problem.H]), np.hstack([G, H]), atol=1e-15)
+    assert (step.gain.tolist(), step.gain_source) == ([[1, 3]], "given gain")
 
 
 def test_matrix_files_are_found_beside_the_study_and_tracked(tmp_path):

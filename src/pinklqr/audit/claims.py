@@ -9,7 +9,7 @@ import numpy as np
 
 from pinklqr.audit.findings import FALSE_ALARM
 from pinklqr.experiments._base import SystemExperiment
-from pinklqr.experiments._datasets import as_dataset, stored_noise, variable
+from pinklqr.experiments._datasets import Result, stored_noise, variable
 from pinklqr.io.results import stored_problem
 from pinklqr.noise import ColoredNoise
 from pinklqr.study.step import Step
@@ -190,7 +190,7 @@ def paper_claims(results: Mapping[str, xr.Dataset], system: str) -> xr.Dataset:
         _generator_variance(result["cost_grid"]),
     ]
     names = {"claim": "what the paper says", "ours": "what we find", "verdict": "computed verdict"}
-    return as_dataset(
+    return Result(
         {k: variable("row", [getattr(c, k) for c in claims], text) for k, text in names.items()},
         {"title": "The claims of Pink Noise LQR", "summary": f"Judged on {system}."},
-    )
+    ).to_dataset()

@@ -10,7 +10,7 @@ from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
 from pinklqr.audit.gains import check_stored_gain
 from pinklqr.audit.risks import stored_risks
-from pinklqr.experiments._datasets import as_dataset, storable_seed, variable
+from pinklqr.experiments._datasets import Result, storable_seed, variable
 from pinklqr.io.results import Dataset, is_intact
 from pinklqr.study.schema import AuditKeys
 
@@ -57,7 +57,7 @@ def audit(results: Mapping[str, Dataset], seed: int, episodes: int | None = None
         "summary": f"Audit: {passed} checks passed, {failed} failed, {unsure} inconclusive.",
         "caveats": "".join(_caveats(results)),
     }
-    return as_dataset(columns, attrs)
+    return Result(columns, attrs).to_dataset()
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:

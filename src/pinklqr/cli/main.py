@@ -172,13 +172,13 @@ def recommend(
             raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(per_system))}.")
         flags = _given(horizon=horizon, best_spectrum=shared, robust_noise=_given(length=length))
         settings = read_study([study], flags)
-        names = system or dict(settings)["best_spectrum"].systems
-        spectra = _each_system(study, settings, names, answers.spectrum_settings)
+        section = dict(settings)["best_spectrum"]
+        resolve = partial(answers.on_system, section)
+        spectra = _each_system(study, settings, system or section.systems, resolve)
         with error_prefix(str(study)):
             result = answers.robust_noise(dict(settings)["robust_noise"], spectra)
-        _print(
-            form, text.robust_noise(result), records.robust_noise(result), rows.robust_noise(result)
-        )
+        lines, table = text.robust_noise(result), rows.robust_noise(result)
+        _print(form, lines, records.robust_noise(result), table)
     else:
         noise = None if length is None else {"kind": "colored", "length": length}
         flags = _given(horizon=horizon, recommendation=shared | per_system | _given(noise=noise))

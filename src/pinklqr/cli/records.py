@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.cli.text import gain_labels
+from pinklqr.cli.text import RIVAL_GAINS, gain_labels
 from pinklqr.design.recommend import CAVEAT
 from pinklqr.envs.operating_point import OperatingPoint
 from pinklqr.experiments._datasets import Result
@@ -48,13 +48,9 @@ def gain(result: Result) -> Record:
 
 def learned_gain(result: Result) -> Record:
     record = gain(result) | pick(result, "cost_without_noise baseline gae_lambda attracts")
-    for key, names in {
-        "optimal": ("optimal_gain", "optimal_cost", "optimal_cost_without_noise"),
-        "noise_free": ("noise_free_gain", "noise_free_gain_cost", "noise_free"),
-    }.items():
-        record[key] = dict(
-            zip(("gain", "cost", "noise_free_cost"), map(result.get, names), strict=True)
-        )
+    keys = "gain", "cost", "noise_free_cost"
+    for gain_name, names in RIVAL_GAINS.items():
+        record[gain_name] = {key: result[name] for key, name in zip(keys, names, strict=True)}
     return record
 
 

@@ -28,6 +28,11 @@ COST_LABELS = {
     "propagated": "    propagated",
     "cross": "    cross",
 }
+# The gains shown beside a learned one: their variables, and their costs with the noise on and off.
+RIVAL_GAINS = {
+    "optimal": ("optimal_gain", "optimal_cost", "optimal_cost_without_noise"),
+    "noise_free": ("noise_free_gain", "noise_free_gain_cost", "noise_free"),
+}
 # The heading and format of each variable in the table of a recommendation's rivals.
 RIVAL_COLUMNS = {
     "sigma": ("σ", ".5g"),
@@ -78,16 +83,12 @@ def learned_gain(result: Result) -> Lines:
     if not result["converged"]:
         yield f"LEARNING {result['reason'].upper()}: the gain below is only where it was given up."
     actions, inputs = gain_labels(result)
-    gains = [result[name] for name in ("gain", "optimal_gain", "noise_free_gain")]
+    columns = ("gain", "cost", "cost_without_noise"), *RIVAL_GAINS.values()
+    gains, with_noise, without = zip(*(map(result.get, names) for names in columns), strict=True)
     rows: list[list[Any]] = [["", "learned", "K*", "best without noise"]]
     for (i, action), (j, name) in product(enumerate(actions), enumerate(inputs)):
         rows.append([f"{action}, {name}" if len(actions) > 1 else name, *(K[i, j] for K in gains)])
-    for label, names in {
-        "cost with noise": ("cost", "optimal_cost", "noise_free_gain_cost"),
-        "cost without": ("cost_without_noise", "optimal_cost_without_noise", "noise_free"),
-    }.items():
-        rows.append([label, *map(result.get, names)])
-    yield from _table(rows)
+    yield from _table([*rows, ["cost with noise", *with_noise], ["cost without", *without]])
     if result["converged"]:
         verdict = "and locally stable" if result["attracts"] else "BUT NOT LOCALLY STABLE"
         yield f"That is a fixed point of learning, {verdict}."
@@ -100,10 +101,9 @@ def recommendation(result: Result) -> Lines:
         yield "budget: {budget:.6g} on a noise-free cost of {noise_free:.6g}".format_map(result)
     if "risk" in result:
         yield f"allowed: {percent(result['risk'])} of episodes may fail, and of steps be clipped"
-    yield "best: β = {best_beta:g}, σ = {sigma:.5g} at the generator's own variance".format_map(
-        result
-    )
-    units = ", ".join(f"{sigma:.4g}" for sigma in result["plant_sigma"])
+    sigma = result["sigma"]
+    yield f"best: β = {result['best_beta']:g}, σ = {sigma:.5g} at the generator's own variance"
+    units = ", ".join(f"{value:.4g}" for value in result["plant_sigma"])
     shares = ", ".join(percent(share) for share in result["range_share"] if share > 0)
     of_range = f", or {shares} of half the action range" if shares else ""
     yield f"σ is {units} in the plant's units{of_range}."
@@ -184,6 +184,7 @@ def gain_labels(result: Result) -> tuple[list[str], list[str]]:
 
 
 def _linearisation(result: Result) -> Lines:
+    """For a task, the operating point and the error of the linear model there."""
     if "task" in result:
         task = json.loads(result["task"])
         point = [(task["names"][i], task["state"][i]) for i in task["kept"]]
@@ -211,9 +212,8 @@ def _risk(result: Result) -> Lines:
 
 
 def _stability(result: Result) -> Lines:
-    yield from filter(
-        None, [stability_note(result["spectral_radius"]), result.get("why_not_stable")]
-    )
+    notes = stability_note(result["spectral_radius"]), result.get("why_not_stable")
+    return filter(None, notes)
 
 
 def _table(rows: Sequence[Sequence[Any]]) -> Lines:

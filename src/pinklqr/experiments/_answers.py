@@ -33,6 +33,7 @@ Resolved = TypeVar("Resolved", bound=SystemExperiment)
 
 
 def on_system(section: Resolved, study: Study, name: str) -> Resolved:
+    """The experiment with its settings resolved for this system, ready to compute."""
     system = Build.of(study, name).build()
     return section.resolve(study, name, lambda _: system).with_system(system)
 
@@ -61,6 +62,7 @@ def learned_gain(study: Study, name: str, **learner: Any) -> Result:
 
 
 def _of_gain(result: Result, experiment: SystemExperiment, codes: type[Stop | Status]) -> Result:
+    """Adds, for the result's `gain`, its status and stability in words, and its risk."""
     reason, verdict = codes(result["status"]).reason, stability(result["spectral_radius"])
     return _with_risk_advice(result.assign(reason=reason, stability=verdict), experiment, "gain")
 
@@ -78,14 +80,9 @@ def recommendation(study: Study, name: str) -> Result:
     }
     budget = advice.budget and (experiment.budget or DEFAULT_BUDGET)
     options = experiment.options | {"budget": budget, "risk": result.get("risk")}
-    sufficient_sigma = result.select("scheme", "sufficient")["sigma"]
+    sufficient_sigma = advice.sufficient.sigma
     best = schemes.pop("best")
     return best.assign(rivals=schemes, options=options, sufficient_sigma=sufficient_sigma)
-
-
-def spectrum_settings(study: Study, name: str) -> Spectrum:
-    spectrum: Spectrum = on_system(dict(study)["best_spectrum"], study, name)
-    return spectrum
 
 
 def robust_noise(section: Robust, spectra: Mapping[str, Spectrum]) -> Result:

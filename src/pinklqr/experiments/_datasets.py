@@ -75,13 +75,9 @@ class Result:
         )
 
     def to_dataset(self) -> Dataset:
-        return as_dataset(self.variables, self.attrs)
+        import xarray
 
-
-def as_dataset(variables: Mapping[str, Variable], attrs: Mapping[str, Any]) -> Dataset:
-    import xarray
-
-    return xarray.Dataset(variables, attrs=attrs)
+        return xarray.Dataset(self.variables, attrs=self.attrs)
 
 
 def variable(dims: str, values: ArrayLike, long_name: str) -> Variable:

@@ -13,7 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import SystemExperiment
-from pinklqr.experiments._datasets import Result, Variables, as_dataset
+from pinklqr.experiments._datasets import Result, Variables
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sizes import Size, Workload
 from pinklqr.io.results import Dataset, checksum
@@ -158,7 +158,7 @@ class ParallelSweep(SweepExperiment):
             name: (("item", *(f"{name}_{i}" for i in range(1, values.ndim))), values, {})
             for name, values in (self._solve_in_processes(items) | {"item": items}).items()
         }
-        return as_dataset(variables, {})
+        return Result(variables, {}).to_dataset()
 
     def solved(self) -> dict[str, Array]:
         """`solve` for every item: from the stored parts or, if there are none, done here."""

@@ -37,7 +37,7 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
     batches: list[Annotated[int, count(2, 10**5)]] = Field(
         default=[4, 16, 64], min_length=1, max_length=12
     )
-    runs: Annotated[int, count(8, 10**4)] = Field(default=200, description="At each grid point.")
+    runs: Annotated[int, count(8, 10**4)] = Field(default=200, description="Per grid point.")
     episodes: Annotated[int, count(2, 10**7)] = Field(
         default=4096, description="The most in a run."
     )

@@ -49,6 +49,7 @@ class MonteCarlo(ParallelSweep):
         return int(self.first_blocks[-1])
 
     def solve(self, items: Indices) -> dict[str, Array]:
+        """For each block of episodes: their number, and the mean, variance and range of costs."""
         first = self.first_blocks
         point_of = np.searchsorted(first, items, side="right") - 1
         rows = np.empty((len(items), 5))
@@ -70,6 +71,7 @@ class MonteCarlo(ParallelSweep):
         for noise, blocks in zip(noises, np.split(rows, self.first_blocks[1:-1]), strict=True):
             count, block_mean, block_variance, lowest, highest = blocks.T
             mean = np.sum(count * block_mean) / episodes
+            # The law of total variance, over the blocks.
             variance = np.sum(count * (block_variance + (block_mean - mean) ** 2)) / (episodes - 1)
             require_finite(variance)
             largest = max(highest.max() - mean, mean - lowest.min())

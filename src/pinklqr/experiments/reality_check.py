@@ -36,9 +36,7 @@ class RealityCheck(ParallelSweep):
     default_sigmas = [0.01, 0.03, 0.1, 0.3]  # noqa: RUF012
     figures = ("predicted_and_measured",)
 
-    episodes: Annotated[int, count(2, 10**6)] = Field(
-        default=128, description="At each grid point."
-    )
+    episodes: Annotated[int, count(2, 10**6)] = Field(default=128, description="Per grid point.")
     recommended: bool | None = Field(
         default=None,
         description="Add the recommended beta and sigma to the sweep; true if none is given.",
@@ -98,26 +96,21 @@ class RealityCheck(ParallelSweep):
         return {"costs": outcomes[:, 0], "lengths": outcomes[:, 1], "failed": outcomes[:, 2]}
 
     def compute(self) -> Result:
-        problem, K, solved, noises = (
-            self.problem,
-            self.gain,
-            self.solved(),
-            self.noise_grid.noises(),
-        )
+        problem, K, noises = self.problem, self.gain, self.noise_grid.noises()
+        solved = self.solved()
         costs, lengths, failed = (
             solved[name].reshape(len(noises), -1)[:, : self.episodes]
             for name in ("costs", "lengths", "failed")
         )
-        grid, std = partial(on_grid, self.grid, ""), costs.std(axis=1, ddof=1)
+        std = costs.std(axis=1, ddof=1)
+        grid, episodes = partial(on_grid, self.grid, ""), partial(on_grid, self.grid, "episode")
         predicted = [cost_or_estimate(problem, K, noise).total for noise in noises]
         variables = {
             "cost": grid(predicted, "expected cost in the linear model"),
             "cost_std": grid([cost_std(problem, K, n) for n in noises], "its standard deviation"),
-            "costs": on_grid(self.grid, "episode", costs, "cost of each real episode, to its end"),
-            "lengths": on_grid(self.grid, "episode", lengths.astype(int), "its number of steps"),
-            "failed": on_grid(
-                self.grid, "episode", failed > 0, "whether it terminated, or diverged"
-            ),
+            "costs": episodes(costs, "cost of each real episode, to its end"),
+            "lengths": episodes(lengths.astype(int), "its number of steps"),
+            "failed": episodes(failed > 0, "whether it terminated, or diverged"),
             "measured_cost": grid(costs.mean(axis=1), "mean cost of the real episodes"),
             "measured_std": grid(std, "their standard deviation"),
             "standard_error": grid(std / np.sqrt(self.episodes), "error of that mean"),

@@ -40,10 +40,9 @@ class Spread(SchemeComparison):
         evaluator(self.problem, noise).require_variance()
 
     def workload(self) -> Workload:
-        episodes = len(self.named_noises) * self.episodes
-        return Workload(
-            variances=len(self.named_noises), episodes=episodes, stored_numbers=episodes
-        )
+        count = len(self.named_noises)
+        episodes = count * self.episodes
+        return Workload(variances=count, episodes=episodes, stored_numbers=episodes)
 
     def compute(self) -> Result:
         problem, K, episodes = self.problem, self.gain, self.episodes
