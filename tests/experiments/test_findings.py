@@ -100,8 +100,8 @@ def test_the_horizon():
 
 @pytest.mark.parametrize("horizon", [30, 100, 999])
 def test_the_saving_against_plain_episodes(horizon):
-    found = stored("horizon", "double_integrator/long_run").sel(scheme="β = 1", horizons=horizon)
-    rng, G, H = np.random.default_rng(0), found["G"].values, found["H"].values
+    dataset = stored("horizon", "double_integrator/long_run").sel(scheme="β = 1", horizons=horizon)
+    rng, G, H = np.random.default_rng(0), dataset["G"].values, dataset["H"].values
     noise = colorednoise.powerlaw_psd_gaussian(1, (10_000, horizon + 1), random_state=rng)
     starts = rng.standard_normal((2, len(noise)))
 
@@ -112,8 +112,8 @@ def test_the_saving_against_plain_episodes(horizon):
             s, total = G @ s + H @ a, total + (s**2).sum(axis=0) + a[0] ** 2
         return total
 
-    best, unadapted = costs(found["gain"].values), costs(found["noise_free_gain"].values)
-    assert standard_errors(0.0, unadapted * (1 - found["saving"].item()) - best) < 4
+    best, unadapted = costs(dataset["gain"].values), costs(dataset["noise_free_gain"].values)
+    assert standard_errors(0.0, unadapted * (1 - dataset["saving"].item()) - best) < 4
 
 
 # Each is a problem, and the settings of its noise.
@@ -136,9 +136,9 @@ HORIZONS = (30, 100, 999, 9999)
 def test_what_the_saving_depends_on(change):
     problem, settings = SAVINGS[change]()
     schemes = {"pink": pl.ColoredNoise(**settings)}
-    found = pl.run("long_run", problem, horizons=HORIZONS, schemes=schemes)
-    assert found["converged"].all()
-    assert_says("docs/departures.md", row(change, *each(found["saving"], ".1%")))
+    dataset = pl.run("long_run", problem, horizons=HORIZONS, schemes=schemes)
+    assert dataset["converged"].all()
+    assert_says("docs/departures.md", row(change, *each(dataset["saving"], ".1%")))
 
 
 def costs_of_colors(problem, **settings):
@@ -170,13 +170,15 @@ SYSTEMS = ("double_integrator", "oscillator", "cart_pole", "quadrotor")
 
 def test_the_long_run_and_the_spread():
     long_runs = [stored("beyond", f"{name}/long_run") for name in SYSTEMS]
-    saved = np.array([1 - found["long_run_cost"] / found["average_cost"] for found in long_runs])
+    saved = np.array(
+        [1 - dataset["long_run_cost"] / dataset["average_cost"] for dataset in long_runs]
+    )
     assert abs(saved[:, 0]).max() < 1e-9
-    for red in (found.isel(scheme=2).sel(horizons=10_000) for found in long_runs):
+    for red in (dataset.isel(scheme=2).sel(horizons=10_000) for dataset in long_runs):
         assert red["distance"] > 0.01 * np.linalg.norm(red["long_run_gain"])
     own, quadrotor = (stored("beyond", f"{name}/spread") for name in SYSTEMS[::3])
     spreads = [f"{m:.1f} ± {s:.1f}" for m, s in zip(own["cost"], own["cost_std"], strict=True)]
-    needed = [int(found["episodes_needed"][1, 0]) for found in (own, quadrotor)]
+    needed = [int(dataset["episodes_needed"][1, 0]) for dataset in (own, quadrotor)]
     assert_says(
         "docs/beyond.md",
         f"saves {saved[:, 1].min():.0%} to {saved[:, 1].max():.0%} of the LQR gain's cost",
@@ -224,12 +226,12 @@ def test_where_pink_covers_little_more_than_white():
 def test_coverage_and_the_best_color_of_each_system():
     margins, rows = [], []
     for name in SYSTEMS:
-        found = stored("beyond", f"{name}/coverage")
-        coverage = found["coverage"].sel(part="noise", space="states")[:, 0]
+        dataset = stored("beyond", f"{name}/coverage")
+        coverage = dataset["coverage"].sel(part="noise", space="states")[:, 0]
         gains = coverage.sel(scheme=["pink", "parameter, every step"]) - coverage.sel(
             scheme="white"
         )
-        margins.append(np.exp(gains / (2 * found.sizes["state"])))
+        margins.append(np.exp(gains / (2 * dataset.sizes["state"])))
         case = case_of(ROOT / "config/examples/beyond.yaml", name)
         problems = case.problem, case.problem.but(horizon=999)
         own, long = (pl.recommend(problem, case.gain) for problem in problems)
@@ -242,15 +244,15 @@ def test_coverage_and_the_best_color_of_each_system():
 
 
 def test_the_schemes_at_equal_power():
-    (found,) = (
+    (dataset,) = (
         xr.load_dataset(p) for p in (ROOT / "runs/schemes").glob("results/d*/comparison.nc")
     )
-    excess = found["excess"].sel(scheme=["white", "pink", "Ornstein–Uhlenbeck"]).values
-    assert found["shift_norm"].idxmax() == found["path_shift"].max("t").idxmax()
+    excess = dataset["excess"].sel(scheme=["white", "pink", "Ornstein–Uhlenbeck"]).values
+    assert dataset["shift_norm"].idxmax() == dataset["path_shift"].max("t").idxmax()
     assert_says(
         "docs/schemes.md",
         "white noise adds {:.2f} to the cost, pink {:.2f} and OU noise {:.2f}".format(*excess),
-        f"by up to {found['path_shift'].max():.3f}",
+        f"by up to {dataset['path_shift'].max():.3f}",
     )
 
 
@@ -271,15 +273,15 @@ def test_the_schemes_in_longer_episodes():
 
 
 def test_why_pink():
-    found = stored("why_pink", "robust_noise")
-    white, red = found["worst"].sel(beta=[0, 2]).values
+    dataset = stored("why_pink", "robust_noise")
+    white, red = dataset["worst"].sel(beta=[0, 2]).values
     headline = (
-        f"β = {found['best_beta']:.2f}, at {found['efficiency'].min():.0%} efficiency, against "
+        f"β = {dataset['best_beta']:.2f}, at {dataset['efficiency'].min():.0%} efficiency, against "
         f"{white:.0%} for white noise and {red:.0%} for red"
     )
-    own = f"from {found['own_beta'].max():.1f} down to {found['own_beta'].min():.1f}"
+    own = f"from {dataset['own_beta'].max():.1f} down to {dataset['own_beta'].min():.1f}"
     assert_says(
-        "docs/choosing.md", headline, own, f"reaches {found['spectrum_efficiency'].min():.0%}"
+        "docs/choosing.md", headline, own, f"reaches {dataset['spectrum_efficiency'].min():.0%}"
     )
     # test_where_pink_holds answers for the table's rows.
     table = (ROOT / "docs/choosing.md").read_text("utf-8").split("## Why pink")[1]
@@ -346,15 +348,15 @@ def test_advice_on_the_real_task(name, cost):
 def test_the_reality_check():
     rows = []
     for name in ("pendulum", "pole", "double_pole", "reacher"):
-        found = stored("tasks", f"{name}/reality_check")
-        failed, survivors = found["failed"], found["costs"].where(~found["failed"])
-        predicted = found["clipped_cost"].fillna(found["cost"])
-        miss = abs(survivors.mean("episode") / predicted - 1).where(~found["past_limits"])
-        advice = {"beta": found.recommended_beta, "sigma": found.recommended_sigma}
-        risks = found["episode_risk"].sel(advice), failed.sel(advice).mean()
+        dataset = stored("tasks", f"{name}/reality_check")
+        failed, survivors = dataset["failed"], dataset["costs"].where(~dataset["failed"])
+        predicted = dataset["clipped_cost"].fillna(dataset["cost"])
+        miss = abs(survivors.mean("episode") / predicted - 1).where(~dataset["past_limits"])
+        advice = {"beta": dataset.recommended_beta, "sigma": dataset.recommended_sigma}
+        risks = dataset["episode_risk"].sel(advice), failed.sel(advice).mean()
         cells = "β = {beta:.2f}, σ = {sigma:.3f}".format(**advice), *each(risks, ".1%")
         misses = each([miss.median(), miss.max()], ".1%")
-        rows.append(row(found.task_summary.split(",")[0], *cells, int(miss.count()), *misses))
+        rows.append(row(dataset.task_summary.split(",")[0], *cells, int(miss.count()), *misses))
     cell = stored("tasks", "double_pole/reality_check").sel(beta=0, sigma=0.2)
     trusting = stored_problem(cell).but(saturation_fails=False)
     model = pl.limit_risk(trusting, cell["K"], pl.ColoredNoise(0, 0.2)).episode
@@ -363,9 +365,9 @@ def test_the_reality_check():
 
 
 def test_where_learning_rests():
-    found = stored("learning", "double_integrator/learning_paths")
-    critic, mean = map(pair, found["learned_gain"].sel(baseline=["critic", "mean"]))
-    headline = f"K* is {pair(found['gain'])}, but learning converges to {critic} with a critic"
+    dataset = stored("learning", "double_integrator/learning_paths")
+    critic, mean = map(pair, dataset["learned_gain"].sel(baseline=["critic", "mean"]))
+    headline = f"K* is {pair(dataset['gain'])}, but learning converges to {critic} with a critic"
     assert_says("README.md", headline)
     assert_says("docs/learning.md", headline, f"to {mean} with")
 
@@ -393,9 +395,9 @@ def test_what_the_bias_of_learning_costs():
 def test_the_speed_of_learning():
     rows = []
     for name in ("double_integrator", "softer noise", "random"):
-        found = stored("learning", f"{name}/learning_speed").sel(batch=16)
-        for footing in found["footing"].values:
-            columns = (found[k].sel(footing=footing).values for k in ("median", "low", "high"))
+        dataset = stored("learning", f"{name}/learning_speed").sel(batch=16)
+        for footing in dataset["footing"].values:
+            columns = (dataset[k].sel(footing=footing).values for k in ("median", "low", "high"))
             cells = [
                 f"{median:g} ({low:g}–{high:g})" if np.isfinite(median) else "never"
                 for median, low, high in zip(*columns, strict=True)
@@ -408,8 +410,8 @@ def test_the_speed_of_learning():
 
 
 def test_the_gap():
-    found = stored("gap", "point mass/guidance")
-    shown = found[
+    dataset = stored("gap", "point mass/guidance")
+    shown = dataset[
         ["coverage", "cost", "touched", "commanded_breaks", "plant_breaks"]
     ].to_dataframe()
     rows = [
