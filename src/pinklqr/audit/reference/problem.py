@@ -7,6 +7,7 @@ where s[0] ~ N(s0_mean, s0_cov), w ~ N(0, process_cov), T is `horizon` and γ is
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -56,7 +57,7 @@ class StoredProblem:
     def steps(self) -> int:
         return self.horizon + 1
 
-    @property
+    @cached_property
     def stage_weight(self) -> Array:
         """The matrix of one step's cost, as a quadratic form in (s, a)."""
         return np.block([[self.Q, self.N], [self.N.T, self.R]])

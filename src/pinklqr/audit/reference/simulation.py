@@ -32,7 +32,7 @@ def simulate(
     The starts and the process noise depend on the seed alone, and not on the exploration noise.
     """
     start_rng, noise_rng, process_rng = np.random.default_rng(seed).spawn(3)
-    (n, m), steps, weight = problem.H.shape, problem.steps, problem.stage_weight
+    (n, m), steps = problem.H.shape, problem.steps
     low, high = problem.limits()[..., n:]
     dynamics = np.vstack([problem.G.T, problem.H.T])
 
@@ -43,10 +43,10 @@ def simulate(
         costs, paths = np.zeros(count), np.empty((count, steps if keep_paths else 0, n + m))
         for t in range(steps):
             a = action(problem, K, noise, draws, t, s)
-            z = np.hstack([s, np.clip(a, low[t], high[t]) if clip else a])
+            z = np.concatenate([s, np.clip(a, low[t], high[t]) if clip else a], axis=1)
             if keep_paths:
                 paths[:, t] = z
-            costs += problem.discount**t * np.einsum("ei,ei->e", z @ weight, z)
+            costs += problem.discount**t * np.einsum("ei,ei->e", z @ problem.stage_weight, z)
             s = z @ dynamics + w[:, t] if problem.process_cov.any() else z @ dynamics
         return costs + problem.discount**steps * np.vecdot(s @ problem.Q_final, s), paths
 

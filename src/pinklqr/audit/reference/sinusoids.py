@@ -24,12 +24,12 @@ def sinusoid_responses(
         return np.vecdot(vectors @ matrix, vectors).reshape(2, -1, m).sum(axis=0)
 
     s = np.zeros((2 * costs.size, n))  # a row per wave, frequency and action
-    stage_weight, scale = problem.stage_weight, np.diag(problem.action_scale)
+    scale = np.diag(problem.action_scale)
     for t in range(problem.steps):
         waves = np.array([wave(2 * np.pi * frequencies * t) for wave in (np.cos, np.sin)])
         a = np.multiply.outer(waves, scale).reshape(-1, m) + problem.feedback(K, s)
         z = np.hstack([s, a])
         traces += expected_square(z, weight) / problem.steps
-        costs += problem.discount**t * expected_square(z, stage_weight)
+        costs += problem.discount**t * expected_square(z, problem.stage_weight)
         s = s @ problem.G.T + a @ problem.H.T
     return traces, costs + problem.discount**problem.steps * expected_square(s, problem.Q_final)
