@@ -26,8 +26,8 @@ import pinklqr as pl
 def test_reference_values(of, coverage, efficiencies):
     best = pl.best_spectrum(cart(), LQR, budget=1.0, of=of)
     assert best.coverage == pytest.approx(coverage, abs=2e-6)
-    efficiencies = [pl.efficiency(cart(), LQR, pl.ColoredNoise(beta, 7), of) for beta in (0, 1, 2)]
-    assert_allclose(efficiencies, efficiencies, atol=6e-5)
+    by_color = [pl.efficiency(cart(), LQR, pl.ColoredNoise(beta, 7), of) for beta in (0, 1, 2)]
+    assert_allclose(by_color, efficiencies, atol=6e-5)
     assert pl.efficiency(cart(), LQR, best.noise, of) == pytest.approx(1)
 
 

@@ -47,9 +47,9 @@ def test_a_schedule_needs_little_more_memory():
     def peak(noise):
         tracemalloc.start()
         pl.expected_cost(cart(horizon=100_000), LQR, noise)
-        peak = tracemalloc.get_traced_memory()[1]
+        most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return peak
+        return most
 
     assert peak(pl.ColoredNoise(schedule=[1, 0])) < 3 * peak(PINK)
 

@@ -43,7 +43,7 @@ def test_stored_actions_start_at_zero_and_the_gain_does_not_see_them(extended, c
 def test_states_can_be_added_twice(size):
     start, walls = np.array([0.5, 0.25, 0.0]), np.array([2, 3, np.inf])
     given = {"s0_mean": start[:size], "state_limits": (-walls[:size], walls[:size])}
-    once = lagging(pl.Problem(G, H, 1, 1)).but(outputs=None, **given)
+    once = lagging(pl.Problem(G, H, 1, 1)).but(outputs=None, mask=None, **given)
     twice = pl.pd_problem(once, [1, 0, 0], 0.1)
     assert (twice.plant_states, twice.memory) == (2, 2)
     assert_array_equal(twice.s0_mean, [0.5, 0.25, 0, 0.5])

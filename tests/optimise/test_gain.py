@@ -18,7 +18,7 @@ PINK = pl.ColoredNoise()
 
 
 @pytest.mark.parametrize(
-    ("noise", "best", "cost"),
+    ("noise", "K", "cost"),
     [
         (pl.ColoredNoise(sigma=0), [0.83970, 1.61321], 35.10239346),
         (pl.ColoredNoise(0), [0.80230, 1.53609], 71.84549359),
@@ -26,9 +26,9 @@ PINK = pl.ColoredNoise()
         (pl.ColoredNoise(2), [1.16846, 3.07680], 65.0949729),
     ],
 )
-def test_reference_values(noise, best, cost):
+def test_reference_values(noise, K, cost):
     best = pl.optimal_gain(pl.Problem(**CART), noise)
-    assert_allclose(best.gain, [best], atol=6e-6)
+    assert_allclose(best.gain, [K], atol=6e-6)
     assert best.cost == pytest.approx(cost, rel=1e-9)
     assert best.converged
     assert best.stable

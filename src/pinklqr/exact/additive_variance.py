@@ -33,9 +33,8 @@ def cost_variance(loop: ClosedLoop, mixture: Mixture) -> float:
         for total, weight in ((mean, diagonal), (variance, 4 * coupling)):
             total[0] += np.vdot(weight, Sigma_i)
             for cases, at, before in _flips(mixture):
-                total[cases] += 2 * np.einsum(
-                    "ft,tf->f", weight[at], _change(within[i], at, before)
-                )
+                v = _change(within[i], at, before)
+                total[cases] += 2 * np.einsum("ft,tf->f", weight[at], v)
         for j in tracked(range(i + 1), "pairs of actions"):
             block, pairs = (diagonal, 2) if i == j else (form.block(i, j), 4)
             Sigma_j = Sigma_i if i == j else within[j] * same_draw
@@ -80,7 +79,8 @@ class _QuadraticForm:
     """A and E[b bᵀ] of J = J₀ + 2 bᵀz + zᵀAz, by channel, so that memory is T² and not (mT)²."""
 
     def __init__(self, loop: ClosedLoop, mixing: Array | None) -> None:
-        self.loop, self.problem = loop, problem = loop, loop.problem
+        self.loop = loop
+        self.problem = problem = loop.problem
         m, steps = problem.actions, problem.steps
         self.mixing = np.broadcast_to(np.eye(m), (steps, m, m)) if mixing is None else mixing
         self.channels = self.mixing.shape[-1]

@@ -49,9 +49,8 @@ class Constrained(Evaluator[AdditiveNoise]):
         squares = np.mean(sample_noise(self.problem, self.noise, EPISODES) ** 2, axis=2)
         per_step = squares.mean(axis=0) / self.problem.steps
         terms = {"noise_free": 0 * per_step, "excess": per_step}
-        return Cost(
-            terms, loop_radius(self.problem, K), False, _standard_error(squares.mean(axis=1))
-        )
+        error = _standard_error(squares.mean(axis=1))
+        return Cost(terms, loop_radius(self.problem, K), False, error)
 
     def risks(
         self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int

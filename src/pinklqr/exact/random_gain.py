@@ -137,9 +137,9 @@ class RandomGain:
         ) -> Iterator[tuple[Array, Array, Array, Propagation]]:
             """Each batch of nodes: Δ, weight, C and the hold. M is discounted, and P is not."""
             for delta, weight, given in nodes[len(held)]:
-                source = weight * (given.disturbance * problem.discount ** (held.start + 1))
-                C, push = root * given.C, source if given.disturbance.any() else None
-                hold = propagate(C, given.W, P, weight * M, len(held), push, root**2)
+                w_cov = given.disturbance * problem.discount ** (held.start + 1)
+                source = weight * w_cov if w_cov.any() else None
+                hold = propagate(root * given.C, given.W, P, weight * M, len(held), source, root**2)
                 yield arranged(delta[:, None]), weight, given.C, hold
 
         starts = [problem.s0_moment]
