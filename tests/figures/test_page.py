@@ -14,6 +14,7 @@ from helpers import (
     write_study,
     written,
 )
+from matplotlib.text import Text
 from PIL import Image
 
 import pinklqr as pl
@@ -60,3 +61,12 @@ def test_without_titles_a_figure_keeps_its_warnings_and_tells_its_rows_apart():
     assert "T = 30" not in said
     assert "share" not in said
     assert "steady" not in visible_text(pl.plot(result["steady"], titles=False))
+
+
+@pytest.mark.parametrize("width", [3.2, 7.2])
+def test_a_title_in_capitals_stays_within_the_page(width):
+    result = pl.run("cost_split", cart()).assign_attrs(risk_note="NO LONGER DESCRIBES " * 9)
+    figure = pl.plot(result, width=width)
+    figure.draw_without_rendering()
+    (title,) = (text for text in figure.findobj(Text) if "DESCRIBES" in text.get_text())
+    assert title.get_window_extent().width <= figure.bbox.width

@@ -171,6 +171,9 @@ class Row:
 
 
 def _wrapped(text: str, columns: float) -> list[str]:
-    """No line ends within an equation such as T = 30."""
-    lines = textwrap.wrap(text.replace(" = ", "\0=\0"), int(columns))
+    """Lines that fit, though capitals are wider. None ends within an equation such as T = 30."""
+    for width in range(int(columns), 0, -1):
+        lines = textwrap.wrap(text.replace(" = ", "\0=\0"), width)
+        if all(len(line) + 0.3 * sum(map(str.isupper, line)) <= columns + 2 for line in lines):
+            break
     return [line.replace("\0", " ") for line in lines]
