@@ -22,7 +22,7 @@ def test_a_sigma_that_is_not_given_is_one_that_the_system_bears(tmp_path, kind):
     study = write_study(tmp_path, {"systems": {"plant": system}, "noise": {"kind": kind}})
     for section in ("", "cost_split", "trajectories", "cost_grid", "gain_grid"):
         case = case_of(study, "plant", section)
-        noise = getattr(case, "last_noise", case.noise_model)
+        noise = case.noise_grid.noises()[-1] if case.grid else case.noise_model
         assert risk_of(case.problem, K, noise).worst < 0.011
         assert noise.sigma == 1 or risk_of(case.problem, K, noise.scaled(1.7)).worst > 0.005
 
