@@ -84,9 +84,6 @@ class Turning(pl.ColoredNoise):
         t, m = np.arange(problem.steps)[:, None, None], problem.actions
         return np.cos(0.3 * t + np.arange(m * m).reshape(m, m))
 
-    def draw(self, problem, rng, episodes):
-        return np.einsum("tij,etj->eti", self.mixing(problem), super().draw(problem, rng, episodes))
-
 
 def gap_width(time):
     return 0.5 - 0.45 * np.exp(-(((time - 0.6) / 0.15) ** 2))

@@ -166,18 +166,24 @@ class AdditiveNoise(Noise):
 
     def draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         """ε, (episodes, T+1, m)."""
-        samples = self.channel_draw(episode, rng, episodes)
-        if self.guide is None:
+        if self.guide and self.is_constrained:
+            moved = self.guide.primitive.departures(self.channel_draw(episode, rng, episodes))
+            return moved @ self.guide.onto_actions(episode).T
+        samples, mixing = self._unmixed_draw(episode, rng, episodes), self.mixing(episode)
+        if mixing is None:
             return samples
-        onto_actions = self.guide.onto_actions(episode)
-        return self.guide.primitive.departures(samples) @ onto_actions.T
+        if mixing.ndim == 3:
+            return np.einsum("tij,etj->eti", mixing, samples)
+        return samples * mixing[:, None]
 
     def channel_draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         """The noise before any guide, (episodes, T+1, channels)."""
+        schedule = self._schedule_over(episode.steps)[:, None]
+        return self._unmixed_draw(episode, rng, episodes) * schedule
+
+    def _unmixed_draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         samples = self.unit_draw(rng, episodes, episode.steps, self.channels(episode))
         samples *= self.amplitude(episode)
-        if self.schedule is not None:
-            samples *= self._schedule_over(episode.steps)[:, None]
         return samples
 
     def draw_size(self, episode: EpisodeLike) -> int:
