@@ -95,7 +95,7 @@ def test_the_experiment_in_the_developers_guide_runs(tmp_path):
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(ROOT / "Snakefile", tmp_path)
     page = ROOT / "docs/development.md"
-    paths = re.findall(r"`(src/pinklqr/\w+/\w+.py)`", page.read_text("utf-8"))
+    paths = re.findall(r"`(src/pinklqr/[\w/]+.py)`", page.read_text("utf-8"))
     for path, code in zip(paths, blocks(page, "python"), strict=True):
         (tmp_path / path).write_text(code, "utf-8")
     with (tmp_path / "workflow/rules/beyond.smk").open("a", encoding="utf-8") as rules:
