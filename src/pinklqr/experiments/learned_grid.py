@@ -15,7 +15,7 @@ from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.learning.flow import Status
 from pinklqr.learning.gain import as_start, grid_fixed_points
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian
-from pinklqr.model.basis import closed_loop
+from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import WhiteNoise
@@ -55,14 +55,12 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
         optima = grid_gains(problem, noises)
         pairs = zip(learned.gain, noises.noises(), strict=True)
         costs = [cost_or_estimate(problem, K, noise) for K, noise in pairs]
-        optimal_loops = (closed_loop(problem, K) for K in optima.gain)
         arrays: dict[str, Any] = learned._asdict() | {
             "cost": [cost.total for cost in costs],
             "cost_without_noise": [cost.noise_free for cost in costs],
             "optimal_gain": optima.gain,
             "optimal_converged": optima.stop == Stop.CONVERGED,
             "optimal_cost": optima.cost,
-            "optimal_cost_without_noise": [loop.noise_free_cost().sum() for loop in optimal_loops],
         }
         return {name: np.asarray(values) for name, values in arrays.items()}
 
@@ -72,6 +70,8 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
         noise_free, costs_of_K0 = grid_costs(problem, K0.gain, self.noise_grid)
         gain, status = solved["gain"], solved["end"]
         radius, shift = ClosedLoop(problem, gain @ problem.outputs).radii, gain - K0.gain
+        moved = safe_basis(problem, K0.gain).problem  # coordinates in which rounding is harmless
+        noise_off = ClosedLoop(moved, solved["optimal_gain"] @ moved.outputs).noise_free_totals()
         regret = solved["cost"] / solved["optimal_cost"] - 1
         per_point, gains = partial(on_grid, self.grid, ""), partial(on_grid, self.grid, dims)
         variables = {
@@ -86,9 +86,7 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
             "optimal_gain": gains(solved["optimal_gain"], "best constant gain found, K*"),
             "optimal_converged": per_point(solved["optimal_converged"], "of that search"),
             "optimal_cost": per_point(solved["optimal_cost"], "expected cost of K*"),
-            "optimal_cost_without_noise": per_point(
-                solved["optimal_cost_without_noise"], "with the noise off"
-            ),
+            "optimal_cost_without_noise": per_point(noise_off, "with the noise off"),
             "regret": per_point(regret, "share by which learning costs more than K*"),
             **noise_free_variables(problem, K0),
             "noise_free": variable("", noise_free, "expected cost of K0 with the noise off"),
