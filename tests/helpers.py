@@ -154,7 +154,7 @@ def write_study(where, study):
 def steps_of(path, flags=None):
     """The study's steps, with everything refused that a run would refuse before it starts."""
     steps = Plan(read_study([path], flags), path)
-    steps.check(steps.work)
+    steps.check(steps.jobs)
     return steps
 
 
@@ -163,7 +163,7 @@ def settings_of(path, flags=None):
     wiring = Wiring(steps_of(path, flags), Path("state"))
     return {
         (work.rule, work.system): wiring.settings(work.rule)({"system": work.system})
-        for work in wiring.steps.work
+        for work in wiring.plan.jobs
         if not work.part
     }
 
@@ -171,7 +171,7 @@ def settings_of(path, flags=None):
 def case_of(path, system="cart", experiment="", flags=None):
     steps = Plan(read_study([path], flags), path)
     section = getattr(steps.study, experiment, SystemExperiment())
-    return steps.on(section, system).with_system(steps.plant(system))
+    return steps.resolve(section, system).with_system(steps.built_system(system))
 
 
 def run_jobs(where, study, threads=1, save_figures=False):

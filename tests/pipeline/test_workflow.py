@@ -53,7 +53,7 @@ def test_lint_speaks_only_of_environments(tmp_path):
 
 def test_parsing_builds_no_system(tmp_path, monkeypatch):
     monkeypatch.setattr("pinklqr.experiments.problem.Build.build", lambda _: pytest.fail("built"))
-    assert Plan(read_study([ROOT / "config/examples/beyond.yaml"]), "").work
+    assert Plan(read_study([ROOT / "config/examples/beyond.yaml"]), "").jobs
 
 
 def test_as_a_module_with_the_parents_config_and_a_prefix(tmp_path):
@@ -141,4 +141,4 @@ def test_an_experiment_is_only_its_declaration(tmp_path):
     guide = {"demonstrations": [[0, 1], [1, 1]], "steps": 31, "tracking_gain": 1}
     study["guidance"] = {"guide": guide, "state_limits": [-1, 1]}
     every = steps_of(write_study(tmp_path, study))
-    assert {work.rule for work in every.work} >= FIGURES.keys()
+    assert {work.rule for work in every.jobs} >= FIGURES.keys()

@@ -1,8 +1,8 @@
 # From a system to Figs. 1 to 6.
 
 
-# Every other rule inherits this one's threads, resources, function and command. They follow from
-# the rule's `code`, which is the module that does the work.
+# `use rule problem as NAME` below means only that NAME inherits this rule's threads, resources,
+# function and command. Those follow from its own `code`, the module that does the work.
 rule problem:
     """Build a system: its G, H, Q and R, and the structure of its gain."""
     input:

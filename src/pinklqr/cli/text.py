@@ -9,7 +9,7 @@ import numpy as np
 
 from pinklqr.design.recommend import CAVEAT, TIE
 from pinklqr.experiments._datasets import Result
-from pinklqr.model.risk import BEARABLE, CONFIDENCE, percent
+from pinklqr.model.risk import ACCEPTABLE_RISK, CONFIDENCE, percent
 from pinklqr.model.stability import stability_note
 
 Lines = Iterator[str]
@@ -206,7 +206,8 @@ def _risk(result: Result) -> Lines:
         )
     if "bearable_sigma" in result:
         sigma = ", ".join(f"{value:.3g}" for value in np.ravel(result["bearable_sigma"]))
-        yield f"Under this gain, failures or clipped steps reach {BEARABLE:.0%} at σ = {sigma}."
+        limit = f"{ACCEPTABLE_RISK:.0%}"
+        yield f"Under this gain, failures or clipped steps reach {limit} at σ = {sigma}."
     if "cause" in result:
         yield result["cause"]
 

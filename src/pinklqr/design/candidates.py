@@ -16,7 +16,7 @@ from pinklqr.exact.risk_curve import QUICK, RiskCurve, as_risk
 from pinklqr.exact.violation import ConstraintViolation
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import BEARABLE, Risk
+from pinklqr.model.risk import ACCEPTABLE_RISK, Risk
 from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.sampling.clipped import ClippedLoop
 
@@ -87,7 +87,9 @@ class Constraints:
         self.background = mean_covariance(problem, response.loop, WhiteNoise(0.0), part)
         self.sigma = None if sigma is None else float(WhiteNoise(as_positive("sigma", sigma)).scale)
         self.budget = None if budget is None else extra_cost(response, budget)
-        self.risk = as_risk(BEARABLE if risk is None else risk) if problem.has_limits else None
+        self.risk = (
+            as_risk(ACCEPTABLE_RISK if risk is None else risk) if problem.has_limits else None
+        )
 
     def curve(self, noise: AdditiveNoise) -> RiskCurve:
         """The noise's risk as a function of σ. All noises share the work that the gain needs."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from pinklqr._numerics.arrays import as_count, spectral_radius
 from pinklqr.design.recommend import Recommendation, Validation, after_validation
 from pinklqr.envs.real_environment import RealEnvironment
-from pinklqr.model.risk import BEARABLE
+from pinklqr.model.risk import ACCEPTABLE_RISK
 from pinklqr.model.stability import stability
 from pinklqr.noise import Noise
 from pinklqr.sampling.simulation import Runs, replay, simulate
@@ -33,7 +33,7 @@ def validate_on_task(
 
     if not as_count("episodes", episodes, 0, 10**5):
         return advice
-    risk, K = advice.constraints.risk or BEARABLE, advice.constraints.response.K
+    risk, K = advice.constraints.risk or ACCEPTABLE_RISK, advice.constraints.response.K
 
     def failures(noise: Noise, count: int, seed: list[int]) -> int:
         return int(real_episodes(env, K, noise, count, seed)[1].sum())

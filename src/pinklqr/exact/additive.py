@@ -11,7 +11,7 @@ from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.powers import DECAYED, ROUGHLY_DECAYED, decay_steps
 from pinklqr._numerics.stacks import TINY
 from pinklqr.exact.additive_variance import cost_variance
-from pinklqr.exact.batches import BATCH_NUMBERS, batch_size, in_batches, stacked_shapes
+from pinklqr.exact.batches import BATCH_NUMBERS, batch_size, in_batches, stacked_covariances
 from pinklqr.exact.episode_sums import EpisodeSums
 from pinklqr.exact.evaluator import Cost, Evaluator, GridCosts, Objective, Objectives, RunTimes
 from pinklqr.exact.forced_response import ForcedResponse, evaluate_steady_state
@@ -29,7 +29,7 @@ from pinklqr.sampling.fixed_draws import FixedDraws
 LAG_NUMBERS = 2 * 10**7  # lags × n × m, in the steady state
 
 
-class Additive(Evaluator[AdditiveNoise]):
+class AdditiveEvaluator(Evaluator[AdditiveNoise]):
     """Gaussian noise, of which the cost and the moments need only the covariance."""
 
     is_additive = is_gaussian = scales_with_variance = True
@@ -44,12 +44,12 @@ class Additive(Evaluator[AdditiveNoise]):
         return Cost({"noise_free": loop.noise_free_cost(), "excess": excess, **terms}, radius)
 
     def grid_costs(self, loop: ClosedLoop, grid: NoiseGrid) -> GridCosts:
-        """Grid points that differ only in σ share their work."""
-        response, per_shape = ForcedResponse(loop), np.empty(len(grid.shapes))
-        for positions, covariance in stacked_shapes(self.problem, grid.shapes):
-            per_shape[positions] = response.excess(covariance)
+        """The excess is ∝ σ², so grid points that differ only in σ share their work."""
+        response, unit_excess = ForcedResponse(loop), np.empty(len(grid.base_noises))
+        for positions, covariance in stacked_covariances(self.problem, grid.base_noises):
+            unit_excess[positions] = response.excess(covariance)
         everywhere = np.ones(len(grid), dtype=bool)
-        excess = per_shape[grid.shape_of] * grid.factor**2
+        excess = unit_excess[grid.base_index] * grid.sigma_factor**2
         return GridCosts(excess, everywhere, np.zeros(len(grid)), everywhere)
 
     def power(self, K: ArrayLike) -> Cost:
@@ -109,15 +109,15 @@ class Additive(Evaluator[AdditiveNoise]):
         n, m = problem.H.shape
         # A search keeps its noise's lags, its last steps and a few metrics.
         size = max(1, 4 * BATCH_NUMBERS // (m * problem.steps + 32 * m * n + 4 * n * n))
-        for positions, shapes in stacked_shapes(problem, grid.shapes):
-            members = np.flatnonzero(np.isin(grid.shape_of, positions))
+        for positions, covariances in stacked_covariances(problem, grid.base_noises):
+            members = np.flatnonzero(np.isin(grid.base_index, positions))
             # Each row is summed by itself, so that no grid point depends on the others.
-            per_step = np.ascontiguousarray(problem.R * shapes.variance()).sum(axis=(2, 3))
+            per_step = np.ascontiguousarray(problem.R * covariances.variance()).sum(axis=(2, 3))
             direct = (per_step * problem.step_weights).sum(axis=1)
             for batch in in_batches(members, size):
-                shape = np.searchsorted(positions, grid.shape_of[batch])
-                at = partial(_objective, problem, shapes.take(shape))
-                yield Objectives(batch, at, direct[shape] * grid.factor[batch] ** 2)
+                base = np.searchsorted(positions, grid.base_index[batch])
+                at = partial(_objective, problem, covariances.take(base))
+                yield Objectives(batch, at, direct[base] * grid.sigma_factor[batch] ** 2)
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
         """Always, since the cost has light tails."""
@@ -132,10 +132,10 @@ class Additive(Evaluator[AdditiveNoise]):
 
 
 def _objective(
-    problem: Problem, shapes: Covariance, which: Indices, factors: Array, rough: bool
+    problem: Problem, covariances: Covariance, which: Indices, factors: Array, rough: bool
 ) -> Objective:
     """See `Objectives.at`. No gain's result depends on the others, to the last bit."""
-    covariance = shapes.take(which).scaled(factors[:, None])
+    covariance = covariances.take(which).scaled(factors[:, None])
     negligible = ROUGHLY_DECAYED if rough else DECAYED
     size, is_tiny = max(2, batch_size(problem) // 2), min(problem.H.shape) <= TINY
 

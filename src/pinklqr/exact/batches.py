@@ -15,8 +15,8 @@ from pinklqr.noise.covariance import Covariance, stack
 BATCH_NUMBERS = 2**19  # per stack of matrices: enough to amortise Python, little enough for a cache
 
 
-def stacked_shapes(
-    problem: Problem, shapes: Sequence[Noise]
+def stacked_covariances(
+    problem: Problem, noises: Sequence[Noise]
 ) -> Iterator[tuple[Indices, Covariance]]:
     """The covariances of additive models, in batches: (their positions, the batch)."""
     waiting: defaultdict[object, list[tuple[int, Covariance]]] = defaultdict(list)
@@ -25,9 +25,9 @@ def stacked_shapes(
         positions, covariances = zip(*waiting.pop(structure), strict=True)
         return np.array(positions), stack(covariances)
 
-    for position, shape in enumerate(tracked(shapes, "noises")):
-        shape.check(problem)
-        covariance = cast(AdditiveNoise, shape).covariance_over(problem)
+    for position, noise in enumerate(tracked(noises, "noises")):
+        noise.check(problem)
+        covariance = cast(AdditiveNoise, noise).covariance_over(problem)
         structure = covariance.structure()
         waiting[structure].append((position, covariance))
         if len(waiting[structure]) >= batch_size(problem) or len(waiting) > 8:

@@ -19,7 +19,7 @@ from pinklqr.sampling.simulation import sample_noise, simulate
 EPISODES = 2000
 
 
-class Constrained(Evaluator[AdditiveNoise]):
+class ConstrainedEvaluator(Evaluator[AdditiveNoise]):
     """The draws are fixed, so that an estimate is smooth in σ."""
 
     is_additive = True

@@ -75,7 +75,7 @@ def expected_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
 
 def announced(cost: Cost, what: str) -> Cost:
     """The cost, for the user: refused if in doubt, and with a warning if it is an estimate."""
-    if not cost.vouched(what).exact:
+    if not cost.require_trustworthy(what).exact:
         warnings.warn(
             f"The exact {what} is out of reach for this noise. It is estimated, as "
             f"{cost.total:.6g} ± {cost.standard_error:.2g}.",
@@ -98,7 +98,7 @@ def grid_costs(problem: Problem, K: ArrayLike, grid: NoiseGrid) -> tuple[float, 
     """The noise-free cost, and what the noise at each grid point adds to it."""
     loop = closed_loop(problem, K)
     noise_free = float(loop.noise_free_cost().sum())
-    costs = evaluator(problem, grid.shapes[0]).grid_costs(loop, grid)
+    costs = evaluator(problem, grid.base_noises[0]).grid_costs(loop, grid)
     require_finite(noise_free, noise_free + costs.excess[costs.trustworthy])
     return noise_free, costs
 

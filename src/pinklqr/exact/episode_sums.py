@@ -82,19 +82,19 @@ class EpisodeSums:
         h, count, steps = self.h, self.h.shape[1], self.problem.steps
         early = steps - self.tail
         if early < 2 * count:
-            X = self._lumped(covariance.past(h))
-            return X, lambda by_X: covariance.past_transposed(self._unlumped(by_X), count)
+            X = self._lumped(covariance.cross_moment(h))
+            return X, lambda by_X: covariance.cross_moment_transposed(self._unlumped(by_X), count)
         late, weights = covariance.last(self.tail + count), self.problem.step_weights
         lags = arranged(covariance.summed_lags(weights * (np.arange(steps) < early), count))
         weights = weights[: early - 1 : -1, None, None]
         X = zeros(len(h), self.tail + 1, *h.shape[2:])
-        X[:, :-1] = weights * late.past(h)[:, : count - 1 : -1]
+        X[:, :-1] = weights * late.cross_moment(h)[:, : count - 1 : -1]
         X[:, -1:] = summed(h[:, : lags.shape[1]], lags)
 
         def adjoint(by_X: Array) -> Array:
             by_late = zeros(len(h), late.steps, *h.shape[2:])
             by_late[:, : count - 1 : -1] = weights * by_X[:, :-1]
-            return late.past_transposed(by_late, count) + matmul(by_X[:, -1:], lags.mT)
+            return late.cross_moment_transposed(by_late, count) + matmul(by_X[:, -1:], lags.mT)
 
         return X, adjoint
 

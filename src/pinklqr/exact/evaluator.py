@@ -50,7 +50,7 @@ class Cost(HasLoop):
     def trustworthy(self) -> bool:
         return not self.doubt
 
-    def vouched(self, what: str = "cost") -> "Cost":
+    def require_trustworthy(self, what: str = "cost") -> "Cost":
         """This cost, or a refusal if it has no value."""
         if self.doubt:
             raise Untrustworthy(

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pinklqr.exact.additive import Additive
-from pinklqr.exact.constrained import Constrained
+from pinklqr.exact.additive import AdditiveEvaluator
+from pinklqr.exact.constrained import ConstrainedEvaluator
 from pinklqr.exact.evaluator import Evaluator
-from pinklqr.exact.multiplicative import Multiplicative
+from pinklqr.exact.multiplicative import MultiplicativeEvaluator
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise, ParameterNoise
 
@@ -16,5 +16,9 @@ def evaluator(problem: Problem, noise: Noise) -> Evaluator[Any]:
         raise ValueError(f"noise must be a model such as ColoredNoise(), not {noise!r}.")
     noise.check(problem)
     if isinstance(noise, ParameterNoise):
-        return Multiplicative(problem, noise)
-    return Constrained(problem, noise) if noise.is_constrained else Additive(problem, noise)
+        return MultiplicativeEvaluator(problem, noise)
+    return (
+        ConstrainedEvaluator(problem, noise)
+        if noise.is_constrained
+        else AdditiveEvaluator(problem, noise)
+    )

@@ -1,5 +1,6 @@
 """The moments that additive noise drives, and what they cost: the paper's Eq. 13 and Eq. 14.
 
+The closed loop has C = G − HK, W = Q − NK − KᵀNᵀ + KᵀRK and V = N − KᵀR (`model/loop.py`).
 Let x[t] be the part of the state that the noise ε drove, and h[k] = CᵏH the impulse response:
 
     D[t] = E[ε[t] ε[t]ᵀ]
@@ -11,8 +12,9 @@ with F = C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ. The noise's cost is then
     Σ_t γᵗ tr(R D[t])                           Eq. 13, direct
     Σ_t γᵗ (tr(W S[t]) + 2 tr(VᵀX[t]))          Eq. 14, propagated + cross
 
-All are linear in the noise's covariance. docs/mathematics.md derives them, and `episode_sums.py`
-has the fast kernel for their sums and gradient.
+The paper has N = 0, and prints the cross term's factor −2 as +1. Unrolling the recursion gives its
+double sum. All are linear in the noise's covariance. docs/mathematics.md derives them, and
+`episode_sums.py` has the fast kernel for their sums and gradient.
 """
 
 import numpy as np
@@ -34,7 +36,7 @@ class ForcedResponse:
     def moments(self, covariance: Covariance) -> Moments:
         """S[t] for t ≤ T+1, and X[t] and D[t] for t ≤ T, each (batch, time, ·, ·)."""
         loop, n = self.loop, self.loop.problem.states
-        X, D = covariance.past(self.sums.h), covariance.variance()
+        X, D = covariance.cross_moment(self.sums.h), covariance.variance()
         F = zeros(len(X), X.shape[1] + 1, n, n)
         loop.forcing(X, D, out=F[:, 1:])
         return Moments(recur(congruence, loop.C, F), X, D)
@@ -50,15 +52,17 @@ class ForcedResponse:
         }
 
     def excess(self, covariance: Covariance) -> Array:
-        """The total of `noise_cost` for each noise, (batch,), from the cost-to-go and without S:
+        """Eq. 13 + Eq. 14 for each noise, (batch,), as Fig. 4 has it. The cost-to-go P replaces S:
 
             excess = Σ_t tr(U[t] D[t]) + 2 tr(L[t]ᵀ X[t])
+            U[t] = γᵗR + HᵀP[t+1]H        L[t] = γᵗV + CᵀP[t+1]H
 
         L, U and h do not depend on the noise, so a whole sweep shares them.
         """
         (L, U), h = self.sums.action_weights, self.sums.h
-        by_h = covariance.past_transposed(L, h.shape[1])
-        across_steps = trace(by_h, h[:, : by_h.shape[1]]).sum(axis=1)
+        # X is linear in h, so Σ_t tr(LᵀX) is h against the transposed map of L.
+        lag_weights = covariance.cross_moment_transposed(L, h.shape[1])
+        across_steps = trace(lag_weights, h[:, : lag_weights.shape[1]]).sum(axis=1)
         return np.einsum("tij,btij->b", U[0], covariance.variance()) + 2 * across_steps
 
 

@@ -25,7 +25,7 @@ QUADRATURE_WORK = 6 * 10**8  # nodes × (T+1) × n²: seconds, not minutes
 LONGEST_HOLD = 500  # beyond it, nodes that matter have weights too small for floating point
 
 
-class Multiplicative(Evaluator[ParameterNoise]):
+class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
     """ε = −Δ s: exact by `RandomGain` where its quadrature is affordable, and else estimated."""
 
     is_additive = is_gaussian = scales_with_variance = False
@@ -79,7 +79,7 @@ class Multiplicative(Evaluator[ParameterNoise]):
     def power(self, K: ArrayLike) -> Cost:
         problem = power_problem(self.problem, K)
         loop = closed_loop(problem, 0 * problem.mask)
-        return Multiplicative(problem, self.noise).cost(loop, loop_radius(self.problem, K))
+        return MultiplicativeEvaluator(problem, self.noise).cost(loop, loop_radius(self.problem, K))
 
     def mean_path(self, loop: ClosedLoop) -> Array:
         if not self.problem.s0_mean.any():
@@ -163,7 +163,7 @@ class Multiplicative(Evaluator[ParameterNoise]):
         yield Objectives(np.arange(len(grid)), partial(self._objective, grid), np.zeros(len(grid)))
 
     def _objective(self, grid: NoiseGrid, which: Indices, factors: Array, rough: bool) -> Objective:
-        families = self._at_points(NoiseGrid(grid.shapes, grid.shape_of[which], factors))
+        families = self._at_points(NoiseGrid(grid.base_noises, grid.base_index[which], factors))
 
         def objective(gains: Array, points: Indices) -> Evaluation:
             return Evaluation.joined(
@@ -173,9 +173,9 @@ class Multiplicative(Evaluator[ParameterNoise]):
 
         return objective
 
-    def _at_points(self, grid: NoiseGrid) -> list["Multiplicative"]:
+    def _at_points(self, grid: NoiseGrid) -> list["MultiplicativeEvaluator"]:
         noises = cast(list[ParameterNoise], grid.noises())
-        return [Multiplicative(self.problem, noise) for noise in noises]
+        return [MultiplicativeEvaluator(self.problem, noise) for noise in noises]
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
         return not self.std.any() or is_reliable(

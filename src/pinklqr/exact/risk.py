@@ -13,7 +13,7 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.risk_curve import RiskCurve, as_risk
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import BEARABLE, SMALL, Risk
+from pinklqr.model.risk import ACCEPTABLE_RISK, SMALL, Risk
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.fixed_draws import FixedDraws
@@ -26,9 +26,9 @@ Model = TypeVar("Model", bound=Noise)
 
 
 def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
-    """The risk of termination: a bound on the chance that an episode fails, with actions clipped.
+    """An upper bound on the chance that an episode fails, by termination or by divergence.
 
-        P(the clipped loop fails) ≤ P(the linear loop leaves its limits, or ever saturates)
+        P(the clipped loop fails) ≤ P(the linear loop terminates, or ever saturates)
 
     Where that is loose, the clipped loop is sampled, and the answer is a confidence bound.
 
@@ -63,14 +63,14 @@ def risk_of(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
 def grid_risks(problem: Problem, gains: ArrayLike, grid: NoiseGrid) -> Iterator[tuple[int, Risk]]:
     """Each grid point with its risk, in any order. `gains` is (m, p), or (points, m, p)."""
     gains, episodes = np.asarray(gains), SAMPLE_SIZES[-1 if len(grid) <= FEW_POINTS else 0]
-    order = np.argsort(grid.shape_of, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(grid.shape_of[order])) + 1)
+    order = np.argsort(grid.base_index, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(grid.base_index[order])) + 1)
     for group in tracked(groups, "risks"):
-        shape = grid.shapes[grid.shape_of[group[0]]]
-        family, draws = evaluator(problem, shape), FixedDraws(problem, shape)
+        noise = grid.base_noises[grid.base_index[group[0]]]
+        family, draws = evaluator(problem, noise), FixedDraws(problem, noise)
         for points in group[:, None] if gains.ndim == 3 else [group]:
             K = gains[points[0]] if gains.ndim == 3 else gains
-            risks = family.risks(K, grid.factor[points], draws, episodes)
+            risks = family.risks(K, grid.sigma_factor[points], draws, episodes)
             yield from zip(points.tolist(), risks, strict=True)
 
 
@@ -78,7 +78,7 @@ def scale_to_risk(
     problem: Problem,
     K: ArrayLike,
     noise: Model,
-    risk: float = BEARABLE,
+    risk: float = ACCEPTABLE_RISK,
     clipped_share: float | None = None,
 ) -> Model:
     """The noise with the largest σ at which `episode` ≤ `risk`, and few steps are clipped.
@@ -114,7 +114,7 @@ def scale_to_risk(
     return noise.scaled(curve.largest(as_risk(risk), share).factor)
 
 
-def bearable_factor(problem: Problem, K: ArrayLike, noise: Noise) -> float:
+def safe_sigma_factor(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     """The largest round factor on σ, up to 1, at which the risk is too small to warn of.
 
     If the start alone comes near that, the noise may add a quarter to it.

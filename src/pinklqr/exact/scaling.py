@@ -92,7 +92,7 @@ def scaled_to(
     while at_small.doubt and small > 1e-12:
         small /= 100
         at_small = measure(problem, K, noise.scaled(small))
-    if at_small.vouched("scale").excess <= 0:
+    if at_small.require_trustworthy("scale").excess <= 0:
         raise ValueError(
             f"The noise ({noise.label()}) adds nothing, so it cannot be scaled. Give it a sigma "
             "above zero and, for parameter noise, a start other than zero."
@@ -118,5 +118,5 @@ def scaled_to(
     root = find_root(surplus, start, lower, higher, xtol=1e-12 if at_small.exact else 1e-7)
     if root == np.inf:
         raise ValueError("No σ gets that far: the noise's constraints hold it back. Ask less.")
-    (measured(root) or at_small).vouched("scale")
+    (measured(root) or at_small).require_trustworthy("scale")
     return noise.scaled(np.exp(root))

@@ -55,19 +55,19 @@ class ConstraintViolation:
         self.states = int(np.sum(self.entries < n))
         # Each entry is a row of the map from (z, ε). Its next value, less any next ε, is another.
         rows = loop.to_joint[self.entries]
-        self.now, self.by_noise = rows[:, :n], rows[:, n:]
+        self.now, self.noise_rows = rows[:, :n], rows[:, n:]
         self.next = self.now @ loop.transition[0]
         self.mean = loop.mean_path() @ self.now.T
         low, high = box[..., self.entries]
         self.room = high - self.mean, self.mean - low
         self.is_symmetric = np.array_equal(*self.room)
-        self.free = self._of_entries(loop.free_covariances())
+        self.free = EntryVariances(*self._of_entries(loop.free_covariances()), np.ones(1))
         require_finite(self.mean, *self.free)
 
     @cached_property
     def noise_free(self) -> "ViolationProbability":
         """The probabilities without exploration."""
-        return ViolationProbability(self, EntryVariances(*self.free, np.ones(1)), 0.0)
+        return ViolationProbability(self, self.free, 0.0)
 
     def driven_by(self, noise: AdditiveNoise) -> EntryVariances:
         """What the noise adds. A buffer that persists across episodes has a case per offset."""
@@ -101,8 +101,8 @@ class ConstraintViolation:
         variance, with_next = self._of_entries(Moments(S[:, :-1], X, D))
         if len(self.entries) > self.states:
             # An action's next value also holds the next ε, which is correlated with all before it.
-            ahead = covariance.past(self._action_response)[:, 1:]
-            rows = self.by_noise[self.states :]
+            ahead = covariance.cross_moment(self._action_response)[:, 1:]
+            rows = self.noise_rows[self.states :]
             with_next[:, :-1, self.states :] += np.einsum("btki,ki->btk", ahead, rows)
         require_finite(variance, with_next)
         return EntryVariances(variance, with_next, np.ones(1))
@@ -111,22 +111,22 @@ class ConstraintViolation:
     def _action_response(self) -> Array:
         """Of the limited actions to an impulse in ε, k = 0, 1, … steps later, (1, count, ·, m)."""
         later = matmul(self.now[self.states :], self.response.sums.h)
-        at_once = self.by_noise[None, None, self.states :]
+        at_once = self.noise_rows[None, None, self.states :]
         return np.concatenate([at_once, later], axis=1)[:, : self.problem.horizon]
 
     def _of_entries(self, moments: Moments) -> tuple[Array, Array]:
         """Each entry's variance, and its covariance with its next value less any next ε."""
         S, X, D = moments
-        with_state = matmul(self.now, S) + matmul(self.by_noise, X.mT)
-        with_noise = matmul(self.now, X) + matmul(self.by_noise, D)
+        with_state = matmul(self.now, S) + matmul(self.noise_rows, X.mT)
+        with_noise = matmul(self.now, X) + matmul(self.noise_rows, D)
 
-        def with_rows(by_state: Array, by_noise: Array) -> Array:
-            pairs = (with_state, by_state), (with_noise, by_noise)
+        def with_rows(state_rows: Array, noise_rows: Array) -> Array:
+            pairs = (with_state, state_rows), (with_noise, noise_rows)
             first, second = (np.einsum("btki,ki->btk", a, b) for a, b in pairs)
             return first + second
 
         following = np.split(self.next, [self.problem.states], axis=1)
-        return with_rows(self.now, self.by_noise), with_rows(*following)
+        return with_rows(self.now, self.noise_rows), with_rows(*following)
 
 
 class ViolationProbability:
@@ -142,14 +142,15 @@ class ViolationProbability:
         from scipy.special import ndtr
 
         self.violation, self.driven, self.factor = violation, driven, factor
-        self.std = np.sqrt(np.maximum(violation.free[0] + factor**2 * driven.variance, 0))
+        self.std = np.sqrt(np.maximum(violation.free.variance + factor**2 * driven.variance, 0))
         # How many standard deviations lie between the mean and each limit. On one is inside.
         above, below = (np.fmin(room / self.std, FAR).clip(-FAR) for room in violation.room)
+        # Each limit with the opposite one. If they mirror each other, one stands for both.
         self.sides = [(above, below)] + [(below, above)] * (not violation.is_symmetric)
-        self.beyond: Array = 2 * np.mean([ndtr(-near) for near, _ in self.sides], axis=0)
+        self.tails: Array = 2 * np.mean([ndtr(-limit) for limit, _ in self.sides], axis=0)
 
         per_step = np.zeros((violation.problem.steps, sum(violation.problem.H.shape)))
-        per_step[:, violation.entries] = np.tensordot(driven.chances, self.beyond, 1)
+        per_step[:, violation.entries] = np.tensordot(driven.chances, self.tails, 1)
         self.outside, self.clipped = np.split(per_step, [violation.problem.states], axis=1)
         self.clipped_share = clipped_share(self.clipped)
 
@@ -167,11 +168,12 @@ class ViolationProbability:
     def _ever_outside(self, entries: slice) -> float:
         """P(outside at 0) + Σ_t P(inside at t, outside at t+1), summed over these entries."""
         now, then = np.s_[:, :-1, entries], np.s_[:, 1:, entries]
-        with_next = self.violation.free[1][now] + self.factor**2 * self.driven.with_next[now]
+        with_next = self.violation.free.with_next[now] + self.factor**2 * self.driven.with_next[now]
         correlation = np.fmin(with_next / self.std[now] / self.std[then], 1).clip(-1)
-        bound = self.beyond[:, 0, entries].sum(axis=1)
-        for near, other in self.sides:
-            crossings = crossing_probability(near[now], near[then], correlation)
-            crossings -= crossing_probability(-other[now], near[then], correlation)
+        bound = self.tails[:, 0, entries].sum(axis=1)
+        for limit, opposite in self.sides:
+            # P(short of the limit, then past it), less the paths that were past the opposite one.
+            crossings = crossing_probability(limit[now], limit[then], correlation)
+            crossings -= crossing_probability(-opposite[now], limit[then], correlation)
             bound += crossings.sum(axis=(1, 2)) * (2 / len(self.sides))
         return min(1.0, float(self.driven.chances @ bound.clip(0, 1)))

@@ -41,7 +41,7 @@ def on_system(section: Resolved, study: Study, name: str) -> Resolved:
 def cost(study: Study, name: str) -> Result:
     """`cost_split`, with its terms summed over time. An estimate in doubt is refused."""
     experiment = on_system(CostSplit(), study, name)
-    experiment.cost.vouched()
+    experiment.cost.require_trustworthy()
     result = experiment.compute()
     totals = {term: variable("", result[term].sum(), term) for term in TERMS if term in result}
     return _with_risk_advice(result.assign(totals), experiment, "K")

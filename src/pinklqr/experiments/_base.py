@@ -23,7 +23,7 @@ from pinklqr import experiments
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.real_environment import RealEnvironment, copies
 from pinklqr.envs.simulator import Simulator
-from pinklqr.exact.risk import bearable_factor
+from pinklqr.exact.risk import safe_sigma_factor
 from pinklqr.experiments._datasets import Result, Variables, describe, keyed_seed, storable_seed
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sizes import Size, Workload
@@ -136,7 +136,7 @@ class SystemExperiment(Experiment, Shared):
         if isinstance(noise, AdditiveNoise) and noise.is_constrained:
             return 1.0
         try:
-            return bearable_factor(self.problem, self.gain, noise)
+            return safe_sigma_factor(self.problem, self.gain, noise)
         except ValueError:  # `check` refuses it, and says why
             return 1.0
 

@@ -8,7 +8,16 @@ import numpy as np
 from pinklqr.exact.risk import grid_risks
 from pinklqr.experiments._datasets import Result, Variables, stored_noise, variable
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import BEARABLE, CONFIDENCE, DOUBT, SMALL, VOID, Risk, is_bearable, percent
+from pinklqr.model.risk import (
+    ACCEPTABLE_RISK,
+    CONFIDENCE,
+    MODEL_INVALID,
+    NEAR_LIMITS,
+    SMALL,
+    Risk,
+    is_acceptable,
+    percent,
+)
 from pinklqr.noise import noise_from_settings
 from pinklqr.noise.grid import NoiseGrid, sweep
 
@@ -45,8 +54,8 @@ def risk_variables(risks: Sequence[Risk], **sizes: int) -> Variables:
         name: variable(dims, np.reshape([getattr(risk, key) for risk in risks], shape), meaning)
         for name, (key, meaning) in VARIABLES.items()
     }
-    past_limits = ~is_bearable(np.reshape([risk.worst for risk in risks], shape))
-    meaning = f"true where a risk or share is above {BEARABLE}"
+    past_limits = ~is_acceptable(np.reshape([risk.worst for risk in risks], shape))
+    meaning = f"true where a risk or share is above {ACCEPTABLE_RISK}"
     return variables | {"past_limits": variable(dims, past_limits, meaning)}
 
 
@@ -79,8 +88,8 @@ def _note(result: Result, dims: list[str], risks: list[Risk]) -> str:
         most = max(moved, key=lambda risk: abs(risk.clipped_cost / risk.linear_cost - 1))
         where = f" in {len(moved)} of {len(risks)} cases; at worst," * (len(risks) > 1)
         notes.append(f"Clipping moves the cost{where or ':'} {most.cost_in_words}.")
-    if not is_bearable(worst).all():
-        notes.append(f"Above {BEARABLE:.0%}, {VOID}.")
+    if not is_acceptable(worst).all():
+        notes.append(f"Above {ACCEPTABLE_RISK:.0%}, {MODEL_INVALID}.")
     elif worst.max() >= SMALL:
-        notes.append(f"{DOUBT}.")
+        notes.append(f"{NEAR_LIMITS}.")
     return " ".join(notes)

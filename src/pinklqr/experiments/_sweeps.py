@@ -113,7 +113,7 @@ class SweepExperiment(SystemExperiment):
             name: axis[np.unique(np.linspace(0, len(axis) - 1, 50, dtype=int))]
             for name, axis in self.grid.items()
         }
-        return list(sweep(self.noise_model, coarse).shapes)
+        return list(sweep(self.noise_model, coarse).base_noises)
 
     def workload(self) -> Workload:
         return Workload(costs=2 * self.distinct_count, stored_numbers=2 * self.point_count)

@@ -74,7 +74,7 @@ class Comparison(MatchedComparison):
         for i, (name, unscaled) in enumerate(self.named_noises.items()):
             try:
                 noise = self._at_power(unscaled)
-                cost = cost_or_estimate(problem, K, noise).vouched()
+                cost = cost_or_estimate(problem, K, noise).require_trustworthy()
             except Untrustworthy:
                 continue
             schemes[name], sigma[i] = noise, noise.scale.max()

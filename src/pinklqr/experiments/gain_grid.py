@@ -119,7 +119,7 @@ def _against_K0(
     optima: GridGains,
 ) -> Result:
     """Adds how far K* lies from K0, the best gain without noise, and what it saves over that."""
-    silent = np.flatnonzero(noises.factor == 0)
+    silent = np.flatnonzero(noises.sigma_factor == 0)
     K0 = optima.point(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
     noise_free, costs = grid_costs(problem, K0.gain, noises)
     cost_of_K0, shift = noise_free + costs.excess, optima.gain - K0.gain

@@ -37,7 +37,7 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
     def check(self) -> None:
         super().check()
         for noise in self.noise_models():
-            weakest = noise.scaled(self.noise_grid.factor.min())
+            weakest = noise.scaled(self.noise_grid.sigma_factor.min())
             check_optimisable(self.problem, require_gaussian(self.problem, weakest))
         as_start(self.problem, self.start)
 

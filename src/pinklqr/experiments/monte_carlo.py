@@ -42,8 +42,8 @@ class MonteCarlo(ParallelSweep):
     @cached_property
     def first_blocks(self) -> Indices:
         """The number of each grid point's first block of episodes, and last the total."""
-        sizes = [block_size(self.problem, shape) for shape in self.noise_grid.shapes]
-        return np.cumsum([0, *(-(-self.episodes // sizes[i]) for i in self.noise_grid.shape_of)])
+        sizes = [block_size(self.problem, noise) for noise in self.noise_grid.base_noises]
+        return np.cumsum([0, *(-(-self.episodes // sizes[i]) for i in self.noise_grid.base_index)])
 
     def item_count(self) -> int:
         return int(self.first_blocks[-1])

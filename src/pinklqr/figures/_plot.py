@@ -16,7 +16,7 @@ from pinklqr.experiments._base import declared
 from pinklqr.figures._labels import CLIPPED, RISKY, clipping_matters, is_risky, when
 from pinklqr.figures._page import Page
 from pinklqr.io.results import is_intact, read_intact, upgraded
-from pinklqr.model.risk import VOID
+from pinklqr.model.risk import MODEL_INVALID
 from pinklqr.study.figures import Look
 from pinklqr.study.reading import validated
 
@@ -107,7 +107,7 @@ def _part_of_a_sweep(dataset: xr.Dataset, axes: list[str]) -> xr.Dataset:
         raise ValueError(
             "This result was cut or changed. Plot it whole, or select only along a sweep's axes."
         )
-    notes = when(is_risky(dataset), f"{RISKY}: {VOID}. ")
+    notes = when(is_risky(dataset), f"{RISKY}: {MODEL_INVALID}. ")
     notes += when(clipping_matters(dataset), f"{CLIPPED}.")
     return dataset.assign_attrs(risk_note=notes.strip())
 

@@ -173,10 +173,10 @@ def _grid_updates(
 ) -> Callable[[Array, Indices], Update]:
     """A function that gives the expected update of each gain, under the noise of its grid point."""
     in_basis = safe_basis(problem, start).problem
-    shapes = [require_gaussian(problem, shape) for shape in grid.shapes]
-    require_gaussian(problem, shapes[0].scaled(grid.factor.min()))
-    covariances = np.array([shape.covariance_over(problem).dense() for shape in shapes])
-    precisions = np.array([step_precisions(problem, shape) for shape in shapes])
+    noises = [require_gaussian(problem, noise) for noise in grid.base_noises]
+    require_gaussian(problem, noises[0].scaled(grid.sigma_factor.min()))
+    covariances = np.array([noise.covariance_over(problem).dense() for noise in noises])
+    precisions = np.array([step_precisions(problem, noise) for noise in noises])
     size = max(1, BATCH_NUMBERS // (problem.steps * sum(problem.H.shape)) ** 2)
 
     def updates(gains: Array, points: Indices) -> Update:
@@ -184,8 +184,8 @@ def _grid_updates(
         for batch in tracked(batches, "updates"):
             # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.
             rows = batch.repeat(2 if len(batch) == 1 < size else 1)
-            shape, power = grid.shape_of[points[rows]], grid.factor[points[rows]] ** 2
-            noise, precision = covariances[shape], precisions[shape] / power[:, None, None, None]
+            base, power = grid.base_index[points[rows]], grid.sigma_factor[points[rows]] ** 2
+            noise, precision = covariances[base], precisions[base] / power[:, None, None, None]
             noise *= power[:, None, None, None, None]
             loop = ClosedLoop(in_basis, gains[rows] @ in_basis.outputs)
             update = mean_steps(loop, noise, precision, learner)

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.brief import briefly
 
-SMALL, BEARABLE = 0.01, 0.05  # the linear answer is in doubt past one, and void past the other
-VOID = "THE LINEAR ANSWER NO LONGER DESCRIBES THE TASK"
-DOUBT = "Near the limits, failures and saturation can change the real cost"
+SMALL, ACCEPTABLE_RISK = 0.01, 0.05  # past these, outputs advise caution or reject the model
+MODEL_INVALID = "THE LINEAR ANSWER NO LONGER DESCRIBES THE TASK"
+NEAR_LIMITS = "Near the limits, failures and saturation can change the real cost"
 CONFIDENCE = "99.7% confidence"
 
 
@@ -18,8 +18,9 @@ CONFIDENCE = "99.7% confidence"
 class Risk:
     """`episode` is an upper bound on the chance that an episode of the clipped loop fails.
 
-    It fails if a state leaves its limits or, where none would stop it, if the loop diverges. The
-    bound is `exact`, or else a 99.7% confidence bound from so many `failures` in `episodes`.
+    It fails if a state leaves its limits or, where none would stop it, if the loop diverges. If
+    `exact` it is analytic. Otherwise it is a 99.7% confidence bound from so many `failures` in
+    `episodes` that were sampled.
 
     `outside` (T+1, n) and `clipped` (T+1, m) are the linear loop's chances, at each step, that a
     state or an action is past its limits. `clipped_cost` is the clipped loop's mean cost over the
@@ -78,14 +79,14 @@ def worst_risk(failure: float, clipped_share: float) -> float:
     return max(failure, clipped_share)
 
 
-def is_bearable(risk: ArrayLike) -> NDArray[np.bool_]:
-    """Whether a risk is at most BEARABLE, allowing for the rounding of a search for σ."""
-    return np.asarray(risk) <= BEARABLE * (1 + 1e-6)
+def is_acceptable(risk: ArrayLike) -> NDArray[np.bool_]:
+    """Whether a risk is at most ACCEPTABLE_RISK, allowing for the rounding of a search for σ."""
+    return np.asarray(risk) <= ACCEPTABLE_RISK * (1 + 1e-6)
 
 
 def risk_note(worst: float) -> str:
     """A sentence for a risk that matters, and nothing for a small one."""
-    return "" if worst < SMALL else f"{DOUBT if is_bearable(worst) else VOID}."
+    return "" if worst < SMALL else f"{NEAR_LIMITS if is_acceptable(worst) else MODEL_INVALID}."
 
 
 def percent(chance: float) -> str:

@@ -4,9 +4,9 @@ The noise is ε[t] = mixing[t] z[t], and the channels of z are independent, with
 
     E[z[t] z[t−k]] = lags[k] · Σ_terms later[t] · by_lag[k] · earlier[t−k]
 
-The cost needs D[t] = E[ε εᵀ] (`variance`) and X[t] = E[x εᵀ] (`past`), where x is the part of the
-state that ε drove. The gradient needs the adjoint of `past`. Both are a running sum for stationary
-noise and a convolution otherwise, so neither forms the (T+1, T+1) matrix.
+The cost needs D[t] = E[ε εᵀ] (`variance`) and X[t] = E[x εᵀ] (`cross_moment`), where x is the part
+of the state that ε drove. The gradient needs the adjoint of `cross_moment`. Both are a running sum
+for stationary noise and a convolution otherwise, so neither forms the (T+1, T+1) matrix.
 """
 
 from collections.abc import Iterator, Sequence
@@ -110,7 +110,7 @@ class Covariance:
         np.einsum("btii->bti", D)[:] = diagonal
         return D
 
-    def past(self, h: Array) -> Array:
+    def cross_moment(self, h: Array) -> Array:
         """X[t] = Σ_{k≥1} h[k−1] E[ε[t−k] ε[t]ᵀ], (batch, steps, n, m).
 
         h[k] = CᵏH is the impulse response, (batch, lags, n, m), and is zero beyond.
@@ -126,8 +126,8 @@ class Covariance:
         assert X is not None
         return X
 
-    def past_transposed(self, y: Array, count: int) -> Array:
-        """The adjoint of `past`: z (batch, ≤ count, n, m) with ⟨y, past(h)⟩ = ⟨z, h⟩ for all h."""
+    def cross_moment_transposed(self, y: Array, count: int) -> Array:
+        """The adjoint: z (batch, ≤ count, n, m) with ⟨y, cross_moment(h)⟩ = ⟨z, h⟩ for all h."""
         count, z = min(count, self.reach), np.zeros(())
         for later, by_lag, earlier, row in self._summands(count):
             part = y if row is None else matmul(y, row.mT).repeat(y.shape[-1], axis=-1)
@@ -139,8 +139,8 @@ class Covariance:
         """Σ_t weights[t] E[ε[t−k] ε[t]ᵀ] for k = 1 … count, (batch, ≤ count, m, m)."""
         weights = weights[None, :, None, None]
         if self.mixing is None:
-            return self.past_transposed(weights, count) * np.eye(self.lags.shape[-1])
-        return self.past_transposed(weights * np.eye(self.mixing.shape[1]), count).mT
+            return self.cross_moment_transposed(weights, count) * np.eye(self.lags.shape[-1])
+        return self.cross_moment_transposed(weights * np.eye(self.mixing.shape[1]), count).mT
 
     def _summands(self, count: int) -> Iterator[_Summand]:
         """E[ε[t−k] ε[t]ᵀ] for k = 1 … count, as a sum over terms and, under mixing, channels."""

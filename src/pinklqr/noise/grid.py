@@ -14,24 +14,27 @@ from pinklqr.noise import Noise
 
 @dataclass(frozen=True)
 class NoiseGrid:
-    """Grid point i has the noise `shapes[shape_of[i]]`, with its σ multiplied by `factor[i]`."""
+    """Grid point i has the noise `base_noises[base_index[i]]`, with σ times `sigma_factor[i]`.
 
-    shapes: Sequence[Noise]
-    shape_of: Indices
-    factor: Array
+    Where σ is swept, the base noises have σ = 1, so that points which differ only in σ share work.
+    """
+
+    base_noises: Sequence[Noise]
+    base_index: Indices
+    sigma_factor: Array
 
     def __len__(self) -> int:
-        return len(self.factor)
+        return len(self.sigma_factor)
 
     def noise(self, point: int) -> Noise:
-        return self.shapes[self.shape_of[point]].scaled(self.factor[point])
+        return self.base_noises[self.base_index[point]].scaled(self.sigma_factor[point])
 
     def noises(self) -> list[Noise]:
         return [self.noise(point) for point in range(len(self))]
 
     def take(self, points: Indices) -> "NoiseGrid":
-        used, shape_of = np.unique(self.shape_of[points], return_inverse=True)
-        return NoiseGrid([self.shapes[i] for i in used], shape_of, self.factor[points])
+        used, base_index = np.unique(self.base_index[points], return_inverse=True)
+        return NoiseGrid([self.base_noises[i] for i in used], base_index, self.sigma_factor[points])
 
 
 def single(noise: Noise) -> NoiseGrid:
@@ -58,17 +61,17 @@ def sweep(noise: Noise, axes: Mapping[str, Array]) -> NoiseGrid:
     if not axes:
         return single(noise)
     position = np.indices([len(values) for values in axes.values()]).reshape(len(axes), -1)
-    shapes: list[dict[str, float]] = [{}]
-    shape_of = np.zeros_like(position[0])
-    factor: Array = np.ones(position.shape[1])
+    settings: list[dict[str, float]] = [{}]
+    base_index = np.zeros_like(position[0])
+    sigma_factor: Array = np.ones(position.shape[1])
     for (name, values), index in zip(axes.items(), position, strict=True):
         if name == "sigma":
             noise.with_fields(sigma=values.min())  # refuses a negative one
-            noise, factor = noise.with_fields(sigma=1.0), values[index]
+            noise, sigma_factor = noise.with_fields(sigma=1.0), values[index]
         else:
-            shapes = [shape | {name: value} for shape in shapes for value in values.tolist()]
-            shape_of = shape_of * len(values) + index
-    return NoiseGrid([noise.with_fields(**shape) for shape in shapes], shape_of, factor)
+            settings = [others | {name: value} for others in settings for value in values.tolist()]
+            base_index = base_index * len(values) + index
+    return NoiseGrid([noise.with_fields(**keys) for keys in settings], base_index, sigma_factor)
 
 
 def check_axes(noise: Noise, sizes: Mapping[str, int]) -> None:

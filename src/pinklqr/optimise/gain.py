@@ -100,10 +100,10 @@ def check_optimisable(problem: Problem, noise: Noise) -> None:
 @np.errstate(all="ignore")
 def grid_gains(problem: Problem, grid: NoiseGrid) -> GridGains:
     """`optimal_gain` at each grid point. None depends on the others, to the last bit."""
-    check_optimisable(problem, grid.shapes[0])
+    check_optimisable(problem, grid.base_noises[0])
     keep_freed_memory()
     starts, solve = starting_gains(problem), partial(_search_grid, grid)
-    if evaluator(problem, grid.shapes[0]).is_additive:
+    if evaluator(problem, grid.base_noises[0]).is_additive:
         best = in_safe_basis(problem, starts, solve, problem.steps)
     else:  # the noise acts on the user's own entries of the gain, so those stay as they are
         best = solve(safe_basis(problem, starts[0]).problem, starts)
@@ -136,11 +136,11 @@ def in_safe_basis(
 
 def _search_grid(grid: NoiseGrid, problem: Problem, starts: Array) -> GridGains:
     """The search at every grid point, in the batches that the noise's evaluator makes."""
-    family, count = evaluator(problem, grid.shapes[0]), len(grid)
+    family, count = evaluator(problem, grid.base_noises[0]), len(grid)
     gains = np.empty((count, *problem.mask.shape))
     everywhere = GridGains(gains, np.empty(count), np.empty(count, np.intp), np.empty(count))
     for batch in family.objectives(grid):
-        size, factors = len(batch.points), grid.factor[batch.points]
+        size, factors = len(batch.points), grid.sigma_factor[batch.points]
         if family.scales_with_variance:
             first = _coarse_multi_start(problem, starts, batch, grid)
         else:
@@ -159,12 +159,12 @@ def _coarse_multi_start(
 
     Points that differ only a little in σ then share most of the work, whatever grid they are in.
     """
-    unit = grid.shapes[0].scale.max()
-    sigma = grid.factor[batch.points] * unit
+    unit = grid.base_noises[0].scale.max()
+    sigma = grid.sigma_factor[batch.points] * unit
     exponent = np.round(np.log(sigma) / np.log(COARSE_RATIO))
     coarse = np.where(sigma > 0, COARSE_RATIO**exponent / unit, 0.0)
-    # A complex number serves as the pair (shape, factor). Without noise, all shapes are the same.
-    keys = np.where(coarse > 0, grid.shape_of[batch.points], 0) + 1j * coarse
+    # A complex number serves as the pair (base noise, factor). At σ = 0 all noises are the same.
+    keys = np.where(coarse > 0, grid.base_index[batch.points], 0) + 1j * coarse
     _, distinct, shared_with = np.unique(keys, return_index=True, return_inverse=True)
     objective = _on_outputs(problem, batch.at(distinct, coarse[distinct], True))
     outcome = minimize(objective, Starts.fresh(starts, len(distinct)), problem.mask, COARSE_SETTLED)

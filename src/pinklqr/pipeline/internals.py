@@ -82,7 +82,7 @@ class StampGuard:
         made = workflow.async_run(self._jobs())
         jobs = {job: _as_job(job) for job in made}
         # `use rule` does not pass on `localrule`.
-        local = (job for job in made if self.wiring.is_local(self._work(job).rule))
+        local = (job for job in made if self.wiring.is_local(self._planned(job).rule))
         workflow.localrules(*(job.rule.name for job in local))
         with _refusals():
             if running:
@@ -90,8 +90,8 @@ class StampGuard:
             stamps = read_stamps(path for job in jobs.values() for path in job.outputs)
             current = folder.current(list(jobs.values()), stamps)
             if planning:
-                work = (self._work(job) for job in made if jobs[job] not in current)
-                self.wiring.steps.check(work)
+                stale = (self._planned(job) for job in made if jobs[job] not in current)
+                self.wiring.plan.check(stale)
             if running:
                 self.wiring.freeze(fingerprint(j.function, j.settings) for j in jobs.values())
                 for path in [path for path, stamp in stamps.items() if stamp is None]:
@@ -109,7 +109,7 @@ class StampGuard:
             atexit.register(self._print_status, lasting, Path.cwd())
         if running:
             due = [job for job in dag.needrun_jobs() if job.output and job.output[0] in verdicts]
-            seconds = {dag.jobid(job): self._work(job).size.seconds for job in due}
+            seconds = {dag.jobid(job): self._planned(job).size.seconds for job in due}
             self._announce(seconds)
 
     async def _jobs(self) -> list[Any]:
@@ -130,9 +130,9 @@ class StampGuard:
                 waiting += [str(path) for path in job.input if path.endswith(".nc")]
         return jobs
 
-    def _work(self, job: Any) -> Any:
+    def _planned(self, job: Any) -> Any:
         """A parent workflow may have renamed the rule, but its params still know their own."""
-        return self.wiring.work(job.rule.params.settings.rule, job.wildcards_dict)
+        return self.wiring.job(job.rule.params.settings.rule, job.wildcards_dict)
 
     async def _update_needrun(
         self, update: Any, current: Mapping[str, bool], *args: Any, **options: Any

@@ -43,13 +43,13 @@ def main(arguments: Sequence[str]) -> None:
     damaged = [path for path, dataset in inputs.items() if not is_intact(dataset)]
     owner, _, name = job.function.rpartition(".")
     import_module(provenance.module_of(job.function))  # resolve_name would hide its errors
-    if isinstance(settings := resolve_name(owner), type):
+    if isinstance(step_class := resolve_name(owner), type):
         from pinklqr.experiments._running import flagging_estimates
         from pinklqr.study.step import RESOLVED
 
         if damaged and ".audit." not in job.function:
             raise ValueError(f"The numbers in {damaged[0]} fail their checksum. Delete that file.")
-        step = settings.model_validate_json(job.settings, context=RESOLVED)  # type: ignore[attr-defined]
+        step = step_class.model_validate_json(job.settings, context=RESOLVED)  # type: ignore[attr-defined]
         dataset = flagging_estimates(getattr(step.with_inputs(inputs, job.threads), name))
         write: Callable[[Path, str], None] = partial(_write, _stamped(dataset, job, stamp))
     else:

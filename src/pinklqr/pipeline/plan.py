@@ -36,49 +36,49 @@ class Plan:
     def __init__(self, study: Study, source: Path | str) -> None:
         self.study, self.source = study, source
         self.builds = {n: Build.of(study, n) for n in study.systems}
-        self.plant = cache(self._plant)
+        self.built_system = cache(self._build)
         outlines: dict[str, BuiltSystem] = {}
         results: list[Experiment] = []
         for name, build in self.builds.items():
-            with self.blame(f"systems.{name}"):
+            with self.refusal_at(f"systems.{name}"):
                 outlines[name] = build.outline()
-                bare = self.on(SystemExperiment(), name).with_system(outlines[name])
+                bare = self.resolve(SystemExperiment(), name).with_system(outlines[name])
                 _ = bare.problem, bare.noise_model, bare.K is None or bare.gain
         for section in experiments_of(study):
-            with self.blame(section.name()):
-                results += section.steps(study, self.plant)
+            with self.refusal_at(section.name()):
+                results += section.steps(study, self.built_system)
         if not results:
             raise StudyError(f"{source}: every experiment is switched off. Switch one on.")
 
         used = dict.fromkeys(step.system for step in results if isinstance(step, SystemExperiment))
-        self.work = [
+        self.jobs = [
             PlannedJob("problem", self.builds[name], Size(), name) for name in used if name
         ]
         for step in results:
-            with self.blame(_where(step)):
+            with self.refusal_at(_where(step)):
                 system = getattr(step, "system", "")
                 step = (
                     step.with_system(outlines[system])
                     if isinstance(step, SystemExperiment)
                     else step
                 )
-                self.work += _in_parts(step, system)
-        self.results = [work for work in self.work if not work.part]
-        self.work += [*self._figures(), *self._tables()]
+                self.jobs += _in_parts(step, system)
+        self.results = [job for job in self.jobs if not job.part]
+        self.jobs += [*self._figures(), *self._tables()]
 
-    def on(self, section: SystemExperiment, name: str) -> SystemExperiment:
-        return section.resolve(self.study, name, self.plant)
+    def resolve(self, section: SystemExperiment, name: str) -> SystemExperiment:
+        return section.resolve(self.study, name, self.built_system)
 
-    def check(self, work: Iterable[PlannedJob]) -> None:
-        """Refuse what this work would fail on, before any of it starts."""
-        for step in (one.step for one in work if not one.part):
+    def check(self, jobs: Iterable[PlannedJob]) -> None:
+        """Refuse what these jobs would fail on, before any starts."""
+        for step in (job.step for job in jobs if not job.part):
             if isinstance(step, SystemExperiment):
-                step = step.with_system(self.plant(step.system))
-            with self.blame(_where(step)):
+                step = step.with_system(self.built_system(step.system))
+            with self.refusal_at(_where(step)):
                 step.check()
 
     @contextmanager
-    def blame(self, key: str) -> Iterator[None]:
+    def refusal_at(self, key: str) -> Iterator[None]:
         """Adds the file and the key to an error from the library."""
         try:
             yield
@@ -87,20 +87,20 @@ class Plan:
         except ValueError as error:
             raise StudyError(f"{self.source}: {key}: {error}") from None
 
-    def _plant(self, name: str) -> BuiltSystem:
-        with self.blame(f"systems.{name}"):
+    def _build(self, name: str) -> BuiltSystem:
+        with self.refusal_at(f"systems.{name}"):
             return self.builds[name].build()
 
     def _figures(self) -> Iterator[PlannedJob]:
         drawn: dict[str, float] = {}
-        for work in self.results:
-            for figure in getattr(work.step, "figures", ()):
-                drawn[figure] = drawn.get(figure, 0) + 20 + work.size.result_mb
+        for job in self.results:
+            for figure in getattr(job.step, "figures", ()):
+                drawn[figure] = drawn.get(figure, 0) + 20 + job.size.result_mb
         look = self.study.figures.look
         return (PlannedJob(figure, look, Size(2.0, result_mb=mb)) for figure, mb in drawn.items())
 
     def _tables(self) -> Iterator[PlannedJob]:
-        audit, sizes = self.study.audit, [work.size for work in self.results]
+        audit, sizes = self.study.audit, [job.size for job in self.results]
         if not audit.enabled:
             return
         effort = max(1.0, (audit.episodes or 0) / 20_000)
@@ -109,7 +109,7 @@ class Plan:
         size = Size(seconds, max(size.working_mb for size in sizes), stored)
         yield PlannedJob("audit", Audit().but(seed=self.study.seed, episodes=audit.episodes), size)
         yield PlannedJob("audit_gate", Gate(), Size())
-        if audit.paper_claims and Claims().can_judge(work.step for work in self.results):
+        if audit.paper_claims and Claims().can_judge(job.step for job in self.results):
             yield PlannedJob("claims", Claims(), Size())
 
 

@@ -30,12 +30,12 @@ Wildcards = Mapping[str, str]
 class Wiring:
     """`state` is where the folder .pinklqr lies, which a module's prefix may have moved."""
 
-    def __init__(self, steps: Plan, state: Path) -> None:
-        self.steps, self.state = steps, state
-        self._work = {(work.rule, work.system, work.part): work for work in steps.work}
+    def __init__(self, plan: Plan, state: Path) -> None:
+        self.plan, self.state = plan, state
+        self._jobs = {(job.rule, job.system, job.part): job for job in plan.jobs}
         self._matrices: dict[Path, Any] = {}
-        self.formats = steps.study.figures.formats
-        self.system_names = "|".join(map(re.escape, steps.study.systems))
+        self.formats = plan.study.figures.formats
+        self.system_names = "|".join(map(re.escape, plan.study.systems))
         # BLAS stays on one thread, so that no number depends on the cores. Threads are processes.
         python, wanted = (
             shlex.quote(str(path)).replace("{", "{{").replace("}", "}}")
@@ -51,35 +51,35 @@ class Wiring:
             ]
         )
 
-    def work(self, rule: str, wildcards: Wildcards) -> PlannedJob:
+    def job(self, rule: str, wildcards: Wildcards) -> PlannedJob:
         key = rule, wildcards.get("system", ""), wildcards.get("part", "")
-        if key not in self._work:
+        if key not in self._jobs:
             sections = [name for name, model in declared().items() if rule in model.figures]
             sys.exit(
                 f"Error: the study does not ask for {' of '.join(filter(None, key[:2]))}. "
                 f"Switch on its section, {[*sections, rule][0]}."
             )
-        return self._work[key]
+        return self._jobs[key]
 
     def asks_for(self, rule: str) -> bool:
-        return any(work.rule == rule for work in self.steps.work)
+        return any(job.rule == rule for job in self.plan.jobs)
 
     def results(self, *experiments: str) -> list[str]:
         """The result files of these experiments, or of all, on every system that runs them."""
-        chosen = (w for w in self.steps.results if w.rule in experiments or not experiments)
-        return [Path("results", work.system, f"{work.rule}.nc").as_posix() for work in chosen]
+        chosen = (job for job in self.plan.results if job.rule in experiments or not experiments)
+        return [Path("results", job.system, f"{job.rule}.nc").as_posix() for job in chosen]
 
     def parts(self, rule: str) -> Callable[[Wildcards], list[str]]:
         """The files of the rule `<rule>_part`. Small work has none."""
         return lambda wildcards: [
-            f"{STATE}/parts/{work.system}/{rule}-{work.part}.part.nc"
-            for work in self.steps.work
-            if (work.rule, work.system) == (f"{rule}_part", wildcards["system"])
+            f"{STATE}/parts/{job.system}/{rule}-{job.part}.part.nc"
+            for job in self.plan.jobs
+            if (job.rule, job.system) == (f"{rule}_part", wildcards["system"])
         ]
 
     def targets(self) -> list[str]:
         figures = dict.fromkeys(
-            f for w in self.steps.results for f in getattr(w.step, "figures", ())
+            f for job in self.plan.results for f in getattr(job.step, "figures", ())
         )
         tables = {
             "audit_gate": "results/audit_summary.txt",
@@ -97,7 +97,7 @@ class Wiring:
         """The job's settings as JSON, which Snakemake compares with those of the last run."""
 
         def as_json(wildcards: Wildcards) -> str:
-            step = self.work(rule, wildcards).step
+            step = self.job(rule, wildcards).step
             keys = step.model_dump(
                 exclude_none=True, exclude={"enabled", "jobs"}, context=self._inline
             )
@@ -132,15 +132,15 @@ class Wiring:
         """A rule has the name of its module, whatever a parent workflow calls it."""
         module = Path(code).stem
         rule = AUDIT_RULES.get(module, module) + "_part" * bool(wildcards.get("part"))
-        return self.work(rule, wildcards)
+        return self.job(rule, wildcards)
 
     def is_local(self, rule: str) -> bool:
         """Whether its jobs are not worth a trip through a cluster's queue. Parts always are."""
-        jobs = [job for job in self.steps.work if job.rule == rule]
+        jobs = [job for job in self.plan.jobs if job.rule == rule]
         return all(job.size.is_trivial and not job.part for job in jobs)
 
     def as_given(self) -> dict[str, Any]:
-        return self.steps.study.model_dump(mode="json", exclude_unset=True, context=self._inline)
+        return self.plan.study.model_dump(mode="json", exclude_unset=True, context=self._inline)
 
     def freeze(self, fingerprints: Iterable[str]) -> None:
         """Write what the jobs will read, so that editing the study cannot upset the run."""
