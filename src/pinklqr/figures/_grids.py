@@ -138,6 +138,8 @@ def _color_bar(axes: Axes, label: str, scale: Normalize) -> None:
     if isinstance(scale, LogNorm):
         bar.ax.yaxis.set_major_formatter("{x:g}")
         bar.ax.yaxis.set_minor_formatter(NullFormatter())
+    else:  # ticks that followed the size could outgrow their margin
+        bar.locator = MaxNLocator(5, steps=[1, 2, 5, 10])
 
 
 def _positions(points: np.ndarray) -> np.ndarray:
