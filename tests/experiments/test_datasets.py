@@ -97,3 +97,10 @@ def test_every_file_and_figure_says_when_its_loop_is_not_stable(tmp_path):
             dataset = load(results, f"cart/{name}")
             assert dataset.attrs["stability"] == "unstable"
             assert "UNSTABLE" in words(import_module(f"pinklqr.figures.{figure}"), dataset)[0]
+
+
+def test_rounding_in_sigma_does_not_change_the_draws():
+    def seed(sigma):
+        return keyed_seed(0, "purpose", "cart", pl.ColoredNoise(1, sigma))
+
+    assert seed(2**0.5) == seed(2**0.5 * (1 + 1e-14)) != seed(1.4142)

@@ -61,6 +61,8 @@ def test_a_stored_study_gives_the_same_numbers_in_its_own_folder(release, tmp_pa
             assert new[path][name].dims == values.dims
             if ignores_clipping(old) and (name == "episode_risk" or "recommendation" in path):
                 continue
-            # The draws of `comparison` are keyed by the last bits of a σ that is computed.
-            if values.dtype == float and not ("comparison" in path and name in ("added", "paths")):
+            # Those releases keyed these draws by the last bits of a computed σ or guide.
+            redrawn = name in ("added", "paths") if "comparison" in path else False
+            redrawn |= "guidance" in path and "scheme" in values.dims
+            if values.dtype == float and not redrawn:
                 np.testing.assert_allclose(new[path][name], values, 1e-6, 1e-7, err_msg=name)

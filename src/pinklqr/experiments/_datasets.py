@@ -167,7 +167,10 @@ def stored_noise(dataset: Dataset | Result) -> Noise:
 
 def keyed_seed(seed: int, purpose: str, system: str, noise: Noise) -> list[int]:
     """A seed that no other system or noise affects, so adding one leaves the other draws alone."""
-    key = json.dumps([str(seed), purpose, system, noise_settings(noise)], sort_keys=True)
+    # The last digits of a computed σ or guide differ between machines, and must not redraw it all.
+    settings = json.dumps(noise_settings(noise))
+    rounded = json.loads(settings, parse_float=lambda text: float(f"{float(text):.8g}"))
+    key = json.dumps([str(seed), purpose, system, rounded], sort_keys=True)
     return np.frombuffer(hashlib.sha256(key.encode()).digest(), dtype="<u4").tolist()
 
 
