@@ -7,6 +7,8 @@ import pytest
 import xarray as xr
 from helpers import CART, EXTENSIONS, FIGURES, SMALL_SWEEP, load, only, run_jobs, words
 
+import pinklqr as pl
+from pinklqr.experiments._datasets import keyed_seed
 from pinklqr.figures import fig4_expected_cost
 
 
