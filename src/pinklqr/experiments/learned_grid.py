@@ -69,9 +69,9 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
         K0 = optimal_gain(problem, WhiteNoise(0.0))
         noise_free, costs_of_K0 = grid_costs(problem, K0.gain, self.noise_grid)
         gain, status = solved["gain"], solved["end"]
-        radius, shift = ClosedLoop(problem, gain @ problem.outputs).radii, gain - K0.gain
+        radius, shift = ClosedLoop.on_outputs(problem, gain).radii, gain - K0.gain
         moved = safe_basis(problem, K0.gain).problem  # coordinates in which rounding is harmless
-        noise_off = ClosedLoop(moved, solved["optimal_gain"] @ moved.outputs).noise_free_totals()
+        noise_off = ClosedLoop.on_outputs(moved, solved["optimal_gain"]).noise_free_totals()
         regret = solved["cost"] / solved["optimal_cost"] - 1
         per_point, gains = partial(on_grid, self.grid, ""), partial(on_grid, self.grid, dims)
         variables = {

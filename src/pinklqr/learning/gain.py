@@ -13,6 +13,7 @@ from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import keep_freed_memory
+from pinklqr.exact.batches import in_batches
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.learning.flow import FlowValues, Status, follow
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
@@ -156,7 +157,7 @@ def grid_fixed_points(
         gains = as_gains(x, points)
         step, cost, _ = updates(gains, points)
         if (diverged := ~(cost <= DIVERGED * first.cost[points])).any():
-            radii = ClosedLoop(problem, gains[diverged] @ problem.outputs).radii
+            radii = ClosedLoop.on_outputs(problem, gains[diverged]).radii
             diverged[diverged] = ~is_stable(radii)
         u = step[:, free]
         is_zero = np.abs(u * unit[points]).max(axis=1) <= TOLERANCE * cost
@@ -180,14 +181,14 @@ def _grid_updates(
     size = max(1, BATCH_NUMBERS // (problem.steps * sum(problem.H.shape)) ** 2)
 
     def updates(gains: Array, points: Indices) -> Update:
-        parts, batches = [], np.array_split(np.arange(len(points)), -(-len(points) // size))
-        for batch in tracked(batches, "updates"):
+        parts = []
+        for batch in tracked(in_batches(np.arange(len(points)), size), "updates"):
             # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.
             rows = batch.repeat(2 if len(batch) == 1 < size else 1)
             base, power = grid.base_index[points[rows]], grid.sigma_factor[points[rows]] ** 2
             noise, precision = covariances[base], precisions[base] / power[:, None, None, None]
             noise *= power[:, None, None, None, None]
-            loop = ClosedLoop(in_basis, gains[rows] @ in_basis.outputs)
+            loop = ClosedLoop.on_outputs(in_basis, gains[rows])
             update = mean_steps(loop, noise, precision, learner)
             parts.append([value[: len(batch)] for value in update])
         return Update(*map(np.concatenate, zip(*parts, strict=True)))

@@ -36,7 +36,7 @@ def hitting_times(trainer: Trainer, goal: float, most: int, group: int = 0) -> H
         trainer.step()
         if not len(trainer.runs):
             break
-        reached = ClosedLoop(problem, trainer.gains @ problem.outputs).noise_free_totals() <= goal
+        reached = ClosedLoop.on_outputs(problem, trainer.gains).noise_free_totals() <= goal
         hits.episodes[trainer.runs[reached]] = episodes
         hits.gains[trainer.runs[reached]] = trainer.gains[reached]
         trainer.keep(~reached)

@@ -125,9 +125,8 @@ def _whitening_basis(problem: Problem, K: bytes, steps: int) -> Basis | None:
         whitened = problem.unchecked(**_transformed(exact, {STATE: inverse, WEIGHT: T.T}))
         basis = Basis(whitened, (gain @ T).astype(float), T.astype(float), inverse.astype(float))
 
-    if (
-        np.linalg.eigvalsh(whitened.Q + whitened.Q_final)[0] < -ACCEPTABLE
-    ):  # each source now costs 1
+    # Each source now costs 1, so the tolerance is absolute.
+    if np.linalg.eigvalsh(whitened.Q + whitened.Q_final)[0] < -ACCEPTABLE:
         raise ValueError(
             "Q is semidefinite only to rounding, and the state grows so large in that direction "
             "that the rounding decides the cost. Give that direction some weight in Q, or use a "
