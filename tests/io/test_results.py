@@ -33,9 +33,8 @@ def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
     for path, dataset in results.items():
         plain = xr.load_dataset(release / path)
         xr.testing.assert_equal(dataset[list(plain)], plain)
-    # The checks of a risk need variables that are new. The next test recomputes those results.
-    unlimited = {k: v for k, v in results.items() if not {"state_limits", "action_limits"} & set(v)}
-    table = audit(unlimited, seed=0, episodes=4000)
+    still_right = {k: v for k, v in results.items() if not ignores_clipping(v)}
+    table = audit(still_right, seed=0, episodes=4000)
     assert "FAIL" not in table["verdict"]
     assert (table["verdict"] == "pass").mean() > 0.95
     stored = {dataset.attrs["experiment"] for dataset in results.values()}

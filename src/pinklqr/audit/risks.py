@@ -24,12 +24,19 @@ from pinklqr.audit.reference.problem import Array
 
 # A sampled bound is Clopper and Pearson's at 99.9%, first taken after 1,000 episodes.
 FIRST_SAMPLE, TAIL_PROBABILITY = 1000, 0.001
+# What a result says where it sampled no clipped episodes. Release 0.2.0 did not store these.
+UNSAMPLED = {
+    "risk_episodes": 0,
+    "risk_failures": 0,
+    "clipped_cost": np.nan,
+    "clipped_cost_error": np.nan,
+}
 
 
 def stored_risks(evidence: Evidence) -> Iterator[Finding]:
     if "episode_risk" not in evidence:
         return
-    bounds, costs = evidence["episode_risk"].ravel(), evidence["clipped_cost"].ravel()
+    bounds, costs = _stored(evidence, "episode_risk"), _stored(evidence, "clipped_cost")
     uncertain = np.flatnonzero((bounds > 1e-3) & (bounds < 1))
     points = uncertain[evenly_spaced(len(uncertain), 2)]
     for point in sorted({*points, *np.flatnonzero(np.isfinite(costs))[-1:], len(bounds) - 1}):
@@ -42,6 +49,13 @@ def clipped_episodes(evidence: Evidence, K: Array, noise: StoredNoise) -> tuple[
     """The costs of fresh episodes of the clipped loop, and whether they failed."""
     costs, paths, _ = evidence.simulate(K, noise, keep_paths=True, clip=True)
     return costs, reference.failed(evidence.problem, K, paths)
+
+
+def _stored(evidence: Evidence, name: str) -> Array:
+    """One of the risk's variables, with its grid flattened."""
+    if name in UNSAMPLED and "risk_episodes" not in evidence:
+        return np.full(evidence["episode_risk"].size, UNSAMPLED[name])
+    return evidence[name].ravel()
 
 
 def _case(evidence: Evidence, point: int) -> tuple[str, Array, StoredNoise]:
@@ -60,7 +74,7 @@ def _check_linear_loop(
 ) -> Finding:
     """The share of saturated steps and, where it is exact, the bound."""
     names = "episode_risk", "clipped_share", "risk_exact", "risk_episodes"
-    bound, share, is_exact, episodes = (evidence[name].flat[point] for name in names)
+    bound, share, is_exact, episodes = (_stored(evidence, name)[point] for name in names)
     problem, check = evidence.problem, f"risk of {label} against"
     can_fail = reference.can_fail(problem, K)
     if reference.has_formula(problem, noise):
@@ -94,7 +108,7 @@ def _check_clipped_loop(
     from scipy.stats import binom
 
     def stored(*names: str) -> Iterator[float]:
-        return (evidence[name].flat[point] for name in names)
+        return (_stored(evidence, name)[point] for name in names)
 
     bound, is_exact, failures = stored("episode_risk", "risk_exact", "risk_failures")
     episodes, cost, cost_error = stored("risk_episodes", "clipped_cost", "clipped_cost_error")

@@ -28,8 +28,9 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
     reached = np.where(evidence["capped"], np.maximum(touched, risk), touched)
     check, error = "touched against the risk asked for", np.sqrt(2 * risk * (1 - risk) / episodes)
     yield matches_estimate(check, risk, reached, error, episodes, scale=1)
-    tail = binom.cdf(np.round(touched * episodes), episodes, evidence["touched_bound"])
-    yield agrees("touched_bound against its binomial tail", tail, TAIL_PROBABILITY, 1)
+    if "touched_bound" in evidence:  # earlier releases stored none
+        tail = binom.cdf(np.round(touched * episodes), episodes, evidence["touched_bound"])
+        yield agrees("touched_bound against its binomial tail", tail, TAIL_PROBABILITY, 1)
     for i, name, noise in evidence.schemes:
         states, actions, sigma = (evidence[key][i] for key in ("paths", "actions", "sigma"))
         check = f"{name}: paths against their actions"

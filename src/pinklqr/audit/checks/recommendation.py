@@ -41,7 +41,7 @@ def _check_constraints(evidence: Evidence) -> Iterator[Finding]:
         shares += [evidence["episode_risk"] / risk, evidence["clipped_share"] / risk]
     used = np.max(shares, axis=0)
     # A sampled search stops a little short, and the stored bound may rest on more episodes.
-    sampled = evidence["sigma_sampled"] | ~evidence.get("risk_exact", True)
+    sampled = evidence.get("sigma_sampled", False) | ~evidence.get("risk_exact", True)
     used = np.where(sampled, np.maximum(used, 1), used)
     yield agrees("the tightest constraint against its allowance", used, 1.0, 100)
 
