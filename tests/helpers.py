@@ -131,13 +131,18 @@ def is_not_above(share, risk, episodes=4000):
     return binom.sf(share * episodes - 1, episodes, risk) > 1e-4
 
 
+def radius(problem, K):
+    return np.abs(np.linalg.eigvals(problem.G - problem.H @ K @ problem.outputs)).max()
+
+
+def finite_differences(cost, K):
+    steps = 1e-6 * np.eye(K.size).reshape(-1, *K.shape)
+    return np.reshape([(cost(K + step) - cost(K - step)) / 2e-6 for step in steps], K.shape)
+
+
 def cost_gradient(problem, K, noise):
     """The gradient of the expected cost, by central differences."""
-    nudges = 1e-6 * np.eye(np.size(K)).reshape(-1, *np.shape(K))
-    above, below = (
-        [pl.expected_cost(problem, K + s * d, noise).total for d in nudges] for s in (1, -1)
-    )
-    return np.subtract(above, below).reshape(np.shape(K)) / 2e-6
+    return finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, np.asarray(K))
 
 
 def only(**sections):

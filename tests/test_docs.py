@@ -128,4 +128,5 @@ def test_the_files_that_a_page_names_exist(page):
         f"/{path.as_posix()}" for top in ("src", "tests") for path in (ROOT / top).rglob("*.py")
     ]
     missing = [name for name in names if not any(file.endswith(f"/{name}") for file in files)]
-    assert [name for name in missing if "spread" not in name] == []  # the worked example's own
+    worked_example = {"state_spread.py", "spread_over_time.py"}
+    assert {name.rpartition("/")[2] for name in missing} <= worked_example

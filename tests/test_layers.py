@@ -14,9 +14,11 @@ MATHEMATICS = ["noise", "sampling", "exact", "optimise", "design", "learning"]
 LAYERS = ["_numerics", "model", "io", *MATHEMATICS, "envs", "study", "experiments"]
 LAYERS += ["audit", "figures", "pipeline", "cli"]
 ALLOWED = {layer: set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)}
+ALLOWED["cli"] -= {"figures"}
 HEAVY = {"xarray", "matplotlib", "pathlib", "pydantic"}
 FORBIDDEN = dict.fromkeys(["_numerics", "model", *MATHEMATICS], HEAVY)
-FORBIDDEN["experiments"] = {"matplotlib"}
+FORBIDDEN["experiments"] = {"matplotlib", "pathlib"}
+READS_FILES = "_study.py", "pathlib"  # the one exception: it is given the paths of a study
 
 
 @pytest.mark.parametrize("layer", ALLOWED)
@@ -26,7 +28,7 @@ def test_imports_go_one_way(layer):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
                 modules |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
+            elif isinstance(node, ast.ImportFrom) and (path.name, node.module) != READS_FILES:
                 modules.add(node.module)
     assert modules
     assert {name.split(".")[1] for name in modules if name.startswith("pinklqr.")} <= ALLOWED[layer]

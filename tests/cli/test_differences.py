@@ -5,20 +5,9 @@ import shutil
 
 import netCDF4
 import pytest
-from helpers import CART, ROOT, SMALL_SWEEP, command, only, run_jobs, write_study
+from helpers import CART, ROOT, SMALL_SWEEP, command, only, run_jobs
 
 import pinklqr as pl
-
-NAMES = {"state_names": ["=SUM(A1)", '50% "a_b", \\input{x}'], "action_names": ["[θ] & $1"]}
-
-
-@pytest.fixture
-def study(tmp_path):
-    systems = {
-        "1e5": CART | NAMES | {"s0_mean": [0.5, 0.5]},
-        "tight": CART | {"action_limits": [-5, 5]},
-    }
-    return write_study(tmp_path, {"systems": systems})
 
 
 def results(where, **changes):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import Turning, random_problem
+from helpers import Turning, cost_gradient, finite_differences, random_problem
 from numpy.testing import assert_allclose
 
 import pinklqr as pl
@@ -22,11 +22,6 @@ def objective(problem, K, noise):
     return evaluation.cost[0] + batch.fixed_cost[0], evaluation.gradient[0]
 
 
-def finite_differences(cost, K):
-    steps = 1e-6 * np.eye(K.size).reshape(-1, *K.shape)
-    return np.reshape([(cost(K + step) - cost(K - step)) / 2e-6 for step in steps], K.shape)
-
-
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
     "noise",
@@ -44,7 +39,7 @@ def test_additive_gradients_agree_with_finite_differences(seed, noise):
     problem, K = random_problem(seed, full=seed % 2, **({"horizon": 700} if seed > 1 else {}))
     cost, gradient = objective(problem, K, noise)
     assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
-    expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
+    expected = cost_gradient(problem, K, noise)
     assert_allclose(gradient, expected, atol=1e-6 * np.abs(expected).max())
 
 
@@ -57,7 +52,7 @@ def test_an_episode_far_longer_than_the_loops_memory(model):
     noise = model(sigma=[1, 2], schedule=[1, 0.2], **settings)
     cost, gradient = objective(problem, K, noise)
     assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
-    expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
+    expected = cost_gradient(problem, K, noise)
     assert_allclose(gradient, expected, atol=1e-6 * np.abs(expected).max())
 
 
@@ -66,7 +61,7 @@ def test_an_episode_far_longer_than_the_loops_memory(model):
 def test_multiplicative_gradients_agree_with_finite_differences(hold, full):
     problem, K = random_problem(5, 2, 2, full, horizon=13, discount=0.9)
     noise = pl.ParameterNoise([[0.1, 0], [0.3, 0.2]], hold)
-    expected = finite_differences(lambda K: pl.expected_cost(problem, K, noise).total, K)
+    expected = cost_gradient(problem, K, noise)
     cost, gradient = objective(problem, K, noise)
     assert cost == pytest.approx(pl.expected_cost(problem, K, noise).total, rel=1e-11)
     assert_allclose(gradient, expected, rtol=1e-6)

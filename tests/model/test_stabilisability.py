@@ -2,16 +2,12 @@
 
 import numpy as np
 import pytest
-from helpers import LQR, PENDULUM, G, H
+from helpers import LQR, PENDULUM, G, H, radius
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 import pinklqr as pl
 from pinklqr.model.state_space import discretise
-
-
-def radius(problem, K):
-    return np.abs(np.linalg.eigvals(problem.G - problem.H @ K @ problem.outputs)).max()
 
 
 @pytest.mark.parametrize("mode", [2, 1])

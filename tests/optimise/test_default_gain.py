@@ -2,16 +2,12 @@
 
 import numpy as np
 import pytest
-from helpers import PENDULUM, G, H
+from helpers import PENDULUM, G, H, radius
 from numpy.testing import assert_allclose
 from scipy.linalg import solve_discrete_lyapunov
 from scipy.optimize import minimize
 
 import pinklqr as pl
-
-
-def radius(problem, K):
-    return np.abs(np.linalg.eigvals(problem.G - problem.H @ K @ problem.outputs)).max()
 
 
 def test_the_default_pd_gain_is_the_best_one_that_holds_a_pendulum_up():
