@@ -76,7 +76,7 @@ class Colored(BaseCallback):
         self.beta, self.rng, self.gains = beta, rng, []
 
     def _on_rollout_start(self):
-        policy, shape = self.noise_model.policy, (COPIES, STEPS)
+        policy, shape = self.model.policy, (COPIES, STEPS)
         draws = colorednoise.powerlaw_psd_gaussian(self.beta, shape, random_state=self.rng)
         noise, actions = iter(torch.tensor(draws.T[..., None]).float()), policy.action_dist
         actions.sample = lambda: actions.distribution.mean + next(noise)

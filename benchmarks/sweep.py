@@ -95,9 +95,16 @@ def _features(n, m, T):
             episodes(100),
         ),
         "`limit_risk`": (partial(pl.limit_risk, limited, K, PINK), walk + tails),
-        "`scale_to_risk`": (partial(pl.scale_to_risk, limited, K, PINK), walk + 5 * tails),
+        "`scale_to_risk`": (
+            partial(pl.scale_to_risk, limited, K, PINK),
+            walk + 5 * tails + episodes(4000),
+        ),
         "`recommend`": (partial(pl.recommend, p, K), 101 * sums),
-        "The same, within limits": (partial(pl.recommend, limited, K), 41 * (walk + 5 * tails)),
+        # These plants saturate, so seven colors are sampled.
+        "The same, within limits": (
+            partial(pl.recommend, limited, K),
+            7 * (walk + 5 * tails + episodes(1000)),
+        ),
         "`best_spectrum`": (partial(pl.best_spectrum, p, K), SEARCH * _floor(4 * T * m * n * n)),
         "`robust_noise`, 2 plants": (
             partial(pl.robust_noise, [p, p.but(R=100)]),

@@ -70,7 +70,7 @@ def paper():
 
 
 def _monte_carlo_megabytes(episodes):
-    plant = {"system": "cart", "G": [[1, 0.1], [0, 1]], "H": [0.005, 0.1]}
+    plant = {"system": "cart", "G": [[1, 0.1], [0, 1]], "H": [0.005, 0.1], "Q": 1, "R": 1}
     settings = {"seed": 0, "horizon": 30, "noise": {"kind": "colored"}, "sweep": {"beta": [1]}}
 
     def job(function, given, *files):
