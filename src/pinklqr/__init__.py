@@ -8,6 +8,8 @@ from pinklqr.design import spectrum
 from pinklqr.design.recommend import Recommendation
 from pinklqr.design.robust import RobustNoise, robust_noise
 from pinklqr.design.spectrum import BestSpectrum
+from pinklqr.envs.measure import Measurement, measure
+from pinklqr.envs.policies import Policy
 from pinklqr.envs.stable_baselines3 import action_noise
 from pinklqr.envs.task import GymTask
 from pinklqr.exact import cost, cost_variance, risk, scaling
@@ -73,10 +75,12 @@ __all__ = [
     "GuidedNoise",
     "GymTask",
     "LearnedGain",
+    "Measurement",
     "MovementPrimitive",
     "OUNoise",
     "OptimalGain",
     "ParameterNoise",
+    "Policy",
     "Problem",
     "Recommendation",
     "Risk",
@@ -104,6 +108,7 @@ __all__ = [
     "learned_gain",
     "limit_risk",
     "lqr_gain",
+    "measure",
     "noise_power",
     "optimal_average_gain",
     "optimal_gain",

@@ -19,6 +19,8 @@ SPREAD_VARIABLES = 13_000  # n + m(T+1), for the variance of the cost
 SPREAD_STEPS = 8192  # T+1, likewise
 SPECTRUM_NUMBERS = 3 * 10**7  # (T+1) × covered entries × actions
 PAIRED_VARIABLES = 13_000  # (T+1)(n+m), for a policy gradient
+TASK_STEPS = 100_000  # the horizon of a measured episode
+TASK_EPISODES = 10**6  # under one noise
 TRAINING_NUMBERS = 10**8
 RISK_NUMBERS = 3 * 10**7  # offsets into a buffer × (T+1) × limited entries
 

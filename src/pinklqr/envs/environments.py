@@ -1,12 +1,19 @@
 """What is asked of Gymnasium itself: an environment by name, its action range, its length."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
 
-INSTALL = "Install the extra: pip install '.[tasks]' in pinklqr's checkout."
+SIMULATORS = ("gymnasium", "mujoco", "dm_control", "shimmy", "box2d")
+
+
+def install(extra: str) -> str:
+    return f"Install the extra: pip install '.[{extra}]' in pinklqr's checkout."
 
 
 def make(name: str) -> Any:
@@ -16,15 +23,65 @@ def make(name: str) -> Any:
     try:
         import gymnasium
     except ImportError:
-        raise ValueError(f"Tasks need Gymnasium. {INSTALL}") from None
+        raise ValueError(f"Tasks need Gymnasium. {install('tasks')}") from None
+    if name.startswith("dm_control/"):
+        _register_dm_control()
     if name not in gymnasium.registry:
         close = get_close_matches(name, sorted(gymnasium.registry, reverse=True), 1)
-        advice = f"Did you mean {close[0]}?" if close else "Your own goes to GymTask, in Python."
+        advice = f"Did you mean {close[0]}?" if close else "Give your own as an object, in Python."
         raise ValueError(f"{name!r} is not a registered Gymnasium environment. {advice}")
     try:
-        return gymnasium.make(name)
+        with _quietly(str(gymnasium.spec(name).entry_point)):
+            return gymnasium.make(name)
     except (gymnasium.error.Error, ImportError, TypeError) as error:
-        raise ValueError(f"Gymnasium cannot make {name}: {error}") from None
+        remedy = install("box2d") if "box2d" in str(error).lower() else error
+        raise ValueError(f"Gymnasium cannot make {name}: {remedy}") from None
+
+
+@contextmanager
+def _quietly(entry_point: str) -> Iterator[None]:
+    """Without the simulators' notices of deprecation. MuJoCo would also write them to a file."""
+    with warnings.catch_warnings(), ExitStack() as undo:
+        warnings.filterwarnings("ignore", "builtin type")  # Box2D's
+        if "gymnasium.envs.mujoco" in entry_point or "dm_control" in entry_point:
+            import mujoco
+
+            undo.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
+            mujoco.set_mju_user_warning(lambda message: None)
+        yield
+
+
+def _register_dm_control() -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of a missing display
+            import dm_control  # noqa: F401
+            import shimmy  # noqa: F401
+    except ImportError:
+        raise ValueError(
+            f"That task needs dm_control and Shimmy. {install('dm-control')}"
+        ) from None
+
+
+def as_environment(env: Any) -> Any:
+    """One Gymnasium environment, from its name or itself."""
+    env = make(env) if isinstance(env, str) else env
+    if isinstance(env, type) or not hasattr(env, "has_wrapper_attr"):
+        hint = " Give one copy, not a vector of them." * hasattr(env, "num_envs")
+        raise ValueError(f"A task is a name or one Gymnasium environment, not {env!r}.{hint}")
+    return env
+
+
+def name_of(env: Any) -> str:
+    spec = env.unwrapped.spec
+    return spec.id if spec else type(env.unwrapped).__name__
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """The wrappers from the outermost in, and last the environment itself."""
+    while env is not env.unwrapped:
+        yield env
+        env = env.env
+    yield env
 
 
 def without_bookkeeping(env: Any) -> Any:
@@ -37,17 +94,20 @@ def without_bookkeeping(env: Any) -> Any:
 
 
 def episode_steps(env: Any) -> int | None:
-    """The time limit, if there is one."""
-    if env.has_wrapper_attr("_max_episode_steps"):
-        return int(env.get_wrapper_attr("_max_episode_steps"))
-    return env.spec.max_episode_steps if env.spec else None
+    """The shortest time limit that it declares, if any."""
+    declared = [vars(layer).get("_max_episode_steps") for layer in layers(env)]
+    return min(map(int, filter(None, declared)), default=env.spec and env.spec.max_episode_steps)
 
 
 def action_range(env: Any) -> Array:
     """The (low, high) of a continuous action space, (2, m)."""
     from gymnasium.spaces import Box
+    from gymnasium.wrappers import ClipAction
 
     space = getattr(env, "action_space", None)
+    for layer in layers(env) if hasattr(env, "has_wrapper_attr") else ():
+        if isinstance(layer, ClipAction) and layer.action_space is space:
+            space = layer.env.action_space  # it declares no bounds, and clips to these
     if not isinstance(space, Box) or len(space.shape) != 1 or space.dtype.kind != "f":
         raise ValueError(f"The actions must be a vector of real numbers, a Box; found {space}.")
     # Through text, so that single precision's 0.4 stays 0.4.
@@ -61,8 +121,8 @@ def half_range(low_high: Array) -> Array:
 
 
 def versions() -> str:
-    """The installed releases of Gymnasium and MuJoCo, as text."""
+    """The installed releases of Gymnasium and the simulators, as text."""
     from importlib.metadata import distributions
 
-    packages = (*distributions(name="gymnasium"), *distributions(name="mujoco"))
+    packages = (package for name in SIMULATORS for package in distributions(name=name))
     return ", ".join(dict.fromkeys(f"{package.name} {package.version}" for package in packages))

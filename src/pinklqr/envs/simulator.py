@@ -8,7 +8,13 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.coordinates import Coordinates, GetState, SetState
-from pinklqr.envs.environments import action_range, episode_steps, make, without_bookkeeping
+from pinklqr.envs.environments import (
+    action_range,
+    as_environment,
+    episode_steps,
+    name_of,
+    without_bookkeeping,
+)
 
 
 class Transition(NamedTuple):
@@ -23,10 +29,8 @@ class Simulator:
     def __init__(
         self, env: Any, get_state: GetState | None = None, set_state: SetState | None = None
     ) -> None:
-        env = make(env) if isinstance(env, str) else env
-        if isinstance(env, type) or not hasattr(env, "has_wrapper_attr"):
-            raise ValueError(f"A task is a name or one Gymnasium environment, not {env!r}.")
-        self.name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        env = as_environment(env)
+        self.name = name_of(env)
         self.action_range, self.episode_steps = action_range(env), episode_steps(env)
         self.env, self.unwrapped = without_bookkeeping(env), env.unwrapped
         self.env.reset(seed=0)

@@ -1,0 +1,90 @@
+"""Coverage from episodes: log det Cov[o], over the observations of all steps.
+
+Successive steps are alike, so only whole episodes are independent. The jackknife over groups of
+episodes gives the error, and takes out the bias, which is larger the redder the noise.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array, Indices
+
+GROUPS = 32  # episode i belongs to group i mod GROUPS
+DEPENDENT = 1e-9  # the share of an entry's variance that the earlier entries leave unexplained
+ROUNDING = 1e-12  # variance over squared mean, as single precision leaves it in a constant
+
+
+def empty_moments(entries: int) -> Array:
+    """Σ xxᵀ of each group, for x = (1, o − origin): (GROUPS, 1 + n, 1 + n)."""
+    return np.zeros((GROUPS, 1 + entries, 1 + entries))
+
+
+def add_episode(moments: Array, number: int, deviations: Array) -> None:
+    """`deviations` are o − origin, (length, n). An origin near the mean keeps the sums precise."""
+    x = np.column_stack([np.ones(len(deviations)), deviations])
+    moments[number % GROUPS] += x.T @ x
+
+
+def covariance(sums: Array) -> Array:
+    """Cov[o], (…, n, n), from Σ xxᵀ (…, 1 + n, 1 + n)."""
+    second = sums / sums[..., :1, :1]
+    return second[..., 1:, 1:] - second[..., 1:, :1] * second[..., :1, 1:]
+
+
+def varying_entries(samples: Sequence[Array], origin: Array) -> Indices:
+    """The entries that are neither constant nor a linear function of earlier ones, in any of the
+    `samples` of moments, whichever group is left out. Coverages compare only on the same entries.
+    """
+    entries = np.arange(len(origin))
+    for moments in samples:
+        C = covariance(_leaving_one_out(moments))[:, entries[:, None], entries]
+        variance = np.diagonal(C, axis1=1, axis2=2)
+        floor = DEPENDENT * variance + ROUNDING * origin[entries] ** 2
+        floor += ROUNDING**2 * variance.max(initial=0)
+        # Cholesky's method, passing over each column whose pivot vanishes.
+        L, kept = np.zeros_like(C), np.zeros(len(entries), dtype=bool)
+        for j in range(len(entries)):
+            column = C[:, j:, j] - (L[:, j:, :j] @ L[:, j, :j, None])[..., 0]
+            if (column[:, 0] > floor[:, j]).all():
+                L[:, j:, j], kept[j] = column / np.sqrt(column[:, :1]), True
+        entries = entries[kept]
+    return entries
+
+
+def pseudo_values(moments: Array, entries: Indices) -> Array:
+    """g θ − (g − 1) θ₋ᵢ for each of the g groups, where θ₋ᵢ is the coverage without group i.
+
+    They behave as independent samples of the coverage: see `mean_and_error`.
+    """
+    sums = np.concatenate([moments.sum(axis=0, keepdims=True), _leaving_one_out(moments)])
+    whole, *others = np.linalg.slogdet(covariance(sums)[:, entries[:, None], entries]).logabsdet
+    return len(others) * whole - (len(others) - 1) * np.array(others)
+
+
+def mean_and_error(samples: Array) -> tuple[Array, Array]:
+    """The mean over the last axis, and its standard error."""
+    return samples.mean(axis=-1), samples.std(axis=-1, ddof=1) / np.sqrt(samples.shape[-1])
+
+
+def spread_ratio(difference: Array | float, dimensions: int) -> Array:
+    """A difference of coverages as a ratio of standard deviations, their geometric mean."""
+    return np.exp(np.divide(difference, 2 * dimensions))
+
+
+def nearest_neighbour_entropy(first: Array, second: Array) -> float:
+    """Kozachenko and Leonenko's n · mean log(distance to the nearest neighbour), up to a constant.
+
+    Each of the points (count, n) seeks it in the other sample, which is from other episodes.
+    Within one episode it would be the next step, and smooth noise would seem to cover less.
+    """
+    from scipy.spatial import KDTree
+
+    distances = np.hstack([KDTree(a).query(b)[0] for a, b in ((first, second), (second, first))])
+    return float(first.shape[1] * np.log(distances[distances > 0]).mean())
+
+
+def _leaving_one_out(moments: Array) -> Array:
+    groups = moments[moments[:, 0, 0] > 0]
+    # A sum and not a difference, so that what only one group sees leaves exactly nothing.
+    return np.tensordot(1 - np.eye(len(groups)), groups, 1)

@@ -1,0 +1,131 @@
+"""Episodes of a Gymnasium task, through its outermost `reset` and `step` alone.
+
+a[t] = clip(clip(π(o[t])) + ε[t])        without a policy, π is the middle of the action range
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.random import Generator
+
+from pinklqr._numerics.arrays import Array
+from pinklqr.envs.environments import action_range, name_of
+from pinklqr.sampling.rollout import NoiseDraws, rollout
+
+Act = Callable[[list[Any]], Array]  # from k observations, as the task gives them, to (k, m)
+
+MOST_ENTRIES, IMAGE_ENTRIES = 512, 64  # of a longer observation, so many are recorded
+
+
+class Episode(NamedTuple):
+    """The `observations` (length, n) are flattened, and are those on which an action was taken."""
+
+    observations: Array
+    total_reward: float
+    terminated: bool
+    truncated: bool
+
+
+class GymEnvironment:
+    """Copies of a task that step side by side, as an `Environment` whose cost is −reward."""
+
+    def __init__(self, envs: Sequence[Any], act: Act | None, steps: int) -> None:
+        self.envs, self.act, self.steps, self.max_episodes = envs, act, steps, len(envs)
+        space = envs[0].action_space
+        self.low, self.high = action_range(envs[0]).astype(space.dtype)[..., None]
+        self.middle = action_range(envs[0]).mean(axis=0)[:, None]
+        self.flatten, self.entries = _flattening(envs[0].observation_space)
+
+    def episodes(self, draws: NoiseDraws, rng: Generator) -> list[Episode]:
+        """One for each draw of the noise."""
+        deque(rollout(self, self.policy, draws, rng), maxlen=0)
+        self._require_finite()
+        returns, flags = self.rewards.sum(axis=0).tolist(), self.flags
+        return [
+            Episode(self.paths[i, :length].copy(), returns[i], *flags[i])
+            for i, length in enumerate(self.lengths)
+        ]
+
+    def reset(self, rng: Generator, episodes: int) -> Array:
+        self.t, self.active = 0, list(range(episodes))
+        self.running, self.lengths = np.ones(episodes, dtype=bool), np.full(episodes, self.steps)
+        self.flags, self.rewards = [(False, False)] * episodes, np.zeros((self.steps, episodes))
+        self.paths = np.zeros((episodes, self.steps + 1, self.entries))
+        self.seeds = rng.integers(2**31, size=episodes).tolist()  # dm_control takes 32 bits
+        self.actions = self.middle.repeat(episodes, axis=1)
+        self.latest: list[Any] = [None] * episodes
+        for i, seed in enumerate(self.seeds):
+            try:
+                self.latest[i], _ = self.envs[i].reset(seed=seed)
+                self.paths[i, 0] = self.flatten(self.latest[i])
+            except Exception as error:
+                self._refuse(f"raised {error!r} in reset", i, error)
+        return self.paths[:, 0].T
+
+    def policy(self, _: Array) -> Array:
+        """clip(π(o)). It reads the observations as the task gave them, and not the flat ones."""
+        if self.act is None:
+            return self.actions
+        try:
+            actions = self.act([self.latest[i] for i in self.active]).T
+        except Exception as error:
+            self._refuse(f"made the policy raise {error!r}", self.active[0], error)
+        if not np.isfinite(actions).all():
+            first = self.active[np.isfinite(actions).all(axis=0).argmin()]
+            self._refuse("made the policy give an action that is not finite", first)
+        self.actions[:, self.running] = np.minimum(np.maximum(actions, self.low), self.high)
+        return self.actions
+
+    def step(self, actions: Array) -> tuple[Array, Array]:
+        np.minimum(np.maximum(actions, self.low, out=actions), self.high, out=actions)
+        applied = actions.T.astype(self.low.dtype, order="C")
+        envs, latest, flatten = self.envs, self.latest, self.flatten
+        rewards, following = self.rewards[self.t], self.paths[:, self.t + 1]
+        self.t += 1
+        for i in self.active:
+            try:
+                latest[i], rewards[i], terminated, truncated, _ = envs[i].step(applied[i])
+                following[i] = flatten(latest[i])
+            except Exception as error:
+                self._refuse(f"raised {error!r} at step {self.t - 1}", i, error)
+            if terminated or truncated:
+                self.running[i], self.lengths[i] = False, self.t
+                self.flags[i] = bool(terminated), bool(truncated)
+                self.active = [j for j in self.active if j != i]
+        return following.T, -rewards
+
+    def _require_finite(self) -> None:
+        for i, length in enumerate(np.minimum(self.lengths, self.t + 1)):
+            steps = np.column_stack([self.paths[i, :length], self.rewards[:length, i]])
+            for t, entry in np.argwhere(~np.isfinite(steps))[:1]:
+                what = "a reward" if entry == self.entries else "an observation"
+                raise self._error(f"gave {what} that is {steps[t, entry]} at step {t}", i)
+
+    def _refuse(self, what: str, episode: int, cause: Exception | None = None) -> NoReturn:
+        self._require_finite()  # a NaN that came earlier is the true cause
+        raise self._error(what, episode) from cause
+
+    def _error(self, what: str, episode: int) -> ValueError:
+        name, seed = name_of(self.envs[0]), self.seeds[episode]
+        return ValueError(f"{name} {what}, in the episode from reset(seed={seed}).")
+
+
+def _flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
+    """What makes an observation a vector, and its size. Of an image it takes evenly spaced entries."""
+    from gymnasium import spaces
+
+    if not getattr(space, "is_np_flattenable", False):
+        raise ValueError(f"The observations must have a fixed size; found {space}.")
+    size = spaces.flatdim(space)
+    flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)  # type: ignore[attr-defined]
+    if size > MOST_ENTRIES:
+        chosen = np.linspace(0, size - 1, IMAGE_ENTRIES).astype(int)
+        return lambda observation: flatten(observation)[chosen], IMAGE_ENTRIES
+    if isinstance(space, spaces.Dict) and all(isinstance(s, spaces.Box) for s in space.values()):
+        keys = list(space)  # several times faster than Gymnasium's
+        return lambda observation: np.concatenate([observation[k] for k in keys], axis=None), size
+    is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
+    return np.asarray if is_vector else flatten, size

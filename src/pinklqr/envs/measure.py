@@ -1,0 +1,190 @@
+"""What a noise does on any Gymnasium task, measured on its episodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices, as_count
+from pinklqr._numerics.brief import briefly
+from pinklqr._numerics.progress import progress
+from pinklqr.envs import coverage
+from pinklqr.envs.coverage import mean_and_error
+from pinklqr.envs.sampler import BLOCK, Block, Sampler
+from pinklqr.noise import AdditiveNoise
+from pinklqr.sampling.simulation import Seed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Measurement:
+    """The result of `measure`. Each `…_error` is a standard error over the episodes.
+
+    `returns`, `lengths` and `terminated` have a value per episode. `coverage` is the
+    log-determinant of the observations' covariance, on those `entries` of the flattened
+    observation that vary on their own. `observations` has the episodes that were kept.
+    """
+
+    task: str
+    policy: str
+    noise: AdditiveNoise
+    returns: Array
+    lengths: Indices
+    terminated: NDArray[np.bool_]
+    observations: list[Array]
+    moments: Array
+    origin: Array
+
+    exact = False
+
+    def __repr__(self) -> str:
+        shown = "mean_return", "mean_length", "termination_rate", "coverage"
+        return briefly(self, "task", "policy", *shown, episodes=len(self.returns))
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def return_error(self) -> float:
+        return float(mean_and_error(self.returns)[1])
+
+    @property
+    def mean_length(self) -> float:
+        return float(self.lengths.mean())
+
+    @property
+    def length_error(self) -> float:
+        return float(mean_and_error(1.0 * self.lengths)[1])
+
+    @property
+    def termination_rate(self) -> float:
+        return float(self.terminated.mean())
+
+    @property
+    def termination_error(self) -> float:
+        return float(proportion_error(self.terminated))
+
+    @cached_property
+    def entries(self) -> Indices:
+        return coverage.varying_entries([self.moments], self.origin)
+
+    @property
+    def coverage(self) -> float:
+        return float(self._coverage[0]) if len(self.entries) else -np.inf
+
+    @property
+    def coverage_error(self) -> float:
+        return float(self._coverage[1])
+
+    @cached_property
+    def _coverage(self) -> tuple[Array, Array]:
+        return mean_and_error(coverage.pseudo_values(self.moments, self.entries))
+
+
+def proportion_error(events: NDArray[np.bool_]) -> Array:
+    """Agresti and Coull's, over the last axis. It is not zero where nothing happened."""
+    count = events.shape[-1] + 4
+    share = (events.sum(axis=-1) + 2) / count
+    return np.sqrt(share * (1 - share) / count)
+
+
+def measure(
+    env: Any,
+    noise: AdditiveNoise,
+    policy: Any = None,
+    episodes: int = 100,
+    seed: Seed = 0,
+    *,
+    horizon: int | None = None,
+    keep: int = 0,
+    cores: int | None = None,
+) -> Measurement:
+    """Episodes of any task under a = clip(clip(policy(o)) + ε), through `reset` and `step` alone.
+
+    An episode ends when it terminates or is truncated. Termination may be failure or success.
+    Under one seed, all noises meet the same resets.
+
+    Parameters
+    ----------
+    env : a registered name, or an environment
+        With continuous, bounded actions.
+    noise : additive noise model
+        Its σ is a share of half the action range.
+    policy : anything that `Policy` takes
+        By default the middle of the action range, near which an untrained agent starts.
+    episodes : int
+    seed : int
+    horizon : int
+        T. Episodes are cut after T + 1 steps, by default at the task's own time limit.
+    keep : int
+        Of how many episodes to keep the observations.
+    cores : int
+        By default all. No number depends on it.
+
+    Returns
+    -------
+    Measurement
+        `returns`, `lengths`, `terminated` and `coverage`, and their means with standard errors.
+
+    Examples
+    --------
+    >>> runs = pl.measure("MountainCarContinuous-v0", pl.ColoredNoise(beta=1, sigma=0.5))
+    >>> 0.3 < runs.termination_rate < 0.5  # here that is reaching the flag
+    True
+    """
+    episodes, keep = (
+        as_count("episodes", episodes, 2, limits.TASK_EPISODES),
+        as_count("keep", keep, 0),
+    )
+    return measure_each(Sampler(env, policy, horizon, cores), [noise], episodes, seed, keep)[0]
+
+
+def measure_each(
+    sampler: Sampler,
+    noises: Sequence[AdditiveNoise],
+    episodes: int,
+    seed: Seed,
+    keep: int = 0,
+    with_policy: bool = True,
+) -> list[Measurement]:
+    """A measurement of each noise, all on the same resets and normal draws."""
+    for noise in noises:
+        if not isinstance(noise, AdditiveNoise):
+            raise ValueError(f"noise must be additive, such as ColoredNoise(); not {noise!r}.")
+        noise.check(sampler.episode)
+    firsts, origin = range(0, episodes, BLOCK), sampler.probe.observations.mean(axis=0)
+    kept_numbers = len(noises) * min(keep, episodes) * sampler.episode.steps * len(origin)
+    limits.require(
+        "The number of observations' entries to keep", kept_numbers, limits.STORED_NUMBERS
+    )
+    blocks = [
+        Block(noise, seed, first // BLOCK, min(BLOCK, episodes - first), with_policy)
+        for noise in noises
+        for first in firsts
+    ]
+    names = sampler.name, sampler.policy_name if with_policy else "none"
+    measurements = [
+        Measurement(
+            *names,
+            noise,
+            *(np.zeros(episodes, kind) for kind in (float, int, bool)),  # type: ignore[arg-type]
+            observations=[],
+            moments=coverage.empty_moments(len(origin)),
+            origin=origin,
+        )
+        for noise in noises
+    ]
+    with progress("episodes", len(noises) * episodes) as report:
+        for done, episode in enumerate(chain.from_iterable(sampler.run(blocks))):
+            runs, i = measurements[done // episodes], done % episodes
+            runs.returns[i], runs.terminated[i] = episode.total_reward, episode.terminated
+            runs.lengths[i] = len(episode.observations)
+            coverage.add_episode(runs.moments, i, episode.observations - origin)
+            runs.observations.extend([episode.observations] * (i < keep))
+            report(done + 1)
+    return measurements

@@ -1,0 +1,183 @@
+"""Episodes of one task under one policy, in blocks that give the same numbers wherever they run."""
+
+import pickle
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from time import monotonic
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import as_count
+from pinklqr.envs.copying import frozen_statistics, is_box2d, pickled
+from pinklqr.envs.environments import (
+    action_range,
+    as_environment,
+    episode_steps,
+    half_range,
+    name_of,
+)
+from pinklqr.envs.episodes import Act, Episode, GymEnvironment
+from pinklqr.envs.policies import Policy
+from pinklqr.noise import AdditiveNoise, EpisodeSpec, WhiteNoise
+from pinklqr.sampling.rollout import NoiseDraws
+from pinklqr.sampling.simulation import Seed, generator
+
+BLOCK = 8  # episodes that step side by side, so that a network is called on a batch
+PROBE_STEPS = 50  # that a copy must repeat exactly
+LONGEST = 20_000  # steps, after which an episode without a time limit is taken never to end
+WORTH_PROCESSES = 2.0  # seconds of work
+NO_NOISE = WhiteNoise(0.0)
+ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
+
+
+class Block(NamedTuple):
+    """Its resets and normal draws follow from `seed` and `number` alone, so that all noises meet
+    the same ones (common random numbers)."""
+
+    noise: AdditiveNoise
+    seed: Seed
+    number: int
+    episodes: int = BLOCK
+    with_policy: bool = True
+
+
+class Sampler:
+    """A task with a policy, or with none.
+
+    Copies, here or in other processes, are used only if they repeat a short episode of the
+    original exactly. Otherwise the original runs every episode, one after the other.
+    """
+
+    def __init__(
+        self, env: Any, policy: Any = None, horizon: int | None = None, cores: int | None = None
+    ) -> None:
+        self.env = env = as_environment(env)
+        self.name, self.policy = name_of(env), None if policy is None else Policy(policy)
+        self.cores = cores if cores is None else as_count("cores", cores, 1, 1024)
+        if not np.isfinite(bounds := action_range(env)).all() or not np.ptp(bounds, axis=0).all():
+            raise ValueError(
+                f"{self.name} needs a finite range for each action, since σ is a share of it; "
+                f"found {env.action_space}. Give its action space bounds."
+            )
+        self.act = self.policy and self.policy.on(env.observation_space, env.action_space)
+        self.copies, self.horizon = [env], horizon
+        with frozen_statistics(env):
+            self.recipe = _pickled_if_possible(env)
+            self.probe, self.episode = self._probe(env), self._episode(horizon)
+        if not self._can_copy():
+            self.recipe = b""
+        self.seconds, self.blocks_done = 0.0, 0
+
+    @property
+    def policy_name(self) -> str:
+        return self.policy.name if self.policy else "none"
+
+    def run(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
+        """Each block's episodes, in order. Other processes take over once that is worth it."""
+        for done, block in enumerate(blocks):
+            ahead = self.seconds / max(self.blocks_done, 1) * (len(blocks) - done)
+            if self.recipe and self.cores != 1 and max(ahead, self.seconds) > WORTH_PROCESSES:
+                yield from self._in_processes(blocks[done:])
+                return
+            began, episodes = monotonic(), self.run_block(block)
+            self.seconds, self.blocks_done = (
+                self.seconds + monotonic() - began,
+                self.blocks_done + 1,
+            )
+            yield episodes
+
+    def run_block(self, block: Block) -> list[Episode]:
+        if self.recipe and (len(self.copies) < BLOCK or is_box2d(self.env.unwrapped)):
+            self.copies = [pickle.loads(self.recipe) for _ in range(BLOCK)]
+        noise_rng, reset_rng = (generator(block.seed, block.number, stream) for stream in (0, 1))
+        draws = block.noise.draw(self.episode, noise_rng, BLOCK)[: block.episodes]
+        act, size = self.act if block.with_policy else None, len(self.copies)
+        environment, episodes = GymEnvironment(self.copies, act, self.episode.steps), []
+        with frozen_statistics(self.env):
+            for first in range(0, block.episodes, size):
+                batch = NoiseDraws(block.noise, draws[first : first + size])
+                episodes += environment.episodes(batch, reset_rng)
+        if not (self.horizon or all(e.terminated or e.truncated for e in episodes)):
+            raise ValueError(
+                f"An episode of {self.name} ran past {self.episode.steps} steps, which was taken "
+                "for its time limit. Give the horizon."
+            )
+        return episodes
+
+    def _episode(self, horizon: int | None) -> EpisodeSpec:
+        """Its steps: the horizon's, the time limit's, or those after which the task truncates."""
+        steps = episode_steps(self.env)
+        if horizon is not None:
+            steps = min(as_count("horizon", horizon, 1, limits.TASK_STEPS) + 1, steps or np.inf)
+        elif not steps:
+            idle = _episode_of(self.env, None, NO_NOISE, LONGEST)
+            if not idle.truncated:
+                ends = f"ran for {LONGEST:,} steps without ending"
+                what = "has no time limit" if idle.terminated else ends
+                raise ValueError(f"{self.name} {what}. Give the horizon.")
+            steps = len(idle.observations)
+        limits.require("The time limit", steps, limits.TASK_STEPS + 1, "Give a shorter horizon.")
+        return EpisodeSpec(max(int(steps), 2), half_range(action_range(self.env)))
+
+    def _probe(self, env: Any) -> Episode:
+        return _episode_of(env, self.act, WhiteNoise(0.3), PROBE_STEPS)
+
+    def _repeats_probe(self, env: Any) -> bool:
+        return all(map(np.array_equal, self._probe(env), self.probe))
+
+    def _can_copy(self) -> bool:
+        """A copy must also repeat itself, or its draws would be the same as every other copy's."""
+        with suppress(Exception):
+            copy = pickle.loads(self.recipe)
+            if is_box2d(copy.unwrapped):
+                return self._repeats_probe(copy)
+            return self._repeats_probe(copy) and self._repeats_probe(copy)
+        return False
+
+    def _in_processes(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
+        from loky import cpu_count, get_reusable_executor
+
+        workers, policy = self.cores or cpu_count(), _pickled_if_possible(self.policy)
+        if workers == 1 or not policy:
+            yield from map(self.run_block, blocks)
+            return
+        self.seconds = np.inf  # they stay for the next call
+        start = self.recipe, policy, self.horizon, pickle.dumps(self.probe)
+        pool = get_reusable_executor(workers, initializer=_start, initargs=start, env=ONE_THREAD)
+        try:
+            for block, episodes in zip(blocks, pool.map(_run_in_worker, blocks), strict=True):
+                yield episodes or self.run_block(block)
+        except (Exception, KeyboardInterrupt):
+            pool.shutdown(kill_workers=True)
+            raise
+
+
+def _episode_of(env: Any, act: Act | None, noise: AdditiveNoise, steps: int) -> Episode:
+    """One fixed episode, of at most so many steps."""
+    rng = generator(0, 0, 0)
+    draws = noise.draw(EpisodeSpec(steps, half_range(action_range(env))), rng, 1)
+    return GymEnvironment([env], act, steps).episodes(NoiseDraws(noise, draws), rng)[0]
+
+
+def _pickled_if_possible(value: Any) -> bytes:
+    with suppress(Exception):  # objects refuse in many ways
+        return pickled(value)
+    return b""
+
+
+_worker: list[Sampler] = []  # a worker process's own, if it repeats the parent's
+
+
+def _start(env: bytes, policy: bytes, horizon: int | None, probe: bytes) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    with suppress(Exception):
+        sampler = Sampler(pickle.loads(env), pickle.loads(policy), horizon, cores=1)
+        if all(map(np.array_equal, sampler.probe, pickle.loads(probe))):
+            _worker.append(sampler)
+
+
+def _run_in_worker(block: Block) -> list[Episode] | None:
+    return _worker[0].run_block(block) if _worker else None
