@@ -1,17 +1,25 @@
-"""The noise that Stable-Baselines3 really applies, against ours: `make test-training`."""
+"""Stable-Baselines3's own noise and actions, against ours: `make test-training`."""
 
+import json
+import pickle
+import zipfile
+from base64 import b64encode
+
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pink
 import pytest
 import stable_baselines3 as sb3
 import torch
-from helpers import LQR, ROOT, blocks, cart, standard_errors, table_rows
+from helpers import LQR, ROOT, blocks, cart, python, standard_errors, table_rows
 from numpy.testing import assert_allclose, assert_array_equal
 from stable_baselines3.common import noise as theirs
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 import pinklqr as pl
+from pinklqr.envs.policies import Policy
 
 torch.set_num_threads(1)
 
@@ -178,3 +186,212 @@ def test_the_training_script_in_the_docs():
     names = {}
     exec(script.replace("100_000", "300"), names)
     assert names["model"].num_timesteps == 300
+
+
+@pytest.mark.parametrize("vectorised", [DummyVecEnv, SubprocVecEnv])
+def test_the_time_limit_of_an_unregistered_environment(vectorised):
+    env = vectorised([lambda: gym.wrappers.TimeLimit(gym.make("Pendulum-v1").unwrapped, 7)])
+    assert pl.action_noise(pl.ColoredNoise(length=50), env).episode.steps == 7
+    env.close()
+    env = make_vec_env(lambda: gym.wrappers.TimeLimit(Recorder(), 7), 2)
+    assert pl.action_noise(pl.WhiteNoise(), env).base_noise.episode.steps == 7
+
+
+@pytest.mark.parametrize("env", [Recorder(), DummyVecEnv([Recorder])])
+def test_without_a_time_limit_a_draw_has_the_noises_length(env):
+    assert pl.action_noise(pl.ColoredNoise(length=50), env).episode.steps == 50
+    with pytest.raises(ValueError, match=r"no time limit.*length="):
+        pl.action_noise(pl.ColoredNoise(), env)
+
+
+class Wanderer(gym.Env):
+    """Its observations are far from normalised, and its actions from [−1, 1]."""
+
+    action_space = Recorder.action_space
+
+    def __init__(self, keyed=False, dtype=np.float64):
+        entries = {"a": gym.spaces.Box(2, 9, (2,), dtype), "b": gym.spaces.Box(-9, 0, (1,), dtype)}
+        self.observation_space = gym.spaces.Dict(entries) if keyed else entries["a"]
+        self.observation_space.seed(0)
+
+    def reset(self, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 1.0, False, False, {}
+
+
+def trained(algorithm, env, normalise=None, **options):
+    keyed = isinstance(env.observation_space, gym.spaces.Dict)
+    env = DummyVecEnv([lambda: env])
+    if algorithm is sb3.PPO:
+        options |= {"n_steps": 8, "batch_size": 8, "n_epochs": 1}
+    elif algorithm is not sb3.A2C:
+        options |= {"learning_starts": 12, "batch_size": 4, "buffer_size": 50}
+    env = env if normalise is None else VecNormalize(env, **normalise)
+    kind, layers = "MultiInputPolicy" if keyed else "MlpPolicy", {"net_arch": [32]}
+    return algorithm(kind, env, policy_kwargs=layers, seed=0, device="cpu", **options).learn(16)
+
+
+def assert_acts_as(policy, model, env, seen=lambda observation: observation):
+    """Against `predict`, through the model's own VecNormalize."""
+    batch = [env.reset()[0] for _ in range(5)]
+    normalise = getattr(model.get_vec_normalize_env(), "normalize_obs", lambda given: given)
+    expected = [model.predict(normalise(seen(one)), deterministic=True)[0] for one in batch]
+    act = pickle.loads(cloudpickle.dumps(policy)).on(env.observation_space, env.action_space)
+    assert_allclose(act(batch), expected, rtol=1e-4, atol=1e-5)
+    assert_allclose(act(batch[:1]), expected[:1], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("normalise", [None, {"clip_obs": 1.0}])
+@pytest.mark.parametrize("keyed", [False, True])
+@pytest.mark.parametrize("algorithm", [sb3.PPO, sb3.A2C, sb3.SAC, sb3.TD3, sb3.DDPG])
+def test_a_model_acts_as_it_predicts(tmp_path, algorithm, keyed, normalise):
+    env = Wanderer(keyed)
+    model, path, statistics = trained(algorithm, env, normalise), tmp_path / "model.zip", None
+    model.save(path)
+    if normalise:
+        model.env.save(statistics := tmp_path / "vecnormalize.pkl")
+        with pytest.raises(ValueError, match=r"--vec-normalize.*vec_normalize="):
+            Policy(path)
+    before = pickle.dumps(model.env.obs_rms if normalise else None), torch.get_rng_state()
+    for policy in (Policy(model), Policy(path, statistics)):
+        assert_acts_as(policy, model, env)
+    assert (
+        policy.name
+        == f"model.zip ({algorithm.__name__}{', with vecnormalize.pkl' * bool(normalise)})"
+    )
+    assert before[0] == pickle.dumps(model.env.obs_rms if normalise else None)
+    assert torch.equal(before[1], torch.get_rng_state())
+
+
+@pytest.mark.parametrize("algorithm", [sb3.PPO, sb3.SAC])
+def test_gsde_some_keys_normalised_and_a_flattened_task(algorithm):
+    env = Wanderer(keyed=True)
+    model = trained(algorithm, env, {"norm_obs_keys": ["b"]}, use_sde=True)
+    assert_acts_as(Policy(model), model, env)
+    flat = gym.wrappers.FlattenObservation(env)
+    model = trained(algorithm, flat, {})
+    assert_acts_as(Policy(model), model, env, flat.observation)
+
+
+@pytest.mark.parametrize("algorithm", [sb3.PPO, sb3.SAC])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("normalise", [None, {}, {"norm_obs": False}])
+def test_missing_statistics_are_noticed(tmp_path, algorithm, dtype, normalise):
+    env, path = Wanderer(dtype=dtype), tmp_path / "model.zip"
+    model = trained(algorithm, env, normalise)
+    model.save(path)
+    cannot_tell = normalise and (algorithm, dtype) == (sb3.PPO, np.float32)
+    if normalise == {} or cannot_tell:
+        with pytest.raises(ValueError, match="trained under VecNormalize"):
+            Policy(path)
+    if normalise != {}:
+        assert_acts_as(Policy(path, False if cannot_tell else None), model, env)
+
+
+def test_statistics_beside_a_model_are_mentioned_and_not_read(tmp_path):
+    trained(sb3.SAC, Wanderer(dtype=np.float32)).save(tmp_path / "model.zip")
+    (tmp_path / "vec_normalize.pkl").write_text("no pickle")
+    with pytest.warns(UserWarning, match="may need the statistics"):
+        Policy(tmp_path / "model.zip")
+
+
+def resaved(path, **changes):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members["data"] = json.dumps(json.loads(members["data"]) | changes)
+    with zipfile.ZipFile(path := path.with_name("changed.zip"), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_a_saved_model_needs_only_its_policy(tmp_path):
+    env, path = Wanderer(), tmp_path / "model.zip"
+    model = trained(sb3.TD3, env)
+    model.save(path)
+    lost = {":serialized:": b64encode(b"cno_such_module\nThing\n.").decode()}
+    assert_acts_as(Policy(resaved(path, action_noise=lost, lr_schedule=lost)), model, env)
+    other = {":serialized:": b64encode(pickle.dumps(sb3.dqn.MlpPolicy)).decode()}
+    for changes, words in [
+        ({"policy_class": lost}, "no_such_module.*Install it"),
+        ({"policy_class": lost, "_last_lstm_states": None}, "recurrent"),
+        ({"policy_class": other}, "not of PPO, A2C"),
+        ({"policy_kwargs": {"net_arch": [3]}}, "cannot be rebuilt"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            Policy(resaved(path, **changes))
+
+
+def test_what_does_not_fit_is_refused(tmp_path):
+    env, keyed, damaged = Wanderer(), Wanderer(keyed=True), tmp_path / "damaged.zip"
+    model = trained(sb3.PPO, env)
+    damaged.write_text("no archive")
+    other = VecNormalize(DummyVecEnv([lambda: keyed]))
+    spaces = env.observation_space, env.action_space
+    for attempt, words in [
+        (lambda: Policy(model).on(keyed.observation_space, spaces[1]), r"shape \(2,\)"),
+        (lambda: Policy(model).on(spaces[0], gym.spaces.Box(-1, 1, (2,))), "acts in"),
+        (lambda: Policy(model, other).on(*spaces), "saved with it"),
+        (lambda: Policy(model, damaged), "not a readable VecNormalize"),
+        (lambda: Policy(model, tmp_path / "missing.pkl"), "not a file"),
+        (lambda: Policy(model, model.env), "in place of a VecNormalize"),
+        (lambda: Policy(damaged), "not a readable Stable-Baselines3 model"),
+        (lambda: Policy(sb3.DQN("MlpPolicy", "CartPole-v1", buffer_size=9)), "must be a Box"),
+        (lambda: Policy(model.policy), "torch module"),
+        (lambda: Policy(model.predict).on(*spaces)([env.reset()[0]]), "only the actions"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            attempt()
+
+
+def test_a_policy_works_in_a_fresh_process(tmp_path):
+    env = Wanderer()
+    policy, batch = Policy(trained(sb3.SAC, env, {})), [env.reset()[0]]
+    spaces = env.observation_space, env.action_space
+    (tmp_path / "job").write_bytes(cloudpickle.dumps(lambda: policy.on(*spaces)(batch)))
+    code = f"import pickle; print(*pickle.load(open({str(tmp_path / 'job')!r}, 'rb'))()[0])"
+    assert_allclose(np.float64(python("-c", code).stdout.split()), policy.on(*spaces)(batch)[0])
+
+
+class Exported(torch.nn.Module):
+    """As the library's guide exports PPO's policy and SAC's actor."""
+
+    def __init__(self, network, deterministic=True):
+        super().__init__()
+        self.network, self.deterministic = network, deterministic
+
+    def forward(self, observation):
+        return self.network(observation, deterministic=self.deterministic)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("keyed", [False, True])
+def test_an_exported_ppo_model(tmp_path, monkeypatch, keyed, dynamo):
+    # The new exporter cannot trace the checks of a distribution's arguments.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", False)
+    env, path = Wanderer(keyed), tmp_path / "model.onnx"
+    model = trained(sb3.PPO, env, {})
+    example = {"a": torch.ones(1, 2), "b": torch.ones(1, 1)} if keyed else torch.ones(1, 2)
+    names = list(example) if keyed and not dynamo else None
+    network = Exported(model.policy).eval()
+    torch.onnx.export(
+        network, (), path, kwargs={"observation": example}, input_names=names, dynamo=dynamo
+    )
+    assert path.with_suffix(".onnx.data").exists() == dynamo
+    assert_acts_as(Policy(path, model.env), model, env)
+    assert Policy(path, model.env).digest != Policy(path).digest
+
+
+def test_an_exported_sac_actor(tmp_path):
+    env, path = Wanderer(), tmp_path / "actor.onnx"
+    model = trained(sb3.SAC, env)
+    torch.onnx.export(Exported(model.actor), torch.ones(1, 2), path, dynamo=False)
+    with pytest.warns(UserWarning, match="ends in tanh"):
+        act = Policy(path).on(env.observation_space, env.action_space)
+    expected, _ = model.predict(observation := env.reset()[0], deterministic=True)
+    assert_allclose(LOW + HALF * (act([observation])[0] + 1), expected, atol=1e-4)
+    torch.onnx.export(Exported(model.actor, False), torch.ones(1, 2), path, dynamo=False)
+    with pytest.raises(ValueError, match="random numbers"):
+        Policy(path)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, as_array, as_flag, as_vector
+from pinklqr.envs.onnx_policy import OnnxPolicy
 from pinklqr.envs.policy_inputs import (
     SAME_TASK,
     OnObservations,
@@ -17,6 +18,7 @@ from pinklqr.envs.policy_inputs import (
     flattened,
     shapes,
 )
+from pinklqr.envs.trained_model import TrainedModel, read_statistics
 from pinklqr.io.arrays import load
 from pinklqr.io.matrices import read_matrix
 from pinklqr.io.tables import TABLES
@@ -78,7 +80,11 @@ def _actor(source: Any, vec_normalize: Any, batched: bool) -> Any:
         kind = source.suffix.lower()
         if not source.is_file():
             raise ValueError(f"The policy {source} is not a file. Give its path, with the suffix.")
-    if vec_normalize:
+    if kind == ".zip" or (_inherits(source, "stable_baselines3") and hasattr(source, "policy")):
+        return TrainedModel(source, vec_normalize)
+    if kind == ".onnx":
+        return OnnxPolicy(source, *read_statistics(vec_normalize))
+    if vec_normalize is not None and vec_normalize is not False:
         raise ValueError(
             "VecNormalize statistics go only with a Stable-Baselines3 model or an ONNX file, as "
             "the source itself. Drop them."
@@ -149,7 +155,7 @@ class Linear:
                 f"The {name} must have the key weights, and no others but mean, std and bias; "
                 f"found {', '.join(map(str, given)) or 'none'}."
             )
-        given = {"weights": None} | LINEAR_DEFAULTS | given
+        given = LINEAR_DEFAULTS | given  # in one order, for the digest
         with suppress(TypeError, ValueError):  # as_array says what is wrong
             given["std"] = np.where(np.isposinf(given["std"]), 0, given["std"])
         self.arrays = {key: as_array(f"`{key}` in the {name}", given[key]) for key in given}

@@ -23,7 +23,8 @@ def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
     env : environment, vectorised or not
     problem : Problem
         The one on which the noise was chosen. Without it, σ is a share of half the action range and
-        an episode is as long as the time limit, as in a `GymTask`.
+        an episode is as long as the time limit, as in a `GymTask`, or where there is none as the
+        noise's `length`.
 
     Returns
     -------
@@ -46,11 +47,16 @@ def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
 
     half, count = half_range(action_range(env)), getattr(env, "num_envs", 1)
     if problem is None:
-        steps, scale = _time_limit(env), half
+        steps, scale = _time_limit(env) or getattr(noise, "length", None), half
     elif problem.actions != len(half):
         raise ValueError(f"The problem has {problem.actions} actions, and env has {len(half)}.")
     else:
         steps, scale = problem.steps, problem.action_scale
+    if not steps:
+        raise ValueError(
+            "env has no time limit, which sets the noise's length. Wrap it in a TimeLimit, or give "
+            "problem=, or a colored noise with length=."
+        )
     # The library adds the noise to actions that are normalised to [−1, 1].
     normalised = EpisodeSpec(steps, scale / half)
     noise.check(normalised)
@@ -89,13 +95,12 @@ class EpisodeNoise:
         return f"EpisodeNoise({self.noise.label()}, {self.episode.steps} steps)"
 
 
-def _time_limit(env: Any) -> int:
-    """The steps in an episode of an environment, vectorised or not."""
-    if hasattr(env, "num_envs"):
-        spec = env.get_attr("spec")[0]
-        steps = spec and spec.max_episode_steps
-    else:
-        steps = episode_steps(env)
-    if not steps:
-        raise ValueError("env has no time limit, which sets the noise's length. Give problem=.")
-    return int(steps)
+def _time_limit(env: Any) -> int | None:
+    """The steps in an episode of an environment, vectorised or not, if it declares them."""
+    if not hasattr(env, "num_envs"):
+        return episode_steps(env)
+    # Asking for an attribute that is missing would end the process of a SubprocVecEnv.
+    if env.env_method("has_wrapper_attr", "_max_episode_steps", indices=0)[0]:
+        return int(env.get_attr("_max_episode_steps", 0)[0])
+    spec = env.get_attr("spec", 0)[0]
+    return spec.max_episode_steps if spec else None
