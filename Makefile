@@ -83,5 +83,5 @@ lock:
 .venv/training/ready: .venv/runtime
 	$(PYTHON) -m venv .venv/training
 	.venv/training/bin/python -m pip install --quiet --disable-pip-version-check \
-		--constraint constraints.txt '$(TORCH)' 'stable-baselines3==2.9.*' --editable '.[test]'
+		--constraint constraints.txt '$(TORCH)' 'stable-baselines3==2.9.*' onnxscript --editable '.[test]'
 	touch $@

@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pinklqr.design import recommend as advice
 from pinklqr.design import spectrum
 from pinklqr.design.recommend import Recommendation
 from pinklqr.design.robust import RobustNoise, robust_noise
 from pinklqr.design.spectrum import BestSpectrum
 from pinklqr.envs.measure import Measurement, measure
 from pinklqr.envs.policies import Policy
+from pinklqr.envs.recommend import MeasuredRecommendation, recommend
 from pinklqr.envs.stable_baselines3 import action_noise
 from pinklqr.envs.task import GymTask
 from pinklqr.exact import cost, cost_variance, risk, scaling
@@ -60,7 +60,6 @@ expected_trajectory = warns_unless_stable(cost.expected_trajectory)
 expected_update = warns_unless_stable(update.expected_update)
 limit_risk = warns_unless_stable(risk.limit_risk)
 noise_power = warns_unless_stable(exploration.noise_power)
-recommend = warns_unless_stable(advice.recommend)
 scale_to_cost = warns_unless_stable(scaling.scale_to_cost)
 scale_to_power = warns_unless_stable(scaling.scale_to_power)
 scale_to_risk = warns_unless_stable(risk.scale_to_risk)
@@ -75,6 +74,7 @@ __all__ = [
     "GuidedNoise",
     "GymTask",
     "LearnedGain",
+    "MeasuredRecommendation",
     "Measurement",
     "MovementPrimitive",
     "OUNoise",

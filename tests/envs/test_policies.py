@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper, numpy_helper
 from scipy.io import savemat
 
-from pinklqr.envs.policies import Policy, holds_code
+from pinklqr.envs.policies import Policy
 
 RNG = np.random.default_rng(0)
 W, MEAN, STD, BIAS = RNG.normal(size=(2, 3)), RNG.normal(size=3), RNG.uniform(1, 2, 3), [1, -2]
@@ -151,8 +151,6 @@ def test_a_renamed_pickle_is_not_loaded(tmp_path, suffix, zipped):
     with pytest.raises(ValueError, match=path.name):
         Policy(path)
     assert not (tmp_path / "loaded").exists()
-    assert holds_code(path) == (suffix == ".pkl")
-    assert holds_code("MODEL.ZIP")
 
 
 @pytest.mark.parametrize(
@@ -239,7 +237,7 @@ def test_onnx_refusals(file, inputs, nodes, space, words):
         Policy(file).on(space, ACTIONS)
 
 
-def test_an_actor_that_was_not_scaled_is_warned_of(file):
+def test_an_actor_that_was_not_scaled_is_refused(file):
     graph(file, {"x": [1, 3]}, [node("MatMul", "x W", "u"), node("Tanh", "u")])
-    with pytest.warns(UserWarning, match="ends in tanh"):
+    with pytest.raises(ValueError, match="ends in tanh"):
         Policy(file).on(VECTOR, Box(-2, 2, (2,)))

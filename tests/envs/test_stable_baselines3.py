@@ -293,7 +293,7 @@ def test_missing_statistics_are_noticed(tmp_path, algorithm, dtype, normalise):
 def test_statistics_beside_a_model_are_mentioned_and_not_read(tmp_path):
     trained(sb3.SAC, Wanderer(dtype=np.float32)).save(tmp_path / "model.zip")
     (tmp_path / "vec_normalize.pkl").write_text("no pickle")
-    with pytest.warns(UserWarning, match="may need the statistics"):
+    with pytest.raises(ValueError, match="may need the statistics"):
         Policy(tmp_path / "model.zip")
 
 
@@ -388,8 +388,9 @@ def test_an_exported_sac_actor(tmp_path):
     env, path = Wanderer(), tmp_path / "actor.onnx"
     model = trained(sb3.SAC, env)
     torch.onnx.export(Exported(model.actor), torch.ones(1, 2), path, dynamo=False)
-    with pytest.warns(UserWarning, match="ends in tanh"):
-        act = Policy(path).on(env.observation_space, env.action_space)
+    with pytest.raises(ValueError, match="ends in tanh"):
+        Policy(path).on(env.observation_space, env.action_space)
+    act = Policy(path).on(env.observation_space, gym.spaces.Box(-1, 1, (2,)))
     expected, _ = model.predict(observation := env.reset()[0], deterministic=True)
     assert_allclose(LOW + HALF * (act([observation])[0] + 1), expected, atol=1e-4)
     torch.onnx.export(Exported(model.actor, False), torch.ones(1, 2), path, dynamo=False)

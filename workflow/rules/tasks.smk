@@ -39,3 +39,67 @@ use rule problem as predicted_and_measured with:
         ".pinklqr/logs/predicted_and_measured.log",
     params:
         settings=study.settings("predicted_and_measured"),
+
+
+use rule problem as measurement_part with:
+    """A task's episodes, at a share of the grid points."""
+    input:
+        code=study.code("experiments.measurement"),
+    output:
+        temp(".pinklqr/parts/{system}/measurement-{part}.part.nc"),
+    log:
+        ".pinklqr/logs/{system}/measurement-{part}.log",
+    params:
+        settings=study.settings("measurement_part"),
+
+
+use rule problem as measurement with:
+    """Returns, terminations and coverage over β and σ, on a task with any policy or none."""
+    input:
+        parts=study.parts("measurement"),
+        code=study.code("experiments.measurement"),
+    output:
+        "results/{system}/measurement.nc",
+    log:
+        ".pinklqr/logs/{system}/measurement.log",
+    params:
+        settings=study.settings("measurement"),
+
+
+use rule problem as measured_return with:
+    """The counterpart of Fig. 4 on a task: what the noise costs, and what it covers."""
+    input:
+        results=study.results("measurement"),
+        code=study.code("figures.measured_return"),
+    output:
+        figure("measured_return"),
+    log:
+        ".pinklqr/logs/measured_return.log",
+    params:
+        settings=study.settings("measured_return"),
+
+
+use rule problem as measured_paths with:
+    """The counterpart of Fig. 3 on a task: paths and their mean, with and without noise."""
+    input:
+        results=study.results("measurement"),
+        code=study.code("figures.measured_paths"),
+    output:
+        figure("measured_paths"),
+    log:
+        ".pinklqr/logs/measured_paths.log",
+    params:
+        settings=study.settings("measured_paths"),
+
+
+use rule problem as coverage_over_beta with:
+    """Coverage over β on each task, with the worst case."""
+    input:
+        results=study.results("measurement"),
+        code=study.code("figures.coverage_over_beta"),
+    output:
+        figure("coverage_over_beta"),
+    log:
+        ".pinklqr/logs/coverage_over_beta.log",
+    params:
+        settings=study.settings("coverage_over_beta"),

@@ -16,6 +16,9 @@ from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.precision import Values
 from pinklqr.audit.reference.problem import Array, StoredProblem
 from pinklqr.audit.reference.simulation import simulate
+from pinklqr.audit.reference.task import TaskEpisode, task_episodes
+from pinklqr.envs.environments import make
+from pinklqr.envs.policies import Policy
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._datasets import keyed_seed
 from pinklqr.io.results import Dataset, stored_problem
@@ -177,6 +180,21 @@ class Evidence:
         # The library has a say only in whether the tails are too heavy for a verdict.
         trusted = evaluator(stored_problem(self.dataset), model).trusts(K, Sample.of(costs))
         return FreshEpisodes(costs, paths, trusted)
+
+    def task_episodes(self, point: int, count: int) -> list[TaskEpisode]:
+        """Of a measured task at one grid point. The library only makes it and reads its policy."""
+        env, stored = (
+            make(self.attrs["gymnasium"]),
+            json.loads(self.attrs["settings"]).get("policy"),
+        )
+        policy = Policy(stored["file"]) if stored else None
+        if policy and policy.digest != stored["digest"]:
+            raise NotImplementedError("its policy's file has changed")
+        act = policy.on(env.observation_space, env.action_space) if policy else None
+        settings = json.loads(self.attrs["noise"]) | self.settings_at(point)
+        seed = keyed_seed(self.seed, "audit", self.attrs["system"], noise_from_settings(settings))
+        noise = StoredNoise(settings, self.attrs["horizon"] + 1)
+        return task_episodes(env, act, noise, count, seed)
 
     # Checks that many experiments make
 

@@ -88,6 +88,17 @@ def bounds_failures(check: str, bound: ArrayLike, failed: Array) -> Finding:
     return replace(_worst(check, bound, failed.mean(axis=-1), deviation), tolerance=1.0)
 
 
+def same_distribution(check: str, stored: ArrayLike, fresh: ArrayLike) -> Finding:
+    """Kolmogorov and Smirnov's test of two samples, at the level of `bounds_failures`."""
+    from scipy.stats import ks_2samp
+
+    first, second = np.asarray(stored, float), np.asarray(fresh, float)
+    unit = np.abs(first).max() or 1.0  # rounding alone must not part two constants
+    distance = ks_2samp((first / unit).round(6), (second / unit).round(6), method="asymp").statistic
+    most = np.sqrt(np.log(200 / FALSE_ALARM) / 2 * (1 / len(first) + 1 / len(second)))
+    return Finding(check, 1, first.mean(), second.mean(), distance / most, tolerance=1.0)
+
+
 def matches_estimate(
     check: str,
     stored: ArrayLike,

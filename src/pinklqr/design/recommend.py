@@ -24,7 +24,9 @@ from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, loop_radius
 from pinklqr.noise import AdditiveNoise, ColoredNoise, OUNoise, WhiteNoise
 
-CAVEAT = "This is a result about the linear model, not a promise about learning."
+CAVEAT = (
+    "This is computed on the linear model, under that gain. It is not a promise about learning."
+)
 SEARCH_POINTS, RISK_POINTS, LENGTH_POINTS = 101, 41, 9
 TIE = 0.01  # coverages are tied if their standard deviations differ by less than this share
 MOST = 0.9  # of the benefit: the best coverage less the worst in the range
@@ -69,6 +71,8 @@ class Recommendation(HasLoop):
     spectral_radius: float
     constraints: Constraints
     trial: Validation | None = None
+
+    measured = False
 
     def __repr__(self) -> str:
         overrun = {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
@@ -175,42 +179,7 @@ def recommend(
 ) -> Recommendation:
     """argmax over β and σ of `coverage`, where the excess ≤ `budget` and the risk ≤ `risk`.
 
-    The noise is `pink-noise-rl`'s, whose buffer persists across episodes. Coverage rises with σ, so
-    each β gets the largest σ allowed. The risk is `limit_risk`'s, with clipping. Where it is
-    sampled, β is found to an eighth of its range. For a task, `GymTask.recommend` also runs
-    validation rollouts.
-
-    Parameters
-    ----------
-    problem : Problem
-    K : (m, n) array
-        The gain in a = −K s + ε, or (m, p) for a structured gain.
-    budget : float, or a share of the noise-free cost
-        By default "10%" without limits, and none with them.
-    beta_range : (low, high)
-        Where β is searched.
-    of : "states" or "states_and_actions"
-        What is covered.
-    part : "noise" or "whole"
-        The departure from the noise-free path, or all that varies.
-    length : int
-        Samples in one draw, by default T+1.
-    risk : float
-        Of failure, and the share of clipped steps. With limits it is 0.05 by default.
-    sigma : float
-        Compare the colors at this σ. If none keeps to the constraints, the best is the one that
-        overruns them least.
-
-    Returns
-    -------
-    Recommendation
-        `beta`, `sigma` and that `noise`; what `binds`; `margins` over the `rivals`.
-
-    Examples
-    --------
-    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
-    >>> pl.recommend(cart.but(horizon=999), [1, 2]).outcome
-    'interior'
+    `pinklqr.recommend` describes the arguments.
     """
     constraints = Constraints(problem, K, of, part, budget, risk, sigma)
     return _recommend_within(constraints, beta_range, length)

@@ -26,9 +26,10 @@ def add_episode(moments: Array, number: int, deviations: Array) -> None:
     moments[number % GROUPS] += x.T @ x
 
 
-def covariance(sums: Array) -> Array:
-    """Cov[o], (…, n, n), from Σ xxᵀ (…, 1 + n, 1 + n)."""
-    second = sums / sums[..., :1, :1]
+def covariance(sums: Array, entries: Indices) -> Array:
+    """Cov[o] on these entries, (…, entries, entries), from Σ xxᵀ (…, 1 + n, 1 + n)."""
+    kept = np.append(0, 1 + entries)
+    second = sums[..., kept[:, None], kept] / sums[..., :1, :1]
     return second[..., 1:, 1:] - second[..., 1:, :1] * second[..., :1, 1:]
 
 
@@ -38,7 +39,7 @@ def varying_entries(samples: Sequence[Array], origin: Array) -> Indices:
     """
     entries = np.arange(len(origin))
     for moments in samples:
-        C = covariance(_leaving_one_out(moments))[:, entries[:, None], entries]
+        C = covariance(_leaving_one_out(moments), entries)
         variance = np.diagonal(C, axis1=1, axis2=2)
         floor = DEPENDENT * variance + ROUNDING * origin[entries] ** 2
         floor += ROUNDING**2 * variance.max(initial=0)
@@ -52,13 +53,20 @@ def varying_entries(samples: Sequence[Array], origin: Array) -> Indices:
     return entries
 
 
+def shared_entries(samples: Sequence[Array], origin: Array, task: str) -> Indices:
+    """`varying_entries`, of which a comparison needs at least one."""
+    if not len(entries := varying_entries(samples, origin)):
+        raise ValueError(f"No observation of {task} varies, so there is no coverage to compare.")
+    return entries
+
+
 def pseudo_values(moments: Array, entries: Indices) -> Array:
     """g θ − (g − 1) θ₋ᵢ for each of the g groups, where θ₋ᵢ is the coverage without group i.
 
     They behave as independent samples of the coverage: see `mean_and_error`.
     """
     sums = np.concatenate([moments.sum(axis=0, keepdims=True), _leaving_one_out(moments)])
-    whole, *others = np.linalg.slogdet(covariance(sums)[:, entries[:, None], entries]).logabsdet
+    whole, *others = np.linalg.slogdet(covariance(sums, entries)).logabsdet
     return len(others) * whole - (len(others) - 1) * np.array(others)
 
 
@@ -81,7 +89,8 @@ def nearest_neighbour_entropy(first: Array, second: Array) -> float:
     from scipy.spatial import KDTree
 
     distances = np.hstack([KDTree(a).query(b)[0] for a, b in ((first, second), (second, first))])
-    return float(first.shape[1] * np.log(distances[distances > 0]).mean())
+    apart = distances[distances > 0]  # episodes may share their start
+    return float(first.shape[1] * np.log(apart).mean()) if len(apart) else -np.inf
 
 
 def _leaving_one_out(moments: Array) -> Array:

@@ -28,6 +28,9 @@ class Episode(NamedTuple):
     terminated: bool
     truncated: bool
 
+    def equals(self, other: "Episode") -> bool:
+        return self[1:] == other[1:] and np.array_equal(self.observations, other.observations)
+
 
 class GymEnvironment:
     """Copies of a task that step side by side, as an `Environment` whose cost is −reward."""
@@ -114,13 +117,13 @@ class GymEnvironment:
 
 
 def _flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
-    """What makes an observation a vector, and its size. Of an image it takes evenly spaced entries."""
+    """What makes an observation a vector, and its size. An image is thinned out evenly."""
     from gymnasium import spaces
 
     if not getattr(space, "is_np_flattenable", False):
         raise ValueError(f"The observations must have a fixed size; found {space}.")
     size = spaces.flatdim(space)
-    flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)  # type: ignore[attr-defined]
+    flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)
     if size > MOST_ENTRIES:
         chosen = np.linspace(0, size - 1, IMAGE_ENTRIES).astype(int)
         return lambda observation: flatten(observation)[chosen], IMAGE_ENTRIES

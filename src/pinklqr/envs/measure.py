@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_count
 from pinklqr._numerics.brief import briefly
-from pinklqr._numerics.progress import progress
 from pinklqr.envs import coverage
 from pinklqr.envs.coverage import mean_and_error
 from pinklqr.envs.sampler import BLOCK, Block, Sampler
@@ -38,8 +36,6 @@ class Measurement:
     observations: list[Array]
     moments: Array
     origin: Array
-
-    exact = False
 
     def __repr__(self) -> str:
         shown = "mean_return", "mean_length", "termination_rate", "coverage"
@@ -137,11 +133,16 @@ def measure(
     >>> 0.3 < runs.termination_rate < 0.5  # here that is reaching the flag
     True
     """
-    episodes, keep = (
-        as_count("episodes", episodes, 2, limits.TASK_EPISODES),
-        as_count("keep", keep, 0),
-    )
-    return measure_each(Sampler(env, policy, horizon, cores), [noise], episodes, seed, keep)[0]
+    episodes = as_count("episodes", episodes, 2, limits.TASK_EPISODES)
+    sampler = Sampler(env, policy, horizon, cores)
+    with sampler.progress(episodes):
+        return measure_each(sampler, [noise], episodes, seed, as_count("keep", keep, 0))[0]
+
+
+def require_additive(noise: object, sampler: Sampler) -> None:
+    if not isinstance(noise, AdditiveNoise):
+        raise ValueError(f"On a task, noise must be additive, as ColoredNoise() is; not {noise!r}.")
+    noise.check(sampler.episode)
 
 
 def measure_each(
@@ -154,10 +155,8 @@ def measure_each(
 ) -> list[Measurement]:
     """A measurement of each noise, all on the same resets and normal draws."""
     for noise in noises:
-        if not isinstance(noise, AdditiveNoise):
-            raise ValueError(f"noise must be additive, such as ColoredNoise(); not {noise!r}.")
-        noise.check(sampler.episode)
-    firsts, origin = range(0, episodes, BLOCK), sampler.probe.observations.mean(axis=0)
+        require_additive(noise, sampler)
+    firsts, origin = range(0, episodes, BLOCK), sampler.origin
     kept_numbers = len(noises) * min(keep, episodes) * sampler.episode.steps * len(origin)
     limits.require(
         "The number of observations' entries to keep", kept_numbers, limits.STORED_NUMBERS
@@ -167,24 +166,24 @@ def measure_each(
         for noise in noises
         for first in firsts
     ]
-    names = sampler.name, sampler.policy_name if with_policy else "none"
     measurements = [
         Measurement(
-            *names,
-            noise,
-            *(np.zeros(episodes, kind) for kind in (float, int, bool)),  # type: ignore[arg-type]
+            task=sampler.name,
+            policy=sampler.policy_name if with_policy else "none",
+            noise=noise,
+            returns=np.zeros(episodes),
+            lengths=np.zeros(episodes, dtype=np.intp),
+            terminated=np.zeros(episodes, dtype=bool),
             observations=[],
             moments=coverage.empty_moments(len(origin)),
             origin=origin,
         )
         for noise in noises
     ]
-    with progress("episodes", len(noises) * episodes) as report:
-        for done, episode in enumerate(chain.from_iterable(sampler.run(blocks))):
-            runs, i = measurements[done // episodes], done % episodes
-            runs.returns[i], runs.terminated[i] = episode.total_reward, episode.terminated
-            runs.lengths[i] = len(episode.observations)
-            coverage.add_episode(runs.moments, i, episode.observations - origin)
-            runs.observations.extend([episode.observations] * (i < keep))
-            report(done + 1)
+    for done, episode in enumerate(sampler.run(blocks)):
+        runs, i = measurements[done // episodes], done % episodes
+        runs.returns[i], runs.terminated[i] = episode.total_reward, episode.terminated
+        runs.lengths[i] = len(episode.observations)
+        coverage.add_episode(runs.moments, i, episode.observations - origin)
+        runs.observations.extend([episode.observations] * (i < keep))
     return measurements

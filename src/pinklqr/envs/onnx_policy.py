@@ -1,6 +1,5 @@
 """A policy in an ONNX file. Unlike a pickle, the file holds no code."""
 
-import warnings
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
@@ -115,10 +114,9 @@ class OnnxPolicy:
         if not np.array_equal(actions, in_parts(probe), equal_nan=True):  # as dropout makes it
             raise ValueError(f"{self.path} draws random numbers. {DETERMINISTIC}")
         if self.ends_in_tanh and not np.allclose([-action_space.low, action_space.high], 1):
-            warnings.warn(
-                f"{self.path} ends in tanh, and the task's actions do not range from −1 to 1. If "
-                "it is an actor of SAC, TD3 or DDPG, export low + (high − low) (action + 1) / 2.",
-                stacklevel=3,
+            raise ValueError(
+                f"{self.path} ends in tanh, and the task's actions do not range from −1 to 1. "
+                "Export the action in the task's units: low + (high − low) (action + 1) / 2."
             )
         return at_once if rows is None and _gives(at_once, probe, actions) else in_parts
 

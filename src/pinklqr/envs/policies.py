@@ -23,7 +23,6 @@ from pinklqr.io.arrays import load
 from pinklqr.io.matrices import read_matrix
 from pinklqr.io.tables import TABLES
 
-PICKLED = (".zip", ".pkl")
 LINEAR_DEFAULTS = {"mean": 0.0, "std": 1.0, "bias": 0.0}
 SMALLEST_STD = 1e-7  # below it, ARS takes an entry for constant and leaves it out
 
@@ -63,11 +62,6 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"Policy({self.name})"
-
-
-def holds_code(path: str | PathLike[str]) -> bool:
-    """Whether `Policy` would unpickle this file. The suffix alone chooses its reader."""
-    return Path(path).suffix.lower() in PICKLED
 
 
 def _actor(source: Any, vec_normalize: Any, batched: bool) -> Any:

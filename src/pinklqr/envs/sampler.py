@@ -2,8 +2,9 @@
 
 import pickle
 import signal
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_count
+from pinklqr._numerics.progress import progress
 from pinklqr.envs.copying import frozen_statistics, is_box2d, pickled
 from pinklqr.envs.environments import (
     action_range,
@@ -62,21 +64,42 @@ class Sampler:
                 f"{self.name} needs a finite range for each action, since σ is a share of it; "
                 f"found {env.action_space}. Give its action space bounds."
             )
-        self.act = self.policy and self.policy.on(env.observation_space, env.action_space)
+        self.act = self.policy.on(env.observation_space, env.action_space) if self.policy else None
         self.copies, self.horizon = [env], horizon
         with frozen_statistics(env):
             self.recipe = _pickled_if_possible(env)
             self.probe, self.episode = self._probe(env), self._episode(horizon)
+        self.origin = self.probe.observations.mean(axis=0)
         if not self._can_copy():
             self.recipe = b""
-        self.seconds, self.blocks_done = 0.0, 0
+        self.seconds, self.blocks_done, self.steps_taken, self.episodes_done = 0.0, 0, 0, 0
+        self.report: Callable[[int], None] = lambda episodes_done: None
 
     @property
     def policy_name(self) -> str:
         return self.policy.name if self.policy else "none"
 
-    def run(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
-        """Each block's episodes, in order. Other processes take over once that is worth it."""
+    @property
+    def setting(self) -> str:
+        agent = f"under {self.policy.name}" if self.policy else "without a policy"
+        return f"{self.name}, measured {agent}"
+
+    @contextmanager
+    def progress(self, episodes: int) -> Iterator[None]:
+        """One bar over all the runs within, which will take about so many episodes."""
+        with progress("episodes", self.episodes_done + episodes) as self.report:
+            yield
+
+    def run(self, blocks: Sequence[Block]) -> Iterator[Episode]:
+        """The blocks' episodes, in order."""
+        for episode in chain.from_iterable(self._run_blocks(blocks)):
+            self.episodes_done += 1
+            self.steps_taken += len(episode.observations)
+            self.report(self.episodes_done)
+            yield episode
+
+    def _run_blocks(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
+        """Other processes take over once that is worth their start."""
         for done, block in enumerate(blocks):
             ahead = self.seconds / max(self.blocks_done, 1) * (len(blocks) - done)
             if self.recipe and self.cores != 1 and max(ahead, self.seconds) > WORTH_PROCESSES:
@@ -109,9 +132,10 @@ class Sampler:
 
     def _episode(self, horizon: int | None) -> EpisodeSpec:
         """Its steps: the horizon's, the time limit's, or those after which the task truncates."""
-        steps = episode_steps(self.env)
+        steps = episode_steps(self.env) or 0
         if horizon is not None:
-            steps = min(as_count("horizon", horizon, 1, limits.TASK_STEPS) + 1, steps or np.inf)
+            wanted = as_count("horizon", horizon, 1, limits.TASK_STEPS) + 1
+            steps = min(wanted, steps or wanted)
         elif not steps:
             idle = _episode_of(self.env, None, NO_NOISE, LONGEST)
             if not idle.truncated:
@@ -120,13 +144,13 @@ class Sampler:
                 raise ValueError(f"{self.name} {what}. Give the horizon.")
             steps = len(idle.observations)
         limits.require("The time limit", steps, limits.TASK_STEPS + 1, "Give a shorter horizon.")
-        return EpisodeSpec(max(int(steps), 2), half_range(action_range(self.env)))
+        return EpisodeSpec(max(steps, 2), half_range(action_range(self.env)))
 
     def _probe(self, env: Any) -> Episode:
         return _episode_of(env, self.act, WhiteNoise(0.3), PROBE_STEPS)
 
     def _repeats_probe(self, env: Any) -> bool:
-        return all(map(np.array_equal, self._probe(env), self.probe))
+        return self._probe(env).equals(self.probe)
 
     def _can_copy(self) -> bool:
         """A copy must also repeat itself, or its draws would be the same as every other copy's."""
@@ -175,7 +199,7 @@ def _start(env: bytes, policy: bytes, horizon: int | None, probe: bytes) -> None
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     with suppress(Exception):
         sampler = Sampler(pickle.loads(env), pickle.loads(policy), horizon, cores=1)
-        if all(map(np.array_equal, sampler.probe, pickle.loads(probe))):
+        if sampler.probe.equals(pickle.loads(probe)):
             _worker.append(sampler)
 
 

@@ -6,7 +6,6 @@ reseed the global generators. So only the policy's network is built.
 
 import json
 import pickle
-import warnings
 from base64 import b64decode
 from io import BytesIO
 from os import PathLike
@@ -56,8 +55,9 @@ class TrainedModel:
             )
         if vec_normalize is None and saved and "train_freq" in data:
             for found in sorted(source.parent.glob("*[vV]ec*[nN]orm*.pkl"))[:1]:
-                warnings.warn(
-                    f"{label} may need the statistics in {found}. {GIVE_STATISTICS}.", stacklevel=4
+                raise ValueError(
+                    f"{label} may need the statistics in {found}. {GIVE_STATISTICS}: "
+                    "False if it does not."
                 )
         self.statistics, note = read_statistics(vec_normalize)
         self.name = f"{label} ({algorithm}{note})"

@@ -34,7 +34,7 @@ from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_settings
 from pinklqr.optimise.default_gain import default_gain
-from pinklqr.study.noise import noise_keys
+from pinklqr.study.noise import NoiseSettings, noise_keys
 from pinklqr.study.schema import TopLevel
 from pinklqr.study.step import FromAbove, Section
 from pinklqr.study.system import Shared
@@ -70,16 +70,48 @@ class Experiment(Section):
         return self.compute().to_dataset()
 
 
-class SystemExperiment(Experiment, Shared):
-    """An experiment that runs once on each system, with that system's `problem` and `gain`."""
-
-    ignores: ClassVar[tuple[str, ...]] = ()  # settings from above on which it does not depend
-    stores_risks: ClassVar[bool] = True  # of termination, wherever the problem has limits
+class OnEachSystem(Experiment):
+    """An experiment that runs once on each system, under some noise."""
 
     systems: list[SystemName] | None = Field(
         default=None, min_length=1, description="All of them by default."
     )
     system: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
+    noise: NoiseSettings | None = None
+
+    def merged(self, study: TopLevel, name: str) -> dict[str, Any]:
+        """On one system, the section's settings beat the system's, and those the top level's."""
+        system = study.systems[name]
+        settings: dict[str, Any] = {"system": name, "systems": None, "noise": noise_keys()}
+        settings["seed"] = study.seed if self.draws_at_random else None
+        settings["horizon"] = None if system.gymnasium else 30
+        for level in (study, system, self):
+            for key in Shared.model_fields.keys() & type(self).model_fields:
+                if (value := getattr(level, key)) is not None:
+                    settings[key] = value.over(settings[key]) if key == "noise" else value
+        return settings
+
+    def with_defaults(self) -> Self:
+        """Fills in the defaults that depend on other settings."""
+        return self
+
+    @cached_property
+    def noise_model(self) -> Noise:
+        assert self.noise
+        return self.noise.build()
+
+    @property
+    def grid(self) -> Mapping[str, Array]:
+        """The values of each field of the noise that is swept."""
+        return {}
+
+
+class SystemExperiment(OnEachSystem, Shared):
+    """An experiment on each system's linear model, with that system's `problem` and `gain`."""
+
+    ignores: ClassVar[tuple[str, ...]] = ()  # settings from above on which it does not depend
+    stores_risks: ClassVar[bool] = True  # of termination, wherever the problem has limits
+
     K: SkipJsonSchema[Annotated[Matrix | None, FromAbove]] = None
 
     _built_system: BuiltSystem | None = PrivateAttr(default=None)
@@ -87,31 +119,20 @@ class SystemExperiment(Experiment, Shared):
     # From a section of a study to a job's settings
 
     def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
-        for name in dict.fromkeys(self.systems or study.systems):
+        for name in self.with_models(study, self.systems or study.systems):
             yield self.resolve(study, name, build)
 
-    def resolve(self, study: TopLevel, name: str, build: SystemBuilder) -> Self:
-        """The settings on one system. The section's beat the system's, and those the top level's.
+    @staticmethod
+    def with_models(study: TopLevel, names: Iterable[str]) -> list[str]:
+        return [name for name in dict.fromkeys(names) if not study.systems[name].no_model]
 
-        The system is built only if it has limits, since the default σ then depends on it.
-        """
-        system = study.systems[name]
-        settings: dict[str, Any] = {"system": name, "systems": None, "noise": noise_keys()}
-        settings["seed"] = study.seed if self.draws_at_random else None
-        settings["horizon"] = None if system.gymnasium else 30
-        for level in (study, system, self):
-            for key in Shared.model_fields:
-                if (value := getattr(level, key)) is not None:
-                    settings[key] = value.over(settings[key]) if key == "noise" else value
-        ignored = dict.fromkeys(self.ignores)
-        step = self.but(**settings | ignored | {"K": system.K}).with_defaults()
+    def resolve(self, study: TopLevel, name: str, build: SystemBuilder) -> Self:
+        """The system is built only if it has limits, since the default σ then depends on it."""
+        system, ignored = study.systems[name], dict.fromkeys(self.ignores)
+        step = self.but(**self.merged(study, name) | ignored | {"K": system.K}).with_defaults()
         if system.gymnasium or step.state_limits is not None or step.action_limits is not None:
             step = step.with_system(build(name)).with_safe_sigma(self)
         return step.but(**ignored)
-
-    def with_defaults(self) -> Self:
-        """Fills in the defaults that depend on other settings."""
-        return self
 
     def with_safe_sigma(self, section: Self) -> Self:
         """Where neither the study nor its `section` gives σ, sets one that the limits allow."""
@@ -172,19 +193,9 @@ class SystemExperiment(Experiment, Shared):
             return "given gain"
         return "default gain" if self.problem.is_structured else "LQR gain"
 
-    @cached_property
-    def noise_model(self) -> Noise:
-        assert self.noise
-        return self.noise.build()
-
     def noise_models(self) -> list[Noise]:
         """The noises that it uses, or enough of them to check and size it."""
         return [self.noise_model] if self.noise else []
-
-    @property
-    def grid(self) -> Mapping[str, Array]:
-        """The values of each field of the noise that is swept."""
-        return {}
 
     def seed_for(self, noise: Noise, purpose: str | None = None) -> list[int]:
         assert self.seed is not None, "set draws_at_random"

@@ -17,6 +17,7 @@ from pinklqr.experiments._base import START, Experiment, SystemExperiment, error
 from pinklqr.experiments._running import flagging_estimates
 from pinklqr.experiments._study import SECTIONS, Study
 from pinklqr.experiments._system import BuiltSystem, Names
+from pinklqr.experiments.measurement import Measure
 from pinklqr.io.results import checksum
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import warn_unless_stable
@@ -32,14 +33,17 @@ STAND_IN = {"G": 0, "H": 0}  # a study needs a system, though only its section i
 
 
 @overload
-def run(experiment: str, system: Subject | None = None, *given: Any, **keys: Any) -> Dataset: ...
+def run(
+    experiment: str, system: Subject | str | None = None, *given: Any, **keys: Any
+) -> Dataset: ...
 @overload
 def run(experiment: str, system: Mapping[str, Subject], *given: Any, **keys: Any) -> Any: ...
 def run(
     experiment: str,
-    system: Subject | Mapping[str, Subject] | None = None,
+    system: Any = None,
     K: ArrayLike | Mapping[str, ArrayLike] | None = None,
     *,
+    policy: Any = None,
     seed: int = 0,
     state_names: Names = None,
     action_names: Names = None,
@@ -55,6 +59,8 @@ def run(
         "spectra" needs none. Random draws are keyed by the name, which is "system" for a lone one.
     K : (m, n) array, or a mapping from names to those
         The gain, by default `default_gain`.
+    policy : anything that `Policy` takes, or a mapping from names to those
+        For "measurement", whose system is a task's name or an environment.
     seed : int
     state_names, action_names : list of str
         Labels for the dataset and its figure.
@@ -77,8 +83,12 @@ def run(
     if experiment not in EXPERIMENTS:
         close = get_close_matches(str(experiment), EXPERIMENTS, 1) or EXPERIMENTS
         raise ValueError(f"There is no experiment {experiment!r}. Use {', '.join(close)}.")
+    if policy is not None and (K is not None or experiment != "measurement"):
+        raise ValueError("policy is for measurement, where it stands in place of K.")
+    K = K if policy is None else policy
     subjects = dict(system) if isinstance(system, Mapping) else {"system": system}
-    gains = K if isinstance(K, Mapping) else dict.fromkeys(subjects, K)
+    gains: Mapping[str, Any]
+    gains = K if isinstance(K, Mapping) and "weights" not in K else dict.fromkeys(subjects, K)
     if unknown := gains.keys() - subjects.keys():
         raise ValueError(f"K names {', '.join(map(repr, unknown))}, which is no system.")
 
@@ -88,10 +98,14 @@ def run(
     keys = {"seed": seed, "systems": dict.fromkeys(subjects, STAND_IN), **sections}
     study = validated(keys, Study, ELSEWHERE)
     given = {name: subject for name, subject in subjects.items() if subject is not None}
-    systems = {name: _system_keys(subject, gains.get(name)) for name, subject in given.items()}
-    built = {name: _built(name, s, state_names, action_names) for name, s in given.items()}
-    with error_prefix(experiment):
-        datasets = _run_steps(study.model_copy(update={"systems": systems}), experiment, built)
+    if experiment == "measurement":
+        with error_prefix(experiment):
+            datasets = _measurements(study, given, gains)
+    else:
+        systems = {name: _system_keys(subject, gains.get(name)) for name, subject in given.items()}
+        built = {name: _built(name, s, state_names, action_names) for name, s in given.items()}
+        with error_prefix(experiment):
+            datasets = _run_steps(study.model_copy(update={"systems": systems}), experiment, built)
     for dataset in datasets:
         warn_unless_stable(dataset.attrs.get("spectral_radius", 0.0))
     if isinstance(system, Mapping) and "system" in datasets[0].attrs:
@@ -128,9 +142,29 @@ def _run_steps(study: Study, experiment: str, built: Mapping[str, BuiltSystem]) 
     for step in tracked(steps, experiment):
         system = getattr(step, "system", None)
         inputs = {str(i): d for i, d in enumerate(done) if system in (None, d.attrs.get("system"))}
-        dataset = flagging_estimates(step.with_inputs(inputs).run)
-        done.append(dataset.assign_attrs(experiment=step.name(), checksum=checksum(dataset)))
+        done.append(_dataset(step.with_inputs(inputs)))
     return [dataset for dataset in done if dataset.attrs["experiment"] == experiment]
+
+
+def _measurements(
+    study: Study, tasks: Mapping[str, Any], policies: Mapping[str, Any]
+) -> list[Dataset]:
+    if not tasks:
+        raise ValueError("it needs a task: a registered name or an environment.")
+    section: Measure = dict(study)["measurement"]
+    study = study.model_copy(update={"systems": dict.fromkeys(tasks, System(gymnasium="given"))})
+    steps = [
+        section.but(**section.merged(study, name)).with_defaults().on(env, policies.get(name))
+        for name, env in tasks.items()
+    ]
+    for step in steps:
+        step.check()
+    return list(map(_dataset, tracked(steps, "measurement")))
+
+
+def _dataset(step: Experiment) -> Dataset:
+    dataset = flagging_estimates(step.run)
+    return dataset.assign_attrs(experiment=step.name(), checksum=checksum(dataset))
 
 
 def _system_keys(subject: Subject, K: ArrayLike | None) -> System:

@@ -19,6 +19,7 @@ MOST_AUTOMATIC_JOBS = 200
 TRIVIAL_SECONDS = 10  # less than this is not worth a trip through the queue
 TRIVIAL_MB = 1500
 MOST_THREADS = 8
+TASK_STEP_SECONDS = 5e-5
 BASE_MB = 500
 NUMBER_MB = 6 * 8e-6  # a double, with the copies that are made of it
 
@@ -95,7 +96,7 @@ class Workload:
             + self.variances * times.variance
             + self.searches * search
             + self.fixed_points * ((20 + 4 * entries) * update + 2e-3)
-            + self.slow_episodes * steps * 5e-5
+            + self.slow_episodes * steps * TASK_STEP_SECONDS
         )
         # Some noise has an exact cost, but cannot be drawn over a long horizon.
         if episodes := self.episodes + (2 + problem.states) * self.training_episodes:

@@ -12,7 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.families import evaluator
-from pinklqr.experiments._base import SystemExperiment
+from pinklqr.experiments._base import OnEachSystem, SystemExperiment
 from pinklqr.experiments._datasets import Result, Variables
 from pinklqr.experiments._risks import with_risks
 from pinklqr.experiments._sizes import Size, Workload
@@ -36,7 +36,7 @@ def axis_values(name: str, axis: Axis) -> Array:
     return np.sort(as_axis(name, axis))
 
 
-class SweepExperiment(SystemExperiment):
+class NoiseSweep(OnEachSystem):
     """An experiment at each point of a grid over one or two fields of the noise."""
 
     default_points: ClassVar[int] = 3  # on each axis
@@ -70,19 +70,6 @@ class SweepExperiment(SystemExperiment):
         # A field with a value per action keeps those values.
         return {name: axis for name, axis in axes.items() if not np.ndim(given.get(name, 0))}
 
-    def with_safe_sigma(self, section: Self) -> Self:
-        """Scales the default σ, or its default range, to suit the riskiest noise of the sweep."""
-        assert self.noise
-        axes = self.sweep or {}
-        if "sigma" in self.noise.given() or "sigma" in (section.sweep or {}):
-            return self
-        noises = self.noise_models()
-        factor = self.safe_factor(noises[i] for i in {0, len(noises) // 2, -1})
-        if isinstance(sigmas := axes.get("sigma"), dict):
-            ends = {"start": sigmas["start"] * factor, "stop": sigmas["stop"] * factor}
-            return self.but(sweep=axes | {"sigma": sigmas | ends})
-        return self.but(noise=self.noise.with_sigma(factor))
-
     @cached_property
     def grid(self) -> Mapping[str, Array]:
         axes = self.sweep or {}
@@ -100,6 +87,23 @@ class SweepExperiment(SystemExperiment):
     @property
     def point_count(self) -> int:
         return prod(map(len, self.grid.values()))
+
+
+class SweepExperiment(NoiseSweep, SystemExperiment):
+    """A sweep on a linear model."""
+
+    def with_safe_sigma(self, section: Self) -> Self:
+        """Scales the default σ, or its default range, to suit the riskiest noise of the sweep."""
+        assert self.noise
+        axes = self.sweep or {}
+        if "sigma" in self.noise.given() or "sigma" in (section.sweep or {}):
+            return self
+        noises = self.noise_models()
+        factor = self.safe_factor(noises[i] for i in {0, len(noises) // 2, -1})
+        if isinstance(sigmas := axes.get("sigma"), dict):
+            ends = {"start": sigmas["start"] * factor, "stop": sigmas["stop"] * factor}
+            return self.but(sweep=axes | {"sigma": sigmas | ends})
+        return self.but(noise=self.noise.with_sigma(factor))
 
     @property
     def distinct_count(self) -> float:
@@ -129,7 +133,7 @@ class SweepExperiment(SystemExperiment):
         return dataset.assign_attrs(experiment=cls.name(), checksum=checksum(dataset))
 
 
-class ParallelSweep(SweepExperiment):
+class SplitIntoJobs(NoiseSweep):
     """A sweep of independent items, by default its points. No number depends on the split."""
 
     jobs: Annotated[int, count(1, MOST_JOBS)] | None = Field(
@@ -175,7 +179,12 @@ class ParallelSweep(SweepExperiment):
         if (workers := min(self._threads, len(items))) == 1:
             return self.solve(items)
         with ProcessPoolExecutor(workers) as pool:
-            return _joined(list(pool.map(self.solve, np.array_split(items, workers))))
+            # Without what it has cached, which may be a simulator that cannot be pickled.
+            return _joined(list(pool.map(self.but().solve, np.array_split(items, workers))))
+
+
+class ParallelSweep(SplitIntoJobs, SweepExperiment):
+    """Such a sweep on a linear model."""
 
 
 def _joined(shares: list[dict[str, Array]]) -> dict[str, Array]:

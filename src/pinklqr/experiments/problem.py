@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.envs.environments import versions
+from pinklqr.envs.environments import action_range, make, versions
 from pinklqr.envs.task import GymTask
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import Result, variable
@@ -17,8 +17,12 @@ from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
 from pinklqr.model.state_space import discretise
 from pinklqr.study.schema import TopLevel
-from pinklqr.study.system import PlantKeys, Shared
+from pinklqr.study.system import PlantKeys, Shared, System
 from pinklqr.study.values import Matrix
+
+
+class NoLinearModel(ValueError):
+    """A task whose linearisation was refused."""
 
 
 class Build(Experiment, PlantKeys):
@@ -46,6 +50,23 @@ class Build(Experiment, PlantKeys):
             start = {key: given.get(key) for key in ("horizon", "s0_mean", "s0_cov")}
             keys |= {"start": Shared.model_construct(**start), "simulator": versions()}
         return cls.model_construct(system=name, **keys)
+
+    def why_no_model(self, system: System) -> str | None:
+        """The cause, if the system is a task that can only be measured.
+
+        A user who gave it settings for a model is told why it has none, and nothing is skipped.
+        """
+        if system.policy:
+            return "It has a policy of its own."
+        try:
+            if self.gymnasium:
+                self.build()
+        except NoLinearModel as error:
+            if not system.model_keys:
+                return str(error)
+            keys = ", ".join(system.model_keys)
+            raise ValueError(f"{error} To measure the task instead, drop {keys}.") from None
+        return None
 
     def outline(self) -> BuiltSystem:
         """A plant of zeros with the right shapes, from which work is sized without building it."""
@@ -84,7 +105,11 @@ class Build(Experiment, PlantKeys):
         keys = ("Q", "R", "N", "Q_final", "process_cov", "state", "state_names")
         given = {key: getattr(self, key) for key in keys}
         start = {key: value for key, value in self.start or () if value is not None}
-        task = GymTask(self.gymnasium, **given, **start)
+        action_range(env := make(str(self.gymnasium)))  # without these it cannot be measured either
+        try:
+            task = GymTask(env, **given, **start)
+        except ValueError as error:
+            raise NoLinearModel(error) from None
         names = self.state_names, self.action_names
         return BuiltSystem.of_task(self.system, task, self._structured(task.problem), *names)
 

@@ -47,7 +47,8 @@ class RealityCheck(ParallelSweep):
         tasks = [name for name, system in study.systems.items() if system.gymnasium]
         if not tasks or set(self.systems or ()) - set(tasks):
             raise ValueError("it needs a real environment. Run it on systems with `gymnasium`.")
-        return (self.resolve(study, name, build) for name in dict.fromkeys(self.systems or tasks))
+        names = self.with_models(study, self.systems or tasks)
+        return (self.resolve(study, name, build) for name in names)
 
     def with_safe_sigma(self, section: Self) -> Self:
         """Adds the recommended point to the grid, whose own σ is meant to pass the limits."""

@@ -34,7 +34,8 @@ class Robust(Experiment):
     def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
         if not (spectra := dict(study)["best_spectrum"]).enabled:
             yield from spectra.steps(study, build)
-        yield self
+        if spectra.with_models(study, spectra.systems or study.systems):
+            yield self
 
     def size(self) -> Size:
         return Size(30.0, 2000.0)

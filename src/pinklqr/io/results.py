@@ -80,7 +80,7 @@ def upgraded(dataset: Dataset) -> Dataset:
     """A stored result with the attributes that earlier releases did not write."""
     if {"action_limits", "episode_risk"} <= dataset.keys() and "risk_episodes" not in dataset:
         return dataset.assign_attrs(outdated="Its risks ignore clipping: RECOMPUTE this result")
-    if "setting" not in dataset.attrs or "start" in dataset.attrs:
+    if "G" not in dataset or "setting" not in dataset.attrs or "start" in dataset.attrs:
         return dataset
     problem, line = stored_problem(dataset), dataset.attrs["setting"]
     attrs: dict[str, Any] = setting_attrs(problem, line.split(",")[0] if "K" in dataset else None)

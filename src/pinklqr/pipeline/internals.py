@@ -90,6 +90,8 @@ class StampGuard:
             stamps = read_stamps(path for job in jobs.values() for path in job.outputs)
             current = folder.current(list(jobs.values()), stamps)
             if planning:
+                for notice in self.wiring.plan.notices():
+                    logger.warning(notice)
                 stale = (self._planned(job) for job in made if jobs[job] not in current)
                 self.wiring.plan.check(stale)
             if running:

@@ -9,11 +9,12 @@ from pathlib import Path
 from pinklqr.audit.claims import Claims
 from pinklqr.audit.gate import Gate
 from pinklqr.audit.verdicts import Audit
-from pinklqr.experiments._base import Experiment, SystemExperiment
+from pinklqr.experiments._base import Experiment, OnEachSystem, SystemExperiment
 from pinklqr.experiments._sizes import BASE_MB, Size
 from pinklqr.experiments._study import Study, experiments_of
-from pinklqr.experiments._sweeps import ParallelSweep
+from pinklqr.experiments._sweeps import SplitIntoJobs
 from pinklqr.experiments._system import BuiltSystem
+from pinklqr.experiments.measurement import Measure
 from pinklqr.experiments.problem import Build
 from pinklqr.study.reading import StudyError
 from pinklqr.study.step import Step
@@ -39,16 +40,34 @@ class Plan:
         self.built_system = cache(self._build)
         outlines: dict[str, BuiltSystem] = {}
         results: list[Experiment] = []
+        self.no_model: dict[str, str] = {}  # the tasks that can only be measured, and why
+        sections = experiments_of(study)
+        on_models = [s for s in sections if s.needs_system and not isinstance(s, Measure)]
         for name, build in self.builds.items():
+            if build.gymnasium and not on_models and "measurement" in study.model_fields_set:
+                continue  # nothing asks for its model
             with self.refusal_at(f"systems.{name}"):
+                if cause := build.why_no_model(study.systems[name]):
+                    self.no_model[name] = cause
+                    continue
                 outlines[name] = build.outline()
                 bare = self.resolve(SystemExperiment(), name).with_system(outlines[name])
                 _ = bare.problem, bare.noise_model, bare.K is None or bare.gain
-        for section in experiments_of(study):
+        self.skipped = [section.name() for section in on_models]
+        marked = {
+            n: s.model_copy(update={"no_model": self.no_model.get(n)})
+            for n, s in study.systems.items()
+        }
+        for section in sections:
             with self.refusal_at(section.name()):
-                results += section.steps(study, self.built_system)
+                results += section.steps(
+                    study.model_copy(update={"systems": marked}), self.built_system
+                )
         if not results:
-            raise StudyError(f"{source}: every experiment is switched off. Switch one on.")
+            nothing = " ".join(self.notices()) or "every experiment is switched off."
+            raise StudyError(
+                f"{source}: {nothing} Switch {'measurement' if self.no_model else 'one'} on."
+            )
 
         used = dict.fromkeys(step.system for step in results if isinstance(step, SystemExperiment))
         self.jobs = [
@@ -65,6 +84,12 @@ class Plan:
                 self.jobs += _in_parts(step, system)
         self.results = [job for job in self.jobs if not job.part]
         self.jobs += [*self._figures(), *self._tables()]
+
+    def notices(self) -> Iterator[str]:
+        """Which experiments pass over which task, and why."""
+        for name, cause in self.no_model.items() if self.skipped else ():
+            skipped = ", ".join(self.skipped)
+            yield f"{name} has no linear model, so it is left out of {skipped}. {cause}"
 
     def resolve(self, section: SystemExperiment, name: str) -> SystemExperiment:
         return section.resolve(self.study, name, self.built_system)
@@ -114,7 +139,7 @@ class Plan:
 
 
 def _in_parts(step: Experiment, system: str) -> Iterator[PlannedJob]:
-    size, parts = step.size(), step.parts() if isinstance(step, ParallelSweep) else []
+    size, parts = step.size(), step.parts() if isinstance(step, SplitIntoJobs) else []
     for number, part in enumerate(parts, 1):
         share = size.share(len(parts))
         yield PlannedJob(f"{step.name()}_part", part, share, system, f"{number}of{len(parts)}")
@@ -124,4 +149,4 @@ def _in_parts(step: Experiment, system: str) -> Iterator[PlannedJob]:
 
 def _where(step: Step) -> str:
     name = step.name() if isinstance(step, Experiment) else "audit"
-    return f"{name} for systems.{step.system}" if isinstance(step, SystemExperiment) else name
+    return f"{name} for systems.{step.system}" if isinstance(step, OnEachSystem) else name

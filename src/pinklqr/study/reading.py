@@ -92,13 +92,14 @@ def _expanded_size(node: Node, known: dict[int, int]) -> int:
 
 
 def _with_absolute_paths(value: Any, folder: Path) -> Any:
-    """A copy in which each matrix file's path starts from the study's folder."""
+    """A copy in which each file's path starts from the study's folder."""
     if isinstance(value, list) and any(isinstance(entry, dict) for entry in value):
         return [_with_absolute_paths(entry, folder) for entry in value]
     if not isinstance(value, dict):
         return value
-    if isinstance(value.get("file"), str):
-        return value | {"file": str(folder / Path(value["file"]).expanduser())}
+    for key in ("file", "policy"):
+        if isinstance(value.get(key), str):
+            return value | {key: str(folder / Path(value[key]).expanduser())}
     return {key: _with_absolute_paths(entry, folder) for key, entry in value.items()}
 
 

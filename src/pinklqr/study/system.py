@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
 from pinklqr.study.noise import NoiseSettings
+from pinklqr.study.step import FromAbove
 from pinklqr.study.values import Horizon, Label, Limits, Matrix, Model, Number, Seed, count
 
 
@@ -118,7 +120,51 @@ class PlantKeys(Model):
         return self
 
 
+class PolicyFile(Model):
+    """Linear weights or an ONNX network, found relative to the study file."""
+
+    file: str
+    digest: SkipJsonSchema[Annotated[str | None, FromAbove]] = None  # so that a change reruns
+
+    @field_validator("file")
+    @classmethod
+    def _holds_no_code(cls, file: str) -> str:
+        if file.lower().endswith((".zip", ".pkl")):  # the suffix alone chooses a policy's reader
+            raise ValueError(
+                "such a file holds pickles, and a study never runs code. Export the policy to "
+                "ONNX, or name it on the command line: pinklqr recommend TASK --policy FILE."
+            )
+        return file
+
+
 class System(PlantKeys, Shared):
     """A plant and its cost, with its own gain and settings."""
 
     K: Matrix | None = Field(default=None, description="The gain in a = -K s; LQR by default.")
+    policy: (
+        Annotated[
+            PolicyFile,
+            BeforeValidator(
+                lambda given: {"file": given} if isinstance(given, str) else given,
+                json_schema_input_type=str | PolicyFile,
+            ),
+        ]
+        | None
+    ) = Field(default=None, description="A task's trained policy, under which it is measured.")
+    # Why the task can only be measured. It is set once that is known.
+    no_model: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
+
+    @property
+    def model_keys(self) -> list[str]:
+        """Those given that mean something only to a linear model."""
+        keys = self.model_fields_set - {"gymnasium", "policy", "horizon", "noise", "no_model"}
+        return sorted(key for key in keys if getattr(self, key) is not None)
+
+    @model_validator(mode="after")
+    def _policy_on_a_task(self) -> Self:
+        if self.policy and not self.gymnasium:
+            raise ValueError("policy is for a task. For a linear plant, give the gain K.")
+        if self.policy and self.model_keys:
+            keys = ", ".join(self.model_keys)
+            raise ValueError(f"a task with a policy is measured, and has no model. Drop {keys}.")
+        return self

@@ -1,0 +1,236 @@
+"""What each noise of a grid does on a task, measured on its episodes. It needs no model."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, PrivateAttr
+from pydantic.json_schema import SkipJsonSchema
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
+from pinklqr.envs import coverage
+from pinklqr.envs.coverage import GROUPS, mean_and_error
+from pinklqr.envs.environments import versions
+from pinklqr.envs.measure import Measurement, measure_each, proportion_error, require_additive
+from pinklqr.envs.paths import departure, padded, sample_of_steps
+from pinklqr.envs.policies import Policy
+from pinklqr.envs.sampler import NO_NOISE, Sampler
+from pinklqr.experiments._base import Experiment
+from pinklqr.experiments._datasets import (
+    AXES,
+    Result,
+    Variables,
+    keyed_seed,
+    on_grid,
+    storable_seed,
+    variable,
+)
+from pinklqr.experiments._sizes import BASE_MB, NUMBER_MB, TASK_STEP_SECONDS, Size
+from pinklqr.experiments._sweeps import SplitIntoJobs
+from pinklqr.experiments._system import SystemBuilder
+from pinklqr.noise import noise_settings
+from pinklqr.study.schema import TopLevel
+from pinklqr.study.step import FromAbove
+from pinklqr.study.system import PolicyFile
+from pinklqr.study.values import Horizon, count
+
+MOST_POINTS = 200
+PATHS, PATH_STEPS = 4, 200  # that are stored
+ENTROPY_POINTS = 1024  # from each half of the episodes
+OUTCOMES = {
+    "returns": (float, "return of each episode"),
+    "lengths": (int, "its number of steps"),
+    "terminated": (bool, "whether it terminated, which may be failure or success"),
+}
+
+
+class Measure(SplitIntoJobs):
+    on_by_default = draws_at_random = True
+    default_points = 5
+    default_sigmas = [0.01, 0.03, 0.1, 0.3]  # noqa: RUF012
+    figures = ("measured_return", "measured_paths", "coverage_over_beta")
+
+    horizon: Horizon | None = Field(
+        default=None, description="T. Episodes are cut after T + 1 steps, or at their time limit."
+    )
+    episodes: Annotated[int, count(GROUPS, limits.TASK_EPISODES)] = Field(
+        default=64, description="Per grid point."
+    )
+    gymnasium: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
+    policy: SkipJsonSchema[Annotated[PolicyFile | None, FromAbove]] = None
+    simulator: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
+
+    _sampler: Sampler | None = PrivateAttr(default=None)
+
+    def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
+        """A study without this section measures the tasks that have no linear model."""
+        tasks = {name: system for name, system in study.systems.items() if system.gymnasium}
+        if self.name() not in study.model_fields_set:
+            tasks = {name: system for name, system in tasks.items() if system.no_model}
+        elif not tasks or set(self.systems or ()) - set(tasks):
+            raise ValueError("it needs a real environment. Run it on systems with `gymnasium`.")
+        for name in dict.fromkeys(self.systems or tasks):
+            task, policy = tasks[name].gymnasium, tasks[name].policy
+            policy = policy and policy.model_copy(update={"digest": Policy(policy.file).digest})
+            settings = {"gymnasium": task, "policy": policy, "simulator": versions()}
+            yield self.but(**self.merged(study, name), **settings).with_defaults()
+
+    def on(self, env: Any, policy: Any) -> Self:
+        """A copy that runs on these objects, and not on a name and a file."""
+        copy = self.but()
+        copy._sampler = Sampler(env, policy, self.horizon)
+        return copy
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        policy = self.policy and Policy(self.policy.file)
+        if self.policy and policy and policy.digest != self.policy.digest:
+            raise ValueError(f"{self.policy.file} changed during the run. Run it again.")
+        return self._sampler or Sampler(self.gymnasium, policy, self.horizon, cores=1)
+
+    def check(self) -> None:
+        limits.require("The number of grid points", self.point_count, MOST_POINTS)
+        for noise in self.noise_grid.noises():
+            require_additive(noise, self.sampler)
+            if not noise.scale.any():
+                raise ValueError("Episodes without noise are always run. Drop sigma 0.")
+        limits.require("episodes × steps × entries", self._kept_numbers, limits.STORED_NUMBERS)
+
+    def size(self) -> Size:
+        steps, n = self.sampler.episode.steps, len(self.sampler.origin)
+        seconds = TASK_STEP_SECONDS * steps * self.episodes * self.point_count
+        solved = self.point_count * n * (GROUPS * n + 2 * ENTROPY_POINTS + 2 * PATHS * PATH_STEPS)
+        working = BASE_MB + NUMBER_MB * self._kept_numbers / 2
+        return Size(seconds, working, NUMBER_MB * solved, self.point_count)
+
+    @property
+    def _kept_numbers(self) -> int:
+        return self.episodes * self.sampler.episode.steps * len(self.sampler.origin)
+
+    def _measured(self, noise: Any, with_policy: bool = True) -> Measurement:
+        """On the same resets and normal draws at every grid point."""
+        assert self.seed is not None
+        seed = keyed_seed(self.seed, self.name(), str(self.system), NO_NOISE)
+        episodes = self.episodes
+        return measure_each(self.sampler, [noise], episodes, seed, episodes, with_policy)[0]
+
+    @cached_property
+    def noise_free(self) -> Measurement:
+        return self._measured(NO_NOISE)
+
+    def solve(self, items: Indices) -> dict[str, Array]:
+        steps, rows = min(PATH_STEPS, self.sampler.episode.steps), []
+        noise_free = padded(self.noise_free.observations, steps)
+        for point in tracked(items, "grid points"):
+            runs = self._measured(self.noise_grid.noise(point))
+            paths, halves = padded(runs.observations, steps), (slice(i, None, 2) for i in (0, 1))
+            rows.append(
+                {name: getattr(runs, name) for name in (*OUTCOMES, "moments")}
+                | departure(paths, noise_free)._asdict()
+                | {"paths": paths[:PATHS]}
+                | {
+                    "sample": [
+                        sample_of_steps(runs.observations[h], ENTROPY_POINTS) for h in halves
+                    ]
+                }
+            )
+        return {name: np.array([row[name] for row in rows], float) for name in rows[0]}
+
+    def compute(self) -> Result:
+        solved, sampler = self.solved(), self.sampler
+        entries = coverage.shared_entries(list(solved["moments"]), sampler.origin, sampler.name)
+        variables = {name: variable(name, v, AXES.get(name, name)) for name, v in self.grid.items()}
+        variables["entry"] = variable("entry", entries, "index in the flattened observation")
+        variables |= self._outcomes(solved) | self._coverages(solved, entries)
+        variables |= self._paths(solved, entries)
+        noise = {k: v for k, v in noise_settings(self.noise_model).items() if k not in self.grid}
+        horizon = sampler.episode.steps - 1
+        attrs = {
+            "title": "Exploration noise on a task, measured",
+            "system": self.system,
+            "gymnasium": sampler.name,
+            "policy": sampler.policy_name,
+            "setting": f"{sampler.setting}, T = {horizon}",
+            "horizon": horizon,
+            "noise": json.dumps(noise),
+            "sweep": " ".join(self.grid),
+            "episodes": self.episodes,
+            "seed": storable_seed(self.seed or 0),
+            "simulator": versions(),
+        }
+        return Result(variables, attrs)
+
+    def _outcomes(self, solved: dict[str, Array]) -> Variables:
+        grid, variables = partial(on_grid, self.grid, ""), {}
+        for name, (kind, meaning) in OUTCOMES.items():
+            variables[name] = on_grid(self.grid, "episode", solved[name].astype(kind), meaning)
+            values, without = getattr(self.noise_free, name), f"{name}, without noise"
+            variables[f"noise_free_{name}"] = variable("episode", values, without)
+        idle = self._measured(NO_NOISE, False) if self.sampler.policy else self.noise_free
+        variables["no_policy_returns"] = variable("episode", idle.returns, "without the policy too")
+        for mean, error, meaning, values in (
+            ("mean_return", "return_error", "mean return", solved["returns"]),
+            ("mean_length", "length_error", "mean number of steps", solved["lengths"]),
+            (
+                "loss",
+                "loss_error",
+                "return lost to the noise",
+                self.noise_free.returns - solved["returns"],
+            ),
+        ):
+            means, errors = mean_and_error(values)
+            variables |= {mean: grid(means, meaning), error: grid(errors, "its standard error")}
+        terminated = solved["terminated"] > 0
+        return variables | {
+            "termination_rate": grid(terminated.mean(axis=1), "share of episodes that terminate"),
+            "termination_error": grid(proportion_error(terminated), "its standard error"),
+        }
+
+    def _coverages(self, solved: dict[str, Array], entries: Indices) -> Variables:
+        grid = partial(on_grid, self.grid)
+        values = np.array([coverage.pseudo_values(m, entries) for m in solved["moments"]])
+        means, errors = mean_and_error(values)
+        covariances = coverage.covariance(solved["moments"].sum(axis=1), entries)
+        # Distances need a unit for each entry. Noises that differ only in color share theirs.
+        variances = np.einsum("...ii->...i", covariances).reshape(
+            -1, len(self.grid.get("sigma", [1])), len(entries)
+        )
+        units = np.tile(np.sqrt(variances.mean(axis=0)), (len(variances), 1))
+        count = np.isfinite(solved["sample"][..., 0]).sum(axis=-1).min()  # the same for all
+        entropy = [
+            coverage.nearest_neighbour_entropy(*sample / unit) + np.log(unit).sum()
+            for sample, unit in zip(
+                solved["sample"][:, :, :count][..., entries], units, strict=True
+            )
+        ]
+        return {
+            "coverage": grid("", means, "log-determinant of the covariance, less its bias"),
+            "coverage_error": grid("", errors, "its standard error"),
+            "coverage_groups": grid("group", values, "its jackknife pseudo-values, paired"),
+            "covariance": grid("entry entry_column", covariances, "of the observations"),
+            "entropy": grid("", entropy, "nearest-neighbour entropy, up to a constant"),
+        }
+
+    def _paths(self, solved: dict[str, Array], entries: Indices) -> Variables:
+        grid, steps = partial(on_grid, self.grid), solved["mean"].shape[1]
+        paths = padded(self.noise_free.observations, steps)
+        amplitude = np.concatenate(self.noise_free.observations).std(axis=0)[entries]
+        units = np.where(amplitude > 0, amplitude, np.inf)
+
+        def root_mean(squares: Array) -> Array:
+            return np.sqrt(np.maximum(np.mean(squares[..., entries] / units**2, axis=-1), 0))
+
+        mean = departure(paths, paths).mean[:, entries]
+        return {
+            "t": variable("t", np.arange(steps), "time step"),
+            "paths": grid("path t entry", solved["paths"][..., entries], "the first episodes"),
+            "mean_path": grid("t entry", solved["mean"][..., entries], "mean observation"),
+            "noise_free_mean_path": variable("t entry", mean, "mean observation without noise"),
+            "amplitude": variable("entry", amplitude, "its standard deviation over all steps"),
+            "mean_shift": grid("t", root_mean(solved["shift_squared"]), "RMS, in amplitudes"),
+            "path_std": grid("t", root_mean(solved["variance"]), "what the noise adds, likewise"),
+        }

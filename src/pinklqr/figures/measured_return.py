@@ -1,0 +1,5 @@
+"""x."""
+
+
+def draw(page, datasets):
+    page.rows(1)
