@@ -2,7 +2,17 @@
 
 import sys
 
-from benchmarks import learning, library, robots, saturation, spectrum, sweep, tasks, workflow
+from benchmarks import (
+    learning,
+    library,
+    measuring,
+    robots,
+    saturation,
+    spectrum,
+    sweep,
+    tasks,
+    workflow,
+)
 
 ROWS = [
     library.gains_against_scipy,
@@ -21,6 +31,9 @@ ROWS = [
     tasks.task_to_answer,
     tasks.rollouts,
     tasks.risk,
+    measuring.measured_rollouts,
+    measuring.untrained_agent,
+    measuring.search_against_grid,
     saturation.promised_risk,
     workflow.monte_carlo_memory,
     workflow.paper,

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -13,11 +15,13 @@ import typer
 
 import pinklqr
 from pinklqr._numerics.arrays import as_number
-from pinklqr.cli import records, rows, tables, text
+from pinklqr.cli import measured, records, rows, tables, text
+from pinklqr.envs.recommend import MeasuredRecommendation
 from pinklqr.experiments import _answers as answers
 from pinklqr.experiments._base import error_prefix
 from pinklqr.experiments._datasets import Result
 from pinklqr.experiments._study import Study, read_study
+from pinklqr.experiments.problem import NoLinearModel
 
 app = typer.Typer(
     help="Exact costs and optimal gains of linear-quadratic control under exploration noise.",
@@ -139,17 +143,32 @@ def gain(
 
 @app.command()
 def recommend(
-    study: StudyFile,
+    study: Annotated[
+        str, typer.Argument(metavar="STUDY or TASK", help="A study file, or a name: Hopper-v5.")
+    ],
+    policy: Annotated[
+        Path | None, typer.Option(help="A task's trained policy: a .zip, .onnx or .npz file.")
+    ] = None,
+    vec_normalize: Annotated[
+        str | None,
+        typer.Option(help="The file of that policy's VecNormalize statistics, or False."),
+    ] = None,
     budget: Annotated[
-        str | None, typer.Option(help="Extra cost, as a share or absolute. Without limits, 10%.")
+        str | None,
+        typer.Option(
+            help="Extra cost or lost return, as a share or absolute. Without limits, 10%."
+        ),
     ] = None,
     risk: Annotated[
-        float | None, typer.Option(help="Of failure, and of clipped steps. With limits, 0.05.")
+        float | None,
+        typer.Option(help="Of failure, 0.05 with limits. With a policy, of added terminations."),
     ] = None,
-    sigma: Annotated[float | None, typer.Option(help="Compare the colors at this scale.")] = None,
+    sigma: Annotated[
+        float | None, typer.Option(help="Compare the colors at this scale; untrained, at 0.3.")
+    ] = None,
     length: Annotated[int | None, typer.Option(help="Samples in the noise's buffer.")] = None,
     episodes: Annotated[
-        int | None, typer.Option(help="Validation rollouts in a task's real environment; 32.")
+        int | None, typer.Option(help="Of a task: for each color, or that confirm the choice.")
     ] = None,
     robust: Annotated[bool, typer.Option("--robust", help="One noise for all systems.")] = False,
     beta_range: Annotated[
@@ -158,32 +177,60 @@ def recommend(
     of: Annotated[str | None, typer.Option(help="states (default) or states_and_actions.")] = None,
     part: Annotated[str | None, typer.Option(help="noise (default) or whole.")] = None,
     horizon: Horizon = None,
+    seed: Annotated[int | None, typer.Option(help="Of measured episodes.")] = None,
+    cores: Annotated[int | None, typer.Option(help="That measure episodes; all.")] = None,
     system: Systems = None,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     as_latex: AsLatex = False,
 ) -> None:
-    """The colored noise that covers most within a risk, or a budget on the cost."""
-    form = _form(as_json, as_csv, as_latex)
+    """The colored noise that covers most: computed on a linear model, or measured on a task."""
+    form, source = _form(as_json, as_csv, as_latex), Path(study)
     shared = _given(beta_range=beta_range, of=of)
     per_system = _given(budget=budget, risk=risk, sigma=sigma, part=part, episodes=episodes)
-    if robust:
-        if per_system:
-            raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(per_system))}.")
+    to_measure = _given(policy=_policy(policy, vec_normalize), seed=seed, cores=cores)
+    is_task = not source.is_file() and (not source.suffix or re.search(r"-v\d+$", study))
+    if is_task:
+        if robust or system:
+            raise ValueError("--robust and --system are for a study's systems. Drop them.")
+        options = shared | per_system | to_measure | _given(horizon=horizon, length=length)
+        _print_by_system(form, {study: pinklqr.recommend(study, **options)}, *RECOMMENDATION)
+    elif robust:
+        if unused := per_system | to_measure:
+            raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(unused))}.")
         flags = _given(horizon=horizon, best_spectrum=shared, robust_noise=_given(length=length))
-        settings = read_study([study], flags)
-        section = dict(settings)["best_spectrum"]
-        resolve = partial(answers.on_system, section)
-        spectra = _each_system(study, settings, system or section.systems, resolve)
-        with error_prefix(str(study)):
-            result = answers.robust_noise(dict(settings)["robust_noise"], spectra)
-        lines, table = text.robust_noise(result), rows.robust_noise(result)
-        _print(form, lines, records.robust_noise(result), table)
+        _print_robust_noise(form, source, read_study([source], flags), system)
     else:
+
+        def answer(settings: Study, name: str) -> Result | MeasuredRecommendation:
+            try:
+                if not (policy or settings.systems[name].policy):
+                    return answers.recommendation(settings, name)
+            except NoLinearModel as error:
+                print(f"{name} is measured. {error}", file=sys.stderr)
+            return answers.measured_recommendation(settings, name, shared | per_system | to_measure)
+
         noise = None if length is None else {"kind": "colored", "length": length}
         flags = _given(horizon=horizon, recommendation=shared | per_system | _given(noise=noise))
-        results = _each_system(study, read_study([study], flags), system, answers.recommendation)
+        results = _each_system(source, read_study([source], flags), system, answer)
         _print_by_system(form, results, *RECOMMENDATION)
+
+
+def _policy(path: Path | None, statistics: str | None) -> pinklqr.Policy | None:
+    if statistics and not path:
+        raise ValueError("--vec-normalize goes with a policy. Add --policy.")
+    is_off = str(statistics).lower() == "false"
+    return pinklqr.Policy(path, False if is_off else statistics) if path else None
+
+
+def _print_robust_noise(form: str, source: Path, study: Study, names: list[str] | None) -> None:
+    section = dict(study)["best_spectrum"]
+    resolve = partial(answers.on_system, section)
+    spectra = _each_system(source, study, names or section.systems, resolve)
+    with error_prefix(str(source)):
+        result = answers.robust_noise(dict(study)["robust_noise"], spectra)
+    lines, table = text.robust_noise(result), rows.robust_noise(result)
+    _print(form, lines, records.robust_noise(result), table)
 
 
 @app.command()
@@ -235,12 +282,19 @@ def _given(**flags: Any) -> dict[str, Any]:
 def _each_system(
     source: Path, study: Study, names: list[str] | None, answer: Callable[[Study, str], Answer]
 ) -> dict[str, Answer]:
-    by_name = {}
+    """Tasks without a linear model are passed over, unless that leaves nothing."""
+    by_name, skipped = {}, []
     for name in names or study.systems:
-        with error_prefix(f"{source}: systems.{name}"):
+        with error_prefix(where := f"{source}: systems.{name}"):
             if name not in study.systems:
                 raise ValueError(f"there is no such system. Use {', '.join(study.systems)}.")
-            by_name[name] = answer(study, name)
+            try:
+                by_name[name] = answer(study, name)
+            except NoLinearModel as error:
+                skipped.append(f"{where}: {error} `recommend` and `run` measure it.")
+    if skipped and (names or not by_name):
+        raise ValueError(skipped[0])
+    sys.stderr.writelines(f"Skipped {notice}\n" for notice in skipped)
     return by_name
 
 
@@ -252,17 +306,30 @@ def _form(as_json: bool, as_csv: bool, as_latex: bool) -> str:
 
 def _print_by_system(
     form: str,
-    results: dict[str, Result],
+    results: Mapping[str, Result | MeasuredRecommendation],
     as_lines: Callable[[Result], Iterator[str]],
     as_record: Callable[[Result], records.Record],
     as_rows: Callable[[Result], rows.Rows],
 ) -> None:
-    record = {name: as_record(result) for name, result in results.items()}
-    table = ({"system": name} | row for name in results for row in as_rows(results[name]))
-    _print(form, text.by_system(results, as_lines), record, table)
+    lines: list[str] = []
+    record: records.Record = {}
+    table: list[records.Record] = []
+    for name, result in results.items():
+        if isinstance(result, Result):
+            record[name], heading = as_record(result), f"{name}: {result['setting']}"
+            body, own_rows = chain(text.linearisation(result), as_lines(result)), as_rows(result)
+        else:
+            record[name] = measured.record(result)
+            heading = f"{name}: " * (name != result.task) + result.setting
+            body, own_rows = chain(measured.lines(record[name])), measured.rows(record[name])
+        lines += ["\n" * bool(lines) + heading, *(f"  {line}" for line in body)]
+        table += ({"system": name} | row for row in own_rows)
+    _print(form, lines, record, table)
 
 
-def _print(form: str, lines: Iterator[str], record: records.Record, table: rows.Rows) -> None:
+def _print(
+    form: str, lines: Iterable[str], record: records.Record, table: Iterable[records.Record]
+) -> None:
     if form == "text":
         print("\n".join(lines))
     elif form == "json":

@@ -58,6 +58,7 @@ def recommendation(result: Result) -> Record:
     trial = {key.removeprefix("trial_"): v for key, v in result.attrs.items() if "trial_" in key}
     by_length = zip(result["length"].tolist(), result["beta_by_length"], strict=True)
     return {
+        "measured": False,
         **result["options"],
         **pick(result, "best_beta plant_sigma outcome sufficient_beta sufficient_sigma buffer"),
         **_candidate(result),

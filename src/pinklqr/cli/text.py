@@ -1,7 +1,7 @@
 """The commands' results as lines for reading."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -45,20 +45,14 @@ RIVAL_COLUMNS = {
 }
 
 
-def by_system(results: Mapping[str, Result], lines: Callable[[Result], Lines]) -> Lines:
-    for i, (name, result) in enumerate(results.items()):
-        yield "\n" * bool(i) + f"{name}: {result['setting']}"
-        yield from (f"  {line}" for line in (*_linearisation(result), *lines(result)))
-
-
 def cost(result: Result) -> Lines:
     yield noise_line(result)
     terms = [(label, result[term]) for term, label in COST_LABELS.items() if term in result]
     if result["exact"]:
-        yield from _table([("expected cost", result["cost"]), *terms])
+        yield from table([("expected cost", result["cost"]), *terms])
     else:
         error = "standard error", result["standard_error"]
-        yield from _table([("ESTIMATE of the cost", result["cost"]), *terms, error])
+        yield from table([("ESTIMATE of the cost", result["cost"]), *terms, error])
     yield from _risk(result)
     yield from _stability(result)
 
@@ -67,7 +61,7 @@ def gain(result: Result) -> Lines:
     yield noise_line(result)
     actions, inputs = gain_labels(result)
     # Transposed, since there are more states than actions and a terminal has few columns.
-    yield from _table([("best gain K*", *actions), *zip(inputs, *result["gain"], strict=True)])
+    yield from table([("best gain K*", *actions), *zip(inputs, *result["gain"], strict=True)])
     yield f"expected cost {result['cost']:.8g}, spectral radius {result['spectral_radius']:.6g}"
     if result["converged"]:
         yield "converged"
@@ -88,7 +82,7 @@ def learned_gain(result: Result) -> Lines:
     rows: list[list[Any]] = [["", "learned", "K*", "best without noise"]]
     for (i, action), (j, name) in product(enumerate(actions), enumerate(inputs)):
         rows.append([f"{action}, {name}" if len(actions) > 1 else name, *(K[i, j] for K in gains)])
-    yield from _table([*rows, ["cost with noise", *with_noise], ["cost without", *without]])
+    yield from table([*rows, ["cost with noise", *with_noise], ["cost without", *without]])
     if result["converged"]:
         verdict = "and locally stable" if result["attracts"] else "BUT NOT LOCALLY STABLE"
         yield f"That is a fixed point of learning, {verdict}."
@@ -143,7 +137,7 @@ def _rivals(best: Result) -> Lines:
         blank = ("margin", "std_ratio") if scheme is best else ()
         cells = ("" if k in blank else format(scheme[k], RIVAL_COLUMNS[k][1]) for k in columns)
         rows.append([name, *cells])
-    yield from _table(rows)
+    yield from table(rows)
     if sampled := [name for name, scheme in schemes.items() if not scheme.get("risk_exact", True)]:
         yield f"Failures are SAMPLED for {', '.join(sampled)}: upper bounds at {CONFIDENCE}."
     for name, rival in best["rivals"].items():
@@ -165,7 +159,7 @@ def robust_noise(result: Result) -> Lines:
     for name, system in result["systems"].items():
         shares = system["efficiency"], *system["curves"][[0, -1]], system["spectrum_efficiency"]
         rows.append([name, f"{system['own_beta']:.2f}", *(f"{share:.1%}" for share in shares)])
-    yield from _table(rows)
+    yield from table(rows)
     for name, system in result["systems"].items():
         yield from (f"{name}: {line}" for line in _stability(system))
     yield f"Limits play no part: each system sets its own σ. {CAVEAT}"
@@ -183,7 +177,7 @@ def gain_labels(result: Result) -> tuple[list[str], list[str]]:
     return result["action"].tolist(), result.get("output", result["state"]).tolist()
 
 
-def _linearisation(result: Result) -> Lines:
+def linearisation(result: Result) -> Lines:
     """For a task, the operating point and the error of the linear model there."""
     if "task" in result:
         task = json.loads(result["task"])
@@ -217,7 +211,7 @@ def _stability(result: Result) -> Lines:
     return filter(None, notes)
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> Lines:
+def table(rows: Sequence[Sequence[Any]]) -> Lines:
     cells = [[f"{v:.8g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for label, *values in cells:

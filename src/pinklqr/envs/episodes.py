@@ -46,7 +46,7 @@ class GymEnvironment:
         """One for each draw of the noise."""
         deque(rollout(self, self.policy, draws, rng), maxlen=0)
         self._require_finite()
-        returns, flags = self.rewards.sum(axis=0).tolist(), self.flags
+        returns, flags = self.rewards.T.copy().sum(axis=1).tolist(), self.flags  # as in any batch
         return [
             Episode(self.paths[i, :length].copy(), returns[i], *flags[i])
             for i, length in enumerate(self.lengths)

@@ -55,6 +55,7 @@ class MeasuredRecommendation:
     task: str
     policy: str
     horizon: int
+    setting: str
     noise: AdditiveNoise
     colors: list[MeasuredColor]
     tied: list[float]
@@ -290,6 +291,7 @@ def _recommendation(
         task=sampler.name,
         policy=sampler.policy_name,
         horizon=sampler.episode.steps - 1,
+        setting=sampler.setting,
         noise=noise,
         colors=colors,
         tied=sorted(tied),

@@ -82,7 +82,7 @@ class Sampler:
     @property
     def setting(self) -> str:
         agent = f"under {self.policy.name}" if self.policy else "without a policy"
-        return f"{self.name}, measured {agent}"
+        return f"{self.name}, measured {agent}, T = {self.episode.steps - 1}"
 
     @contextmanager
     def progress(self, episodes: int) -> Iterator[None]:
@@ -137,12 +137,12 @@ class Sampler:
             wanted = as_count("horizon", horizon, 1, limits.TASK_STEPS) + 1
             steps = min(wanted, steps or wanted)
         elif not steps:
-            idle = _episode_of(self.env, None, NO_NOISE, LONGEST)
-            if not idle.truncated:
+            whole = _episode_of(self.env, self.act, NO_NOISE, LONGEST)
+            if not whole.truncated:
                 ends = f"ran for {LONGEST:,} steps without ending"
-                what = "has no time limit" if idle.terminated else ends
+                what = "declares no time limit" if whole.terminated else ends
                 raise ValueError(f"{self.name} {what}. Give the horizon.")
-            steps = len(idle.observations)
+            steps = len(whole.observations)
         limits.require("The time limit", steps, limits.TASK_STEPS + 1, "Give a shorter horizon.")
         return EpisodeSpec(max(steps, 2), half_range(action_range(self.env)))
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pinklqr.design.candidates import DEFAULT_BUDGET
+from pinklqr.envs.recommend import MeasuredRecommendation, recommend
 from pinklqr.envs.validation import real_outcome
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.noise_response import NoiseResponse
@@ -20,7 +21,7 @@ from pinklqr.experiments.best_spectrum import Spectrum
 from pinklqr.experiments.cost_split import TERMS, CostSplit
 from pinklqr.experiments.gain_grid import GainGrid
 from pinklqr.experiments.learned_grid import LearnedGrid
-from pinklqr.experiments.problem import Build
+from pinklqr.experiments.problem import Build, NoLinearModel
 from pinklqr.experiments.recommendation import Recommend
 from pinklqr.experiments.robust_noise import Robust
 from pinklqr.learning.flow import Status
@@ -34,7 +35,10 @@ Resolved = TypeVar("Resolved", bound=SystemExperiment)
 
 def on_system(section: Resolved, study: Study, name: str) -> Resolved:
     """The experiment with its settings resolved for this system, ready to compute."""
-    system = Build.of(study, name).build()
+    build = Build.of(study, name)
+    if cause := build.why_no_model(study.systems[name]):
+        raise NoLinearModel(f"It has no linear model. {cause}")
+    system = build.build()
     return section.resolve(study, name, lambda _: system).with_system(system)
 
 
@@ -83,6 +87,24 @@ def recommendation(study: Study, name: str) -> Result:
     sufficient_sigma = advice.sufficient.sigma
     best = schemes.pop("best")
     return best.assign(rivals=schemes, options=options, sufficient_sigma=sufficient_sigma)
+
+
+def measured_recommendation(
+    study: Study, name: str, flags: Mapping[str, Any]
+) -> MeasuredRecommendation:
+    """On a task, by the study's `recommendation` section, which already holds these `flags`.
+
+    The section also serves other systems, so an untrained agent passes over its budget and risk.
+    """
+    system, section = study.systems[name], dict(study)["recommendation"]
+    if not system.gymnasium:
+        raise ValueError("--policy is for a task. For a linear plant, give the gain K.")
+    policy = flags.get("policy") or (system.policy and system.policy.file)
+    keys = {"beta_range", "sigma", "episodes", *(("budget", "risk") if policy else ())}
+    options = {key: getattr(section, key) for key in keys & section.model_fields_set}
+    merged = section.merged(study, name)
+    options |= {"horizon": merged["horizon"], "length": merged["noise"].given().get("length")}
+    return recommend(system.gymnasium, **options | {"seed": study.seed, **flags, "policy": policy})
 
 
 def robust_noise(section: Robust, spectra: Mapping[str, Spectrum]) -> Result:
