@@ -1,8 +1,9 @@
-"""Measuring on any task: the rollouts, the commands, and the search for a trained policy's noise."""
+"""Measuring on any task: the rollouts, the command, and the search under a trained policy."""
 
 import subprocess
 import sys
 from functools import partial
+from itertools import pairwise
 
 import gymnasium
 import numpy as np
@@ -43,9 +44,7 @@ def _bare_loop(name, episodes, policy=None):
 def _network(inputs, outputs):
     """Two hidden layers of 256, as SAC's actor has."""
     rng, sizes = np.random.default_rng(0), (inputs, 256, 256, outputs)
-    layers = [
-        np.float32(rng.normal(0, a**-0.5, (a, b))) for a, b in zip(sizes, sizes[1:], strict=False)
-    ]
+    layers = [np.float32(rng.normal(0, a**-0.5, (a, b))) for a, b in pairwise(sizes)]
 
     def forward(x):
         for weights in layers:

@@ -51,8 +51,8 @@ def test_studies(page, tmp_path):
         assert steps_of(write_study(tmp_path, study))
 
 
-def test_the_walk_through_prints_what_it_shows(tmp_path):
-    page = ROOT / "docs/your-system.md"
+@pages_with("console")
+def test_commands_print_what_is_shown(page, tmp_path):
     write_study(tmp_path, blocks(page, "yaml")[0])
     (session,) = blocks(page, "console")
     for step in session.split("$ pinklqr ")[1:]:

@@ -30,6 +30,8 @@ systems:
 
   # Or a Gymnasium task, which sets its own horizon, start and limits:
   # pole: {gymnasium: InvertedPendulum-v5, Q: 1, R: 1}
+  # One without a linear model is measured, untrained or under a policy in a .onnx or .npz file:
+  # walker: {gymnasium: Walker2d-v5, policy: actor.onnx}
 
 # Other kinds: white, ou, gaussian, sinusoids, parameter.
 # Without a sigma it is 1 or, with limits, as much of that as the system can bear.
