@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from pinklqr.experiments.gain_grid import gain_grid
     from pinklqr.figures._plot import plot
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 best_spectrum = warns_unless_stable(spectrum.best_spectrum)
 cost_std = warns_unless_stable(cost_variance.cost_std)
