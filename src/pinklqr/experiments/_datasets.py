@@ -128,6 +128,10 @@ def describe(
         if np.isfinite(pair := getattr(problem, name)).any():
             meaning = f"low and high limit of each {axis}; infinite for none"
             variables[name] = variable(f"side {'t' * (pair.ndim == 3)} {axis}", pair, meaning)
+    if "constraint_limits" in variables:
+        meaning = "an episode fails where this times (s, a) leaves constraint_limits"
+        matrix = problem.constraint_matrix
+        variables["constraint_matrix"] = variable("constraint state_and_action", matrix, meaning)
     for name, values in grid.items():
         variables[name] = variable(name, values, AXES.get(name, name))
     for axis in ["state", "action", "output"] if problem.is_structured else ["state", "action"]:

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr.model.bounds import LIMITS
-from pinklqr.model.fields import FIELDS
-from pinklqr.model.problem import Problem
+from pinklqr.model.problem import ARRAYS, Problem
 from pinklqr.model.stability import loop_radius, stability
 
 if TYPE_CHECKING:
@@ -96,7 +94,7 @@ def loop_attrs(problem: Problem, K: ArrayLike) -> dict[str, Any]:
 
 def stored_problem(dataset: Dataset) -> Problem:
     """The problem that a result was computed for."""
-    arrays: dict[str, Any] = {k: dataset[k].values for k in (*FIELDS, *LIMITS) if k in dataset}
+    arrays: dict[str, Any] = {k: dataset[k].values for k in ARRAYS if k in dataset}
     keys = ("horizon", "discount", "saturation_fails", "memory")
     numbers = {key: dataset.attrs[key] for key in keys if key in dataset.attrs}
     return Problem(**arrays, **numbers)

@@ -28,6 +28,7 @@ def add_states(problem: Problem, G: Array, H: Array, **changes: Any) -> Problem:
             "s0_mean": lift @ problem.s0_mean,
             "s0_cov": lift @ problem.s0_cov @ lift.T,
             "state_limits": np.concatenate([low_high, [-unlimited, unlimited]], axis=-1),
+            "constraint_matrix": np.insert(problem.constraint_matrix, [n] * k, 0, axis=1),
         }
         arrays |= {name: extended[name] for name in extended.keys() & problem.given.keys()}
     return problem.but(**arrays | {"G": G, "H": H} | changes, memory=problem.memory + k)

@@ -35,6 +35,7 @@ def full_arrays(
         "mask": as_matrix("mask", given.get("mask", np.ones(shape)), shape, "actions × outputs"),
         "state_limits": as_limits("state_limits", given.get("state_limits"), n, steps, added),
         "action_limits": as_limits("action_limits", given.get("action_limits"), m, steps),
+        **_constraints(given, n, m, added),
     }
     if (arrays["action_scale"] <= 0).any():
         raise ValueError("action_scale must be above zero. To silence an action, use sigma 0.")
@@ -68,6 +69,25 @@ def _stage_cost(given: Mapping[str, Array], n: int, m: int) -> dict[str, Array]:
     N = as_matrix("N", N, (n, m), "states × actions")
     joint = as_semidefinite("[[Q, N], [Nᵀ, R]]", np.block([[Q, N], [N.T, R]]), n + m)
     return {"Q": joint[:n, :n].copy(), "R": joint[n:, n:].copy(), "N": joint[:n, n:].copy()}
+
+
+def _constraints(given: Mapping[str, Array], n: int, m: int, added: int) -> dict[str, Array]:
+    """constraint_matrix (k, n+m) and constraint_limits (2, k). One row may be given flat."""
+    matrix, pair = given.get("constraint_matrix"), given.get("constraint_limits")
+    if matrix is None and pair is None:
+        return {"constraint_matrix": np.zeros((0, n + m)), "constraint_limits": np.zeros((2, 0))}
+    if matrix is None or pair is None:
+        raise ValueError("constraint_matrix and constraint_limits go together. Give both.")
+    if pair.ndim > 2:
+        raise ValueError("constraint_limits cannot vary by step. Give one for each constraint.")
+    matrix = np.atleast_2d(matrix)
+    if matrix.shape[1:] == (n - added + m,):
+        matrix = np.insert(matrix, [n - added] * added, 0, axis=1)
+    k, axes = len(matrix), "a column per state and then per action"
+    return {
+        "constraint_matrix": as_matrix("constraint_matrix", matrix, (k, n + m), axes),
+        "constraint_limits": as_limits("constraint_limits", pair, k, steps=1),
+    }
 
 
 def _start(given: Mapping[str, Array], from_plant: Array) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""Limits on states and actions, as (low, high)."""
+"""Limits on states, actions and linear functions of both, as (low, high)."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array, as_array, as_vector
 
-LIMITS = {"state_limits": "state", "action_limits": "action"}
+LIMITS = {"state_limits": "state", "action_limits": "action", "constraint_limits": "constraint"}
 
 
 def as_pair(name: str, value: Any) -> Array:

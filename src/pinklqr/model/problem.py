@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_array, as_count, as_matrix, as_number, as_positive
@@ -19,7 +19,8 @@ from pinklqr.model.fields import FIELDS
 from pinklqr.model.state_space import discrete_matrices
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
-OPTIONAL = (FIELDS.keys() | LIMITS.keys()) - {"G", "H"}
+ARRAYS = (*FIELDS, *LIMITS, "constraint_matrix")
+OPTIONAL = set(ARRAYS) - {"G", "H"}
 
 
 class _Checked:
@@ -37,6 +38,8 @@ class _Checked:
     mask: Array
     state_limits: Array
     action_limits: Array
+    constraint_matrix: Array
+    constraint_limits: Array
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -69,6 +72,9 @@ class Problem(_Checked):
     state_limits, action_limits : (low, high)
         Each side is a number, a vector, or a row per step, with ±inf for none. They change no cost:
         see `limit_risk`.
+    constraint_matrix, constraint_limits : (k, n+m) array and (low, high)
+        An episode fails unless low ≤ constraint_matrix · (s, a) ≤ high at every step, with a as
+        clipped. Each side is a number or k of them.
     saturation_fails : bool
         Whether a risk counts any saturated action as a failure: for a model that holds only so far.
     memory : int
@@ -110,6 +116,8 @@ class Problem(_Checked):
         process_cov: ArrayLike | None = AS_BEFORE,
         state_limits: Any = AS_BEFORE,
         action_limits: Any = AS_BEFORE,
+        constraint_matrix: ArrayLike | None = AS_BEFORE,
+        constraint_limits: Any = AS_BEFORE,
         saturation_fails: bool = False,
         memory: int = 0,
         _given: Mapping[str, Array] | None = None,
@@ -163,7 +171,7 @@ class Problem(_Checked):
 
     def without_limits(self) -> Self:
         """A copy without limits. Those that vary by step would not fit another horizon."""
-        return self.but(state_limits=None, action_limits=None)
+        return self.but(**dict.fromkeys(LIMITS), constraint_matrix=None)
 
     @property
     def given(self) -> Mapping[str, Array]:
@@ -229,7 +237,12 @@ class Problem(_Checked):
 
     @property
     def has_limits(self) -> bool:
-        return bool(np.isfinite(self.state_limits).any() or np.isfinite(self.action_limits).any())
+        return self.can_terminate or bool(np.isfinite(self.action_limits).any())
+
+    @property
+    def can_terminate(self) -> bool:
+        """Whether it has a state limit or a constraint, either of which ends an episode."""
+        return any(np.isfinite(pair).any() for pair in (self.state_limits, self.constraint_limits))
 
     @property
     def box(self) -> Array:
@@ -238,6 +251,11 @@ class Problem(_Checked):
             pair.reshape(2, -1, pair.shape[-1]) for pair in (self.state_limits, self.action_limits)
         )
         return np.dstack([np.broadcast_to(p, (2, self.steps, p.shape[-1])) for p in sides])
+
+    def broken_constraints(self, z: Array) -> NDArray[np.bool_]:
+        """Whether each column of z = (s, a), (…, n+m, episodes), breaks a constraint."""
+        values, (low, high) = self.constraint_matrix @ z, self.constraint_limits[..., None]
+        return np.any((values < low) | (values > high), axis=-2)
 
     def state_gain(self, K: ArrayLike) -> Array:
         """K · outputs, (m, n): a user's gain, checked, as it acts on the state."""

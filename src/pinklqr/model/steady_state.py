@@ -16,7 +16,7 @@ def undiscounted(problem: Problem) -> Problem:
 
 def unending(problem: Problem) -> Problem:
     """The problem without a horizon of its own, or limits that might vary over one."""
-    return problem.but(horizon=START_HORIZON, state_limits=None, action_limits=None)
+    return problem.without_limits().but(horizon=START_HORIZON)
 
 
 def discount_in_plant(problem: Problem) -> Problem:

@@ -9,11 +9,10 @@ import numpy as np
 import xarray as xr
 
 from pinklqr.io.results import read_intact
-from pinklqr.model.bounds import LIMITS
-from pinklqr.model.fields import FIELDS
+from pinklqr.model.problem import ARRAYS
 from pinklqr.pipeline.stamps import read_stamps
 
-SETTINGS = {*FIELDS, *LIMITS, "K"}  # variables that a result was computed from
+SETTINGS = {*ARRAYS, "K"}  # variables that a result was computed from
 # These say how a file was made, or repeat in words what is compared exactly.
 UNCOMPARED = {"stamp", "checksum", "versions", "title", "model", "setting", "start", "risk_note"}
 UNCOMPARED |= {"spectral_radius", "why_not_stable", "pink_noise_rl", "caveat", "settings"}
