@@ -36,6 +36,7 @@ CART = {"G": G, "H": H, "Q": 1, "R": 1}
 LQR = pl.lqr_gain(pl.Problem(G, H, 1, 1))
 FULL_MODEL = {"N": [0.5, 0.2], "Q_final": 10, "process_cov": 0.01}
 LIMITED_CART = CART | {"s0_mean": [0.5, 0.5], "state_limits": [[-1.4, None], [1.4, None]]}
+SERVO = {"constraint_matrix": [-2, -0.5, 2], "constraint_limits": [-5, 3]}  # 2 (a − q) − q̇ / 2
 PINK_32 = pl.ColoredNoise(length=32)
 PENDULUM = StateSpace([[0, 1], [9.81, 0]], [[0], [1]], np.eye(2), np.zeros((2, 1)))
 DEFAULT_SECTIONS = ("spectra", "trajectories", "cost_grid", "gain_grid", "cost_split", "audit")

@@ -87,3 +87,33 @@ def test_limits_that_vary_by_step_go_through_a_study(tmp_path):
     results = run_jobs(tmp_path, study.replace("-Infinity", "null"))
     assert_array_equal(xr.load_dataset(results / "cart/cost_split.nc")["state_limits"][0], -walls)
     assert "0 failed, 0 inconclusive" in (results / "audit_summary.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "limits", "message"),
+    [
+        ([1, 0], (-1, 1), r"constraint_matrix must have shape \(1, 3\)"),
+        (np.ones((2, 2, 3)), (-1, 1), "constraint_matrix must have shape"),
+        ([1, 0, np.nan], (-1, 1), "finite"),
+        (np.eye(3), ([-1, -1], 1), "one per constraint"),
+        ([1, 0, 0], (-np.ones(31), 1), "one per constraint"),
+        ([1, 0, 0], (-np.ones((31, 1)), 1), "cannot vary by step"),
+        ([1, 0, 0], (1, -1), "low below high"),
+        ([1, 0, 0], None, "Give both"),
+        (None, (-1, 1), "Give both"),
+    ],
+)
+def test_bad_constraints_are_refused(matrix, limits, message):
+    with pytest.raises(ValueError, match=message):
+        cart(constraint_matrix=matrix, constraint_limits=limits)
+
+
+def test_constraints_follow_the_problem():
+    problem = cart(constraint_matrix=[[1, 2, 3], [0, 0, 1]], constraint_limits=(None, [2, 5]))
+    assert problem.but(horizon=5).broken_constraints(np.eye(3)).tolist() == [False, False, True]
+    assert problem.has_limits
+    assert not problem.without_limits().has_limits
+    once = pl.pd_problem(problem, [1, 0], 0.1).but(outputs=None, mask=None)
+    for given in once, once.but(constraint_matrix=once.constraint_matrix):
+        twice = pl.pd_problem(given, [1, 0, 0], 0.1)
+        assert twice.constraint_matrix[0].tolist() == [1, 2, 0, 0, 3]

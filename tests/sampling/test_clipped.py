@@ -132,3 +132,12 @@ def test_the_fused_loop_is_the_rollout_on_the_same_draws(noise, limit):
     np.testing.assert_array_equal(fused.failed, terminated)
     np.testing.assert_array_equal(loop.fails(noise, batch, some, factor), terminated[some])
     np.testing.assert_allclose(fused.costs[~terminated], runs.costs[~terminated], rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("row", "low", "diverges"),
+    [([1e-12, 0], -1, False), ([1, 1], -1, False), ([1, 0], None, True), ([0, 1], -1, True)],
+)
+def test_a_constraint_stops_divergence_if_it_holds_the_mode_on_both_sides(row, low, diverges):
+    problem = pl.Problem(**TOPPLING, constraint_matrix=row, constraint_limits=(low, 1))
+    assert ClippedLoop(problem, 2).can_diverge == diverges

@@ -142,5 +142,6 @@ class Constraints:
         curve = self.curve(noise)
         worst, is_sampled = curve.worst(sigma, self.risk, sample)
         # Among noises that are sure to fail, the one that is past its limits least is mildest.
-        past = curve.linear(sigma).outside.mean() + curve.linear(sigma).clipped_share
+        chances = curve.linear(sigma)
+        past = np.hstack([chances.outside, chances.broken]).mean() + chances.clipped_share
         return (worst + past * (worst == 1)) / self.risk, is_sampled

@@ -1,6 +1,6 @@
 """The risk of termination as a function of σ, and the largest σ that keeps to a given risk.
 
-An episode fails if it terminates, because a state leaves its limits, or if saturation lets it
+An episode fails if it terminates, at a state limit or a constraint, or if saturation lets it
 diverge. The clipped loop and the linear one are the same until the first action saturates, so
 
     P(the clipped loop fails) ≤ P(the linear loop terminates) + P(the linear loop ever saturates)

@@ -4,8 +4,9 @@ A path gets outside its limits only by starting there or by crossing one, so
 
     P(ever outside) ≤ Σ_entries (P(outside at 0) + Σ_t P(inside at t, outside at t+1))
 
-Each term needs only the mean and variance of an entry of (s, a), and its covariance with its next
-value. For the states this bounds the risk of termination, and for the actions that of saturation.
+Each term needs only the mean and variance of an entry, and its covariance with its next value. The
+entries are those of (s, c, a), with c = constraint_matrix · (s, a). For s and c this bounds the
+risk of termination, and for a that of saturation.
 """
 
 from functools import cached_property
@@ -30,7 +31,7 @@ FAR = 40.0  # standard deviations that stand in for infinity
 
 
 class EntryVariances(NamedTuple):
-    """Of each limited entry v of (s, a): Var v[t] and Cov(v[t], v[t+1]).
+    """Of each limited entry v of (s, c, a): Var v[t] and Cov(v[t], v[t+1]).
 
     Both are (cases, T+1, ·). The noise is a mixture of these Gaussian cases, with `chances`.
     """
@@ -41,20 +42,23 @@ class EntryVariances(NamedTuple):
 
 
 class ConstraintViolation:
-    """The limited entries of (s, a) under one gain: all that does not depend on the noise.
+    """The limited entries of (s, c, a) under one gain: all that does not depend on the noise.
 
-    The first `states` of the `entries` are states. `room` is the distance from their `mean` to the
-    high and to the low limit, and `free` has their variances without exploration.
+    The first `states` of the `entries` are states, and the first `terminal` end an episode. `room`
+    is the distance from their `mean` to the high and to the low limit, and `free` has their
+    variances without exploration.
     """
 
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, problem: Problem, loop: ClosedLoop) -> None:
         self.problem, self.loop, self.response = problem, loop, ForcedResponse(loop)
-        n, box = problem.states, problem.box
+        n, k = problem.states, len(problem.constraint_matrix)
+        box = np.insert(problem.box, [n] * k, problem.constraint_limits[:, None], axis=2)
         self.entries = np.flatnonzero(np.isfinite(box).any(axis=(0, 1)))
-        self.states = int(np.sum(self.entries < n))
+        self.states, self.terminal = np.searchsorted(self.entries, [n, n + k]).tolist()
         # Each entry is a row of the map from (z, ε). Its next value, less any next ε, is another.
-        rows = loop.to_joint[self.entries]
+        constraints = problem.constraint_matrix @ loop.to_joint
+        rows = np.insert(loop.to_joint, [n] * k, constraints, axis=0)[self.entries]
         self.now, self.noise_rows = rows[:, :n], rows[:, n:]
         self.next = self.now @ loop.transition[0]
         self.mean = loop.mean_path() @ self.now.T
@@ -100,7 +104,7 @@ class ConstraintViolation:
         S, X, D = self.response.moments(covariance)
         variance, with_next = self._of_entries(Moments(S[:, :-1], X, D))
         if len(self.entries) > self.states:
-            # An action's next value also holds the next ε, which is correlated with all before it.
+            # The next a or c also holds the next ε, which is correlated with all before it.
             ahead = covariance.cross_moment(self._action_response)[:, 1:]
             rows = self.noise_rows[self.states :]
             with_next[:, :-1, self.states :] += np.einsum("btki,ki->btk", ahead, rows)
@@ -109,7 +113,7 @@ class ConstraintViolation:
 
     @cached_property
     def _action_response(self) -> Array:
-        """Of the limited actions to an impulse in ε, k = 0, 1, … steps later, (1, count, ·, m)."""
+        """Of the limited c and a to an impulse in ε, k = 0, 1, … steps later, (1, count, ·, m)."""
         later = matmul(self.now[self.states :], self.response.sums.h)
         at_once = self.noise_rows[None, None, self.states :]
         return np.concatenate([at_once, later], axis=1)[:, : self.problem.horizon]
@@ -132,7 +136,8 @@ class ConstraintViolation:
 class ViolationProbability:
     """The linear loop's probabilities of constraint violation, at one factor on σ.
 
-    `outside` (T+1, n) and `clipped` (T+1, m) are those of each state and action at each step.
+    `outside` (T+1, n), `broken` (T+1, k) and `clipped` (T+1, m) are those of each state, constraint
+    and action at each step.
     """
 
     @np.errstate(all="ignore")
@@ -149,20 +154,21 @@ class ViolationProbability:
         self.sides = [(above, below)] + [(below, above)] * (not violation.is_symmetric)
         self.tails: Array = 2 * np.mean([ndtr(-limit) for limit, _ in self.sides], axis=0)
 
-        per_step = np.zeros((violation.problem.steps, sum(violation.problem.H.shape)))
+        (n, m), k = violation.problem.H.shape, len(violation.problem.constraint_matrix)
+        per_step = np.zeros((violation.problem.steps, n + k + m))
         per_step[:, violation.entries] = np.tensordot(driven.chances, self.tails, 1)
-        self.outside, self.clipped = np.split(per_step, [violation.problem.states], axis=1)
+        self.outside, self.broken, self.clipped = np.split(per_step, [n, n + k], axis=1)
         self.clipped_share = clipped_share(self.clipped)
 
     @cached_property
     def termination(self) -> float:
-        """An upper bound on the probability that a state ever leaves its limits."""
-        return self._ever_outside(slice(self.violation.states))
+        """An upper bound on the probability that a state or a constraint ever leaves its limits."""
+        return self._ever_outside(slice(self.violation.terminal))
 
     @cached_property
     def saturation(self) -> float:
         """An upper bound on the probability that an action ever passes its limits."""
-        return self._ever_outside(slice(self.violation.states, None))
+        return self._ever_outside(slice(self.violation.terminal, None))
 
     @np.errstate(all="ignore")
     def _ever_outside(self, entries: slice) -> float:

@@ -18,9 +18,9 @@ CONFIDENCE = "99.7% confidence"
 class Risk:
     """`episode` is an upper bound on the chance that an episode of the clipped loop fails.
 
-    It fails if a state leaves its limits or, where none would stop it, if the loop diverges. If
-    `exact` it is analytic. Otherwise it is a 99.7% confidence bound from so many `failures` in
-    `episodes` that were sampled.
+    It fails if a state or a constraint leaves its limits or, where none would stop it, if the loop
+    diverges. If `exact` it is analytic. Otherwise it is a 99.7% confidence bound from so many
+    `failures` in `episodes` that were sampled.
 
     `outside` (T+1, n) and `clipped` (T+1, m) are the linear loop's chances, at each step, that a
     state or an action is past its limits. `clipped_cost` is the clipped loop's mean cost over the

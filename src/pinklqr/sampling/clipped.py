@@ -2,9 +2,9 @@
 
     a[t] = clip(−K s[t] + ε[t])        s[t+1] = G s[t] + H a[t] + w[t]
 
-An episode fails if a state leaves its limits. Where saturation can make the loop diverge and no
-state limit would stop that, it also fails by windup: in the last tenth of the episode an action is
-saturated, and the feedback −K s asks for five times its limit.
+An episode fails if a state or a constraint leaves its limits. Where saturation can make the loop
+diverge and neither would stop that, it also fails by windup: in the last tenth of the episode an
+action is saturated, and the feedback −K s asks for five times its limit.
 
 This is `rollout` fused into one product per step: 7× faster, and where `recommend` spends its time.
 """
@@ -52,7 +52,7 @@ class ClippedLoop:
 
     @cached_property
     def can_diverge(self) -> bool:
-        """Whether saturation lets a mode diverge that no state limit would stop.
+        """Whether saturation lets a mode diverge that no state limit or constraint would stop.
 
         That takes an unstable mode, or three that do not decay: saturated linear feedback can
         stabilise two integrators from anywhere, but not three (Fuller, 1969).
@@ -64,13 +64,16 @@ class ClippedLoop:
         values, modes = np.linalg.eig(problem.G - problem.H[:, ~saturable] @ self.K[~saturable])
         undamped = np.abs(values) > 1 - NEAR_CIRCLE
         growing = undamped if undamped.sum() > 2 else np.abs(values) > 1 + MARGIN
-        return bool((np.abs(modes[bounded][:, growing]) < 1e-9).all(axis=0).any())
+        rows = problem.constraint_matrix[np.isfinite(problem.constraint_limits).all(axis=0)]
+        # A saturated action does not grow with the state, and each constraint has its own units.
+        on_state = rows[:, :n] - rows[:, n:][:, ~saturable] @ self.K[~saturable]
+        stopped = np.abs(on_state @ modes) > 1e-9 * np.linalg.norm(rows, axis=1, keepdims=True)
+        stopped = np.vstack([stopped, np.abs(modes[bounded]) >= 1e-9])
+        return not stopped[:, growing].any(axis=0).all()
 
     @property
     def can_fail(self) -> bool:
-        problem = self.problem
-        has_state_limits = np.isfinite(problem.state_limits).any()
-        return bool(problem.saturation_fails or has_state_limits or self.can_diverge)
+        return self.problem.saturation_fails or self.problem.can_terminate or self.can_diverge
 
     @np.errstate(over="ignore", invalid="ignore")
     def fails(self, noise: Noise, batch: Batch, episodes: Indices, factors: Array | float) -> Flags:
@@ -112,6 +115,8 @@ class ClippedLoop:
         else:
             outside = ((states < low[:, :n]) | (states > high[:, :n])).any(axis=0)
         failed = outside.any(axis=0)
+        if len(self.problem.constraint_matrix):
+            failed |= self.problem.broken_constraints(path[:-1]).any(axis=0)
         if self.problem.saturation_fails:
             actions = path[:-1, n:]
             failed |= ((actions <= low[:, n:]) | (actions >= high[:, n:])).any(axis=(0, 1))

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, square_root
 from pinklqr.model.problem import Problem
@@ -39,7 +40,7 @@ class LinearEnvironment:
 
 
 class LimitedEnvironment(LinearEnvironment):
-    """The linear model with saturating actions, and termination at a state outside its limits."""
+    """The linear model with saturating actions, and termination at a state limit or constraint."""
 
     def reset(self, rng: Generator, episodes: int) -> Array:
         self.box = self.problem.box[..., None]
@@ -49,6 +50,9 @@ class LimitedEnvironment(LinearEnvironment):
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         np.clip(actions, *self.box[:, self.t, self.n :], out=actions)
+        if len(self.problem.constraint_matrix):
+            self.z[self.n :] = actions
+            self._end(self.problem.broken_constraints(self.z))
         states, costs = super().step(actions)
         costs *= self.running
         if self.t < self.steps:
@@ -57,10 +61,13 @@ class LimitedEnvironment(LinearEnvironment):
 
     def _terminate(self, states: Array) -> None:
         low, high = self.box[:, self.t, : self.n]
-        leaving = ((states < low) | (states > high)).any(axis=0) & self.running
+        self._end(((states < low) | (states > high)).any(axis=0))
+        states *= self.running  # or a terminated episode could overflow
+
+    def _end(self, outside: NDArray[np.bool_]) -> None:
+        leaving = outside & self.running
         self.lengths[leaving] = self.t
         self.running ^= leaving
-        states *= self.running  # or a terminated episode could overflow
 
 
 def final_cost(problem: Problem, states: Array) -> Array | float:

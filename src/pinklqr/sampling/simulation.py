@@ -70,7 +70,7 @@ def simulate(
     keep : int
         How many paths are kept, by default all.
     enforce_limits : bool
-        If so, actions saturate, and a state outside its limits terminates the episode.
+        If so, actions saturate, and a state or constraint outside its limits ends the episode.
 
     Returns
     -------
