@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from helpers import CART, ROOT, only, python, write_study
+from helpers import CART, ROOT, SERVO, only, python, write_study
 
 SWEEP = {"sweep": {"beta": [0, 2], "sigma": [0, 1]}}
 HELD = {"kind": "parameter", "sigma": 0.3, "resample_every": 4}
@@ -30,6 +30,8 @@ STUDIES = {
     "training": {"learning_paths": {"iterations": 100, "batch": 512}},
     "guided": {"cost_split": {"noise": {"guide": GUIDE}}},
     "limits": {"cost_split": {"state_limits": [-1.5, 1.5], "action_limits": [-3, 3]}},
+    "servo": {"cost_split": SERVO | {"noise": {"sigma": 0.4}}},
+    "clipped servo": {"cost_split": SERVO | {"action_limits": [-1, 1], "noise": {"sigma": 0.6}}},
     "saturation": {
         "systems": {"unstable": {"G": 1.1, "H": 0.1, "s0_cov": 1e-4, "horizon": 100}},
         "cost_split": {"state_limits": [-3, 3], "action_limits": [-1, 1], "noise": {"sigma": 0.6}},
@@ -197,6 +199,18 @@ MUTATIONS = {
         "sampling/clipped.py",
         "np.maximum(action, low, out=action)",
         "action",
+    ),
+    "a bound that ignores constraints": (
+        "servo",
+        "exact/violation.py",
+        "slice(self.violation.terminal))",
+        "slice(0))",
+    ),
+    "samples that ignore constraints": (
+        "clipped servo",
+        "sampling/clipped.py",
+        "if len(self.problem.constraint_matrix):",
+        "if False:",
     ),
     "a task's curvature off by a ninth": ("task", "envs/reward.py", "(8 * step", "(9 * step"),
     "sinusoids priced without their lags": (

@@ -2,11 +2,12 @@
 
 import pytest
 import xarray as xr
-from helpers import TOPPLING, only, run_jobs
+from helpers import CART, SERVO, TOPPLING, cart, only, run_jobs
 
 import pinklqr as pl
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.risks import stored_risks
+from pinklqr.io.results import stored_problem
 
 
 @pytest.mark.parametrize("noise", [{"sigma": 0.3}, {"kind": "parameter", "sigma": 1.5}])
@@ -37,3 +38,40 @@ def test_the_audit_sees_a_wrong_sampled_number(toppled, name):
     grid = xr.load_dataset(toppled / "plant/cost_grid.nc")
     grid[name] = grid[name] / 2
     assert "FAIL" in [f.judge(100)[0] for f in stored_risks(Evidence(grid, 0))]
+
+
+def test_a_study_with_constraints_passes_the_audit(tmp_path):
+    servo = CART | SERVO | {"s0_mean": [0.5, 0.5], "s0_cov": 0.001}
+    systems = {
+        "servo": servo,
+        "clipped": servo | {"action_limits": [-1.6, 1.6], "noise": {"sigma": 0.6}},
+        "pd": servo | {"pd": {"position": [1, 0], "dt": 0.1}},
+    }
+    schemes = {"schemes": {"pink": {}, "gSDE": {"kind": "parameter", "sigma": 0.5}}}
+    sections = dict.fromkeys(["cost_split", "recommendation", "audit"], True)
+    results = run_jobs(tmp_path, only(systems=systems, comparison=schemes, **sections))
+    assert "0 failed, 0 inconclusive" in (results / "audit_summary.txt").read_text()
+    for name in "servo", "pd":  # without a σ of their own, they get a safe one
+        assert 1e-4 < xr.load_dataset(results / name / "cost_split.nc")["episode_risk"] < 0.01
+
+
+@pytest.mark.parametrize("action_limits", [None, (-1.6, 1.6)])
+def test_the_audit_sees_constraints_that_were_ignored(action_limits):
+    problem = cart(**SERVO, state_limits=(-9, 9), action_limits=action_limits)
+    kept, ignored = (
+        pl.run("cost_split", p, noise={"sigma": 0.6})
+        for p in (problem, problem.but(constraint_matrix=None, constraint_limits=None))
+    )
+    assert stored_problem(kept).constraint_matrix.tolist() == [SERVO["constraint_matrix"]]
+    assert "FAIL" not in [f.judge(100)[0] for f in stored_risks(Evidence(kept, 0))]
+    ignored = ignored.assign(kept[list(SERVO)])
+    assert "FAIL" in [f.judge(100)[0] for f in stored_risks(Evidence(ignored, 0))]
+
+
+def test_guidance_counts_a_broken_constraint_as_touching_a_wall(tmp_path):
+    guide = {"demonstrations": [[0, 1, 2], [1, 1, 1]], "steps": 31, "tracking_gain": 9}
+    guidance = {"guide": guide, "episodes": 1000, "risk": 0.3, "schemes": {"pink": {}}}
+    servo = CART | SERVO | {"s0_cov": 0.001, "state_limits": [-99, 99]}
+    results = run_jobs(tmp_path, only(systems={"servo": servo}, guidance=guidance, audit=True))
+    assert "0 failed" in (results / "audit_summary.txt").read_text()
+    assert not xr.load_dataset(results / "servo/guidance.nc")["capped"].any()

@@ -12,7 +12,7 @@ from helpers import (
     run_jobs,
 )
 
-from pinklqr.model.fields import FIELDS
+from pinklqr.model.problem import ARRAYS
 from pinklqr.study.system import System
 
 
@@ -42,4 +42,4 @@ def test_studies_files_and_the_audit(tmp_path, plant, noise):
 
 def test_every_array_of_a_problem_is_in_the_table_and_has_a_key():
     arrays = {name for name, value in vars(cart()).items() if isinstance(value, np.ndarray)}
-    assert arrays == {*FIELDS, "state_limits", "action_limits"} <= System.model_fields.keys()
+    assert arrays == set(ARRAYS) <= System.model_fields.keys()

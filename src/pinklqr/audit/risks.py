@@ -84,10 +84,11 @@ def _check_linear_loop(
         return agrees(f"{check} the linear map", [bound, share], expected, 1)
 
     # Noise that is not Gaussian has its saturated steps counted in the clipped loop.
-    is_counted, (low, high) = not noise.is_additive or noise.is_constrained, problem.limits()
+    is_counted = not noise.is_additive or noise.is_constrained
     paths = evidence.simulate(K, noise, keep_paths=True, clip=is_counted).paths
+    paths, (low, high) = problem.with_constraints(paths), problem.limited_rows()[1]
     outside = ~((low < paths) & (paths < high)) & np.isfinite([low, high]).any(axis=0)
-    saturations, count = outside[..., len(problem.G) :].sum(axis=2), len(paths)
+    saturations, count = outside[..., problem.is_action].sum(axis=2), len(paths)
     stored, means = [share], [np.minimum(saturations.mean(axis=0), 1).mean()]
     # A sample without one rare event has no variance, so the stored probability supplies it.
     variances = [max(saturations.mean(axis=1).var(), share / 10)]

@@ -30,6 +30,7 @@ from pinklqr.experiments._sizes import Size, Workload
 from pinklqr.experiments._system import BuiltSystem, SystemBuilder
 from pinklqr.io.results import Dataset
 from pinklqr.model.basis import closed_loop
+from pinklqr.model.bounds import LIMITS
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_settings
@@ -130,7 +131,7 @@ class SystemExperiment(OnEachSystem, Shared):
         """The system is built only if it has limits, since the default σ then depends on it."""
         system, ignored = study.systems[name], dict.fromkeys(self.ignores)
         step = self.but(**self.merged(study, name) | ignored | {"K": system.K}).with_defaults()
-        if system.gymnasium or step.state_limits is not None or step.action_limits is not None:
+        if system.gymnasium or any(getattr(step, key) is not None for key in LIMITS):
             step = step.with_system(build(name)).with_safe_sigma(self)
         return step.but(**ignored)
 

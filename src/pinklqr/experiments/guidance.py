@@ -83,7 +83,9 @@ class Guidance(MatchedComparison):
 
     def _clipped(self, noise: AdditiveNoise | Array, seed: list[int], episodes: int) -> Runs:
         """Actions saturate, but an episode goes on after it has touched a wall."""
-        unwalled = self.problem.but(state_limits=None)
+        unwalled = self.problem.but(
+            state_limits=None, constraint_matrix=None, constraint_limits=None
+        )
         return simulate(unwalled, self.gain, noise, episodes, seed, enforce_limits=True)
 
     def _scaled_to_risk(self, noise: AdditiveNoise) -> tuple[AdditiveNoise, bool]:
@@ -95,8 +97,8 @@ class Guidance(MatchedComparison):
         base, seed = self._scaled_to_bound(noise), self.seed_for(noise, "equal risk")
 
         def surplus(log_factor: float) -> float:
-            states = self._clipped(base.scaled(np.exp(log_factor)), seed, self.episodes).states
-            ratio = _touched(self.problem, states).mean() / self.risk
+            runs = self._clipped(base.scaled(np.exp(log_factor)), seed, self.episodes)
+            ratio = _touched(self.problem, runs).mean() / self.risk
             return float(np.log(ratio + 0.1) - np.log(1.1))  # finite even if none touches
 
         doublings = np.log(2) * np.arange(1, MOST_DOUBLINGS + 1)
@@ -136,7 +138,7 @@ class Guidance(MatchedComparison):
         driven = runs.states - noise_free.states
         driven = (driven - driven.mean(axis=0)).reshape(-1, problem.states)
         coverage = log_determinant(problem, K, driven.T @ driven / len(driven), "states")
-        touched, error = _touched(problem, runs.states), runs.costs.std(ddof=1) / np.sqrt(len(xi))
+        touched, error = _touched(problem, runs), runs.costs.std(ddof=1) / np.sqrt(len(xi))
         bound = upper_confidence_bound(touched.sum(), len(touched))
         commanded = _violating_share(primitive, departures)
         followed = _violating_share(primitive, runs.states[..., : primitive.outputs])
@@ -164,7 +166,10 @@ def _violating_share(primitive: MovementPrimitive, departures: Array) -> float:
     return float((points @ A.T - b > 1e-7 * np.abs(points).max()).any(axis=(1, 2)).mean())
 
 
-def _touched(problem: Problem, states: Array) -> Array:
-    """Whether each episode ever leaves the state limits."""
+def _touched(problem: Problem, runs: Runs) -> Array:
+    """Whether each episode ever leaves the state limits, or breaks a constraint of the problem."""
     low, high = problem.box[..., : problem.states]
-    return np.any((states < low) | (states > high), axis=(1, 2))
+    touched = np.any((runs.states < low) | (runs.states > high), axis=(1, 2))
+    if len(problem.constraint_matrix):
+        touched |= problem.broken_constraints(np.dstack([runs.states, runs.actions]).mT).any(axis=1)
+    return touched

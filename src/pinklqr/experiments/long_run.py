@@ -16,7 +16,7 @@ from pinklqr.exact.steady_state import average_cost
 from pinklqr.experiments._datasets import Result, gain_dims, scheme_axis, variable
 from pinklqr.experiments._gains import instability_attrs, saving
 from pinklqr.experiments._schemes import COLORS, SchemeComparison
-from pinklqr.model.bounds import LIMITS, as_pair
+from pinklqr.model.bounds import as_pair
 from pinklqr.noise import ColoredNoise, Noise, WhiteNoise
 from pinklqr.optimise.gain import OptimalGain, optimal_gain
 from pinklqr.optimise.steady_state import optimal_average_gain
@@ -43,7 +43,8 @@ class LongRun(SchemeComparison):
     def with_defaults(self) -> Self:
         horizons = sorted(set(self.horizons))
         # Limits that vary by step belong to one horizon, and no gain depends on them.
-        rows = {k: as_pair(k, v).shape[1:2] for k, v in self if k in LIMITS and v is not None}
+        boxes = "state_limits", "action_limits"
+        rows = {k: as_pair(k, v).shape[1:2] for k, v in self if k in boxes and v is not None}
         by_step = {k: None for k in rows if self.horizon and rows[k] == (self.horizon + 1,)}
         return super().with_defaults().but(horizons=horizons, horizon=horizons[-1], **by_step)
 

@@ -38,6 +38,13 @@ class Shared(Model):
     action_limits: Limits | None = Field(
         default=None, description="[low, high], at which actions saturate."
     )
+    constraint_matrix: Matrix | None = Field(
+        default=None, description="A row per linear constraint, over the states and then actions."
+    )
+    constraint_limits: Limits | None = Field(
+        default=None,
+        description="[low, high] of constraint_matrix @ (s, a), outside which episodes terminate.",
+    )
     noise: NoiseSettings | None = None
 
 

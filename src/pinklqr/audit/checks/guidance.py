@@ -16,6 +16,7 @@ from pinklqr.audit.findings import Finding, agrees, matches_estimate, two_propor
 from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.primitive import commanded_paths
 from pinklqr.audit.reference.problem import Array
+from pinklqr.audit.reference.risk import terminated
 from pinklqr.audit.risks import TAIL_PROBABILITY
 
 PATHS = 3  # whose every step is solved again
@@ -93,10 +94,10 @@ def _check_cost_and_coverage(
 def _check_violations(
     evidence: Evidence, i: int, name: str, noise: StoredNoise, fresh: FreshEpisodes
 ) -> Iterator[Finding]:
-    """The shares of episodes that violate a state limit, or a constraint of the last guide."""
+    """The shares of episodes that would terminate, or violate a constraint of the last guide."""
     problem, nominal, episodes = evidence.problem, evidence["nominal"], evidence.attrs["episodes"]
-    states, (low, high) = fresh.paths[..., : len(problem.G)], evidence["state_limits"]
-    events = {"touched": ((states < low) | (states > high)).any(axis=(1, 2))}
+    states = fresh.paths[..., : len(problem.G)]
+    events = {"touched": terminated(problem, fresh.paths)}
     _, _, last = evidence.schemes[-1]
     if last.is_constrained:
         d = nominal.shape[1]

@@ -39,6 +39,8 @@ class StoredProblem:
     saturation_fails: bool = False
     state_limits: Array | None = None
     action_limits: Array | None = None
+    constraint_matrix: Array | None = None
+    constraint_limits: Array | None = None
 
     @classmethod
     def of(cls, dataset: "Dataset") -> Self:
@@ -70,6 +72,27 @@ class StoredProblem:
             if pair is not None:
                 part[:] = pair if pair.ndim == 3 else pair[:, None]
         return box
+
+    def limited_rows(self) -> tuple[Array, Array]:
+        """The map from (s, a) to itself and then the k constraints, (n+m+k, n+m), and the low and
+        the high limit of each at each step, (2, T+1, n+m+k)."""
+        identity, box = np.eye(sum(self.H.shape)), self.limits()
+        if self.constraint_matrix is None or self.constraint_limits is None:
+            return identity, box
+        limits = self.constraint_limits[:, None].repeat(self.steps, axis=1)
+        return np.vstack([identity, self.constraint_matrix]), np.dstack([box, limits])
+
+    def with_constraints(self, paths: Array) -> Array:
+        """Paths of (s, a), (…, n+m), with the value of each constraint appended."""
+        if self.constraint_matrix is None:
+            return paths
+        return np.concatenate([paths, paths @ self.constraint_matrix.T], axis=-1)
+
+    @property
+    def is_action(self) -> Array:
+        """Which of the `limited_rows` saturate. The others end the episode."""
+        (n, m), rows = self.H.shape, np.arange(len(self.limited_rows()[0]))
+        return (n <= rows) & (rows < n + m)
 
     def closed_loop(self, gains: Array) -> tuple[Array, Array, Array]:
         """K on the state, C = G − HK and W = Q − NK − KᵀNᵀ + KᵀRK, for gains (…, m, p)."""

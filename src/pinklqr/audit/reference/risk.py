@@ -18,7 +18,7 @@ def has_formula(problem: StoredProblem, noise: StoredNoise) -> bool:
 def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[float, float]:
     """The expected number of crossings out of the limits, and the share of saturated steps.
 
-    The first is the sum, over the entries of (s, a), of
+    The first is the sum, over the entries of (s, a) and the constraints, of
 
         P(outside at 0) + Σ_t P(inside at t, outside at t+1)
     """
@@ -27,7 +27,7 @@ def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[fl
     mean, variance, lag_covariance = _marginals(problem, K, noise)
     std = np.sqrt(np.maximum(variance, 1e-300))
     # Widened, so that an entry without variance that sits on its limit counts as inside.
-    limits = problem.limits() + np.array([[[-1e-140]], [[1e-140]]])
+    limits = problem.limited_rows()[1] + np.array([[[-1e-140]], [[1e-140]]])
     low, high = np.clip((limits - mean) / std, -30, 30)
     correlation = np.clip(lag_covariance / std[:-1] / std[1:], -1, 1)
     outside = ndtr(low) + ndtr(-high)
@@ -37,27 +37,28 @@ def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[fl
         for next_sign, next_limit in ((1, high), (-1, low))
     )
     crossings = outside[0] + np.sum(1 - outside[:-1] - stays_inside, axis=0)
-    saturated = np.minimum(outside[:, len(problem.G) :].sum(axis=1), 1)
+    saturated = np.minimum(outside[:, problem.is_action].sum(axis=1), 1)
     return float(crossings.sum()), float(saturated.mean())
 
 
 def _marginals(problem: StoredProblem, gain: Array, noise: StoredNoise) -> list[Array]:
-    """Of each entry of z = (s, a): the mean and variance (T+1, n+m), and Cov(z[t+1], z[t]).
+    """Of each of the limited rows z: the mean and variance (T+1, n+m+k), and Cov(z[t+1], z[t]).
 
-    z[t] = F[t] ε + (I, −K) r[t], where ε is the whole episode's noise, with covariance Σ, and r is
+    z[t] = F[t] ε + rows (I, −K) r[t], where ε is the episode's noise, with covariance Σ, and r is
     the state without it, with covariance P. Stepping FΣ beside F saves a product per step.
     """
     (K, C, _), (n, m), steps = problem.closed_loop(gain), problem.H.shape, problem.steps
     Sigma = noise.covariance_matrix() * noise.std(problem)[:, None, None] ** 2
-    to_z = np.vstack([np.eye(n), -K])
+    rows, _ = problem.limited_rows()
+    to_z = rows @ np.vstack([np.eye(n), -K])
     x, mean, P = np.zeros((2, n, m * steps)), problem.s0_mean, problem.s0_cov
-    last_F_Sigma, last_P = np.zeros((n + m, m * steps)), np.zeros((n, n))
+    last_F_Sigma, last_P = np.zeros((len(rows), m * steps)), np.zeros((n, n))
     means, variances, lag_covariances = [], [], []
     for t in range(steps):
         eps: Array = np.zeros((2, m, m, steps))
         eps[0, range(m), range(m), t], eps[1, range(m), range(m)] = 1, Sigma[:, t]
         eps = eps.reshape(2, m, -1)
-        F, F_Sigma = np.concatenate([x, eps - K @ x], axis=1)
+        F, F_Sigma = problem.with_constraints(np.concatenate([x, eps - K @ x], axis=1).mT).mT
         means.append(to_z @ mean)
         variances.append(np.vecdot(F, F_Sigma) + np.diag(to_z @ P @ to_z.T))
         lag_covariances.append(np.vecdot(F, last_F_Sigma) + np.diag(to_z @ C @ last_P @ to_z.T))
@@ -80,19 +81,25 @@ def _bivariate_normal_cdf(h: Array, k: Array, correlation: Array) -> Array:
 
 
 def can_fail(problem: StoredProblem, K: Array) -> bool:
-    has_state_limits = np.isfinite(problem.limits()[..., : len(problem.G)]).any()
-    return bool(problem.saturation_fails or has_state_limits or _can_diverge(problem, K))
+    can_terminate = np.isfinite(problem.limited_rows()[1][..., ~problem.is_action]).any()
+    return bool(problem.saturation_fails or can_terminate or _can_diverge(problem, K))
+
+
+def terminated(problem: StoredProblem, paths: Array) -> Array:
+    """Which paths of (s, a), (episodes, T+1, n+m), pass the limits of a state or a constraint."""
+    values, (low, high) = problem.with_constraints(paths), problem.limited_rows()[1]
+    return (((values < low) | (values > high)) & ~problem.is_action).any(axis=(1, 2))
 
 
 def failed(problem: StoredProblem, K: Array, paths: Array) -> Array:
     """Which paths of (s, a) of the clipped loop, (episodes, T+1, n+m), count as failures.
 
-    A path fails when a state leaves its limits, when it saturates if `saturation_fails`, or by
+    A path fails when it has terminated, when it saturates if `saturation_fails`, or by
     windup: in its last tenth, the feedback asks a saturated action for five times its limit.
     """
     s, a = np.split(paths, [len(problem.G)], axis=-1)
-    (s_low, s_high), (a_low, a_high) = np.split(problem.limits(), [len(problem.G)], axis=-1)
-    fails = ((s < s_low) | (s > s_high)).any(axis=(1, 2))
+    a_low, a_high = problem.limits()[..., len(problem.G) :]
+    fails = terminated(problem, paths)
     if problem.saturation_fails:
         fails |= ((a == a_low) | (a == a_high)).any(axis=(1, 2))
     if _can_diverge(problem, K):
@@ -105,14 +112,16 @@ def failed(problem: StoredProblem, K: Array, paths: Array) -> Array:
 
 
 def _can_diverge(problem: StoredProblem, K: Array) -> bool:
-    """Whether saturation leaves a growing mode that moves no state with limits on both sides.
+    """Whether saturation leaves a growing mode that moves nothing with limits on both sides.
 
     Three or more modes that do not decay count as growing, as a chain of integrators does.
     """
-    state_limits, action_limits = np.split(problem.limits(), [len(problem.G)], axis=-1)
-    unlimited = np.isinf(action_limits).all(axis=(0, 1))
-    bounded = np.isfinite(state_limits[:, -1]).all(axis=0)
-    values, modes = np.linalg.eig(problem.G - (problem.H * unlimited) @ K @ problem.outputs)
+    rows, limits = problem.limited_rows()
+    unlimited = np.isinf(limits[..., problem.is_action]).all(axis=(0, 1))
+    bounded = rows[np.isfinite(limits[:, -1]).all(axis=0) & ~problem.is_action]
+    feedback = np.diag(unlimited) @ -K @ problem.outputs
+    values, modes = np.linalg.eig(problem.G + problem.H @ feedback)
     threshold = 0.999 if np.sum(abs(values) > 0.999) > 2 else 1 + 1e-7
-    growing = modes.T[abs(values) > threshold]
-    return any(np.all(abs(mode[bounded]) < 1e-9) for mode in growing) and not unlimited.all()
+    growing = np.vstack([modes, feedback @ modes]).T[abs(values) > threshold]
+    unmoved = abs(growing @ bounded.T) <= 1e-9 * np.linalg.norm(bounded, axis=1)
+    return bool(unmoved.all(axis=1).any() and not unlimited.all())
