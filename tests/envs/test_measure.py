@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -272,3 +273,60 @@ def test_a_truncation_that_is_no_time_limit_does_not_cut_longer_episodes():
 def test_parameter_noise_is_refused():
     with pytest.raises(ValueError, match="must be additive"):
         pl.measure(Ledge(), pl.ParameterNoise())
+
+
+class Shared(Ledge):
+    """Its state lives in one simulator outside it, as PyBullet's does."""
+
+    world: ClassVar = {}
+    x = property(lambda self: self.world["x"], lambda self, x: self.world.update(x=x))
+
+
+class Connected(Ledge):
+    closed: ClassVar = []
+
+    def __del__(self):
+        self.closed.append(self.steps)
+
+
+def test_a_simulator_outside_the_environment_is_neither_shared_nor_closed():
+    assert_same(pl.measure(Shared(), PINK, episodes=16), pl.measure(Ledge(), PINK, episodes=16))
+    pl.measure(env := Connected(), PINK, episodes=16)
+    assert not env.closed
+
+
+def test_a_policy_with_a_memory_sees_one_episode_at_a_time():
+    steps = []
+
+    def policy(observation):
+        steps.append(observation[0])
+        return np.array([-0.1 * sum(steps[-2:]) if observation[1] > 0.1 else 0.0])
+
+    runs = pl.measure(Ledge(), STILL, policy, episodes=8, keep=8)
+    assert_array_equal(steps[-runs.lengths.sum() :], np.vstack(runs.observations)[:, 0])
+
+
+def test_a_generator_that_acts_only_late_in_an_episode_is_not_copied():
+    env = Faulty(None)
+    env.rng = np.random.default_rng(0)
+    env.fault = lambda: {"reward": env.rng.random()}
+    assert not sampler.Sampler(env).recipe
+
+
+def test_the_state_beside_an_image_counts():
+    space = spaces.Dict(a=spaces.Box(0, 255, (64, 64, 3), "u1"), b=Ledge.observation_space, c=spaces.Discrete(1))
+    env = wrappers.TransformObservation(Ledge(), lambda o: {"a": np.zeros((64, 64, 3), "u1"), "b": o, "c": 0}, space)
+    assert pl.measure(env, PINK).coverage == pytest.approx(pl.measure(Ledge(), PINK).coverage)
+
+
+def test_the_noise_is_as_long_as_episodes_really_are():
+    halved = Ledge(steps=30)
+    halved._max_episode_steps, halved.step = 60, lambda a: (*Ledge.step(halved, a)[:2], False, halved.t == 30, {})
+    repeated = wrappers.RepeatAction(gym.make("InvertedPendulum-v5"), 4)
+    for env, horizon, steps in (repeated, None, 250), (halved, None, 30), (halved, 999, 30):
+        assert sampler.Sampler(env, horizon=horizon).episode.steps == steps
+
+
+def test_a_reward_may_be_an_array_of_one_number():
+    env = wrappers.TransformReward(Ledge(), lambda reward: np.array([reward]))
+    assert_same(pl.measure(env, PINK, episodes=8), pl.measure(Ledge(), PINK, episodes=8))

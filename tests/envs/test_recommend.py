@@ -89,7 +89,7 @@ def test_the_fit_finds_sigma_on_any_power_law(power):
     [
         ((Ledge(),), {"budget": "5%"}, "is for a trained policy"),
         ((Ledge(), [[0.3, 0]]), {}, "not clearly above"),
-        ((Ledge(), HOLD), {"budget": "0.01%"}, "at least 50,000 episodes"),
+        ((Ledge(), HOLD), {"budget": "0.01%"}, "about 200,000 episodes"),
         ((Ledge(), HOLD), {"policy": HOLD}, "once"),
         ((Ledge(),), {"of": "states_and_actions"}, "Drop of and part"),
         ((cart(), LQR), {"episodes": 100}, "episodes is for a task"),

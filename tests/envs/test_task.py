@@ -222,7 +222,7 @@ def test_wrappers_and_changes_to_a_model_count():
         (
             Puck(reward=lambda x, v, a, goal: -((x - goal) ** 2)),
             ACCESS,
-            "departs from its quadratic",
+            "reward depends on s3, drawn at reset",
         ),
     ],
 )

@@ -97,7 +97,7 @@ def test_on_a_linear_task_the_mean_stays_put_and_the_loss_is_the_exact_one():
     assert (large["mean_shift"] <= 0.1 * large["path_std"]).all()
     # Both measures agree on Gaussian observations: entropy is half the log-determinant.
     gained = large[["entropy", "coverage"]] - small
-    assert gained["entropy"] == pytest.approx(gained["coverage"] / 2, abs=0.15)
+    assert gained["entropy"].item() == pytest.approx(gained["coverage"].item() / 2, abs=0.15)
 
 
 def test_experiments_that_need_a_model_skip_a_task_and_say_why(tmp_path):

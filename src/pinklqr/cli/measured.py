@@ -83,6 +83,8 @@ def lines(answer: Record) -> Lines:
     if answer["binds"] in BINDS:
         yield BINDS[answer["binds"]]
     yield from _colors(answer)
+    if answer["binds"] != "sigma":
+        yield "The other colors' σ are rough estimates for the same loss, and were not confirmed."
     yield "Spread: the observations' standard deviation, relative to the best. ±: a standard error."
     yield "for Stable-Baselines3's action_noise, with pinklqr as pl and your environment as env:"
     yield answer["action_noise"]

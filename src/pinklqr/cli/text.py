@@ -96,7 +96,14 @@ def recommendation(result: Result) -> Lines:
     if "risk" in result:
         yield f"allowed: {percent(result['risk'])} of episodes may fail, and of steps be clipped"
     sigma = result["sigma"]
-    yield f"best: β = {result['best_beta']:g}, σ = {sigma:.5g} at the generator's own variance"
+    beta = round(result["best_beta"], 1 if "beta_by_cost" in result else 12)
+    yield f"best: β = {beta:g}, σ = {sigma:.5g} at the generator's own variance"
+    if "beta_by_cost" in result:
+        betas, (least, *_, most) = result["beta_by_cost"], np.repeat(result["cost_factor"], 2)
+        yield (
+            f"The cost is not the task's own. With R {least:g} to {most:g} times as large, the best "
+            f"β runs from {betas.min():.1f} to {betas.max():.1f}."
+        )
     units = ", ".join(f"{value:.4g}" for value in result["plant_sigma"])
     shares = ", ".join(percent(share) for share in result["range_share"] if share > 0)
     of_range = f", or {shares} of half the action range" if shares else ""

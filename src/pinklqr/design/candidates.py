@@ -79,6 +79,7 @@ class Constraints:
         risk: float | None,
         sigma: float | None,
     ) -> None:
+        self.options = of, part, budget, risk, sigma
         if risk is not None and not problem.has_limits:
             raise ValueError("A risk needs limits. Give state_limits or action_limits.")
         if budget is None and sigma is None and not problem.has_limits:

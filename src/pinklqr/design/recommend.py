@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Decimal, localcontext
@@ -23,6 +24,7 @@ from pinklqr.exact.coverage import Part, Space
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, loop_radius
 from pinklqr.noise import AdditiveNoise, ColoredNoise, OUNoise, WhiteNoise
+from pinklqr.optimise.default_gain import default_gain
 
 CAVEAT = (
     "This is computed on the linear model, under that gain. It is not a promise about learning."
@@ -31,6 +33,7 @@ SEARCH_POINTS, RISK_POINTS, LENGTH_POINTS = 101, 41, 9
 TIE = 0.01  # coverages are tied if their standard deviations differ by less than this share
 MOST = 0.9  # of the benefit: the best coverage less the worst in the range
 LENGTH_RATIOS = (1 / 16, 1 / 4, 1, 4, 16)  # of the other buffers to an episode
+COST_FACTORS = (0.01, 0.1, 10.0, 100.0)
 MOST_OFFSETS = 32  # into such a buffer, since the risk takes each by itself
 
 
@@ -71,12 +74,15 @@ class Recommendation(HasLoop):
     spectral_radius: float
     constraints: Constraints
     trial: Validation | None = None
+    cost_is_given: bool = False  # by the user, for a task whose own reward gives none
 
     measured = False
 
     def __repr__(self) -> str:
-        overrun = {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
+        overrun: dict[str, object] = {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
         doubts = ["stability"] * (not self.stable) + ["trial"] * bool(self.trial)
+        if betas := list(self.beta_by_cost.values()):
+            overrun |= {"beta_under_other_costs": [round(f(betas), 1) for f in (min, max)]}
         return briefly(self, "beta", "sigma", "length", "binds", "outcome", *doubts, **overrun)
 
     @property
@@ -146,6 +152,21 @@ class Recommendation(HasLoop):
             best |= {} if search.best.is_sampled else {length: search.beta}
         return dict(sorted(best.items()))
 
+    @cached_property
+    def beta_by_cost(self) -> dict[float, float]:
+        """The best β, roughly, under the default gain for other factors on R.
+
+        It is empty unless the cost had to be given. A gain that cannot keep to the risk is left out.
+        """
+        problem, betas = self._problem, beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
+        best = {1.0: self.beta} if self.cost_is_given else {}
+        for factor in tracked(COST_FACTORS if best else (), "costs"):
+            with suppress(ValueError):
+                other = problem.but(R=factor * problem.R, N=np.sqrt(factor) * problem.N)
+                constraints = Constraints(other, default_gain(other), *self.constraints.options)
+                best[factor] = _search_beta(constraints, betas, self.length, sample=False).beta
+        return dict(sorted(best.items()))
+
     @property
     def pink_noise_rl(self) -> str:
         """Stable-Baselines3 adds noise to actions normalised to [−1, 1], so the line converts σ.
@@ -190,7 +211,8 @@ def after_validation(advice: Recommendation, validation: Validation) -> Recommen
     if validation.share < 1:
         constraints = copy(advice.constraints)
         constraints.share = validation.share
-        advice = _recommend_within(constraints, advice.betas[[0, -1]].tolist(), advice.length)
+        lowered = _recommend_within(constraints, advice.betas[[0, -1]].tolist(), advice.length)
+        advice = replace(lowered, cost_is_given=advice.cost_is_given)
     return replace(advice, trial=validation)
 
 

@@ -3,8 +3,12 @@
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import isfunction
 from io import BytesIO
+from random import Random
 from typing import Any
+
+from numpy.random import Generator, RandomState
 
 from pinklqr.envs.environments import layers
 
@@ -18,10 +22,19 @@ def pickled(value: Any) -> bytes:
     """With each environment's state. Gymnasium's `EzPickle` would only call its constructor again,
     and lose any change that was made since, such as to a body's mass."""
     import cloudpickle
+    from gymnasium import Env, Space
     from gymnasium.utils import EzPickle
+
+    seeded: set[int] = set()  # the generators that `reset` seeds, or that only a space samples from
 
     class WithState(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: Any) -> Any:
+            if isinstance(obj, Env | Space):
+                seeded.add(id(obj.np_random))
+            elif isinstance(obj, Generator | RandomState | Random) and id(obj) not in seeded:
+                raise pickle.PicklingError("Every copy would draw the same numbers.")
+            if isfunction(getattr(type(obj), "__del__", None)):
+                raise pickle.PicklingError("Deleting a copy could close what the original uses.")
             if isinstance(obj, EzPickle) and not is_box2d(obj):
                 return object.__new__, (type(obj),), vars(obj), None, None, _set_attributes
             return super().reducer_override(obj)

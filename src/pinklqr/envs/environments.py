@@ -1,13 +1,15 @@
 """What is asked of Gymnasium itself: an environment by name, its action range, its length."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+
+Source = str | dict[str, Any]  # a registered name, or the arguments of `mjcf_env`
 
 SIMULATORS = ("gymnasium", "mujoco", "dm_control", "shimmy", "box2d")
 
@@ -16,7 +18,7 @@ def install(extra: str) -> str:
     return f"Install the extra: pip install '.[{extra}]' in pinklqr's checkout."
 
 
-def make(name: str) -> Any:
+def make(name: Source) -> Any:
     """The environment of a registered name. Gymnasium itself would import `module:name`."""
     from difflib import get_close_matches
 
@@ -24,14 +26,17 @@ def make(name: str) -> Any:
         import gymnasium
     except ImportError:
         raise ValueError(f"Tasks need Gymnasium. {install('tasks')}") from None
+    if not isinstance(name, str) or name.lower().endswith(".xml"):
+        return _from_mjcf(**{"file": name} if isinstance(name, str) else name)
     if name.startswith("dm_control/"):
         _register_dm_control()
     if name not in gymnasium.registry:
         close = get_close_matches(name, sorted(gymnasium.registry, reverse=True), 1)
         advice = f"Did you mean {close[0]}?" if close else "Give your own as an object, in Python."
         raise ValueError(f"{name!r} is not a registered Gymnasium environment. {advice}")
+    entry_point = str(gymnasium.spec(name).entry_point)
     try:
-        with _quietly(str(gymnasium.spec(name).entry_point)):
+        with quietly("gymnasium.envs.mujoco" in entry_point or "dm_control" in entry_point):
             return gymnasium.make(name)
     except (gymnasium.error.Error, ImportError, TypeError) as error:
         remedy = install("box2d") if "box2d" in str(error).lower() else error
@@ -39,16 +44,25 @@ def make(name: str) -> Any:
 
 
 @contextmanager
-def _quietly(entry_point: str) -> Iterator[None]:
+def quietly(with_mujoco: bool) -> Iterator[None]:
     """Without the simulators' notices of deprecation. MuJoCo would also write them to a file."""
     with warnings.catch_warnings(), ExitStack() as undo:
         warnings.filterwarnings("ignore", "builtin type")  # Box2D's
-        if "gymnasium.envs.mujoco" in entry_point or "dm_control" in entry_point:
+        if with_mujoco:
             import mujoco
 
             undo.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
             mujoco.set_mju_user_warning(lambda message: None)
         yield
+
+
+def _from_mjcf(digest: str | None = None, **keys: Any) -> Any:
+    from pinklqr.envs.mjcf import mjcf_env  # it imports MuJoCo
+
+    env = mjcf_env(**keys)
+    if digest and digest != env.unwrapped.digest:
+        raise ValueError(f"{keys['file']} changed during the run. Run it again.")
+    return env
 
 
 def _register_dm_control() -> None:
@@ -64,7 +78,7 @@ def _register_dm_control() -> None:
 
 def as_environment(env: Any) -> Any:
     """One Gymnasium environment, from its name or itself."""
-    env = make(env) if isinstance(env, str) else env
+    env = make(env) if isinstance(env, str | dict) else env
     if isinstance(env, type) or not hasattr(env, "has_wrapper_attr"):
         hint = " Give one copy, not a vector of them." * hasattr(env, "num_envs")
         raise ValueError(f"A task is a name or one Gymnasium environment, not {env!r}.{hint}")
@@ -73,7 +87,7 @@ def as_environment(env: Any) -> Any:
 
 def name_of(env: Any) -> str:
     spec = env.unwrapped.spec
-    return spec.id if spec else type(env.unwrapped).__name__
+    return spec.id if spec else env.unwrapped.metadata.get("name", type(env.unwrapped).__name__)
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -95,8 +109,17 @@ def without_bookkeeping(env: Any) -> Any:
 
 def episode_steps(env: Any) -> int | None:
     """The shortest time limit that it declares, if any."""
-    declared = [vars(layer).get("_max_episode_steps") for layer in layers(env)]
-    return min(map(int, filter(None, declared)), default=env.spec and env.spec.max_episode_steps)
+    return shortest_limit(layers(env)) or (env.spec and env.spec.max_episode_steps)
+
+
+def shortest_limit(wrappers: Iterable[Any]) -> int | None:
+    """In steps of the outermost of these wrappers, which may repeat each action."""
+    shortest, repeats = [], 1
+    for settings in map(vars, wrappers):
+        repeats *= settings.get("num_repeats", 1)
+        if steps := settings.get("_max_episode_steps"):
+            shortest.append(-(-int(steps) // repeats))
+    return min(shortest, default=None)
 
 
 def action_range(env: Any) -> Array:

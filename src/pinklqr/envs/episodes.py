@@ -17,7 +17,7 @@ from pinklqr.sampling.rollout import NoiseDraws, rollout
 
 Act = Callable[[list[Any]], Array]  # from k observations, as the task gives them, to (k, m)
 
-MOST_ENTRIES, IMAGE_ENTRIES = 512, 64  # of a longer observation, so many are recorded
+MOST_ENTRIES, IMAGE_ENTRIES = 512, 64  # of each part of a longer observation, so many count
 
 
 class Episode(NamedTuple):
@@ -28,9 +28,6 @@ class Episode(NamedTuple):
     terminated: bool
     truncated: bool
 
-    def equals(self, other: "Episode") -> bool:
-        return self[1:] == other[1:] and np.array_equal(self.observations, other.observations)
-
 
 class GymEnvironment:
     """Copies of a task that step side by side, as an `Environment` whose cost is −reward."""
@@ -40,17 +37,21 @@ class GymEnvironment:
         space = envs[0].action_space
         self.low, self.high = action_range(envs[0]).astype(space.dtype)[..., None]
         self.middle = action_range(envs[0]).mean(axis=0)[:, None]
-        self.flatten, self.entries = _flattening(envs[0].observation_space)
+        self.flatten, self.entries = flattening(envs[0].observation_space)
 
     def episodes(self, draws: NoiseDraws, rng: Generator) -> list[Episode]:
-        """One for each draw of the noise."""
-        deque(rollout(self, self.policy, draws, rng), maxlen=0)
-        self._require_finite()
-        returns, flags = self.rewards.T.copy().sum(axis=1).tolist(), self.flags  # as in any batch
-        return [
-            Episode(self.paths[i, :length].copy(), returns[i], *flags[i])
-            for i, length in enumerate(self.lengths)
-        ]
+        """One for each draw of the noise, as many at a time as there are copies."""
+        episodes = []
+        for first in range(0, len(draws.values), self.max_episodes):
+            batch = draws._replace(values=draws.values[first : first + self.max_episodes])
+            deque(rollout(self, self.policy, batch, rng), maxlen=0)
+            self._require_finite()
+            returns = self.rewards.T.copy().sum(axis=1).tolist()  # the same sum in any batch
+            episodes += [
+                Episode(self.paths[i, :length].copy(), returns[i], *self.flags[i])
+                for i, length in enumerate(self.lengths)
+            ]
+        return episodes
 
     def reset(self, rng: Generator, episodes: int) -> Array:
         self.t, self.active = 0, list(range(episodes))
@@ -90,7 +91,7 @@ class GymEnvironment:
         self.t += 1
         for i in self.active:
             try:
-                latest[i], rewards[i], terminated, truncated, _ = envs[i].step(applied[i])
+                latest[i], rewards[i : i + 1], terminated, truncated, _ = envs[i].step(applied[i])
                 following[i] = flatten(latest[i])
             except Exception as error:
                 self._refuse(f"raised {error!r} at step {self.t - 1}", i, error)
@@ -116,7 +117,7 @@ class GymEnvironment:
         return ValueError(f"{name} {what}, in the episode from reset(seed={seed}).")
 
 
-def _flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
+def flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
     """What makes an observation a vector, and its size. An image is thinned out evenly."""
     from gymnasium import spaces
 
@@ -125,8 +126,11 @@ def _flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
     size = spaces.flatdim(space)
     flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)
     if size > MOST_ENTRIES:
-        chosen = np.linspace(0, size - 1, IMAGE_ENTRIES).astype(int)
-        return lambda observation: flatten(observation)[chosen], IMAGE_ENTRIES
+        parts = space.values() if isinstance(space, spaces.Dict) else getattr(space, "spaces", [space])
+        indices = np.split(np.arange(size), np.cumsum(list(map(spaces.flatdim, parts)))[:-1])
+        spaced = np.linspace(0, 1, IMAGE_ENTRIES)
+        chosen = np.unique([part[0] + np.round(spaced * (len(part) - 1)) for part in indices]).astype(int)
+        return lambda observation: flatten(observation)[chosen], len(chosen)
     if isinstance(space, spaces.Dict) and all(isinstance(s, spaces.Box) for s in space.values()):
         keys = list(space)  # several times faster than Gymnasium's
         return lambda observation: np.concatenate([observation[k] for k in keys], axis=None), size

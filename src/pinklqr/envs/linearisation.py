@@ -3,7 +3,9 @@
 G = ∂step/∂s        H = ∂step/∂a
 """
 
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,10 +13,12 @@ from typing import Self
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.envs.simulator import Simulator, Transition
 
 STEP_SIZES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # of the differences, as shares of the scale
 SAMPLES = 200
+FAR = 1e5  # times the scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +63,20 @@ class Linearisation:
 
     @cached_property
     def ranges(self) -> Array:
-        """The joints' (low, high) as deviations, (2, n)."""
-        return self.simulator.coordinates.ranges(len(self.full_state))[:, self.kept] - self.state
+        """Where the state is stopped, as the deviations (low, high), (2, n)."""
+        declared = self.simulator.coordinates.ranges(self.full_state)
+        return self._clamps() if declared is None else declared[:, self.kept] - self.state
+
+    def _clamps(self) -> Array:
+        """A coordinate is clamped at the value that it takes from two very distant starts."""
+        clamps, nudges = np.outer([-1, 1], np.full(len(self.kept), np.inf)), np.diag(self.scale)
+        for side, axis in np.ndindex(clamps.shape):
+            far = (-FAR, FAR)[side] * nudges[axis]
+            with suppress(NoLinearModel), warnings.catch_warnings(action="ignore"):
+                first, second = (self.step(dz).state[axis] for dz in (far, 1.7 * far))
+                if first == second and self.G[axis, axis] and first * far[axis] > 0:
+                    clamps[side, axis] = first
+        return clamps
 
     def moved(self, dz: Array, base: Array | None = None) -> Self:
         """About z + dz. `base` is a full state that supplies the coordinates that are not kept."""
@@ -79,22 +95,24 @@ class Linearisation:
         uniform = np.random.default_rng(0).uniform(-1.7, 1.7, (SAMPLES, len(self.scale)))
         return size * self.scale * uniform
 
-    def model_error(self, deviations: Array, bases: Array | None = None) -> tuple[float, bool]:
-        """‖step(dz) − [G H] dz‖ / ‖[G H] dz − ds‖ over these dz, and whether any made a contact.
+    def model_error(self, deviations: Array, bases: Array | None = None) -> tuple[float, str]:
+        """‖step(dz) − [G H] dz‖ / ‖[G H] dz − ds‖ over these dz, and what was not smooth.
 
         That is the miss as a share of the predicted change, each state in units of its own RMS.
         """
-        real, in_contact, scale = [], False, self.state_scale
+        n, (low, high) = len(self.kept), self.simulator.action_range - self.action
+        deviations = np.hstack([deviations[:, :n], deviations[:, n:].clip(low, high)])
+        real, nonsmooth, scale = [], "", self.state_scale
         for i, dz in enumerate(deviations):
             real.append(self.step(dz, None if bases is None else bases[i]).state)
-            in_contact |= self.simulator.coordinates.in_contact(self.simulator.unwrapped)
+            nonsmooth = nonsmooth or self.simulator.coordinates.nonsmooth(self.simulator.unwrapped)
         predicted, before = deviations @ self.jacobian.T, deviations[:, : len(scale)]
         rms = np.sqrt(np.mean(predicted**2 + before**2, axis=0))
         rms = np.where(rms > 1e-6 * np.max(rms / scale) * scale, rms, np.inf)
         miss, change = (np.linalg.norm(d / rms) for d in (real - predicted, predicted - before))
         # A step that changes next to nothing is judged against the state itself.
         least = 1e-3 * np.linalg.norm(before / rms)
-        return float(np.nan_to_num(miss / (max(change, least) or 1.0), nan=np.inf)), in_contact
+        return float(np.nan_to_num(miss / (max(change, least) or 1.0), nan=np.inf)), nonsmooth
 
 
 def richardson(estimate: Callable[[float], Array], steps: tuple[float, ...]) -> tuple[Array, float]:

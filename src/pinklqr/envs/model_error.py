@@ -4,9 +4,8 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array, square_root
 from pinklqr.envs.linearisation import SAMPLES, Linearisation
-from pinklqr.envs.operating_point import CONTACTS
-from pinklqr.envs.reset_statistics import GENTLE
-from pinklqr.envs.reward import not_a_cost, reward_error
+from pinklqr.envs.refusal import NoLinearModel, not_a_cost, start_too_far
+from pinklqr.envs.reward import reward_error
 from pinklqr.model.problem import Problem
 from pinklqr.model.stabilisability import NEAR_CIRCLE
 
@@ -30,19 +29,19 @@ def checked_model_error(
         resets = resets[:SAMPLES]
         starts[:, :n] = resets[:, point.kept] - point.state
 
-    by_state, in_contact = point.model_error(starts, resets)
-    if by_state > MAX_ERROR:
-        raise ValueError(
-            f"The {'start lies' if resets is None else 'resets lie'} too far from the equilibrium: "
-            f"from there one linear step misses by {by_state:.0%}. "
-            + (CONTACTS if in_contact else "Give a start that is nearer, such as s0_cov 1e-4.")
-        )
-    by_action, in_contact = point.model_error(actions)
+    by_action, nonsmooth = point.model_error(actions)
     if by_action > MAX_ERROR:
-        raise ValueError(
-            f"Actions of {GENTLE:.0%} of their range make one linear step miss by {by_action:.0%}. "
-            + (CONTACTS if in_contact else "The task is too far from linear in its actions.")
+        raise NoLinearModel(
+            f"Gentle actions make one linear step miss by {by_action:.0%}. "
+            + (nonsmooth or "The task is too far from linear in its actions.")
         )
+    by_state, nonsmooth = point.model_error(starts, resets)
+    if by_state > MAX_ERROR:
+        cause = (
+            f"The {'start lies' if resets is None else 'resets lie'} too far from the equilibrium: "
+            f"from there one linear step misses by {by_state:.0%}. {nonsmooth}"
+        )
+        raise start_too_far(cause.strip(), problem.s0_cov.max() if resets is None else None)
     if peak_reward is not None:
         miss = reward_error(point, peak_reward, problem.joint_weight, starts + actions, resets)
         if miss > MAX_ERROR:

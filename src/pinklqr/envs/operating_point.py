@@ -1,11 +1,13 @@
 """The operating point of a task: an equilibrium, step(s, a) = s, about which it is linearised."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.linearisation import Linearisation
+from pinklqr.envs.refusal import NoLinearModel
 
 ITERATIONS = 100
 MAX_DRIFT = 1e-4  # per step, as a share of the scale
@@ -13,7 +15,7 @@ MAX_LOCAL_ERROR = 0.02  # of the linear step, very near the point
 MAX_MOVE = 20  # in units of the scale: a wild state can upset a simulator
 RCOND = 1e-7
 ACTION_MARGIN = 0.02  # of the action range, which is kept free on each side for the differences
-CONTACTS = "Contacts or joint stops act there, and a linear model cannot describe them."
+PLAIN_OFFSET, MOST_NAMED = 0.05, 3  # a summary names the coordinates that are this far from zero
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,9 @@ class OperatingPoint:
 
     `state` is the simulator's full state, of which the problem models those that are `kept`. A
     step costs `peak_reward` less the reward or, without one, the problem's quadratic cost.
-    Episodes start `from_resets`, or else from the problem's start.
+    Episodes start `from_resets`, or else from the problem's start. The task ends them after
+    `most_steps`, whatever the horizon. One from a model file
+    has the `mjcf` keys that make it.
     """
 
     name: str
@@ -34,6 +38,8 @@ class OperatingPoint:
     from_resets: bool
     model_error: float
     saturation_fails: bool = False
+    most_steps: int | None = None
+    mjcf: dict[str, Any] | None = None
 
     @property
     def left_out(self) -> list[str]:
@@ -44,7 +50,22 @@ class OperatingPoint:
         cost = "the given Q and R" if self.peak_reward is None else "its reward"
         left_out = f", without {', '.join(self.left_out)}" if self.left_out else ""
         saturation = ", with saturation counted as failure" * self.saturation_fails
-        return f"{self.name}, cost from {cost}{left_out}{saturation}"
+        offsets = [
+            f"{self.names[i]} = {self.state[i]:.3g}"
+            for i in self.kept
+            if abs(self.state[i]) > PLAIN_OFFSET
+        ]
+        more = ["…"] * (len(offsets) > MOST_NAMED)
+        about = f" about {', '.join(offsets[:MOST_NAMED] + more)}" if offsets else ""
+        return f"{self.name}{about}, cost from {cost}{left_out}{saturation}"
+
+
+def require_within(horizon: int, name: str, most_steps: int | None) -> None:
+    if most_steps and horizon >= most_steps:
+        raise ValueError(
+            f"{name} ends its episodes after {most_steps} steps. Give a horizon of at most "
+            f"{most_steps - 1}."
+        )
 
 
 def find_operating_point(guess: Linearisation) -> Linearisation:
@@ -53,21 +74,21 @@ def find_operating_point(guess: Linearisation) -> Linearisation:
     point, at_action_limit = _gauss_newton(guess)
     if not (drift := np.abs(_drift(point)).max()) < MAX_DRIFT:
         too_weak = "Holding it takes more than the action range."
-        cause = too_weak if at_action_limit else "Give another state."
-        raise ValueError(
+        cause = too_weak if at_action_limit else "Another `state` or `action` may lie near one."
+        raise NoLinearModel(
             "There is no equilibrium near that state: the best found still drifts by "
             f"{drift:.3g} times the start's standard deviation in a step. "
-            + (CONTACTS if point.model_error(point.samples())[1] else cause)
+            + (point.model_error(point.samples())[1] or cause)
         )
     z = np.hstack([point.state, point.action])
     point = point.moved(-z * (np.abs(z) < 1e-9 * point.scale))  # rounding, where it is 0
-    near, in_contact = point.model_error(point.samples(1e-2))
+    near, nonsmooth = point.model_error(point.samples(1e-2))
     nearer, _ = point.model_error(point.samples(1e-4))
     if (error := min(near, nearer)) > MAX_LOCAL_ERROR:
-        raise ValueError(
+        raise NoLinearModel(
             "The step has no meaningful derivative at the equilibrium: even very near it, a "
             f"linear step misses by {error:.0%}. "
-            + (CONTACTS if in_contact else "It has a kink, as contacts and dry friction make.")
+            + (nonsmooth or "It has a kink, as contacts and dry friction make.")
         )
     return point
 

@@ -1,10 +1,14 @@
 """Rollouts on the real task, in the coordinates of its linearised problem."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, square_root
-from pinklqr.envs.operating_point import OperatingPoint
+from pinklqr.envs.operating_point import OperatingPoint, require_within
 from pinklqr.envs.simulator import Simulator
 from pinklqr.model.problem import Problem
 from pinklqr.sampling.linear_environment import final_cost, quadratic
@@ -15,6 +19,7 @@ COPIES = 32  # that step side by side, which spreads NumPy's overhead thin
 def copies(simulator: Simulator, operating_point: OperatingPoint) -> list[Simulator]:
     """The simulators of a `RealEnvironment`."""
     state, action = np.array(operating_point.state), np.array(operating_point.action)
+    simulator.coordinates.centre(state, state[None])
     return simulator.copies(COPIES, state, action)
 
 
@@ -22,14 +27,18 @@ class RealEnvironment:
     """Copies of a task that step side by side, as an `Environment` for rollouts.
 
     Observations and actions are deviations from the operating point, as in the problem. States
-    that the problem adds to the plant's, such as a PD controller's memory, follow its G and H.
+    that the problem adds to the plant's, such as a PD controller's memory, follow its G and H. An
+    episode ends where the task ends it, for whatever reason, or at one of the problem's limits.
     """
+
+    watch: Callable[[int, Any], None] | None = None  # gets each episode's index and observation
 
     def __init__(
         self, simulators: list[Simulator], operating_point: OperatingPoint, problem: Problem
     ) -> None:
         if problem.process_cov.any():
             raise ValueError("The real environment has no process noise. Drop process_cov.")
+        require_within(problem.horizon, operating_point.name, operating_point.most_steps)
         self.simulators, self.operating_point, self.problem = simulators, operating_point, problem
         self.steps, self.max_episodes = problem.steps, len(simulators)
         self.state, self.action = np.array(operating_point.state), np.array(operating_point.action)
@@ -37,6 +46,9 @@ class RealEnvironment:
         self.added_dynamics = np.hstack([problem.G, problem.H])[len(self.kept) :]
         low, high = (simulators[0].action_range - self.action)[:, None]
         self.action_limits = problem.box[..., problem.states :].clip(low, high)[..., None]
+        # A state that is clamped reaches its limit, and never passes it.
+        self.state_limits = (1 - 1e-9) * problem.box[..., : problem.states, None]
+        self.has_state_limits = np.isfinite(self.state_limits).any()
 
     def reset(self, rng: Generator, episodes: int) -> Array:
         problem, n = self.problem, len(self.kept)
@@ -55,25 +67,43 @@ class RealEnvironment:
             simulator.needs_reset = True
         plant = self._plant_states()
         self.observations = np.concatenate([plant, problem.G[n:, :n] @ plant])
+        self._end_outside_limits()
         return self.observations
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         actions.clip(*self.action_limits[:, self.t], out=actions)
-        z, applied = np.concatenate([self.observations, actions]), actions.T + self.action
-        was_running, read = self.running.copy(), self.simulators[0].coordinates.get
+        z, first = np.concatenate([self.observations, actions]), self.simulators[0]
+        if self.problem.constraint_matrix.size:
+            self._end(self.problem.broken_constraints(z))
+        applied = (actions.T + self.action).astype(first.dtype, copy=False)
+        if first.dtype is not float:  # rounding must not take it out of the action space
+            applied = applied.clip(*first.action_range.astype(first.dtype))
+        was_running, read = self.running.copy(), first.coordinates.get
         self.t += 1
         for i in was_running.nonzero()[0].tolist():
             simulator = self.simulators[i]
-            _, self.rewards[i], terminated, _, _ = simulator.env.step(applied[i])
+            seen, self.rewards[i], terminated, truncated, _ = simulator.env.step(applied[i])
             self.full_states[i] = read(simulator.unwrapped)
-            if terminated:
+            if terminated or truncated:
                 self.running[i], self.lengths[i] = False, self.t
+            if self.watch:
+                self.watch(i, seen)
         self.observations = np.concatenate([self._plant_states(), self.added_dynamics @ z])
+        self._end_outside_limits()
         peak = self.operating_point.peak_reward
         costs = quadratic(self.weight, z) if peak is None else peak - self.rewards
         if self.t == self.steps:
             costs += final_cost(self.problem, self.observations)
         return self.observations, costs * was_running
+
+    def _end_outside_limits(self) -> None:
+        if self.has_state_limits and self.t < self.steps:
+            low, high = self.state_limits[:, self.t]
+            self._end(((self.observations < low) | (self.observations > high)).any(axis=0))
+
+    def _end(self, which: NDArray[np.bool_]) -> None:
+        self.lengths[which & self.running] = self.t
+        self.running &= ~which
 
     def _plant_states(self) -> Array:
         """The modelled coordinates as deviations from the operating point, (n, episodes)."""

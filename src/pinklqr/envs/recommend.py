@@ -20,6 +20,7 @@ from pinklqr.envs.color_search import BudgetedSearch, Comparison, Confirmation, 
 from pinklqr.envs.coverage import GROUPS, spread_ratio
 from pinklqr.envs.measure import Measurement
 from pinklqr.envs.sampler import Sampler
+from pinklqr.envs.task import GymTask
 from pinklqr.exact.coverage import Part, Space
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import warn_unless_stable
@@ -29,7 +30,7 @@ from pinklqr.optimise.default_gain import default_gain
 COLORS = 5
 UNTRAINED_SIGMA = 0.3
 STEPS_PER_COLOR, MOST_EPISODES = 64_000, 1024  # for an untrained agent, by default
-CONFIRMATION_EPISODES, MOST_BY_DEFAULT = 256, 20_000
+CONFIRMATION_EPISODES, MOST_BY_DEFAULT = 256, 2000
 SEARCH_EPISODES = 5  # about, in all, for each of the confirmation
 
 
@@ -165,7 +166,7 @@ def recommend(
     >>> pl.recommend("MountainCarContinuous-v0").beta
     1.0
     """
-    if isinstance(problem, str) or hasattr(problem, "step"):
+    if not isinstance(problem, Problem | GymTask):
         if (of, part) not in (("states", "noise"), ("states", "whole")):
             raise ValueError("On a task, the observations are covered, whole. Drop of and part.")
         if K is not None and policy is not None:
@@ -232,10 +233,11 @@ def _for_policy(
 def _confirming_episodes(allowance: Allowance, given: int | None) -> int:
     if given is None and allowance.episodes <= MOST_BY_DEFAULT:
         return max(CONFIRMATION_EPISODES, allowance.episodes)
-    if (given or 0) < (fewest := allowance.episodes // 4):
+    fewest = allowance.episodes // (1 if given is None else 4)
+    if (given or 0) < fewest:
         raise ValueError(
-            f"It takes at least {fewest:,} episodes to confirm so small a budget or risk. Raise "
-            "that, or ask for so many episodes."
+            f"It takes about {allowance.episodes:,} episodes to confirm so small a budget or risk. Raise "
+            "that, or ask for so many episodes. A budget without % is an amount of return."
         )
     return given or 0
 
@@ -277,15 +279,14 @@ def _recommendation(
     confirmation: Confirmation | None = None,
 ) -> MeasuredRecommendation:
     best, sampler, colors = tied[0], search.sampler, []
-    fitted = comparisons[-1].estimates[best]
-    noise = (confirmation or fitted).runs.noise
+    noise = (confirmation or comparisons[-1].estimates[best]).runs.noise
     for beta, met in _last_meetings(comparisons).items():
         estimate = met.estimates[beta]
         difference, error = estimate.less(met.estimates[best])
         spread = float(spread_ratio(difference, met.dimensions))
         spread_error = spread * error / (2 * met.dimensions)
-        # Where the confirmation lowered σ, it would have lowered the others' as much.
-        sigma = float(noise.scale) * (estimate.sigma / fitted.sigma)
+        # Later rounds moved the chosen color's σ, and would have moved the others' as much.
+        sigma = float(noise.scale) * (estimate.sigma / met.estimates[best].sigma)
         colors.append(MeasuredColor(beta, sigma, spread, spread_error, estimate.runs))
     return MeasuredRecommendation(
         task=sampler.name,

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.envs.environments import half_range
+from pinklqr._numerics.arrays import Array, Indices, unit_diagonal
+from pinklqr.envs.actuation import GENTLE, Neutral
+from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.envs.simulator import Simulator
 
-RESETS = 8192  # their variance is then known to about 1.5%
+FEW_RESETS = 64  # if these are all alike, so are the rest
 SIGNIFICANCE = 4  # standard errors within which a mean or a correlation is taken for zero
 PROBES, PROBE_STEPS = 4, 10
-GENTLE = 0.1  # of half the action range
 
 
 class ResetStatistics(NamedTuple):
@@ -24,49 +24,48 @@ class ResetStatistics(NamedTuple):
     movable: Indices
     scale: Array
 
+    def of_resets(self, resets: Array) -> "ResetStatistics":
+        """For the same resets, in other coordinates."""
+        return self._replace(resets=resets, **dict(zip(("mean", "covariance"), _moments(resets), strict=True)))
 
-def reset_statistics(simulator: Simulator) -> ResetStatistics:
-    """It refuses a simulator whose step is not a function of the state and the action."""
-    resets = np.array([simulator.reset(0), *(simulator.reset() for _ in range(RESETS - 1))])
-    fixed, noise_floor = np.ptp(resets, axis=0) == 0, SIGNIFICANCE / np.sqrt(RESETS)
-    mean, std = np.where(fixed, resets[0], resets.mean(axis=0)), resets.std(axis=0) * ~fixed
-    covariance = np.atleast_2d(np.cov(resets.T)) * np.outer(~fixed, ~fixed)
-    covariance[np.abs(covariance) < noise_floor * np.outer(std, std)] = 0
-    mean[np.abs(mean) < noise_floor * std] = 0
 
-    middle = middle_action(simulator)
-    once, twice = (simulator.step(resets[0], middle) for _ in range(2))
-    if not np.allclose(np.hstack(once), np.hstack(twice), rtol=1e-9, atol=0):
-        raise ValueError(
-            "The same state and action gave two different steps. Either the step is random, or it "
-            "depends on more than the state that is read. Give get_state and set_state for all of "
-            "it, and switch off any randomness."
-        )
-    gentle, full = (_reach(simulator, resets, share) for share in (GENTLE, 1.0))
+def reset_statistics(simulator: Simulator, neutral: Neutral) -> ResetStatistics:
+    sampled = [simulator.reset(0), *(simulator.reset() for _ in range(FEW_RESETS - 1))]
+    if np.ptp(sampled, axis=0).any():
+        sampled += (simulator.reset() for _ in range(simulator.coordinates.resets - FEW_RESETS))
+    resets = np.array(sampled)
+    mean, covariance = _moments(resets)
+    gentle, full = (_reach(simulator, resets, neutral, factor) for factor in (1, 1 / GENTLE))
     movable = np.flatnonzero(np.maximum(gentle, full) > 1e-12 * np.abs(resets).max(axis=0))
     if not len(movable):
-        raise ValueError("No action changes the state that is read. Give get_state and set_state.")
-    scale = np.select([~fixed, gentle > 0], [std, gentle], full)
+        raise NoLinearModel("No action changes the state that is read.")
+    std = np.sqrt(np.diag(covariance))
+    scale = np.select([std > 0, gentle > 0], [std, gentle], full)
     return ResetStatistics(resets, mean, covariance, movable, scale)
 
 
-def middle_action(simulator: Simulator) -> Array:
-    """The middle of the action range or, where that is unbounded, a valid action near zero."""
-    low, high = simulator.action_range
-    half = half_range(simulator.action_range)
-    return np.clip(0.0, low + half, high - half)
+def _moments(resets: Array) -> tuple[Array, Array]:
+    """The mean and covariance, without what is only sampling error."""
+    varies = np.ptp(resets, axis=0) > 1e-14 * (1 + np.abs(resets[0]))
+    mean, std = np.where(varies, resets.mean(axis=0), resets[0]), resets.std(axis=0) * varies
+    noise_floor = SIGNIFICANCE / np.sqrt(len(resets))
+    covariance = np.atleast_2d(np.cov(resets.T)) * np.outer(varies, varies)
+    sparse = np.where(np.abs(covariance) < noise_floor * np.outer(std, std), 0, covariance)
+    # Where entries depend on each other, even a small correlation is needed.
+    is_covariance = np.linalg.eigvalsh(unit_diagonal(sparse)[0])[0] > -1e-12
+    return np.where(np.abs(mean) < noise_floor * std, 0, mean), sparse if is_covariance else covariance
 
 
-def _reach(simulator: Simulator, resets: Array, share: float) -> Array:
-    """How far two runs from one reset get apart, under random actions of this share of range."""
+def _reach(simulator: Simulator, resets: Array, neutral: Neutral, factor: float) -> Array:
+    """How far two runs from one reset get apart, under random actions so many times gentle."""
     rng, reach = np.random.default_rng(0), np.zeros(resets.shape[1])
-    middle, size = middle_action(simulator), share * half_range(simulator.action_range)
+    low, high = neutral.action + np.outer([-factor, factor], neutral.gentle)
     for start in resets[:PROBES]:
         states = [start, start]
         for _ in range(max(PROBE_STEPS, len(start))):
-            steps = [simulator.step(s, rng.uniform(middle - size, middle + size)) for s in states]
+            steps = [simulator.step(s, rng.uniform(low, high)) for s in states]
             states = [step.state for step in steps]
             reach = np.fmax(reach, np.abs(states[0] - states[1]))
-            if any(step.terminated for step in steps):
+            if any(step.ended for step in steps):
                 break
     return reach

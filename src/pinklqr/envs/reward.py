@@ -8,6 +8,7 @@ import numpy as np
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.linearisation import Linearisation, richardson
 from pinklqr.envs.operating_point import equilibrium_directions, find_operating_point
+from pinklqr.envs.refusal import NoLinearModel, not_a_cost
 
 STEP_SIZES = (3e-1, 3e-2, 3e-3)  # of the differences, as shares of the scale
 NEGLIGIBLE = 1e-3  # of the largest curvature, in units of the scale
@@ -26,10 +27,6 @@ class RewardExpansion(NamedTuple):
         return not np.abs(self.slope).max() > NEGLIGIBLE * np.abs(self.weight).max()
 
 
-def not_a_cost(reason: str) -> ValueError:
-    return ValueError(f"The reward {reason}, so it gives no quadratic cost. Give Q and R.")
-
-
 def reward_cost(point: Linearisation) -> tuple[Linearisation, float, Array]:
     """The equilibrium with the most reward, that reward, and the joint weight (n+m, n+m)."""
     reward = _expand(point)
@@ -39,7 +36,7 @@ def reward_cost(point: Linearisation) -> tuple[Linearisation, float, Array]:
         move = -free @ inverse @ free.T @ reward.slope * point.scale
         try:
             point = find_operating_point(point.moved(move))
-        except ValueError:
+        except NoLinearModel:
             raise not_a_cost(NO_PEAK) from None
         reward = _expand(point)
     if not reward.is_stationary:
@@ -55,7 +52,7 @@ def reward_error(
     """How far the quadratic misses from these dz, as a share of the real loss of reward."""
     steps = [point.step(dz, None if bases is None else bases[i]) for i, dz in enumerate(deviations)]
     real = np.array([peak - step.reward for step in steps])
-    running = [not step.terminated for step in steps]
+    running = [not step.ended for step in steps]
     missed = real - np.vecdot(deviations @ weight, deviations)
     return float(np.abs(missed[running]).sum() / (np.abs(real[running]).sum() or 1.0))
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import as_count
+from pinklqr._numerics.arrays import Array, as_count
 from pinklqr._numerics.progress import progress
 from pinklqr.envs.copying import frozen_statistics, is_box2d, pickled
 from pinklqr.envs.environments import (
@@ -28,10 +28,10 @@ from pinklqr.sampling.rollout import NoiseDraws
 from pinklqr.sampling.simulation import Seed, generator
 
 BLOCK = 8  # episodes that step side by side, so that a network is called on a batch
-PROBE_STEPS = 50  # that a copy must repeat exactly
+PROBE_STEPS = 25  # that a copy must repeat
 LONGEST = 20_000  # steps, after which an episode without a time limit is taken never to end
 WORTH_PROCESSES = 2.0  # seconds of work
-NO_NOISE = WhiteNoise(0.0)
+NO_NOISE, PROBE_NOISE = WhiteNoise(0.0), WhiteNoise(0.3)
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
 
@@ -49,8 +49,8 @@ class Block(NamedTuple):
 class Sampler:
     """A task with a policy, or with none.
 
-    Copies, here or in other processes, are used only if they repeat a short episode of the
-    original exactly. Otherwise the original runs every episode, one after the other.
+    Copies, here or in other processes, are used only if they repeat short episodes of the
+    original. Otherwise the original runs every episode, one after the other.
     """
 
     def __init__(
@@ -64,12 +64,12 @@ class Sampler:
                 f"{self.name} needs a finite range for each action, since σ is a share of it; "
                 f"found {env.action_space}. Give its action space bounds."
             )
-        self.act = self.policy.on(env.observation_space, env.action_space) if self.policy else None
+        self.act = self.policy.on(env.observation_space, _box(bounds)) if self.policy else None
         self.copies, self.horizon = [env], horizon
         with frozen_statistics(env):
             self.recipe = _pickled_if_possible(env)
-            self.probe, self.episode = self._probe(env), self._episode(horizon)
-        self.origin = self.probe.observations.mean(axis=0)
+            self.probe, self.episode = self._probe([env]), self._episode(horizon)
+        self.origin = self.probe[0].observations.mean(axis=0)
         if not self._can_copy():
             self.recipe = b""
         self.seconds, self.blocks_done, self.steps_taken, self.episodes_done = 0.0, 0, 0, 0
@@ -117,13 +117,11 @@ class Sampler:
             self.copies = [pickle.loads(self.recipe) for _ in range(BLOCK)]
         noise_rng, reset_rng = (generator(block.seed, block.number, stream) for stream in (0, 1))
         draws = block.noise.draw(self.episode, noise_rng, BLOCK)[: block.episodes]
-        act, size = self.act if block.with_policy else None, len(self.copies)
-        environment, episodes = GymEnvironment(self.copies, act, self.episode.steps), []
+        act = self.act if block.with_policy else None
         with frozen_statistics(self.env):
-            for first in range(0, block.episodes, size):
-                batch = NoiseDraws(block.noise, draws[first : first + size])
-                episodes += environment.episodes(batch, reset_rng)
-        if not (self.horizon or all(e.terminated or e.truncated for e in episodes)):
+            environment = GymEnvironment(self.copies, act, self.episode.steps)
+            episodes = environment.episodes(NoiseDraws(block.noise, draws), reset_rng)
+        if not (self.is_cut or all(e.terminated or e.truncated for e in episodes)):
             raise ValueError(
                 f"An episode of {self.name} ran past {self.episode.steps} steps, which was taken "
                 "for its time limit. Give the horizon."
@@ -131,34 +129,33 @@ class Sampler:
         return episodes
 
     def _episode(self, horizon: int | None) -> EpisodeSpec:
-        """Its steps: the horizon's, the time limit's, or those after which the task truncates."""
-        steps = episode_steps(self.env) or 0
-        if horizon is not None:
-            wanted = as_count("horizon", horizon, 1, limits.TASK_STEPS) + 1
-            steps = min(wanted, steps or wanted)
-        elif not steps:
-            whole = _episode_of(self.env, self.act, NO_NOISE, LONGEST)
-            if not whole.truncated:
-                ends = f"ran for {LONGEST:,} steps without ending"
-                what = "declares no time limit" if whole.terminated else ends
-                raise ValueError(f"{self.name} {what}. Give the horizon.")
-            steps = len(whole.observations)
+        """Its steps: the fewest of the horizon's, the time limit's, and those after which the task
+        truncates episodes by itself."""
+        wanted = 0 if horizon is None else as_count("horizon", horizon, 1, limits.TASK_STEPS) + 1
+        steps = min(filter(None, [wanted, episode_steps(self.env)]), default=0)
         limits.require("The time limit", steps, limits.TASK_STEPS + 1, "Give a shorter horizon.")
+        (first,) = _episodes_of([self.env], self.act, NO_NOISE, min(steps or LONGEST, LONGEST), 1)
+        length = len(first.observations)
+        if not (steps or first.truncated):
+            ends = f"ran for {LONGEST:,} steps without ending"
+            what = "declares no time limit" if first.terminated else ends
+            raise ValueError(f"{self.name} {what}. Give the horizon.")
+        if not steps:
+            steps = length
+        elif first.truncated and length < steps:  # it may also have been for the state's sake
+            others = _episodes_of([self.env], self.act, PROBE_NOISE, steps, 3)
+            steps = length if all(len(e.observations) == length for e in others) else steps
+        self.is_cut = steps == wanted
         return EpisodeSpec(max(steps, 2), half_range(action_range(self.env)))
 
-    def _probe(self, env: Any) -> Episode:
-        return _episode_of(env, self.act, WhiteNoise(0.3), PROBE_STEPS)
-
-    def _repeats_probe(self, env: Any) -> bool:
-        return self._probe(env).equals(self.probe)
+    def _probe(self, envs: Sequence[Any]) -> list[Episode]:
+        return _episodes_of(envs, self.act, PROBE_NOISE, PROBE_STEPS, 2)
 
     def _can_copy(self) -> bool:
-        """A copy must also repeat itself, or its draws would be the same as every other copy's."""
+        """Two copies side by side must give what the original gave in turn. They do not if they
+        share a simulator, ignore their seeds, or act under a policy that has a memory."""
         with suppress(Exception):
-            copy = pickle.loads(self.recipe)
-            if is_box2d(copy.unwrapped):
-                return self._repeats_probe(copy)
-            return self._repeats_probe(copy) and self._repeats_probe(copy)
+            return _are_equal(self._probe([pickle.loads(self.recipe) for _ in range(2)]), self.probe)
         return False
 
     def _in_processes(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
@@ -179,11 +176,25 @@ class Sampler:
             raise
 
 
-def _episode_of(env: Any, act: Act | None, noise: AdditiveNoise, steps: int) -> Episode:
-    """One fixed episode, of at most so many steps."""
+def _box(bounds: Array) -> Any:
+    from gymnasium.spaces import Box
+
+    return Box(*bounds, dtype=np.float64)
+
+
+def _episodes_of(
+    envs: Sequence[Any], act: Act | None, noise: AdditiveNoise, steps: int, count: int
+) -> list[Episode]:
+    """Fixed episodes, of at most so many steps."""
     rng = generator(0, 0, 0)
-    draws = noise.draw(EpisodeSpec(steps, half_range(action_range(env))), rng, 1)
-    return GymEnvironment([env], act, steps).episodes(NoiseDraws(noise, draws), rng)[0]
+    draws = noise.draw(EpisodeSpec(max(steps, 2), half_range(action_range(envs[0]))), rng, count)
+    return GymEnvironment(envs, act, steps).episodes(NoiseDraws(noise, draws), rng)
+
+
+def _are_equal(first: Sequence[Episode], second: Sequence[Episode]) -> bool:
+    """To rounding, which in a network depends on the size of the batch."""
+    pairs = (pair for a, b in zip(first, second, strict=True) for pair in zip(a, b, strict=True))
+    return all(np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-4, 1e-5) for a, b in pairs)
 
 
 def _pickled_if_possible(value: Any) -> bytes:
@@ -199,7 +210,7 @@ def _start(env: bytes, policy: bytes, horizon: int | None, probe: bytes) -> None
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     with suppress(Exception):
         sampler = Sampler(pickle.loads(env), pickle.loads(policy), horizon, cores=1)
-        if sampler.probe.equals(pickle.loads(probe)):
+        if _are_equal(sampler.probe, pickle.loads(probe)):
             _worker.append(sampler)
 
 

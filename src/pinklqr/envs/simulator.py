@@ -1,71 +1,102 @@
 """An environment whose state can be read and set."""
 
-from copy import copy, deepcopy
+import pickle
+from contextlib import suppress
+from copy import copy
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import RandomState
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.coordinates import Coordinates, GetState, SetState
+from pinklqr.envs.copying import pickled
 from pinklqr.envs.environments import (
     action_range,
     as_environment,
-    episode_steps,
+    layers,
     name_of,
+    shortest_limit,
     without_bookkeeping,
 )
+from pinklqr.envs.refusal import NoLinearModel
+
+
+COPIED_BYTES = 2 * 10**8  # a robot's meshes can take many megabytes
 
 
 class Transition(NamedTuple):
+    """The episode has `ended` whether the task calls that termination or truncation."""
+
     state: Array
     reward: float
-    terminated: bool
+    ended: bool
 
 
 class Simulator:
-    """A Gymnasium environment as a function: step(s, a) gives the next state and the reward."""
+    """A Gymnasium environment as a function: step(s, a) gives the next state and the reward.
+
+    It steps through all wrappers but the outer time limits, of which `outer_limit` is the least.
+    """
 
     def __init__(
         self, env: Any, get_state: GetState | None = None, set_state: SetState | None = None
     ) -> None:
         env = as_environment(env)
-        self.name = name_of(env)
-        self.action_range, self.episode_steps = action_range(env), episode_steps(env)
+        self.name, self.action_range = name_of(env), action_range(env)
         self.env, self.unwrapped = without_bookkeeping(env), env.unwrapped
+        self.outer_limit = shortest_limit(takewhile(lambda layer: layer is not self.env, layers(env)))
+        self.dtype: Any = float  # finite differences need double precision, if the task takes it
         self.env.reset(seed=0)
-        self.needs_reset = False
+        self.seeds = 2**32 if isinstance(self.unwrapped.np_random, RandomState) else 2**63
         self.coordinates = _coordinates(self.unwrapped, get_state, set_state)
+        try:
+            self.act(np.clip(0.0, *self.action_range))
+        except NoLinearModel:
+            self.dtype = env.action_space.dtype
+        self.reset(0)
 
     @property
     def state(self) -> Array:
         return np.array(self.coordinates.get(self.unwrapped), dtype=float).ravel()
 
     def reset(self, seed: int | None = None) -> Array:
-        self.env.reset(seed=seed)
-        self.needs_reset = False
+        try:
+            self.env.reset(seed=seed and seed % self.seeds)
+        except Exception as error:
+            raise NoLinearModel(f"{self.name} raised {error!r} in reset.") from error
+        self.needs_reset, self.is_fresh = False, True
         return self.state
 
     def set_state(self, state: Array) -> None:
         if self.needs_reset:
-            self.reset()
+            self.reset(0)
         self.coordinates.set(self.unwrapped, state.copy())
 
+    def act(self, action: Array) -> Transition:
+        """One step from the present state, with the action clipped as an agent clips it."""
+        try:
+            step = self.env.step(action.clip(*self.action_range).astype(self.dtype))
+        except Exception as error:
+            self.needs_reset = True
+            raise NoLinearModel(f"{self.name} raised {error!r} in a step.") from error
+        self.needs_reset, self.is_fresh = bool(step[2] or step[3]), False
+        return Transition(self.state, float(step[1]), self.needs_reset)
+
     def step(self, state: Array, action: Array) -> Transition:
+        """An end counts only if it also comes in an episode's first step: else it was the time."""
         self.set_state(state)
-        _, reward, terminated, truncated, _ = self.env.step(action.copy())
-        self.needs_reset = terminated or truncated
-        return Transition(self.state, float(reward), bool(terminated))
+        was_fresh, transition = self.is_fresh, self.act(action)
+        return self.step(state, action) if transition.ended and not was_fresh else transition
 
     def copies(self, count: int, state: Array, action: Array) -> list["Simulator"]:
-        """`count` simulators, or only this one if a copy steps differently from (state, action).
+        """`count` simulators, or only this one if a copy steps differently from (state, action)."""
 
-        Copying a MuJoCo environment builds it afresh, and so loses any change to its model.
-        """
-
-        def clone() -> Simulator:
+        def clone(recipe: bytes) -> Simulator:
             twin = copy(self)
-            twin.env = deepcopy(self.env)
+            twin.env = pickle.loads(recipe)
             twin.unwrapped, twin.needs_reset = twin.env.unwrapped, True
             return twin
 
@@ -73,13 +104,12 @@ class Simulator:
             start = simulator.reset(seed=1)
             return [start, *(np.hstack(simulator.step(s, action)) for s in (start, state))]
 
-        try:
-            first = clone()
-        except TypeError:  # it holds something that cannot be pickled
-            return [self]
-        if not all(map(np.array_equal, behaviour(self), behaviour(first))):
-            return [self]
-        return [self, first, *(clone() for _ in range(count - 2))]
+        with suppress(Exception):  # objects refuse to be pickled in many ways
+            first = clone(recipe := pickled(self.env))
+            if all(map(np.array_equal, behaviour(self), behaviour(first))):
+                count = max(2, min(count, COPIED_BYTES // len(recipe)))
+                return [self, first, *(clone(recipe) for _ in range(count - 2))]
+        return [self]
 
 
 def _coordinates(env: Any, get_state: GetState | None, set_state: SetState | None) -> Coordinates:
@@ -88,15 +118,15 @@ def _coordinates(env: Any, get_state: GetState | None, set_state: SetState | Non
         raise ValueError("Give both get_state(env) and set_state(env, state), or neither.")
     if get_state and set_state:
         return Coordinates(get_state, set_state)
-    if hasattr(getattr(env, "data", None), "qpos"):
+    if hasattr(getattr(getattr(env, "physics", env), "data", None), "qpos"):
         from pinklqr.envs.joints import Joints  # it imports MuJoCo
 
-        return Joints(env.model)
+        return Joints(env)
     if hasattr(env, "get_state") and hasattr(env, "set_state"):
         return Coordinates(type(env).get_state, type(env).set_state)
     if isinstance(getattr(env, "state", None), np.ndarray | list | tuple | float):
         return Coordinates(attrgetter("state"), lambda env, state: setattr(env, "state", state))
-    raise ValueError(
+    raise NoLinearModel(
         f"The state of {type(env).__name__} cannot be found: it is no MuJoCo model, and has no "
-        "array called state. Give GymTask get_state(env) and set_state(env, state)."
+        "array called state. GymTask takes get_state(env) and set_state(env, state)."
     )

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import as_count, spectral_radius
 from pinklqr.design.recommend import Recommendation, Validation, after_validation
+from pinklqr.envs.copying import frozen_statistics
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.model.risk import ACCEPTABLE_RISK
 from pinklqr.model.stability import stability
@@ -79,7 +80,8 @@ def real_episodes(
     An unstable plant has diverged at a state far beyond any that the linear loop reaches.
     """
     problem = env.problem
-    runs = replay(problem, K, noise, None, episodes, seed, None, env)
+    with frozen_statistics(env.simulators[0].env):
+        runs = replay(problem, K, noise, None, episodes, seed, None, env)
     failed = runs.lengths < problem.steps
     if stability(float(spectral_radius(problem.G))) == "unstable":
         linear = simulate(problem, K, noise, LINEAR_EPISODES, seed).states

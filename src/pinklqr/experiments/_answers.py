@@ -104,7 +104,8 @@ def measured_recommendation(
     options = {key: getattr(section, key) for key in keys & section.model_fields_set}
     merged = section.merged(study, name)
     options |= {"horizon": merged["horizon"], "length": merged["noise"].given().get("length")}
-    return recommend(system.gymnasium, **options | {"seed": study.seed, **flags, "policy": policy})
+    options |= {key: value for key, value in flags.items() if key not in type(section).model_fields}
+    return recommend(system.gymnasium, **{"seed": study.seed} | options | {"policy": policy})
 
 
 def robust_noise(section: Robust, spectra: Mapping[str, Spectrum]) -> Result:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.envs.environments import action_range, make, versions
+from pinklqr.envs.environments import versions
+from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.envs.task import GymTask
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import Result, variable
@@ -19,10 +20,6 @@ from pinklqr.model.state_space import discretise
 from pinklqr.study.schema import TopLevel
 from pinklqr.study.system import PlantKeys, Shared, System
 from pinklqr.study.values import Matrix
-
-
-class NoLinearModel(ValueError):
-    """A task whose linearisation was refused."""
 
 
 class Build(Experiment, PlantKeys):
@@ -63,9 +60,9 @@ class Build(Experiment, PlantKeys):
                 self.build()
         except NoLinearModel as error:
             if not system.model_keys:
-                return str(error)
+                return error.cause
             keys = ", ".join(system.model_keys)
-            raise ValueError(f"{error} To measure the task instead, drop {keys}.") from None
+            raise ValueError(f"{error.cause} To measure the task instead, drop {keys}.") from None
         return None
 
     def outline(self) -> BuiltSystem:
@@ -105,11 +102,7 @@ class Build(Experiment, PlantKeys):
         keys = ("Q", "R", "N", "Q_final", "process_cov", "state", "state_names")
         given = {key: getattr(self, key) for key in keys}
         start = {key: value for key, value in self.start or () if value is not None}
-        action_range(env := make(str(self.gymnasium)))  # without these it cannot be measured either
-        try:
-            task = GymTask(env, **given, **start)
-        except ValueError as error:
-            raise NoLinearModel(error) from None
+        task = GymTask(self.gymnasium, **given, **start)
         names = self.state_names, self.action_names
         return BuiltSystem.of_task(self.system, task, self._structured(task.problem), *names)
 

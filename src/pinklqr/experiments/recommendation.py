@@ -1,5 +1,6 @@
 """The color that covers most within a risk or a budget, beside its rivals."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
@@ -64,7 +65,9 @@ class Recommend(SystemExperiment):
 
     @cached_property
     def recommendation(self) -> Recommendation:
-        advice = recommend(self.problem, self.gain, **self.options)
+        advice, point = recommend(self.problem, self.gain, **self.options), self.built_system.operating_point
+        if point and point.peak_reward is None and self.K is None:
+            advice = replace(advice, cost_is_given=True)
         if self.episodes and self.has_real_environment:
             return validate_on_task(advice, self.real_environment(), self.episodes)
         return advice
@@ -101,6 +104,9 @@ class Recommend(SystemExperiment):
             "beta_by_length": variable("length", [*lengths.values()], "best beta at that length"),
         }
         attrs: dict[str, Any] = {"of": self.of, "part": self.part, "outcome": advice.outcome}
+        if by_cost := advice.beta_by_cost:
+            variables["cost_factor"] = variable("cost_factor", list(by_cost), "factor on R")
+            variables["beta_by_cost"] = variable("cost_factor", [*by_cost.values()], "best beta under its gain, roughly")
         if advice.budget:
             variables["budget"] = scalar(advice.budget, "extra expected cost allowed")
             attrs["budget"] = str(self.budget or DEFAULT_BUDGET)

@@ -1,0 +1,161 @@
+"""The last word on a linear model: whole episodes of the task, under its gain and some noise."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array
+from pinklqr.envs.episodes import flattening
+from pinklqr.envs.real_environment import RealEnvironment
+from pinklqr.envs.refusal import NoLinearModel, start_too_far
+from pinklqr.model.lqr import lqr_gain
+from pinklqr.model.problem import Problem
+from pinklqr.noise import WhiteNoise
+from pinklqr.sampling.simulation import Runs, replay, simulate
+
+LONGEST, STEPS, EPISODES = 2000, 4000, (4, 32)  # of an episode; in all; the fewest and the most
+MAX_DEPARTURE = 0.25  # of real paths from the model's, as a share of their size
+CLEARANCE = 10  # standard deviations between the gentle noise and any limit
+UNFORESEEN = 0.4  # an end this far towards every limit is not explained by them
+UNSEEN_STEP, UNSEEN_STATE, MOST_DELAY = 0.3, 0.05, 10
+
+
+class Recording(RealEnvironment):
+    """It also keeps what `Runs` do not: the observation after each step, the states at which the
+    task ended episodes, and the first thing that was not smooth."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.seen: list[list[Array]] = []
+        self.ends: list[Array] = []
+        self.nonsmooth, self.watch = "", self._note
+        self.flatten, _ = flattening(self.simulators[0].env.observation_space)
+
+    def reset(self, rng: np.random.Generator, episodes: int) -> Array:
+        self.first = len(self.seen)
+        self.seen += ([] for _ in range(episodes))
+        return super().reset(rng, episodes)
+
+    def _note(self, episode: int, observation: Any) -> None:
+        simulator = self.simulators[episode]
+        self.seen[self.first + episode].append(np.array(self.flatten(observation), dtype=float))
+        self.nonsmooth = self.nonsmooth or simulator.coordinates.nonsmooth(simulator.unwrapped)
+        if not self.running[episode] and self.t < self.steps:
+            self.ends.append((self.full_states[episode] - self.state)[self.kept])
+
+
+def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
+    """Refuses a model whose paths, ends or observations are not those of the task.
+
+    `gentle` is the size of an action for which one linear step is known to hold.
+    """
+    problem, K = env.problem, _holding_gain(env.problem)
+    episodes = int(np.clip(STEPS // problem.steps, *EPISODES))
+    runs = replay(problem, K, _gentle_noise(problem, K, gentle), None, episodes, 0, None, env)
+    _require_same_paths(env, K, runs)
+    if sees_state:
+        _require_present_state(env, runs)
+    # Noise that grows until it saturates, to find ends that lie along no axis.
+    growing = WhiteNoise(1.0, schedule=np.geomspace(0.01, 1, 9))
+    replay(problem, K, growing, None, episodes, 1, 0, env)
+    _require_foreseen_ends(env)
+
+
+def departures(problem: Problem, K: Array, runs: Runs) -> Array:
+    """Each real path less the model's under the same start and noise, (episodes, T+1, n):
+
+        e[t+1] = (G − HK) e[t] + (s[t+1] − G s[t] − H a[t])
+
+    It is NaN after an episode's end.
+    """
+    s, C = runs.states, problem.G - problem.H @ problem.state_gain(K)
+    e = np.zeros_like(s)
+    e[:, 1:] = s[:, 1:] - s[:, :-1] @ problem.G.T - runs.actions[:, :-1] @ problem.H.T
+    for t in range(1, problem.steps):
+        e[:, t] += e[:, t - 1] @ C.T
+    return e
+
+
+def _holding_gain(problem: Problem) -> Array:
+    """The LQR gain or, if no gain makes every mode decay, one that holds the others."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return lqr_gain(problem)
+        except ValueError:
+            return lqr_gain(problem.but(Q=1, R=1, N=None, discount=0.99))
+
+
+def _gentle_noise(problem: Problem, K: Array, gentle: Array) -> WhiteNoise:
+    noise = WhiteNoise(gentle / problem.action_scale / 3)
+    runs = simulate(problem.but(s0_mean=0, s0_cov=0), K, noise, 16)
+    z = np.dstack([runs.states, runs.actions]).reshape(-1, sum(problem.H.shape))
+    room = np.abs(problem.box[:, 0]).min(axis=0)
+    if problem.constraint_matrix.size:
+        z = np.hstack([z, z @ problem.constraint_matrix.T])
+        room = np.append(room, np.abs(problem.constraint_limits).min(axis=0))
+    return noise.scaled(1 / max(1, CLEARANCE * np.max(z.std(axis=0) / room)))
+
+
+def _require_same_paths(env: Recording, K: Array, runs: Runs) -> None:
+    """Each coordinate counts in units of its own RMS, in the first half and in the second."""
+    problem, point = env.problem, env.operating_point
+    e, s = departures(problem, K, runs), runs.states
+    for when, steps in ("early", slice(1, problem.steps // 2 + 1)), ("late", slice(problem.steps // 2 + 1, None)):
+        if not (known := np.isfinite(s[:, steps, 0])).any():
+            continue
+        real, missed = s[:, steps][known], e[:, steps][known]
+        size = np.sqrt(np.maximum(np.mean(real**2, axis=0), np.mean((real - missed) ** 2, axis=0)))
+        size = np.maximum(size, 1e-3 * size.max())  # what hardly moves cannot miss by much
+        if not (miss := np.sqrt(np.mean((missed / size) ** 2))) <= MAX_DEPARTURE:
+            cause = f"{when.title()} in whole episodes, the task departs from its model by {miss:.0%}."
+            drift = np.abs(env.full_states - env.state).min(axis=0) * (np.ptp(env.full_states, axis=0) == 0)
+            if clocks := [n for n, d in zip(point.names, drift, strict=True) if d and n in point.left_out]:
+                raise NoLinearModel(f"{cause} {', '.join(clocks)} changes with time, whatever the action.")
+            cause = f"{cause} {env.nonsmooth or 'It is not linear as far as they go.'}"
+            raise start_too_far(cause, None if point.from_resets else problem.s0_cov.max())
+
+
+def _require_present_state(env: Recording, runs: Runs) -> None:
+    """Near the equilibrium, the state must be a linear function of the observation."""
+    lengths = [min(len(seen), length - 1) for seen, length in zip(env.seen, runs.lengths, strict=True)]
+    most = min(MOST_DELAY, max(lengths) // 4)
+
+    def stacked(paths: Any, delay: int) -> Array:
+        """Each episode has its own mean, since an observation may be taken from its goal."""
+        parts = [np.array(p[most - delay : n - delay]) for p, n in zip(paths, lengths, strict=True) if n > most]
+        return np.concatenate([part - part.mean(axis=0) for part in parts])
+
+    if max(lengths) < 2:
+        return
+    observations = stacked(env.seen, 0)
+    observations /= np.where(observations.any(axis=0), observations.std(axis=0), 1)
+    states = np.array([stacked(runs.states[:, 1:], delay) for delay in range(most + 1)])
+    unseen = (states - observations @ (np.linalg.pinv(observations, 1e-9) @ states)).std(axis=1)
+    size, step = states[0].std(axis=0), np.nanstd(np.diff(runs.states, axis=1), axis=(0, 1))
+    matters = size > 1e-6 * size.max()
+    blurred = matters & (unseen[0] > UNSEEN_STEP * step)
+    if not blurred.any():
+        return
+    delay = int(np.argmin((unseen[:, blurred] / step[blurred]).sum(axis=1)))
+    if delay and (unseen[delay, blurred] < unseen[0, blurred] / 10).any():
+        raise NoLinearModel(
+            f"The observation is delayed: it tells the state of {delay} step{'s' * (delay > 1)} "
+            "before, and the model's gain acts on the present one."
+        )
+    if (hidden := blurred & (unseen[0] > UNSEEN_STATE * size)).any():
+        names = ", ".join(env.operating_point.names[i] for i in env.kept[hidden])
+        raise NoLinearModel(
+            f"The observation does not tell {names}: that is left out, noisy or filtered, and the "
+            "model's gain acts on it. `outputs` says what a gain sees."
+        )
+
+
+def _require_foreseen_ends(env: Recording) -> None:
+    low, high = env.problem.state_limits
+    for state in env.ends:
+        if np.max(np.maximum(state / low, state / high)) < UNFORESEEN:
+            raise NoLinearModel(
+                "Episodes end well inside any limit on a single coordinate, so the model cannot "
+                "tell their risk. Perhaps the end depends on several at once, or on the action."
+            )
