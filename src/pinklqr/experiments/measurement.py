@@ -16,7 +16,7 @@ from pinklqr.envs import coverage
 from pinklqr.envs.coverage import GROUPS, mean_and_error
 from pinklqr.envs.environments import versions
 from pinklqr.envs.measure import Measurement, measure_each, proportion_error, require_additive
-from pinklqr.envs.paths import departure, padded, sample_of_steps
+from pinklqr.envs.paths import departure, mean_path, padded, sample_of_steps
 from pinklqr.envs.policies import Policy
 from pinklqr.envs.sampler import NO_NOISE, Sampler
 from pinklqr.experiments._base import Experiment
@@ -41,6 +41,8 @@ from pinklqr.study.values import Horizon, count
 MOST_POINTS = 200
 PATHS, PATH_STEPS = 4, 200  # that are stored
 ENTROPY_POINTS = 1024  # from each half of the episodes
+ENTROPY_GROUPS = 8  # of its jackknife, each of which costs a search for neighbours
+Episodes = Annotated[int, count(GROUPS, limits.TASK_EPISODES)]
 OUTCOMES = {
     "returns": (float, "return of each episode"),
     "lengths": (int, "its number of steps"),
@@ -57,8 +59,9 @@ class Measure(SplitIntoJobs):
     horizon: Horizon | None = Field(
         default=None, description="T. Episodes are cut after T + 1 steps, or at their time limit."
     )
-    episodes: Annotated[int, count(GROUPS, limits.TASK_EPISODES)] = Field(
-        default=64, description="Per grid point."
+    episodes: Episodes = Field(default=64, description="Per grid point.")
+    episodes_of: dict[str, Episodes] = Field(
+        default={}, description="Another number for some systems, such as those that end early."
     )
     gymnasium: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
     policy: SkipJsonSchema[Annotated[PolicyFile | None, FromAbove]] = None
@@ -78,6 +81,12 @@ class Measure(SplitIntoJobs):
             policy = policy and policy.model_copy(update={"digest": Policy(policy.file).digest})
             settings = {"gymnasium": task, "policy": policy, "simulator": versions()}
             yield self.but(**self.merged(study, name), **settings).with_defaults()
+
+    def merged(self, study: TopLevel, name: str) -> dict[str, Any]:
+        if unknown := self.episodes_of.keys() - study.systems.keys():
+            raise ValueError(f"episodes_of names {min(unknown)}. Use {', '.join(study.systems)}.")
+        own = {"episodes": self.episodes_of.get(name, self.episodes), "episodes_of": {}}
+        return super().merged(study, name) | own
 
     def on(self, env: Any, policy: Any) -> Self:
         """A copy that runs on these objects, and not on a name and a file."""
@@ -104,6 +113,7 @@ class Measure(SplitIntoJobs):
         steps, n = self.sampler.episode.steps, len(self.sampler.origin)
         seconds = TASK_STEP_SECONDS * steps * self.episodes * self.point_count
         solved = self.point_count * n * (GROUPS * n + 2 * ENTROPY_POINTS + 2 * PATHS * PATH_STEPS)
+        solved += self.point_count * 2 * GROUPS * PATH_STEPS
         working = BASE_MB + NUMBER_MB * self._kept_numbers / 2
         return Size(seconds, working, NUMBER_MB * solved, self.point_count)
 
@@ -122,23 +132,29 @@ class Measure(SplitIntoJobs):
     def noise_free(self) -> Measurement:
         return self._measured(NO_NOISE)
 
+    @cached_property
+    def amplitude(self) -> Array:
+        return np.concatenate(self.noise_free.observations).std(axis=0)
+
     def solve(self, items: Indices) -> dict[str, Array]:
         steps, rows = min(PATH_STEPS, self.sampler.episode.steps), []
-        noise_free = padded(self.noise_free.observations, steps)
+        noise_free = self._in_amplitudes(self.noise_free, steps)
         for point in tracked(items, "grid points"):
             runs = self._measured(self.noise_grid.noise(point))
-            paths, halves = padded(runs.observations, steps), (slice(i, None, 2) for i in (0, 1))
+            paths = padded(runs.observations, steps)
+            sample = [sample_of_steps(runs.observations[i::2], ENTROPY_POINTS) for i in (0, 1)]
             rows.append(
                 {name: getattr(runs, name) for name in (*OUTCOMES, "moments")}
-                | departure(paths, noise_free)._asdict()
-                | {"paths": paths[:PATHS]}
-                | {
-                    "sample": [
-                        sample_of_steps(runs.observations[h], ENTROPY_POINTS) for h in halves
-                    ]
-                }
+                | departure(self._in_amplitudes(runs, steps) - noise_free)._asdict()
+                | {"paths": paths[:PATHS].copy(), "mean": mean_path(paths), "sample": sample}
             )
         return {name: np.array([row[name] for row in rows], float) for name in rows[0]}
+
+    def _in_amplitudes(self, runs: Measurement, steps: int) -> Array:
+        """The entries that vary without noise: their first steps, and last their time average."""
+        averages = [episode.mean(axis=0, keepdims=True) for episode in runs.observations]
+        paths, entries = padded(runs.observations, steps), self.noise_free.entries
+        return np.concatenate([paths, averages], axis=1)[..., entries] / self.amplitude[entries]
 
     def compute(self) -> Result:
         solved, sampler = self.solved(), self.sampler
@@ -154,7 +170,7 @@ class Measure(SplitIntoJobs):
             "system": self.system,
             "gymnasium": sampler.name,
             "policy": sampler.policy_name,
-            "setting": f"{sampler.setting}, T = {horizon}",
+            "setting": sampler.setting,
             "horizon": horizon,
             "noise": json.dumps(noise),
             "sweep": " ".join(self.grid),
@@ -201,36 +217,49 @@ class Measure(SplitIntoJobs):
         )
         units = np.tile(np.sqrt(variances.mean(axis=0)), (len(variances), 1))
         count = np.isfinite(solved["sample"][..., 0]).sum(axis=-1).min()  # the same for all
-        entropy = [
-            coverage.nearest_neighbour_entropy(*sample / unit) + np.log(unit).sum()
-            for sample, unit in zip(
-                solved["sample"][:, :, :count][..., entries], units, strict=True
-            )
-        ]
+        entropy = np.array(
+            [
+                _entropies(sample[..., entries] / unit, sample[..., -1]) + np.log(unit).sum()
+                for sample, unit in zip(solved["sample"][:, :, :count], units, strict=True)
+            ]
+        )
         return {
             "coverage": grid("", means, "log-determinant of the covariance, less its bias"),
             "coverage_error": grid("", errors, "its standard error"),
             "coverage_groups": grid("group", values, "its jackknife pseudo-values, paired"),
             "covariance": grid("entry entry_column", covariances, "of the observations"),
-            "entropy": grid("", entropy, "nearest-neighbour entropy, up to a constant"),
+            "entropy": grid("", entropy[:, 0], "nearest-neighbour entropy, up to a constant"),
+            "entropy_groups": grid("entropy_group", entropy[:, 1:], "its pseudo-values, paired"),
         }
 
     def _paths(self, solved: dict[str, Array], entries: Indices) -> Variables:
         grid, steps = partial(on_grid, self.grid), solved["mean"].shape[1]
-        paths = padded(self.noise_free.observations, steps)
-        amplitude = np.concatenate(self.noise_free.observations).std(axis=0)[entries]
-        units = np.where(amplitude > 0, amplitude, np.inf)
-
-        def root_mean(squares: Array) -> Array:
-            return np.sqrt(np.maximum(np.mean(squares[..., entries] / units**2, axis=-1), 0))
-
-        mean = departure(paths, paths).mean[:, entries]
-        return {
+        mean = mean_path(padded(self.noise_free.observations, steps))[:, entries]
+        variables = {
             "t": variable("t", np.arange(steps), "time step"),
             "paths": grid("path t entry", solved["paths"][..., entries], "the first episodes"),
             "mean_path": grid("t entry", solved["mean"][..., entries], "mean observation"),
             "noise_free_mean_path": variable("t entry", mean, "mean observation without noise"),
-            "amplitude": variable("entry", amplitude, "its standard deviation over all steps"),
-            "mean_shift": grid("t", root_mean(solved["shift_squared"]), "RMS, in amplitudes"),
-            "path_std": grid("t", root_mean(solved["variance"]), "what the noise adds, likewise"),
+            "amplitude": variable("entry", self.amplitude[entries], "its standard deviation"),
         }
+        shift, variance = solved["shift_squared"], solved["variance"]
+        for name, dims, squares, meaning in (
+            ("mean_shift", "t", shift[..., :-1], "RMS, in amplitudes"),
+            ("path_std", "t", variance[..., :-1], "what the noise adds, likewise"),
+            ("average_shift", "", shift[..., -1], "shift of the time average, likewise"),
+        ):
+            variables[name] = grid(dims, np.sqrt(np.maximum(squares[:, 0], 0)), meaning)
+            groups = grid(f"group {dims}", squares[:, 1:], "pseudo-values of its square")
+            variables[f"{name}_groups"] = groups
+        return variables
+
+
+def _entropies(halves: Array, episodes: Array) -> Array:
+    """The entropy, and then jackknife pseudo-values whose mean it is."""
+    kept = (episodes % ENTROPY_GROUPS != group for group in range(-1, ENTROPY_GROUPS))
+    whole, *others = (
+        coverage.nearest_neighbour_entropy(halves[0, first], halves[1, second])
+        for first, second in kept
+    )
+    with np.errstate(invalid="ignore"):  # it is −∞ where all points coincide
+        return whole + (ENTROPY_GROUPS - 1) * np.append(0, np.subtract(np.mean(others), others))
