@@ -103,7 +103,11 @@ def _part_of_a_sweep(dataset: xr.Dataset, axes: list[str]) -> xr.Dataset:
     """Grid points stand alone. Any other part would be drawn beside numbers of the whole."""
     sizes, steps = dataset.sizes, dataset.attrs.get("horizon", 0) + 1
     whole = [sizes.get(axis) == sizes.get(f"{axis}_column", 0) for axis in ("state", "action")]
-    if not (axes and all(whole) and sizes.get("t", steps) == steps):
+    whole.append(sizes.get("t", steps) == steps)
+    if dataset.attrs["experiment"] == "measurement":  # which has only the first steps of its paths
+        whole = [sizes.get("entry") == sizes.get("entry_column", 0), {"t", "path"} <= sizes.keys()]
+        whole.append(sizes.get("episode") == dataset.attrs["episodes"])
+    if not (axes and all(whole)):
         raise ValueError(
             "This result was cut or changed. Plot it whole, or select only along a sweep's axes."
         )
