@@ -42,6 +42,7 @@ from pinklqr.sampling import simulation
 from pinklqr.sampling.simulation import Runs, sample_noise
 
 if TYPE_CHECKING:
+    from pinklqr.envs.mjcf import mjcf_env
     from pinklqr.experiments._run import run
     from pinklqr.experiments.cost_grid import cost_grid
     from pinklqr.experiments.gain_grid import gain_grid
@@ -109,6 +110,7 @@ __all__ = [
     "limit_risk",
     "lqr_gain",
     "measure",
+    "mjcf_env",
     "noise_power",
     "optimal_average_gain",
     "optimal_gain",
@@ -127,10 +129,11 @@ __all__ = [
 ]
 
 
-# These need xarray, which takes longer to import than everything else together.
+# These need xarray or MuJoCo, which take longer to import than everything else together.
 _LAZY = {
     "cost_grid": "experiments.cost_grid",
     "gain_grid": "experiments.gain_grid",
+    "mjcf_env": "envs.mjcf",
     "plot": "figures._plot",
     "run": "experiments._run",
 }

@@ -314,14 +314,21 @@ def test_a_generator_that_acts_only_late_in_an_episode_is_not_copied():
 
 
 def test_the_state_beside_an_image_counts():
-    space = spaces.Dict(a=spaces.Box(0, 255, (64, 64, 3), "u1"), b=Ledge.observation_space, c=spaces.Discrete(1))
-    env = wrappers.TransformObservation(Ledge(), lambda o: {"a": np.zeros((64, 64, 3), "u1"), "b": o, "c": 0}, space)
+    space = spaces.Dict(
+        a=spaces.Box(0, 255, (64, 64, 3), "u1"), b=Ledge.observation_space, c=spaces.Discrete(1)
+    )
+    env = wrappers.TransformObservation(
+        Ledge(), lambda o: {"a": np.zeros((64, 64, 3), "u1"), "b": o, "c": 0}, space
+    )
     assert pl.measure(env, PINK).coverage == pytest.approx(pl.measure(Ledge(), PINK).coverage)
 
 
 def test_the_noise_is_as_long_as_episodes_really_are():
     halved = Ledge(steps=30)
-    halved._max_episode_steps, halved.step = 60, lambda a: (*Ledge.step(halved, a)[:2], False, halved.t == 30, {})
+    halved._max_episode_steps, halved.step = (
+        60,
+        lambda a: (*Ledge.step(halved, a)[:2], False, halved.t == 30, {}),
+    )
     repeated = wrappers.RepeatAction(gym.make("InvertedPendulum-v5"), 4)
     for env, horizon, steps in (repeated, None, 250), (halved, None, 30), (halved, 999, 30):
         assert sampler.Sampler(env, horizon=horizon).episode.steps == steps

@@ -183,10 +183,8 @@ class Evidence:
 
     def task_episodes(self, point: int, count: int) -> list[TaskEpisode]:
         """Of a measured task at one grid point. The library only makes it and reads its policy."""
-        env, stored = (
-            make(self.attrs["gymnasium"]),
-            json.loads(self.attrs["settings"]).get("policy"),
-        )
+        job = json.loads(self.attrs["settings"])
+        env, stored = make(job.get("mjcf") or job["gymnasium"]), job.get("policy")
         policy = Policy(stored["file"]) if stored else None
         if policy and policy.digest != stored["digest"]:
             raise NotImplementedError("its policy's file has changed")

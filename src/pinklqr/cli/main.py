@@ -190,6 +190,7 @@ def recommend(
     per_system = _given(budget=budget, risk=risk, sigma=sigma, part=part, episodes=episodes)
     to_measure = _given(policy=_policy(policy, vec_normalize), seed=seed, cores=cores)
     is_task = not source.is_file() and (not source.suffix or re.search(r"-v\d+$", study))
+    is_task = is_task or source.suffix.lower() == ".xml"
     if is_task:
         if robust or system:
             raise ValueError("--robust and --system are for a study's systems. Drop them.")

@@ -65,7 +65,13 @@ def recommendation(result: Result) -> Record:
         "range_share": [None if np.isnan(share) else share for share in result["range_share"]],
         "trial": trial or None,
         "beta_by_length": dict(by_length),
-        "beta_by_cost": dict(zip(map(float, result.get("cost_factor", ())), result.get("beta_by_cost", ()), strict=True)),
+        "beta_by_cost": dict(
+            zip(
+                map(float, result.get("cost_factor", ())),
+                result.get("beta_by_cost", ()),
+                strict=True,
+            )
+        ),
         KEYS["budget"]: result.get("budget"),
         "rivals": {
             name: _candidate(rival) | pick(rival, "margin std_ratio")

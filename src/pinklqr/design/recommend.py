@@ -79,7 +79,9 @@ class Recommendation(HasLoop):
     measured = False
 
     def __repr__(self) -> str:
-        overrun: dict[str, object] = {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
+        overrun: dict[str, object] = (
+            {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
+        )
         doubts = ["stability"] * (not self.stable) + ["trial"] * bool(self.trial)
         if betas := list(self.beta_by_cost.values()):
             overrun |= {"beta_under_other_costs": [round(f(betas), 1) for f in (min, max)]}

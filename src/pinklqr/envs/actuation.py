@@ -26,12 +26,19 @@ def neutral_action(simulator: Simulator, state: Array) -> Neutral:
     Far from there its force is at the limit, and no small change of the action does anything.
     """
     (low, high), half = simulator.action_range, half_range(simulator.action_range)
-    middle, gentle, coordinates = np.clip(0.0, low + half, high - half), GENTLE * half, simulator.coordinates
+    middle, gentle, coordinates = (
+        np.clip(0.0, low + half, high - half),
+        GENTLE * half,
+        simulator.coordinates,
+    )
     controls = []
     for action in middle, middle + gentle:  # wrappers may stand between actions and controls
         simulator.step(state, action)
         controls.append(coordinates.controls(simulator.unwrapped))
-    if len(controls[0]) != len(middle) or not (slope := np.diff(controls, axis=0)[0] / gentle).all():
+    if (
+        len(controls[0]) != len(middle)
+        or not (slope := np.diff(controls, axis=0)[0] / gentle).all()
+    ):
         return Neutral(middle, gentle)
     simulator.set_state(state)
     rest, room = coordinates.servos(simulator.unwrapped)
@@ -65,4 +72,6 @@ def effective_range(simulator: Simulator, state: Array, action: Array) -> Array:
         return bound
 
     sides = simulator.action_range.T
-    return np.transpose([(knee(j, low, high), knee(j, high, low)) for j, (low, high) in enumerate(sides)])
+    return np.transpose(
+        [(knee(j, low, high), knee(j, high, low)) for j, (low, high) in enumerate(sides)]
+    )

@@ -101,29 +101,46 @@ def _require_same_paths(env: Recording, K: Array, runs: Runs) -> None:
     """Each coordinate counts in units of its own RMS, in the first half and in the second."""
     problem, point = env.problem, env.operating_point
     e, s = departures(problem, K, runs), runs.states
-    for when, steps in ("early", slice(1, problem.steps // 2 + 1)), ("late", slice(problem.steps // 2 + 1, None)):
+    for when, steps in (
+        ("early", slice(1, problem.steps // 2 + 1)),
+        ("late", slice(problem.steps // 2 + 1, None)),
+    ):
         if not (known := np.isfinite(s[:, steps, 0])).any():
             continue
         real, missed = s[:, steps][known], e[:, steps][known]
         size = np.sqrt(np.maximum(np.mean(real**2, axis=0), np.mean((real - missed) ** 2, axis=0)))
         size = np.maximum(size, 1e-3 * size.max())  # what hardly moves cannot miss by much
         if not (miss := np.sqrt(np.mean((missed / size) ** 2))) <= MAX_DEPARTURE:
-            cause = f"{when.title()} in whole episodes, the task departs from its model by {miss:.0%}."
-            drift = np.abs(env.full_states - env.state).min(axis=0) * (np.ptp(env.full_states, axis=0) == 0)
-            if clocks := [n for n, d in zip(point.names, drift, strict=True) if d and n in point.left_out]:
-                raise NoLinearModel(f"{cause} {', '.join(clocks)} changes with time, whatever the action.")
+            cause = (
+                f"{when.title()} in whole episodes, the task departs from its model by {miss:.0%}."
+            )
+            drift = np.abs(env.full_states - env.state).min(axis=0) * (
+                np.ptp(env.full_states, axis=0) == 0
+            )
+            if clocks := [
+                n for n, d in zip(point.names, drift, strict=True) if d and n in point.left_out
+            ]:
+                raise NoLinearModel(
+                    f"{cause} {', '.join(clocks)} changes with time, whatever the action."
+                )
             cause = f"{cause} {env.nonsmooth or 'It is not linear as far as they go.'}"
             raise start_too_far(cause, None if point.from_resets else problem.s0_cov.max())
 
 
 def _require_present_state(env: Recording, runs: Runs) -> None:
     """Near the equilibrium, the state must be a linear function of the observation."""
-    lengths = [min(len(seen), length - 1) for seen, length in zip(env.seen, runs.lengths, strict=True)]
+    lengths = [
+        min(len(seen), length - 1) for seen, length in zip(env.seen, runs.lengths, strict=True)
+    ]
     most = min(MOST_DELAY, max(lengths) // 4)
 
     def stacked(paths: Any, delay: int) -> Array:
         """Each episode has its own mean, since an observation may be taken from its goal."""
-        parts = [np.array(p[most - delay : n - delay]) for p, n in zip(paths, lengths, strict=True) if n > most]
+        parts = [
+            np.array(p[most - delay : n - delay])
+            for p, n in zip(paths, lengths, strict=True)
+            if n > most
+        ]
         return np.concatenate([part - part.mean(axis=0) for part in parts])
 
     if max(lengths) < 2:

@@ -126,10 +126,14 @@ def flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
     size = spaces.flatdim(space)
     flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)
     if size > MOST_ENTRIES:
-        parts = space.values() if isinstance(space, spaces.Dict) else getattr(space, "spaces", [space])
+        parts = (
+            space.values() if isinstance(space, spaces.Dict) else getattr(space, "spaces", [space])
+        )
         indices = np.split(np.arange(size), np.cumsum(list(map(spaces.flatdim, parts)))[:-1])
         spaced = np.linspace(0, 1, IMAGE_ENTRIES)
-        chosen = np.unique([part[0] + np.round(spaced * (len(part) - 1)) for part in indices]).astype(int)
+        chosen = np.unique(
+            [part[0] + np.round(spaced * (len(part) - 1)) for part in indices]
+        ).astype(int)
         return lambda observation: flatten(observation)[chosen], len(chosen)
     if isinstance(space, spaces.Dict) and all(isinstance(s, spaces.Box) for s in space.values()):
         keys = list(space)  # several times faster than Gymnasium's

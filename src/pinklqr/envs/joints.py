@@ -122,14 +122,20 @@ class Joints(Coordinates):
         model, data = physics(env)
         data.ctrl = controls
         mujoco.mj_forward(model, data)
-        return self._limited(data.actuator_force, data.qfrc_actuator[model.jnt_dofadr], data.ten_length)
+        return self._limited(
+            data.actuator_force, data.qfrc_actuator[model.jnt_dofadr], data.ten_length
+        )
 
     def constraint_ranges(self) -> Array:
         model = self.model
         return self._limited(model.actuator_forcerange, model.jnt_actfrcrange, model.tendon_range).T
 
     def _limited(self, actuators: Array, joints: Array, tendons: Array) -> Array:
-        flags = self.model.actuator_forcelimited, self.model.jnt_actfrclimited, self.model.tendon_limited
+        flags = (
+            self.model.actuator_forcelimited,
+            self.model.jnt_actfrclimited,
+            self.model.tendon_limited,
+        )
         return np.concatenate([actuators, joints, tendons])[np.concatenate(flags).astype(bool)]
 
     def nonsmooth(self, env: Any) -> str:
@@ -137,7 +143,9 @@ class Joints(Coordinates):
         if data.nefc > data.ne + data.nf:
             return "Contacts or joint stops act there, and a linear model cannot describe them."
         low, high = self.constraint_ranges()
-        forces = self._limited(data.actuator_force, data.qfrc_actuator[model.jnt_dofadr], data.ten_length)
+        forces = self._limited(
+            data.actuator_force, data.qfrc_actuator[model.jnt_dofadr], data.ten_length
+        )
         if ((forces <= low) | (forces >= high)).any():
             return "An actuator is at its force limit there."
         return "The joints have dry friction, which is not linear." if data.nf else ""

@@ -51,14 +51,18 @@ class MjcfEnv(gymnasium.Env[Array, Array]):
             raise ValueError(f"MuJoCo cannot read {file}: {' '.join(str(error).split())}") from None
         names = [model.key(i).name for i in range(model.nkey)]
         if keyframe is not None and keyframe not in names:
-            raise ValueError(f"{file} has no keyframe {keyframe!r}. It has {', '.join(names) or 'none'}.")
+            raise ValueError(
+                f"{file} has no keyframe {keyframe!r}. It has {', '.join(names) or 'none'}."
+            )
         if not model.nu:
             raise ValueError(f"{file} has no actuator, and so no action.")
         self.data, self.key = mujoco.MjData(model), 0 if keyframe is None else names.index(keyframe)
         self.frame_skip = as_count("frame_skip", frame_skip, 1, 10_000)
         self.metadata = {"name": path.name, "render_modes": []}
         unbounded = np.array([-np.inf, np.inf])
-        low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, unbounded).T
+        low, high = np.where(
+            model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, unbounded
+        ).T
         self.action_space = Box(low, high, dtype=np.float64)
         self.observation_space = Box(-np.inf, np.inf, self._observation().shape, np.float64)
 
@@ -69,7 +73,9 @@ class MjcfEnv(gymnasium.Env[Array, Array]):
         mujoco.mj_saveModel(self.model, None, compiled)
         return hashlib.sha256(compiled.data).hexdigest()
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: Any = None
+    ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         mujoco.mj_resetData(self.model, self.data)
         if self.model.nkey:

@@ -74,7 +74,9 @@ class Modeller:
         horizon, most_steps = self._horizon(settings.get("horizon"), with_reward)
         point, peak_reward, cost = self._equilibrium(with_reward)
         stats, kept = self._statistics(), point.kept
-        scale = np.where(np.isfinite(self.declared_range), self.declared_range, self.simulator.action_range)
+        scale = np.where(
+            np.isfinite(self.declared_range), self.declared_range, self.simulator.action_range
+        )
         own: dict[str, Any] = cost | {"horizon": horizon, "action_scale": half_range(scale)}
         if from_resets := not settings.keys() & START:
             own["s0_mean"] = stats.mean[kept] - point.state

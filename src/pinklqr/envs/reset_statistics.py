@@ -9,7 +9,7 @@ from pinklqr.envs.actuation import GENTLE, Neutral
 from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.envs.simulator import Simulator
 
-FEW_RESETS = 64  # if these are all alike, so are the rest
+FEW_RESETS = 256  # if these are all alike, so are the rest
 SIGNIFICANCE = 4  # standard errors within which a mean or a correlation is taken for zero
 PROBES, PROBE_STEPS = 4, 10
 
@@ -26,7 +26,9 @@ class ResetStatistics(NamedTuple):
 
     def of_resets(self, resets: Array) -> "ResetStatistics":
         """For the same resets, in other coordinates."""
-        return self._replace(resets=resets, **dict(zip(("mean", "covariance"), _moments(resets), strict=True)))
+        return self._replace(
+            resets=resets, **dict(zip(("mean", "covariance"), _moments(resets), strict=True))
+        )
 
 
 def reset_statistics(simulator: Simulator, neutral: Neutral) -> ResetStatistics:
@@ -53,7 +55,9 @@ def _moments(resets: Array) -> tuple[Array, Array]:
     sparse = np.where(np.abs(covariance) < noise_floor * np.outer(std, std), 0, covariance)
     # Where entries depend on each other, even a small correlation is needed.
     is_covariance = np.linalg.eigvalsh(unit_diagonal(sparse)[0])[0] > -1e-12
-    return np.where(np.abs(mean) < noise_floor * std, 0, mean), sparse if is_covariance else covariance
+    return np.where(
+        np.abs(mean) < noise_floor * std, 0, mean
+    ), sparse if is_covariance else covariance
 
 
 def _reach(simulator: Simulator, resets: Array, neutral: Neutral, factor: float) -> Array:

@@ -155,7 +155,9 @@ class Sampler:
         """Two copies side by side must give what the original gave in turn. They do not if they
         share a simulator, ignore their seeds, or act under a policy that has a memory."""
         with suppress(Exception):
-            return _are_equal(self._probe([pickle.loads(self.recipe) for _ in range(2)]), self.probe)
+            return _are_equal(
+                self._probe([pickle.loads(self.recipe) for _ in range(2)]), self.probe
+            )
         return False
 
     def _in_processes(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:

@@ -47,7 +47,9 @@ class Simulator:
         env = as_environment(env)
         self.name, self.action_range = name_of(env), action_range(env)
         self.env, self.unwrapped = without_bookkeeping(env), env.unwrapped
-        self.outer_limit = shortest_limit(takewhile(lambda layer: layer is not self.env, layers(env)))
+        self.outer_limit = shortest_limit(
+            takewhile(lambda layer: layer is not self.env, layers(env))
+        )
         self.dtype: Any = float  # finite differences need double precision, if the task takes it
         self.env.reset(seed=0)
         self.seeds = 2**32 if isinstance(self.unwrapped.np_random, RandomState) else 2**63

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import pickle
 from typing import Any, Self
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr.envs import unpickling
 from pinklqr.envs.environments import action_range, episode_steps, half_range
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, EpisodeSpec, Noise
@@ -81,6 +83,13 @@ class EpisodeNoise:
     def __init__(self, noise: AdditiveNoise, episode: EpisodeSpec) -> None:
         self.noise, self.episode = noise, episode
         self.reset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a saved model also loads where pinklqr is missing."""
+        import cloudpickle
+
+        cloudpickle.register_pickle_by_value(unpickling)
+        return unpickling.noise_or_none, (pickle.dumps((type(self), vars(self))),)
 
     def reset(self) -> None:
         self.remaining: list[Array] = []

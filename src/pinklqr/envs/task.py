@@ -78,7 +78,11 @@ class GymTask:
         except NoLinearModel as refusal:
             raise NoLinearModel(str(refusal), MEASURE) from refusal.__cause__
         self.problem, point, self.simulators = model
-        self.operating_point, self.model_error, self.left_out = point, point.model_error, point.left_out
+        self.operating_point, self.model_error, self.left_out = (
+            point,
+            point.model_error,
+            point.left_out,
+        )
         self.state, self.action = np.array(point.state)[point.kept], np.array(point.action)
         self.state_names = [point.names[i] for i in point.kept]
         self.action_names = self.simulators[0].coordinates.action_names(len(self.action))
@@ -114,7 +118,9 @@ class GymTask:
         """
         advice = recommend(self.problem, default_gain(self.problem) if K is None else K, **options)
         warn_unless_stable(advice.spectral_radius)
-        advice = replace(advice, cost_is_given=K is None and self.operating_point.peak_reward is None)
+        advice = replace(
+            advice, cost_is_given=K is None and self.operating_point.peak_reward is None
+        )
         return validate_on_task(advice, self._real_environment(), episodes)
 
     def _real_environment(self) -> RealEnvironment:

@@ -37,7 +37,10 @@ def task_limits(point: Linearisation) -> dict[str, Any]:
             sides = limits["action_limits"][:, j - n]
             sides[:], is_general[i] = np.clip(sides, *sorted(ranges[:, i] / row[j])), False
     if is_general.any():
-        limits |= {"constraint_matrix": rows[is_general], "constraint_limits": ranges[:, is_general]}
+        limits |= {
+            "constraint_matrix": rows[is_general],
+            "constraint_limits": ranges[:, is_general],
+        }
     return limits
 
 

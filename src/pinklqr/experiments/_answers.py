@@ -97,7 +97,7 @@ def measured_recommendation(
     The section also serves other systems, so an untrained agent passes over its budget and risk.
     """
     system, section = study.systems[name], dict(study)["recommendation"]
-    if not system.gymnasium:
+    if not system.task:
         raise ValueError("--policy is for a task. For a linear plant, give the gain K.")
     policy = flags.get("policy") or (system.policy and system.policy.file)
     keys = {"beta_range", "sigma", "episodes", *(("budget", "risk") if policy else ())}
@@ -105,7 +105,7 @@ def measured_recommendation(
     merged = section.merged(study, name)
     options |= {"horizon": merged["horizon"], "length": merged["noise"].given().get("length")}
     options |= {key: value for key, value in flags.items() if key not in type(section).model_fields}
-    return recommend(system.gymnasium, **{"seed": study.seed} | options | {"policy": policy})
+    return recommend(system.task, **{"seed": study.seed} | options | {"policy": policy})
 
 
 def robust_noise(section: Robust, spectra: Mapping[str, Spectrum]) -> Result:

@@ -85,7 +85,7 @@ class OnEachSystem(Experiment):
         system = study.systems[name]
         settings: dict[str, Any] = {"system": name, "systems": None, "noise": noise_keys()}
         settings["seed"] = study.seed if self.draws_at_random else None
-        settings["horizon"] = None if system.gymnasium else 30
+        settings["horizon"] = None if system.task else 30
         for level in (study, system, self):
             for key in Shared.model_fields.keys() & type(self).model_fields:
                 if (value := getattr(level, key)) is not None:
@@ -131,7 +131,7 @@ class SystemExperiment(OnEachSystem, Shared):
         """The system is built only if it has limits, since the default σ then depends on it."""
         system, ignored = study.systems[name], dict.fromkeys(self.ignores)
         step = self.but(**self.merged(study, name) | ignored | {"K": system.K}).with_defaults()
-        if system.gymnasium or any(getattr(step, key) is not None for key in LIMITS):
+        if system.task or any(getattr(step, key) is not None for key in LIMITS):
             step = step.with_system(build(name)).with_safe_sigma(self)
         return step.but(**ignored)
 
@@ -211,7 +211,7 @@ class SystemExperiment(OnEachSystem, Shared):
         point, task = self.built_system.operating_point, self.built_system.task
         assert point
         point = replace(point, from_resets=self.s0_mean is self.s0_cov is None)
-        simulators = task.simulators if task else copies(Simulator(point.name), point)
+        simulators = task.simulators if task else copies(Simulator(point.mjcf or point.name), point)
         return RealEnvironment(simulators, point, self.problem)
 
     # Checking, sizing and running

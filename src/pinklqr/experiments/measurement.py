@@ -32,10 +32,11 @@ from pinklqr.experiments._datasets import (
 from pinklqr.experiments._sizes import BASE_MB, NUMBER_MB, TASK_STEP_SECONDS, Size
 from pinklqr.experiments._sweeps import SplitIntoJobs
 from pinklqr.experiments._system import SystemBuilder
+from pinklqr.experiments.problem import with_digest
 from pinklqr.noise import noise_settings
 from pinklqr.study.schema import TopLevel
 from pinklqr.study.step import FromAbove
-from pinklqr.study.system import PolicyFile
+from pinklqr.study.system import Mjcf, PolicyFile
 from pinklqr.study.values import Horizon, count
 
 MOST_POINTS = 200
@@ -64,6 +65,7 @@ class Measure(SplitIntoJobs):
         default={}, description="Another number for some systems, such as those that end early."
     )
     gymnasium: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
+    mjcf: SkipJsonSchema[Annotated[Mjcf | None, FromAbove]] = None
     policy: SkipJsonSchema[Annotated[PolicyFile | None, FromAbove]] = None
     simulator: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
 
@@ -71,15 +73,20 @@ class Measure(SplitIntoJobs):
 
     def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
         """A study without this section measures the tasks that have no linear model."""
-        tasks = {name: system for name, system in study.systems.items() if system.gymnasium}
+        tasks = {name: system for name, system in study.systems.items() if system.task}
         if self.name() not in study.model_fields_set:
             tasks = {name: system for name, system in tasks.items() if system.no_model}
         elif not tasks or set(self.systems or ()) - set(tasks):
-            raise ValueError("it needs a real environment. Run it on systems with `gymnasium`.")
+            raise ValueError("it needs a real environment. Run it on tasks: `gymnasium` or `mjcf`.")
         for name in dict.fromkeys(self.systems or tasks):
-            task, policy = tasks[name].gymnasium, tasks[name].policy
+            mjcf, policy = with_digest(tasks[name].mjcf), tasks[name].policy
             policy = policy and policy.model_copy(update={"digest": Policy(policy.file).digest})
-            settings = {"gymnasium": task, "policy": policy, "simulator": versions()}
+            settings: dict[str, Any] = {
+                "gymnasium": tasks[name].gymnasium,
+                "mjcf": mjcf,
+                "policy": policy,
+            }
+            settings["simulator"] = versions()
             yield self.but(**self.merged(study, name), **settings).with_defaults()
 
     def merged(self, study: TopLevel, name: str) -> dict[str, Any]:
@@ -99,7 +106,8 @@ class Measure(SplitIntoJobs):
         policy = self.policy and Policy(self.policy.file)
         if self.policy and policy and policy.digest != self.policy.digest:
             raise ValueError(f"{self.policy.file} changed during the run. Run it again.")
-        return self._sampler or Sampler(self.gymnasium, policy, self.horizon, cores=1)
+        task = self.mjcf.model_dump() if self.mjcf else self.gymnasium
+        return self._sampler or Sampler(task, policy, self.horizon, cores=1)
 
     def check(self) -> None:
         limits.require("The number of grid points", self.point_count, MOST_POINTS)

@@ -1,12 +1,13 @@
 """Building a system: from matrices, at random or from a task, and perhaps under PD control."""
 
 import json
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pinklqr.envs.environments import versions
+from pinklqr.envs.environments import make, versions
 from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.envs.task import GymTask
 from pinklqr.experiments._base import Experiment
@@ -18,8 +19,12 @@ from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
 from pinklqr.model.state_space import discretise
 from pinklqr.study.schema import TopLevel
-from pinklqr.study.system import PlantKeys, Shared, System
+from pinklqr.study.system import Mjcf, PlantKeys, Shared, System
 from pinklqr.study.values import Matrix
+
+
+def with_digest(mjcf: Mjcf | None) -> Mjcf | None:
+    return mjcf and mjcf.model_copy(update={"digest": make(mjcf.model_dump()).unwrapped.digest})
 
 
 class Build(Experiment, PlantKeys):
@@ -41,8 +46,9 @@ class Build(Experiment, PlantKeys):
         keys = {key: getattr(system, key) for key in PlantKeys.model_fields}
         if system.random and system.random.seed is None:
             keys["random"] = system.random.model_copy(update={"seed": study.seed})
-        if system.gymnasium:
-            keys |= dict.fromkeys({"Q", "R"} - system.model_fields_set)
+        if system.task:
+            keys |= dict.fromkeys({"Q", "R"} - system.model_fields_set if system.gymnasium else ())
+            keys["mjcf"] = with_digest(system.mjcf)
             given = {k: v for level in (study, system) for k, v in level if v is not None}
             start = {key: given.get(key) for key in ("horizon", "s0_mean", "s0_cov")}
             keys |= {"start": Shared.model_construct(**start), "simulator": versions()}
@@ -56,7 +62,7 @@ class Build(Experiment, PlantKeys):
         if system.policy:
             return "It has a policy of its own."
         try:
-            if self.gymnasium:
+            if self.task:
                 self.build()
         except NoLinearModel as error:
             if not system.model_keys:
@@ -67,7 +73,7 @@ class Build(Experiment, PlantKeys):
 
     def outline(self) -> BuiltSystem:
         """A plant of zeros with the right shapes, from which work is sized without building it."""
-        if self.gymnasium:  # only the simulator knows the shapes
+        if self.task:  # only the simulator knows the shapes
             return self._linearised_task
         if self.random:
             n, m = self.random.states, self.random.actions
@@ -78,7 +84,7 @@ class Build(Experiment, PlantKeys):
         return self._named(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
 
     def build(self) -> BuiltSystem:
-        if self.gymnasium:
+        if self.task:
             return self._linearised_task
         given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H"}}
         return self._named(Problem(*self._matrices(), horizon=1, **given))
@@ -99,10 +105,13 @@ class Build(Experiment, PlantKeys):
 
     @cached_property
     def _linearised_task(self) -> BuiltSystem:
-        keys = ("Q", "R", "N", "Q_final", "process_cov", "state", "state_names")
+        keys = ("Q", "R", "N", "Q_final", "process_cov", "state", "action", "state_names")
         given = {key: getattr(self, key) for key in keys}
         start = {key: value for key, value in self.start or () if value is not None}
-        task = GymTask(self.gymnasium, **given, **start)
+        sees = self.pd.position if self.pd else self.outputs  # so the observation need not tell all
+        task = GymTask(self.task, **given, **start, outputs=sees)
+        if self.mjcf:
+            task.operating_point = replace(task.operating_point, mjcf=self.mjcf.model_dump())
         names = self.state_names, self.action_names
         return BuiltSystem.of_task(self.system, task, self._structured(task.problem), *names)
 

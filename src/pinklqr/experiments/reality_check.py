@@ -44,9 +44,9 @@ class RealityCheck(ParallelSweep):
     recommendation: SkipJsonSchema[Annotated[tuple[float, float] | None, FromAbove]] = None
 
     def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
-        tasks = [name for name, system in study.systems.items() if system.gymnasium]
+        tasks = [name for name, system in study.systems.items() if system.task]
         if not tasks or set(self.systems or ()) - set(tasks):
-            raise ValueError("it needs a real environment. Run it on systems with `gymnasium`.")
+            raise ValueError("it needs a real environment. Run it on tasks: `gymnasium` or `mjcf`.")
         names = self.with_models(study, self.systems or tasks)
         return (self.resolve(study, name, build) for name in names)
 

@@ -65,7 +65,10 @@ class Recommend(SystemExperiment):
 
     @cached_property
     def recommendation(self) -> Recommendation:
-        advice, point = recommend(self.problem, self.gain, **self.options), self.built_system.operating_point
+        advice, point = (
+            recommend(self.problem, self.gain, **self.options),
+            self.built_system.operating_point,
+        )
         if point and point.peak_reward is None and self.K is None:
             advice = replace(advice, cost_is_given=True)
         if self.episodes and self.has_real_environment:
@@ -106,7 +109,9 @@ class Recommend(SystemExperiment):
         attrs: dict[str, Any] = {"of": self.of, "part": self.part, "outcome": advice.outcome}
         if by_cost := advice.beta_by_cost:
             variables["cost_factor"] = variable("cost_factor", list(by_cost), "factor on R")
-            variables["beta_by_cost"] = variable("cost_factor", [*by_cost.values()], "best beta under its gain, roughly")
+            variables["beta_by_cost"] = variable(
+                "cost_factor", [*by_cost.values()], "best beta under its gain, roughly"
+            )
         if advice.budget:
             variables["budget"] = scalar(advice.budget, "extra expected cost allowed")
             attrs["budget"] = str(self.budget or DEFAULT_BUDGET)

@@ -44,7 +44,7 @@ class Plan:
         sections = experiments_of(study)
         on_models = [s for s in sections if s.needs_system and not isinstance(s, Measure)]
         for name, build in self.builds.items():
-            if build.gymnasium and not on_models and "measurement" in study.model_fields_set:
+            if build.task and not on_models and "measurement" in study.model_fields_set:
                 continue  # nothing asks for its model
             with self.refusal_at(f"systems.{name}"):
                 if cause := build.why_no_model(study.systems[name]):

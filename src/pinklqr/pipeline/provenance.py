@@ -103,7 +103,7 @@ def _code_digest(function: str, builds_task: bool) -> str:
 
 
 def fingerprint(function: str, settings: str) -> str:
-    return digest([function, settings, _code_digest(function, "gymnasium" in json.loads(settings))])
+    return digest([function, settings, _code_digest(function, "simulator" in json.loads(settings))])
 
 
 def is_result(path: str) -> bool:

@@ -97,10 +97,12 @@ def _with_absolute_paths(value: Any, folder: Path) -> Any:
         return [_with_absolute_paths(entry, folder) for entry in value]
     if not isinstance(value, dict):
         return value
-    for key in ("file", "policy"):
-        if isinstance(value.get(key), str):
-            return value | {key: str(folder / Path(value[key]).expanduser())}
-    return {key: _with_absolute_paths(entry, folder) for key, entry in value.items()}
+    return {
+        key: str(folder / Path(entry).expanduser())
+        if key in ("file", "policy", "mjcf") and isinstance(entry, str)
+        else _with_absolute_paths(entry, folder)
+        for key, entry in value.items()
+    }
 
 
 def _with_nulls(value: Any) -> Any:

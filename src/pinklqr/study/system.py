@@ -71,8 +71,26 @@ class PD(Model):
     dt: Annotated[Number, Field(gt=0)]
 
 
+def _or_its_path(model: type[Model]) -> BeforeValidator:
+    return BeforeValidator(
+        lambda given: {"file": given} if isinstance(given, str) else given,
+        json_schema_input_type=str | model,
+    )
+
+
+class Mjcf(Model):
+    """A MuJoCo model file, found relative to the study file."""
+
+    file: str
+    keyframe: Label | None = Field(default=None, description="The start; the first by default.")
+    frame_skip: Annotated[int, count(1, 10_000)] = Field(
+        default=1, description="Steps of the simulator for which an action is held."
+    )
+    digest: SkipJsonSchema[Annotated[str | None, FromAbove]] = None  # so that a change reruns
+
+
 class PlantKeys(Model):
-    """A plant, given by G and H, by `continuous`, `random` or `gymnasium`, and its cost."""
+    """A plant, given by G and H, by `continuous`, `random`, `gymnasium` or `mjcf`, and its cost."""
 
     G: Matrix | None = Field(default=None, description="s[t+1] = G s[t] + H a[t].")
     H: Matrix | None = None
@@ -81,8 +99,12 @@ class PlantKeys(Model):
     gymnasium: str | None = Field(
         default=None, description="A registered task, such as InvertedPendulum-v5."
     )
+    mjcf: Annotated[Mjcf, _or_its_path(Mjcf)] | None = None
     state: dict[Label, Number] | list[Number] | None = Field(
         default=None, description="Near which the task's operating point is sought."
+    )
+    action: list[Number] | None = Field(
+        default=None, description="From which the action that holds it there is sought."
     )
     Q: Matrix = Field(default=1.0, description="State cost: a number, a diagonal or a matrix.")
     R: Matrix = Field(default=1.0, description="Action cost: a number, a diagonal or a matrix.")
@@ -103,6 +125,11 @@ class PlantKeys(Model):
     state_names: list[Label] | None = None
     action_names: list[Label] | None = None
 
+    @property
+    def task(self) -> str | dict[str, Any] | None:
+        """What makes its environment, if it has one."""
+        return self.mjcf.model_dump() if self.mjcf else self.gymnasium
+
     @model_validator(mode="before")
     @classmethod
     def _never_guess_time(cls, data: Any) -> Any:
@@ -115,14 +142,17 @@ class PlantKeys(Model):
 
     @model_validator(mode="after")
     def _one_plant(self) -> Self:
-        keys = ("G", "H", "continuous", "random", "gymnasium")
+        keys = ("G", "H", "continuous", "random", "gymnasium", "mjcf")
         given = [key for key in keys if getattr(self, key) is not None]
-        if self.state is not None and self.gymnasium is None:
-            raise ValueError("state is the point about which a task is linearised. Drop it.")
-        if given not in (["G", "H"], ["continuous"], ["random"], ["gymnasium"]):
+        if (self.state, self.action) != (None, None) and not self.task:
+            key = "action" if self.state is None else "state"
+            raise ValueError(f"{key} is the point about which a task is linearised. Drop it.")
+        if str(self.gymnasium).lower().endswith(".xml"):
+            raise ValueError("gymnasium takes a registered name. For a model file, write `mjcf:`.")
+        if given not in (["G", "H"], ["continuous"], ["random"], ["gymnasium"], ["mjcf"]):
             listed = " and ".join(given) or "none of them"
             raise ValueError(
-                f"give G and H, or continuous, or random, or gymnasium; found {listed}."
+                f"give G and H, or continuous, or random, or gymnasium, or mjcf; found {listed}."
             )
         return self
 
@@ -148,28 +178,28 @@ class System(PlantKeys, Shared):
     """A plant and its cost, with its own gain and settings."""
 
     K: Matrix | None = Field(default=None, description="The gain in a = -K s; LQR by default.")
-    policy: (
-        Annotated[
-            PolicyFile,
-            BeforeValidator(
-                lambda given: {"file": given} if isinstance(given, str) else given,
-                json_schema_input_type=str | PolicyFile,
-            ),
-        ]
-        | None
-    ) = Field(default=None, description="A task's trained policy, under which it is measured.")
+    policy: Annotated[PolicyFile, _or_its_path(PolicyFile)] | None = Field(
+        default=None, description="A task's trained policy, under which it is measured."
+    )
     # Why the task can only be measured. It is set once that is known.
     no_model: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
 
     @property
     def model_keys(self) -> list[str]:
         """Those given that mean something only to a linear model."""
-        keys = self.model_fields_set - {"gymnasium", "policy", "horizon", "noise", "no_model"}
+        keys = self.model_fields_set - {
+            "gymnasium",
+            "mjcf",
+            "policy",
+            "horizon",
+            "noise",
+            "no_model",
+        }
         return sorted(key for key in keys if getattr(self, key) is not None)
 
     @model_validator(mode="after")
     def _policy_on_a_task(self) -> Self:
-        if self.policy and not self.gymnasium:
+        if self.policy and not self.task:
             raise ValueError("policy is for a task. For a linear plant, give the gain K.")
         if self.policy and self.model_keys:
             keys = ", ".join(self.model_keys)
