@@ -4,14 +4,15 @@ BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 TORCH ?= torch==2.13.0
-STUDIES = horizon beyond schemes why_pink learning gap tasks
+STUDIES = horizon beyond schemes why_pink learning gap tasks why_pink_tasks gait
 
 .PHONY: paper $(STUDIES) ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
 
-tasks: .venv/tasks
+tasks gait: .venv/tasks
+why_pink_tasks: .venv/dm-control .venv/box2d
 $(STUDIES): .venv/runtime
 	$(BIN)/python -m pinklqr run config/examples/$@.yaml --out runs/$@ --cores $(CORES) $(FLAGS)
 
@@ -75,7 +76,7 @@ lock:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev .venv/tasks .venv/slurm .venv/bench .venv/notebook: .venv/runtime
+.venv/dev .venv/tasks .venv/dm-control .venv/box2d .venv/slurm .venv/bench .venv/notebook: .venv/runtime
 	$(INSTALL) --editable '.[$(@F)]'
 	touch $@
 
