@@ -30,7 +30,7 @@ def curves(dataset: xr.Dataset) -> tuple[str, dict[str, xr.Dataset]]:
 
 def at_most(count: int, items: Sequence[Any]) -> list[Any]:
     """The first, the last, and others evenly between."""
-    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
+    return [items[i] for i in np.unique(np.linspace(0.5, len(items) - 0.5, count, dtype=int))]
 
 
 def standard_error(samples: xr.DataArray, dimension: str) -> xr.DataArray:
@@ -56,6 +56,8 @@ def sweep_axis(axes: Axes, x: xr.DataArray) -> None:
         axes.set_xticks(x.values if x.attrs else [])
     elif x.name == "sigma" and x.max() > 5 * x.min():
         log_axis(axes, "x")
+    else:
+        axes.locator_params("x", nbins=5)
 
 
 def draw_power_law(axes: Axes, x: NDArray[Any], y: NDArray[Any], power: int) -> None:

@@ -102,7 +102,7 @@ def _columns(dataset: xr.Dataset, x: str) -> dict[str, xr.Dataset]:
 
 def _style(index: int) -> dict[str, Any]:
     """Six colors and five markers tell thirty tasks apart."""
-    return line_style(index) | {"linewidth": 0.6, "markersize": 2.5, "alpha": 0.8}
+    return line_style(index) | {"linewidth": 0.6, "markersize": 3, "zorder": 3}
 
 
 def _panel(axes: Axes, tasks: dict[int, xr.Dataset], x: str, measure: str) -> None:
@@ -115,10 +115,10 @@ def _panel(axes: Axes, tasks: dict[int, xr.Dataset], x: str, measure: str) -> No
         axes.plot(task[x], share, **_style(i))
     # The worst case is known only where every task was measured.
     both = xr.concat(shares, "task", join="inner", coords="minimal", compat="override")
-    worst = both.isel(task=both["share"].fillna(np.inf).argmin("task")) if both[x].size else None
-    if worst is not None:
-        style = {"color": "black", "linewidth": 2.2, "marker": "o", "label": "worst case"}
-        draw_with_bars(axes, worst[x], worst["share"], worst["error"], **style, zorder=3)
+    if both[x].size:  # under the markers, which say whose it is
+        worst = both.isel(task=both["share"].fillna(np.inf).argmin("task"))
+        style = {"color": "black", "linewidth": 2.2, "marker": "o", "markersize": 7, "mfc": "white"}
+        draw_with_bars(axes, worst[x], worst["share"], worst["error"], label="worst case", **style)
     points = np.unique(np.concatenate([task[x] for task in tasks.values()]))
     label = {"long_name": next(iter(tasks.values()))[x].attrs.get("long_name", SYMBOLS.get(x, x))}
     sweep_axis(axes, xr.DataArray(points, name=x, attrs=label))

@@ -104,6 +104,7 @@ def _departures(axes: Axes, line: xr.Dataset, x: str) -> None:
     sweep_axis(axes, line[x])
     if np.isnan(sizes := list(drawn.values())).all():
         axes.text(0.5, 0.5, "no value", ha="center", transform=axes.transAxes)
+        axes.set_axis_off()
     elif x == "sigma" and len(points) > 1:
         log_axis(axes, "x")
         axes.set(yscale="log", ylim=(np.nanmin(sizes) / 2, np.nanmax(sizes) * 2))
