@@ -252,8 +252,11 @@ def task(tmp_path_factory):
         "bounds": 1.0,
     }
     guidance = {"guide": guide, "episodes": 1000, "risk": 0.4, "schemes": {"pink": {}}}
-    study = only(systems={"pole": POLE}, reality_check=check, guidance=guidance)
-    return run_jobs(tmp_path_factory.mktemp("task"), study)
+    np.savez((where := tmp_path_factory.mktemp("task")) / "gain.npz", weights=[[0.9, 8, 1.2, 1.5]])
+    balanced = {"gymnasium": POLE["gymnasium"], "policy": "gain.npz", "horizon": 40}
+    measured = {"systems": ["balanced"], "sweep": {"beta": [0, 1], "sigma": [0.02, 0.3]}}
+    sections = {"reality_check": check, "guidance": guidance, "measurement": measured}
+    return run_jobs(where, only(systems={"pole": POLE, "balanced": balanced}, **sections))
 
 
 def load(results, name):

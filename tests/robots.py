@@ -19,7 +19,8 @@ ARM = mjcf(
           <body pos="0.4 0 0"><joint name="elbow" axis="0 1 0" armature="0.1"/>{LINK}</body>
         </body>""",
     """<actuator>
-         <position joint="shoulder" kp="2000" kv="400" ctrlrange="-6.28 6.28" forcerange="-150 150"/>
+         <position joint="shoulder" kp="2000" kv="400" ctrlrange="-6.28 6.28"
+           forcerange="-150 150"/>
          <position joint="elbow" kp="500" kv="100" ctrlrange="-3.14 3.14" forcerange="-28 28"/>
        </actuator>
        <keyframe><key name="up" qpos="-1.57 0"/><key name="home" qpos="-1 1.57"/></keyframe>""",
@@ -28,13 +29,14 @@ SLIDER = '<joint name="{}" type="slide" axis="1 0 0" damping="1"/><geom size="0.
 ONE_SLIDER = f"<body>{SLIDER.format('x')}</body>"
 TENDON = mjcf(
     f"<body>{SLIDER.format('x')}</body><body>{SLIDER.format('y')}</body>",
-    """<tendon><fixed range="-0.02 0.02"><joint joint="x" coef="1"/><joint joint="y" coef="-1"/></fixed></tendon>
-       <actuator><motor joint="x" ctrlrange="-5 5"/><motor joint="y" ctrlrange="-5 5"/></actuator>""",
+    """<tendon><fixed range="-0.02 0.02">
+         <joint joint="x" coef="1"/><joint joint="y" coef="-1"/></fixed></tendon>
+       <actuator><motor joint="x" ctrlrange="-5 5"/>
+         <motor joint="y" ctrlrange="-5 5"/></actuator>""",
 )
 BALL = mjcf(
-    '<body><joint type="ball" range="0 0.1" damping="0.2"/><geom size="0.3" mass="5"/></body>'.replace(
-        "<joint", '<joint name="ball"'
-    ),
+    """<body><joint name="ball" type="ball" range="0 0.1" damping="0.2"/>
+         <geom size="0.3" mass="5"/></body>""",
     "<actuator>"
     + "".join(
         f'<motor joint="ball" gear="{g}" ctrlrange="-2 2"/>' for g in ("1 0 0", "0 1 0", "0 0 1")
@@ -65,7 +67,7 @@ def drone(heading):
 
 
 class Changed(gym.Wrapper):
-    """`at_reset(env)` runs after each reset. `act(env, a)` and `outcome(env, step)` change a step."""
+    """`at_reset(env)` follows each reset. `act(env, a)` and `outcome(env, step)` change a step."""
 
     def __init__(self, env, at_reset=None, act=None, outcome=None):
         super().__init__(gym.make(env) if isinstance(env, str) else env)

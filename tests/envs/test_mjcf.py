@@ -55,7 +55,7 @@ def test_an_arm_with_servos_is_held_at_its_keyframe(saved):
     )
     assert_allclose(
         task.problem.constraint_limits,
-        [[-150, -28], [150, 28]] + np.array([shoulder, elbow]),
+        np.add([[-150, -28], [150, 28]], [shoulder, elbow]),
         rtol=1e-5,
     )
     given = pl.GymTask(pl.mjcf_env(saved(robots.ARM), "home", 4), **ONE, action=[-1.01, 1.56])

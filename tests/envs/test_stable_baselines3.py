@@ -396,3 +396,17 @@ def test_an_exported_sac_actor(tmp_path):
     torch.onnx.export(Exported(model.actor, False), torch.ones(1, 2), path, dynamo=False)
     with pytest.raises(ValueError, match="random numbers"):
         Policy(path)
+
+
+def test_a_saved_model_keeps_our_noise_and_loads_without_pinklqr(tmp_path):
+    env = gym.make("Pendulum-v1")
+    noise = pl.action_noise(pl.ColoredNoise(2, 0.1), env)
+    sb3.TD3("MlpPolicy", env, action_noise=noise, buffer_size=10).save(path := tmp_path / "model")
+    assert repr(sb3.TD3.load(path).action_noise) == repr(noise)
+    code = (
+        "import sys; sys.modules['pinklqr'] = None; from stable_baselines3 import TD3; "
+        "print(TD3.load(sys.argv[1]).predict([1, 0, 0])[0].shape)"
+    )
+    done = python("-c", code, path)
+    assert done.stdout == "(1,)\n"
+    assert "needs pinklqr" in done.stderr

@@ -128,7 +128,7 @@ def test_the_horizon_is_the_length_that_episodes_really_have():
 
 def test_given_state_limits_end_real_episodes():
     task = pl.GymTask("Pendulum-v1", **NEAR, state_limits=([-0.05, None], [0.05, None]))
-    K, noise = pl.lqr_gain(task.problem), pl.ColoredNoise(1, 0.4)
+    K, noise = pl.lqr_gain(task.problem), pl.ColoredNoise(1, 0.2)
     real, linear = (
         task.rollout(K, noise, 300),
         pl.simulate(task.problem, K, noise, 4000, enforce_limits=True),
@@ -235,7 +235,7 @@ def test_a_remedy_works_when_it_is_followed(name, settings):
     with pytest.raises(ValueError, match="Measure it instead") as refusal:
         pl.GymTask(name, **settings)
     words = str(refusal.value)
-    remedy = {"s0_cov": float(v) for v in re.findall(r"s0_cov (\S+)", words)}
+    remedy = {key: float(value) for key, value in re.findall(r"(s0_cov) (\S+)", words)}
     remedy |= ONE if "Give Q and R" in words else {}
     if remedy:
         assert pl.GymTask(name, **settings | remedy).model_error < 0.15
@@ -271,3 +271,13 @@ def test_an_invented_cost_shows_how_far_it_moves_the_color(pole):
     assert "beta_under_other_costs" in repr(advice)
     assert not pole.recommend(pl.lqr_gain(pole.problem), episodes=0).beta_by_cost
     assert not pl.GymTask("Pendulum-v1", **NEAR).recommend(episodes=0).beta_by_cost
+
+
+def test_sigma_is_lowered_until_the_real_cost_is_the_models():
+    env = Changed("Pendulum-v1", act=lambda _, a: a + 2 * (a - np.clip(a, -0.4, 0.4)))
+    task = pl.GymTask(env, **NEAR, **ONE, state=[np.pi, 0])
+    K, advice = pl.lqr_gain(task.problem), task.recommend(beta_range=(1, 2))
+    assert advice.binds == "real episodes"
+    assert advice.trial.failed == 0
+    predicted = pl.expected_cost(task.problem, K, advice.noise).total
+    assert task.rollout(K, advice.noise, 500).costs.mean() == pytest.approx(predicted, rel=0.3)

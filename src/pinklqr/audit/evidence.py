@@ -16,7 +16,7 @@ from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.precision import Values
 from pinklqr.audit.reference.problem import Array, StoredProblem
 from pinklqr.audit.reference.simulation import simulate
-from pinklqr.audit.reference.task import TaskEpisode, task_episodes
+from pinklqr.audit.reference.task import Act, TaskEpisode, fresh_episodes
 from pinklqr.envs.environments import make
 from pinklqr.envs.policies import Policy
 from pinklqr.exact.families import evaluator
@@ -181,18 +181,23 @@ class Evidence:
         trusted = evaluator(stored_problem(self.dataset), model).trusts(K, Sample.of(costs))
         return FreshEpisodes(costs, paths, trusted)
 
-    def task_episodes(self, point: int, count: int) -> list[TaskEpisode]:
-        """Of a measured task at one grid point. The library only makes it and reads its policy."""
+    # A measured task
+
+    @cached_property
+    def task(self) -> tuple[Any, Act | None]:
+        """Its environment and policy. The library only makes the one and reads the other."""
         job = json.loads(self.attrs["settings"])
         env, stored = make(job.get("mjcf") or job["gymnasium"]), job.get("policy")
         policy = Policy(stored["file"]) if stored else None
         if policy and policy.digest != stored["digest"]:
             raise NotImplementedError("its policy's file has changed")
-        act = policy.on(env.observation_space, env.action_space) if policy else None
+        return env, policy.on(env.observation_space, env.action_space) if policy else None
+
+    def task_episodes(self, point: int, count: int) -> list[TaskEpisode]:
         settings = json.loads(self.attrs["noise"]) | self.settings_at(point)
         seed = keyed_seed(self.seed, "audit", self.attrs["system"], noise_from_settings(settings))
         noise = StoredNoise(settings, self.attrs["horizon"] + 1)
-        return task_episodes(env, act, noise, count, seed)
+        return fresh_episodes(*self.task, noise, count, seed)
 
     # Checks that many experiments make
 

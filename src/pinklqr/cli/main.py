@@ -17,11 +17,11 @@ import pinklqr
 from pinklqr._numerics.arrays import as_number
 from pinklqr.cli import measured, records, rows, tables, text
 from pinklqr.envs.recommend import MeasuredRecommendation
+from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.experiments import _answers as answers
 from pinklqr.experiments._base import error_prefix
 from pinklqr.experiments._datasets import Result
 from pinklqr.experiments._study import Study, read_study
-from pinklqr.experiments.problem import NoLinearModel
 
 app = typer.Typer(
     help="Exact costs and optimal gains of linear-quadratic control under exploration noise.",

@@ -18,7 +18,7 @@ BINDS = {
     "budget": "The budget binds.",
     "early ends": "The chance of failure binds.",
     "clipping": "The share of clipped steps binds.",
-    "real episodes": "The real task binds: it fails at a σ that the linear model allows.",
+    "real episodes": "The real task binds: at the model's σ it fails, or is not linear.",
     "sigma": "σ is as given.",
 }
 COST_LABELS = {
@@ -101,8 +101,8 @@ def recommendation(result: Result) -> Lines:
     if "beta_by_cost" in result:
         betas, (least, *_, most) = result["beta_by_cost"], np.repeat(result["cost_factor"], 2)
         yield (
-            f"The cost is not the task's own. With R {least:g} to {most:g} times as large, the best "
-            f"β runs from {betas.min():.1f} to {betas.max():.1f}."
+            f"The cost is not the task's own. With R {least:g} to {most:g} times as large, the "
+            f"best β runs from {betas.min():.1f} to {betas.max():.1f}."
         )
     units = ", ".join(f"{value:.4g}" for value in result["plant_sigma"])
     shares = ", ".join(percent(share) for share in result["range_share"] if share > 0)

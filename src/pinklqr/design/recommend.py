@@ -158,7 +158,7 @@ class Recommendation(HasLoop):
     def beta_by_cost(self) -> dict[float, float]:
         """The best β, roughly, under the default gain for other factors on R.
 
-        It is empty unless the cost had to be given. A gain that cannot keep to the risk is left out.
+        It is empty unless the cost had to be given. A gain that breaks the risk is left out.
         """
         problem, betas = self._problem, beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
         best = {1.0: self.beta} if self.cost_is_given else {}

@@ -77,6 +77,14 @@ def departures(problem: Problem, K: Array, runs: Runs) -> Array:
     return e
 
 
+def cost_error(problem: Problem, K: Array, runs: Runs) -> float:
+    """How far the quadratic cost of the real paths is from that of the model's, as a share of it."""
+    e, z = departures(problem, K, runs), np.dstack([runs.states, runs.actions])
+    modelled = z - np.dstack([e, -e @ problem.state_gain(K).T])
+    real, predicted = (np.nansum(v @ problem.joint_weight * v) for v in (z, modelled))
+    return float(abs(real - predicted) / (predicted or 1))
+
+
 def _holding_gain(problem: Problem) -> Array:
     """The LQR gain or, if no gain makes every mode decay, one that holds the others."""
     with warnings.catch_warnings(action="ignore"):

@@ -1,5 +1,6 @@
 """What is asked of Gymnasium itself: an environment by name, its action range, its length."""
 
+import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -47,6 +48,8 @@ def make(name: Source) -> Any:
 def quietly(with_mujoco: bool) -> Iterator[None]:
     """Without the simulators' notices of deprecation. MuJoCo would also write them to a file."""
     with warnings.catch_warnings(), ExitStack() as undo:
+        # dm_control's logging adds a handler, which would print every other library's records.
+        undo.callback(setattr, logging.root, "handlers", logging.root.handlers[:])
         warnings.filterwarnings("ignore", "builtin type")  # Box2D's
         if with_mujoco:
             import mujoco
@@ -67,7 +70,7 @@ def _from_mjcf(digest: str | None = None, **keys: Any) -> Any:
 
 def _register_dm_control() -> None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # of a missing display
+        with quietly(False), warnings.catch_warnings(action="ignore"):  # of a missing display
             import dm_control  # noqa: F401
             import shimmy  # noqa: F401
     except ImportError:

@@ -27,6 +27,7 @@ class Episode(NamedTuple):
     total_reward: float
     terminated: bool
     truncated: bool
+    seed: int  # of its reset
 
 
 class GymEnvironment:
@@ -48,7 +49,7 @@ class GymEnvironment:
             self._require_finite()
             returns = self.rewards.T.copy().sum(axis=1).tolist()  # the same sum in any batch
             episodes += [
-                Episode(self.paths[i, :length].copy(), returns[i], *self.flags[i])
+                Episode(self.paths[i, :length].copy(), returns[i], *self.flags[i], self.seeds[i])
                 for i, length in enumerate(self.lengths)
             ]
         return episodes

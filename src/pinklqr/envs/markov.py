@@ -91,8 +91,10 @@ def require_no_effect_of_draws(
     for i in np.setdiff1d(np.flatnonzero(np.ptp(stats.resets, axis=0)), stats.movable):
         for value in stats.resets[:, i].min(), stats.resets[:, i].max():
             step = simulator.step(np.where(np.arange(len(first)) == i, value, first), action)
-            on_step += [names[i]] * _differ(step.state[stats.movable], usual.state[stats.movable])
-            on_reward += [names[i]] * _differ(np.array([step.reward]), np.array([usual.reward]))
+            if _differ(step.state[stats.movable], usual.state[stats.movable]):
+                on_step.append(names[i])
+            if _differ(np.array([step.reward]), np.array([usual.reward])):
+                on_reward.append(names[i])
     cause = "depends on {}, drawn at reset and moved by no action, as a goal is"
     if on_step:
         raise NoLinearModel(f"The step {cause.format(', '.join(dict.fromkeys(on_step)))}.")
@@ -102,4 +104,4 @@ def require_no_effect_of_draws(
 
 def _differ(outcomes: Array, usual: Array) -> Array:
     """Beyond rounding, in any entry. NaN differs from nothing."""
-    return (np.abs(outcomes - usual) > 1e-9 * np.abs(usual).max()).any(axis=-1).astype(int)
+    return (np.abs(outcomes - usual) > 1e-9 * np.abs(usual).max()).any(axis=-1)

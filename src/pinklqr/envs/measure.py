@@ -22,7 +22,7 @@ from pinklqr.sampling.simulation import Seed
 class Measurement:
     """The result of `measure`. Each `…_error` is a standard error over the episodes.
 
-    `returns`, `lengths` and `terminated` have a value per episode. `coverage` is the
+    `returns`, `lengths`, `terminated` and reset `seeds` are per episode. `coverage` is the
     log-determinant of the observations' covariance, on those `entries` of the flattened
     observation that vary on their own. `observations` has the episodes that were kept.
     """
@@ -33,6 +33,7 @@ class Measurement:
     returns: Array
     lengths: Indices
     terminated: NDArray[np.bool_]
+    seeds: Indices
     observations: list[Array]
     moments: Array
     origin: Array
@@ -174,6 +175,7 @@ def measure_each(
             returns=np.zeros(episodes),
             lengths=np.zeros(episodes, dtype=np.intp),
             terminated=np.zeros(episodes, dtype=bool),
+            seeds=np.zeros(episodes, dtype=np.intp),
             observations=[],
             moments=coverage.empty_moments(len(origin)),
             origin=origin,
@@ -183,7 +185,7 @@ def measure_each(
     for done, episode in enumerate(sampler.run(blocks)):
         runs, i = measurements[done // episodes], done % episodes
         runs.returns[i], runs.terminated[i] = episode.total_reward, episode.terminated
-        runs.lengths[i] = len(episode.observations)
+        runs.lengths[i], runs.seeds[i] = len(episode.observations), episode.seed
         coverage.add_episode(runs.moments, i, episode.observations - origin)
         runs.observations.extend([episode.observations] * (i < keep))
     return measurements

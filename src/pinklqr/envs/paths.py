@@ -53,7 +53,7 @@ def departure(D: Array) -> Departure:
         estimate = mean_path(each)
         influence = weight * np.nan_to_num(each - estimate)
         groups = [influence[group::GROUPS].mean(axis=0) for group in range(GROUPS)]
-        rows.append(np.vstack([estimate, estimate + groups]))
+        rows.append(np.vstack([estimate, estimate + groups - np.mean(groups, axis=0)]))
     return Departure(*rows)
 
 

@@ -166,7 +166,9 @@ def recommend(
     >>> pl.recommend("MountainCarContinuous-v0").beta
     1.0
     """
-    if not isinstance(problem, Problem | GymTask):
+    if isinstance(problem, GymTask):
+        raise ValueError("For a GymTask, use task.recommend(). To measure, give its environment.")
+    if not isinstance(problem, Problem):
         if (of, part) not in (("states", "noise"), ("states", "whole")):
             raise ValueError("On a task, the observations are covered, whole. Drop of and part.")
         if K is not None and policy is not None:
@@ -236,8 +238,8 @@ def _confirming_episodes(allowance: Allowance, given: int | None) -> int:
     fewest = allowance.episodes // (1 if given is None else 4)
     if (given or 0) < fewest:
         raise ValueError(
-            f"It takes about {allowance.episodes:,} episodes to confirm so small a budget or risk. Raise "
-            "that, or ask for so many episodes. A budget without % is an amount of return."
+            f"It takes about {allowance.episodes:,} episodes to confirm so small a budget or risk. "
+            "Raise that, or ask for so many episodes. A budget without % is an amount of return."
         )
     return given or 0
 

@@ -26,9 +26,7 @@ class ResetStatistics(NamedTuple):
 
     def of_resets(self, resets: Array) -> "ResetStatistics":
         """For the same resets, in other coordinates."""
-        return self._replace(
-            resets=resets, **dict(zip(("mean", "covariance"), _moments(resets), strict=True))
-        )
+        return ResetStatistics(resets, *_moments(resets), self.movable, self.scale)
 
 
 def reset_statistics(simulator: Simulator, neutral: Neutral) -> ResetStatistics:
@@ -54,10 +52,9 @@ def _moments(resets: Array) -> tuple[Array, Array]:
     covariance = np.atleast_2d(np.cov(resets.T)) * np.outer(varies, varies)
     sparse = np.where(np.abs(covariance) < noise_floor * np.outer(std, std), 0, covariance)
     # Where entries depend on each other, even a small correlation is needed.
-    is_covariance = np.linalg.eigvalsh(unit_diagonal(sparse)[0])[0] > -1e-12
-    return np.where(
-        np.abs(mean) < noise_floor * std, 0, mean
-    ), sparse if is_covariance else covariance
+    if np.linalg.eigvalsh(unit_diagonal(sparse)[0] + np.diag(~varies))[0] > 2 * noise_floor:
+        covariance = sparse
+    return np.where(np.abs(mean) < noise_floor * std, 0, mean), covariance
 
 
 def _reach(simulator: Simulator, resets: Array, neutral: Neutral, factor: float) -> Array:

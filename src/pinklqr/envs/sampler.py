@@ -195,7 +195,9 @@ def _episodes_of(
 
 def _are_equal(first: Sequence[Episode], second: Sequence[Episode]) -> bool:
     """To rounding, which in a network depends on the size of the batch."""
-    pairs = (pair for a, b in zip(first, second, strict=True) for pair in zip(a, b, strict=True))
+    pairs: Any = (
+        pair for a, b in zip(first, second, strict=True) for pair in zip(a, b, strict=True)
+    )
     return all(np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-4, 1e-5) for a, b in pairs)
 
 

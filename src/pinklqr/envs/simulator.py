@@ -23,7 +23,6 @@ from pinklqr.envs.environments import (
 )
 from pinklqr.envs.refusal import NoLinearModel
 
-
 COPIED_BYTES = 2 * 10**8  # a robot's meshes can take many megabytes
 
 

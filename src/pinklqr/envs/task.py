@@ -70,10 +70,12 @@ class GymTask:
         settings = {key: value for key, value in settings.items() if value is not None}
         if (Q is None) != (R is None) or (Q is None and "N" in settings):
             raise ValueError("Give both Q and R, or neither of them and no N to use the reward.")
-        env, guess = as_environment(env), {"state": state, "action": action}
+        env = as_environment(env)
         try:
             with frozen_statistics(env):
-                modeller = Modeller(Simulator(env, get_state, set_state), state_names, **guess)
+                modeller = Modeller(
+                    Simulator(env, get_state, set_state), state_names, state, action
+                )
                 model = modeller.model_or_refusal({"Q": Q, "R": R} | settings)
         except NoLinearModel as refusal:
             raise NoLinearModel(str(refusal), MEASURE) from refusal.__cause__

@@ -31,7 +31,7 @@ def task_limits(point: Linearisation) -> dict[str, Any]:
     nudges = np.diag(STEP_SIZE * point.scale)
     changes = np.transpose([_constrained(point, dz) - _constrained(point, -dz) for dz in nudges])
     changes *= np.abs(changes) > 1e-9 * np.abs(changes).max(axis=1, keepdims=True)
-    rows, is_general = changes / (2 * STEP_SIZE * point.scale), changes.any(axis=1)
+    rows, is_general = changes / (2 * STEP_SIZE * point.scale), np.array(changes.any(axis=1))
     for i, row in enumerate(rows):
         if np.count_nonzero(row) == 1 and (j := int(np.flatnonzero(row)[0])) >= n:
             sides = limits["action_limits"][:, j - n]

@@ -1,4 +1,4 @@
-"""A task's state limits: where its episodes end, probed along each axis from the operating point."""
+"""A task's state limits: where episodes end, probed along each axis from the operating point."""
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from pinklqr.envs.simulator import Transition
 
 DOUBLINGS, BISECTIONS, CORRECTIONS = 14, 22, 30
 OFFSET = 0.01  # of the other coordinates, as a share of their scale
-WILD = 100  # times as far as it started: a step that goes there may upset the simulator
 MAX_MISS = 1.5  # times the distance; a search is then given up, before it upsets the simulator
 
 
@@ -21,47 +20,45 @@ def termination_limits(point: Linearisation) -> Array:
     inverse = np.linalg.pinv(point.G, 1e-9) * scale / scale[:, None]
     for (side, axis), limit in np.ndenumerate(limits):
         sign = (-1, 1)[side]
-        nudge = sign * np.diag(point.scale)[axis]
-        distance = _distance(point, inverse, axis, sign, float(abs(limit)))
-        if edge := _edge(point, nudge, abs(limit) / scale[axis]):
+        ends: list[Array] = []
+        distance = _distance(point, inverse, axis, sign, float(abs(limit)), ends)
+        if ends and (edge := _edge(point, ends[-1])):
             _require_failure(*edge)
-            if distance == abs(limit):  # no step arrives there if the task cuts its last one short
-                distance = min(distance, _common_arrival(point, axis, nudge, edge[0], distance))
+        if ends and distance == abs(limit):  # no step arrives at an end that cuts the step short
+            along = (
+                min(2 * np.abs(ends).max(axis=0)[axis], distance) * np.eye(len(point.scale))[axis]
+            )
+            distance = min(distance, _common_arrival(point, axis, sign * along))
         limits[side, axis] = sign * distance
     return limits
 
 
 def _edge(
-    point: Linearisation, nudge: Array, furthest: float, action: Array | float = 0.0
+    point: Linearisation, dz: Array, offset: Array | float = 0.0
 ) -> tuple[Transition, Transition] | None:
-    """The steps from just before and just past the multiple of `nudge` that ends an episode."""
-    inside = 0.0
-    for outside in np.minimum(2.0 ** np.arange(DOUBLINGS), furthest):
-        if (step := point.step(outside * nudge + action)).ended:
-            break
-        inside = outside
-        if outside == furthest or not np.abs(step.state / point.state_scale).max() < WILD * outside:
-            return None
-    else:
+    """The steps from just before and just past the share of dz at which an episode ends."""
+    inside, outside, steps = (
+        0.0,
+        1.0,
+        {False: point.step(0 * dz + offset), True: point.step(dz + offset)},
+    )
+    if steps[False].ended or not steps[True].ended:
         return None
-    steps = {False: point.step(inside * nudge + action), True: step}
     for _ in range(BISECTIONS):
         middle = (inside + outside) / 2
-        step = point.step(middle * nudge + action)
+        step = point.step(middle * dz + offset)
         steps[step.ended] = step
         inside, outside = (inside, middle) if step.ended else (middle, outside)
     return steps[False], steps[True]
 
 
-def _common_arrival(
-    point: Linearisation, axis: int, nudge: Array, inside: Transition, furthest: float
-) -> float:
-    """How far along this axis the last step before an end arrives, if that is the same under
-    another action. Then it is this coordinate that ends episodes."""
-    action = np.append(0 * point.state, point.scale[len(point.kept) :])
-    other = _edge(point, nudge, furthest / abs(nudge[axis]), action)
-    is_same = other and np.isclose(other[0].state[axis], inside.state[axis], rtol=1e-4, atol=0)
-    return float(abs(inside.state[axis])) if is_same else np.inf
+def _common_arrival(point: Linearisation, axis: int, dz: Array) -> float:
+    """How far along this axis the last step before an end arrives, if that is the same under two
+    actions. Then it is this coordinate that ends episodes."""
+    gentle = np.append(0 * point.state, point.scale[len(point.kept) :])
+    arrivals = [edge[0].state[axis] for a in (0 * gentle, gentle) if (edge := _edge(point, dz, a))]
+    is_common = len(arrivals) == 2 and np.isclose(arrivals[0], arrivals[1], rtol=1e-4, atol=0)
+    return float(abs(arrivals[0])) if is_common else np.inf
 
 
 def _require_failure(inside: Transition, outside: Transition) -> None:
@@ -73,10 +70,13 @@ def _require_failure(inside: Transition, outside: Transition) -> None:
         )
 
 
-def _distance(point: Linearisation, inverse: Array, axis: int, sign: int, furthest: float) -> float:
+def _distance(
+    point: Linearisation, inverse: Array, axis: int, sign: int, furthest: float, ends: list[Array]
+) -> float:
     """How far along this axis the task first terminates, or `furthest` if it does not.
 
     It doubles the distance until the task terminates or cannot get there, and then bisects.
+    Every dz from which a step ended an episode is added to `ends`.
     """
     scale = point.state_scale
 
@@ -84,7 +84,7 @@ def _distance(point: Linearisation, inverse: Array, axis: int, sign: int, furthe
         # The other coordinates go a little to each side, since their sign may also matter.
         targets = OFFSET * np.array([-scale, scale])
         targets[:, axis] = sign * distance
-        verdicts = [_terminates_at(point, inverse, target, axis) for target in targets]
+        verdicts = [_terminates_at(point, inverse, target, axis, ends) for target in targets]
         return True if any(verdicts) else None if None in verdicts else False
 
     inside, verdict = 0.0, None
@@ -102,7 +102,9 @@ def _distance(point: Linearisation, inverse: Array, axis: int, sign: int, furthe
     return float(inside) if terminated else furthest
 
 
-def _terminates_at(point: Linearisation, inverse: Array, target: Array, axis: int) -> bool | None:
+def _terminates_at(
+    point: Linearisation, inverse: Array, target: Array, axis: int, ends: list[Array]
+) -> bool | None:
     """Whether a step that arrives at the `target` terminates, or None if no step arrives there.
 
     A task judges the state after a step, so Broyden's method solves step(s) = target, starting
@@ -119,7 +121,8 @@ def _terminates_at(point: Linearisation, inverse: Array, target: Array, axis: in
         before = before + move
         if not np.linalg.norm(before) <= furthest or (before < low).any() or (before > high).any():
             break
-        step = point.step(np.hstack([before * scale, action]))
+        step = point.step(dz := np.hstack([before * scale, action]))
+        ends += [dz] * step.ended
         if (np.abs(step.state - target) <= tolerance).all():
             return step.ended
         change, reached = step.state / scale - reached, step.state / scale

@@ -1,5 +1,6 @@
 """Validation rollouts on the real task, which can fail well inside its limits."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import as_count, spectral_radius
 from pinklqr.design.recommend import Recommendation, Validation, after_validation
+from pinklqr.envs.agreement import MAX_DEPARTURE, cost_error
 from pinklqr.envs.copying import frozen_statistics
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.model.risk import ACCEPTABLE_RISK
@@ -25,7 +27,8 @@ DIVERGED = 8  # times the largest standard deviation that the model gives a stat
 def validate_on_task(
     advice: Recommendation, env: RealEnvironment, episodes: int = EPISODES
 ) -> Recommendation:
-    """The recommendation after validation rollouts, with its σ lowered if they exceed the risk.
+    """The recommendation after validation rollouts, with its σ lowered if they exceed the risk,
+    or if their cost is not the model's.
 
     The model's σ stands unless a binomial test rejects it. A lowered σ must keep to the risk in
     its own sample. A σ that the user gave is never lowered.
@@ -36,21 +39,23 @@ def validate_on_task(
         return advice
     risk, K = advice.constraints.risk or ACCEPTABLE_RISK, advice.constraints.response.K
 
-    def failures(noise: Noise, count: int, seed: list[int]) -> int:
-        return int(real_episodes(env, K, noise, count, seed)[1].sum())
-
     for attempt in range(ATTEMPTS):
         share = BACKOFF**attempt
         noise, count = advice.best.noise.scaled(share), episodes
-        failed = failures(noise, count, [attempt, 0])
+        runs, failures = real_episodes(env, K, noise, count, [attempt, 0])
+        failed = int(failures.sum())
+        sound = replace(runs, states=runs.states[~failures], actions=runs.actions[~failures])
+        is_linear = cost_error(env.problem, K, sound) <= MAX_DEPARTURE
         by_chance = not attempt and bdtrc(failed - 1, count, risk) > SIGNIFICANCE
         if by_chance and failed > 1.5 * risk * count:  # too many to pass, and too few to tell
-            failed, count = failed + failures(noise, 2 * count, [0, 1]), 3 * count
+            failed += int(real_episodes(env, K, noise, 2 * count, [0, 1])[1].sum())
+            count *= 3
             by_chance = bdtrc(failed - 1, count, risk) > SIGNIFICANCE
-        if failed <= risk * count or by_chance or advice.binds == "sigma":
+        if ((failed <= risk * count or by_chance) and is_linear) or advice.binds == "sigma":
             return after_validation(advice, Validation(failed, count, share))
+    what = f"{failed} of {episodes} episodes fail" if is_linear else "it is far from linear"
     raise ValueError(
-        f"This gain does not hold the real task: {failed} of {episodes} episodes fail at "
+        f"This gain does not hold the real task: {what} at "
         f"{share:.0%} of the σ that the model allows. Narrow the start, or change the gain or cost."
     )
 

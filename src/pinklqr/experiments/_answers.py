@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pinklqr.design.candidates import DEFAULT_BUDGET
 from pinklqr.envs.recommend import MeasuredRecommendation, recommend
+from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.envs.validation import real_outcome
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.noise_response import NoiseResponse
@@ -21,7 +22,7 @@ from pinklqr.experiments.best_spectrum import Spectrum
 from pinklqr.experiments.cost_split import TERMS, CostSplit
 from pinklqr.experiments.gain_grid import GainGrid
 from pinklqr.experiments.learned_grid import LearnedGrid
-from pinklqr.experiments.problem import Build, NoLinearModel
+from pinklqr.experiments.problem import Build
 from pinklqr.experiments.recommendation import Recommend
 from pinklqr.experiments.robust_noise import Robust
 from pinklqr.learning.flow import Status

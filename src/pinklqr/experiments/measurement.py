@@ -195,6 +195,7 @@ class Measure(SplitIntoJobs):
             values, without = getattr(self.noise_free, name), f"{name}, without noise"
             variables[f"noise_free_{name}"] = variable("episode", values, without)
         idle = self._measured(NO_NOISE, False) if self.sampler.policy else self.noise_free
+        variables["reset_seed"] = variable("episode", self.noise_free.seeds, "at every grid point")
         variables["no_policy_returns"] = variable("episode", idle.returns, "without the policy too")
         for mean, error, meaning, values in (
             ("mean_return", "return_error", "mean return", solved["returns"]),
@@ -233,6 +234,9 @@ class Measure(SplitIntoJobs):
         )
         return {
             "coverage": grid("", means, "log-determinant of the covariance, less its bias"),
+            "coverage_bias": grid(
+                "", np.linalg.slogdet(covariances).logabsdet - means, "that bias"
+            ),
             "coverage_error": grid("", errors, "its standard error"),
             "coverage_groups": grid("group", values, "its jackknife pseudo-values, paired"),
             "covariance": grid("entry entry_column", covariances, "of the observations"),

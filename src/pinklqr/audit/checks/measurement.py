@@ -6,9 +6,12 @@ import numpy as np
 
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import Finding, agrees, same_distribution, undecided, within
+from pinklqr.audit.reference.task import task_episode
 
 GROUPS, FRESH_STEPS = 32, 32_000  # at least one fresh episode in each group
 STANDARD_ERRORS = 6
+MOST_REPLAYS, SHORT = 4096, 100
+MOST_ENTRIES = 512  # beyond them, as in an image, `entry` numbers only some
 
 
 def checks(evidence: Evidence) -> Iterator[Finding]:
@@ -22,10 +25,58 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
         errors = samples.std(axis=-1, ddof=1) / np.sqrt(samples.shape[-1])
         stored, scale = [evidence[mean], evidence[error]], np.abs(samples).max()
         yield agrees(f"{mean} against its samples", stored, [samples.mean(axis=-1), errors], scale)
-    rates = evidence["terminated"].mean(axis=-1)
-    yield agrees("termination_rate against its samples", evidence["termination_rate"], rates, 1)
+    ends, count = evidence["terminated"].sum(axis=-1), returns.shape[-1]
+    errors = np.sqrt((ends + 2) * (count - ends + 2) / (count + 4) ** 3)
+    stored = [evidence["termination_rate"], evidence["termination_error"]]
+    yield agrees("termination_rate against its samples", stored, [ends / count, errors], 1)
+    log_det = np.linalg.slogdet(evidence["covariance"])[1]
+    biased = evidence["coverage"] + evidence["coverage_bias"]
+    yield agrees("coverage against the covariance", biased, log_det, 1e4)
+    yield from against_pseudo_values(evidence)
+    yield from against_replays(evidence)
     for point in evidence.points_to_simulate(evidence.per_point("mean_return"))[-2:]:
         yield from against_fresh_episodes(evidence, point)
+
+
+def against_pseudo_values(evidence: Evidence) -> Iterator[Finding]:
+    """The figures take their errors from these, and their means too."""
+    for name in ("entropy", "mean_shift", "path_std", "average_shift"):
+        groups = evidence.per_point(f"{name}_groups")
+        stored, mean = evidence.per_point(name), groups.mean(axis=1)
+        if name != "entropy":
+            stored, mean = stored**2, np.maximum(mean, 0)
+        if (known := np.isfinite(mean)).any():
+            check, scale = (
+                f"{name} against its pseudo-values",
+                np.abs(groups[np.isfinite(groups)]).max(),
+            )
+            yield agrees(check, stored[known], mean[known], scale)
+
+
+def against_replays(evidence: Evidence) -> Iterator[Finding]:
+    """From the stored resets, without noise. A policy or a long episode may magnify another
+    machine's rounding, so only short idle episodes and first steps must agree exactly."""
+    (env, policy), seeds = evidence.task, evidence["reset_seed"].tolist()[:MOST_REPLAYS]
+    still = np.zeros((evidence.attrs["horizon"] + 1, *env.action_space.shape))
+    for name, act in ("noise_free_returns", policy), ("no_policy_returns", None):
+        stored = evidence[name]
+        totals, _, paths = zip(*(task_episode(env, act, s, still) for s in seeds[:4]), strict=True)
+        may_part = act is not None or max(map(len, paths)) > SHORT
+        allowance = may_part * STANDARD_ERRORS * stored.std() + 1e-6 * np.abs(stored).max()
+        yield within(f"{name} against a plain loop", stored[:4], totals, allowance)
+    if len(seeds) < evidence.attrs["episodes"]:
+        return
+    if paths[0].shape[1] > MOST_ENTRIES:
+        return
+    starts = np.vstack([task_episode(env, None, s, still[:1]).observations for s in seeds])
+    starts = starts[:, evidence["entry"]]
+    for name, expected in {
+        "paths": starts[: evidence["paths"].shape[-3]],
+        "mean_path": starts.mean(axis=0),
+        "noise_free_mean_path": starts.mean(axis=0),
+    }.items():
+        first, scale = evidence[name][..., 0, :], 1e3 * np.abs(starts).max()
+        yield agrees(f"{name}: the first step against the resets", first, expected, scale)
 
 
 def against_fresh_episodes(evidence: Evidence, point: int) -> Iterator[Finding]:
@@ -42,6 +93,8 @@ def against_fresh_episodes(evidence: Evidence, point: int) -> Iterator[Finding]:
         yield same_distribution(f"{name} at {where} against a plain loop", stored, values)
 
     # The jackknife again, by leaving out one group at a time.
+    if fresh[0].observations.shape[1] > MOST_ENTRIES:
+        return
     seen = [episode.observations[:, evidence["entry"]] for episode in fresh]
     paths = [np.vstack(seen[group::GROUPS]) for group in range(GROUPS)]
     samples = [paths, *(paths[:i] + paths[i + 1 :] for i in range(len(paths)))]
