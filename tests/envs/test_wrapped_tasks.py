@@ -115,7 +115,6 @@ def test_the_horizon_is_the_length_that_episodes_really_have():
     early = Changed("Pendulum-v1", outcome=lambda env, step: (*step[:3], env.t == 70, {}))
     task = pl.GymTask(early, **NEAR)
     assert task.problem.horizon == 69
-    assert_allclose(task.problem.state_limits, [[-np.inf, -8], [np.inf, 8]])  # its speed is clipped
     for env, horizon, most in (
         (early, 70, 69),
         (wrappers.RecordEpisodeStatistics(gym.make("Pendulum-v1")), 500, 199),
@@ -124,6 +123,15 @@ def test_the_horizon_is_the_length_that_episodes_really_have():
             pl.GymTask(env, **NEAR, horizon=horizon)
     longer = pl.GymTask("Pendulum-v1", **NEAR, horizon=500)  # an outer limit can be lifted
     assert longer.rollout(pl.lqr_gain(longer.problem), pl.WhiteNoise(0), 2).lengths.min() == 501
+
+
+def test_a_clamped_state_is_a_limit_unless_the_plant_is_lost_long_before():
+    hanging = pl.GymTask("Pendulum-v1", **NEAR, **ONE, state=[np.pi, 0]).problem
+    assert_allclose(hanging.state_limits, [[-np.inf, -8], [np.inf, 8]])
+    assert not pl.GymTask("Pendulum-v1", **NEAR).problem.can_terminate
+    slow = gym.make("Pendulum-v1")
+    slow.unwrapped.max_speed = 0.5
+    assert_allclose(pl.GymTask(slow, **NEAR).problem.state_limits[:, 1], [-0.5, 0.5])
 
 
 def test_given_state_limits_end_real_episodes():
@@ -274,7 +282,7 @@ def test_an_invented_cost_shows_how_far_it_moves_the_color(pole):
 
 
 def test_sigma_is_lowered_until_the_real_cost_is_the_models():
-    env = Changed("Pendulum-v1", act=lambda _, a: a + 2 * (a - np.clip(a, -0.4, 0.4)))
+    env = Changed("Pendulum-v1", act=lambda _, a: a - 0.7 * (a - np.clip(a, -0.4, 0.4)))
     task = pl.GymTask(env, **NEAR, **ONE, state=[np.pi, 0])
     K, advice = pl.lqr_gain(task.problem), task.recommend(beta_range=(1, 2))
     assert advice.binds == "real episodes"

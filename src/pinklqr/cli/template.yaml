@@ -30,6 +30,7 @@ systems:
 
   # Or a Gymnasium task, which sets its own horizon, start and limits:
   # pole: {gymnasium: InvertedPendulum-v5, Q: 1, R: 1}
+  # arm: {mjcf: {file: arm.xml, keyframe: home}}
   # One without a linear model is measured, untrained or under a policy in a .onnx or .npz file:
   # walker: {gymnasium: Walker2d-v5, policy: actor.onnx}
 

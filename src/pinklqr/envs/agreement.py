@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.episodes import flattening
@@ -62,7 +63,7 @@ def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
     _require_foreseen_ends(env)
 
 
-def departures(problem: Problem, K: Array, runs: Runs) -> Array:
+def departures(problem: Problem, K: ArrayLike, runs: Runs) -> Array:
     """Each real path less the model's under the same start and noise, (episodes, T+1, n):
 
         e[t+1] = (G − HK) e[t] + (s[t+1] − G s[t] − H a[t])
@@ -77,8 +78,8 @@ def departures(problem: Problem, K: Array, runs: Runs) -> Array:
     return e
 
 
-def cost_error(problem: Problem, K: Array, runs: Runs) -> float:
-    """How far the quadratic cost of the real paths is from that of the model's, as a share of it."""
+def cost_error(problem: Problem, K: ArrayLike, runs: Runs) -> float:
+    """How far the real paths' quadratic cost is from that of the model's, as a share of it."""
     e, z = departures(problem, K, runs), np.dstack([runs.states, runs.actions])
     modelled = z - np.dstack([e, -e @ problem.state_gain(K).T])
     real, predicted = (np.nansum(v @ problem.joint_weight * v) for v in (z, modelled))

@@ -4,7 +4,7 @@ G = ∂step/∂s        H = ∂step/∂a
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ import numpy as np
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.envs.simulator import Simulator, Transition
+from pinklqr.model.stabilisability import NEAR_CIRCLE
 
 STEP_SIZES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)  # of the differences, as shares of the scale
 SAMPLES = 200
@@ -76,7 +77,25 @@ class Linearisation:
                 first, second = (self.step(dz).state[axis] for dz in (far, 1.7 * far))
                 if first == second and self.G[axis, axis] and first * far[axis] > 0:
                     clamps[side, axis] = first
+        for _, lost in self.points_of_no_return():  # an episode that gets there has long failed
+            clamps = np.where(np.abs(clamps) > 2 * lost, np.sign(clamps) * np.inf, clamps)
         return clamps
+
+    def points_of_no_return(self) -> Iterator[tuple[Array, Array]]:
+        """For each unstable mode z′ = λ z + b a, where saturated actions can no longer turn it:
+
+            |z| = Σ_j |b_j| max|a_j| / (|λ| − 1)
+
+        It gives the state along that mode, and how far along each axis alone it lies.
+        """
+        from scipy.linalg import eig
+
+        strongest = np.abs(self.simulator.action_range - self.action).max(axis=0)
+        values, lefts, rights = eig(self.G, left=True)
+        for value, left, right in zip(values, lefts.conj().T, rights.T, strict=True):
+            if abs(value) > 1 + NEAR_CIRCLE and np.isfinite(strongest).all():
+                edge = np.abs(left @ self.H) @ strongest / (abs(value) - 1)
+                yield (right * edge / (left @ right)).real, edge / np.maximum(np.abs(left), 1e-200)
 
     def moved(self, dz: Array, base: Array | None = None) -> Self:
         """About z + dz. `base` is a full state that supplies the coordinates that are not kept."""

@@ -7,7 +7,6 @@ from pinklqr.envs.linearisation import SAMPLES, Linearisation
 from pinklqr.envs.refusal import NoLinearModel, not_a_cost, start_too_far
 from pinklqr.envs.reward import reward_error
 from pinklqr.model.problem import Problem
-from pinklqr.model.stabilisability import NEAR_CIRCLE
 
 MAX_ERROR = 0.15  # of one linear step, or of the quadratic cost
 
@@ -52,18 +51,11 @@ def checked_model_error(
 def is_nonlinear_under_saturation(point: Linearisation, state_limits: Array) -> bool:
     """Whether the linear step misses where a saturated action may or may not save the episode.
 
-    That is the edge of the null-controllable region, where an unstable mode z′ = λ z + b a
-    reaches |z| = Σ_j |b_j| max|a_j| / (|λ| − 1), or else just inside the state limits.
+    That is the edge of the null-controllable region, or else just inside the state limits.
     """
-    from scipy.linalg import eig
-
     extremes, errors = point.simulator.action_range - point.action, [0.0]
-    values, lefts, rights = eig(point.G, left=True)
-    for value, left, right in zip(values, lefts.conj().T, rights.T, strict=True):
-        if abs(value) > 1 + NEAR_CIRCLE and np.isfinite(extremes).all():
-            edge = np.abs(left @ point.H) @ np.abs(extremes).max(axis=0) / (abs(value) - 1)
-            state = (right * edge / (left @ right)).real
-            state /= max(1, 1.1 * np.max(np.abs(state) / np.abs(state_limits).min(axis=0)))
-            corners = [np.hstack([sign * state, action]) for sign in (1, -1) for action in extremes]
-            errors.append(point.model_error(np.array(corners))[0])
+    for state, _ in point.points_of_no_return():
+        state = state / max(1, 1.1 * np.max(np.abs(state) / np.abs(state_limits).min(axis=0)))
+        corners = [np.hstack([sign * state, action]) for sign in (1, -1) for action in extremes]
+        errors.append(point.model_error(np.array(corners))[0])
     return max(errors) > MAX_ERROR

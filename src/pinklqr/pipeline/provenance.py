@@ -103,7 +103,8 @@ def _code_digest(function: str, builds_task: bool) -> str:
 
 
 def fingerprint(function: str, settings: str) -> str:
-    return digest([function, settings, _code_digest(function, "simulator" in json.loads(settings))])
+    is_task = not json.loads(settings).keys().isdisjoint({"gymnasium", "mjcf"})
+    return digest([function, settings, _code_digest(function, is_task)])
 
 
 def is_result(path: str) -> bool:
