@@ -147,6 +147,12 @@ def test_a_network_is_called_on_batches():
     assert sizes.count(8) == 2 * 31
 
 
+def test_a_network_whose_rounding_depends_on_the_batch_still_gets_batches():
+    weights = np.random.default_rng(0).normal(size=(17, 6))
+    network = pl.Policy(lambda batch: batch @ weights + 1e-7 * len(batch), batched=True)
+    assert sampler.Sampler("HalfCheetah-v5", network).recipe
+
+
 def test_an_image_is_thinned_out():
     image = spaces.Box(0, 255, (40, 40, 3), np.uint8)
     env = wrappers.TransformObservation(

@@ -146,6 +146,14 @@ def test_the_double_pendulum_has_a_cross_term_and_ends_where_its_tip_sinks():
     assert_allclose(problem.state_limits, np.outer([-1, 1], ends), rtol=2e-3)
 
 
+@pytest.mark.parametrize("horizon", [1, 8, 15])
+def test_a_transient_that_is_slightly_nonlinear_is_accepted_if_its_cost_is_right(horizon):
+    task = pl.GymTask("InvertedDoublePendulum-v5", horizon=horizon)
+    K = pl.lqr_gain(task.problem)
+    cost = pl.expected_cost(task.problem, K, PINK).total
+    assert task.rollout(K, PINK, 1000).costs.mean() == pytest.approx(cost, rel=0.15)
+
+
 def test_a_target_is_left_out_and_named():
     task = pl.GymTask("Reacher-v5", **ONE)
     assert task.left_out == ["target_x", "target_y", "target_x rate", "target_y rate"]

@@ -283,9 +283,31 @@ def test_an_invented_cost_shows_how_far_it_moves_the_color(pole):
 
 def test_sigma_is_lowered_until_the_real_cost_is_the_models():
     env = Changed("Pendulum-v1", act=lambda _, a: a - 0.7 * (a - np.clip(a, -0.4, 0.4)))
-    task = pl.GymTask(env, **NEAR, **ONE, state=[np.pi, 0])
-    K, advice = pl.lqr_gain(task.problem), task.recommend(beta_range=(1, 2))
+    task, K = pl.GymTask(env, 1, 1e-3, **NEAR, state=[np.pi, 0]), [[0, 0.5]]
+    advice = task.recommend(K, beta_range=(1, 2))
     assert advice.binds == "real episodes"
     assert advice.trial.failed == 0
     predicted = pl.expected_cost(task.problem, K, advice.noise).total
     assert task.rollout(K, advice.noise, 500).costs.mean() == pytest.approx(predicted, rel=0.3)
+
+
+class Clocked(gym.Env):
+    """A cart whose state holds a clock, with which a wind rises."""
+
+    action_space, observation_space = Box(-1, 1, (1,)), Box(-np.inf, np.inf, (3,), float)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = np.append(self.np_random.normal(0, 0.01, 2), 0)
+        return self.state, {}
+
+    def step(self, action):
+        x, v, t = self.state
+        self.state = np.array([x + 0.1 * v, v + 0.1 * (action[0] + 0.2 * (t > 60)), t + 1])
+        return self.state, 0.0, False, False, {}
+
+
+def test_what_only_whole_episodes_show_is_refused():
+    with pytest.raises(ValueError, match=r"Late in whole episodes.* s3 changes with time"):
+        pl.GymTask(Clocked(), **ONE, horizon=120)
+    assert pl.GymTask(Clocked(), **ONE, horizon=50).left_out == ["s3"]

@@ -1,7 +1,8 @@
 """The last word on a linear model: whole episodes of the task, under its gain and some noise."""
 
 import warnings
-from typing import Any
+from itertools import compress
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,7 @@ from pinklqr.noise import WhiteNoise
 from pinklqr.sampling.simulation import Runs, replay, simulate
 
 LONGEST, STEPS, EPISODES = 2000, 4000, (4, 32)  # of an episode; in all; the fewest and the most
-MAX_DEPARTURE = 0.25  # of real paths from the model's, as a share of their size
+MAX_DEPARTURE, MAX_COST_ERROR = 0.5, 0.25  # of real paths from the model's, and of their cost
 CLEARANCE = 10  # standard deviations between the gentle noise and any limit
 UNFORESEEN = 0.4  # an end this far towards every limit is not explained by them
 UNSEEN_STEP, UNSEEN_STATE, MOST_DELAY = 0.3, 0.05, 10
@@ -54,7 +55,8 @@ def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
     problem, K = env.problem, _holding_gain(env.problem)
     episodes = int(np.clip(STEPS // problem.steps, *EPISODES))
     runs = replay(problem, K, _gentle_noise(problem, K, gentle), None, episodes, 0, None, env)
-    _require_same_paths(env, K, runs)
+    if disagreement := _disagreement(problem, K, runs):
+        _refuse(env, disagreement)
     if sees_state:
         _require_present_state(env, runs)
     # Noise that grows until it saturates, to find ends that lie along no axis.
@@ -106,34 +108,30 @@ def _gentle_noise(problem: Problem, K: Array, gentle: Array) -> WhiteNoise:
     return noise.scaled(1 / max(1, CLEARANCE * np.max(z.std(axis=0) / room)))
 
 
-def _require_same_paths(env: Recording, K: Array, runs: Runs) -> None:
-    """Each coordinate counts in units of its own RMS, in the first half and in the second."""
-    problem, point = env.problem, env.operating_point
-    e, s = departures(problem, K, runs), runs.states
-    for when, steps in (
-        ("early", slice(1, problem.steps // 2 + 1)),
-        ("late", slice(problem.steps // 2 + 1, None)),
-    ):
-        if not (known := np.isfinite(s[:, steps, 0])).any():
-            continue
-        real, missed = s[:, steps][known], e[:, steps][known]
-        size = np.sqrt(np.maximum(np.mean(real**2, axis=0), np.mean((real - missed) ** 2, axis=0)))
-        size = np.maximum(size, 1e-3 * size.max())  # what hardly moves cannot miss by much
-        if not (miss := np.sqrt(np.mean((missed / size) ** 2))) <= MAX_DEPARTURE:
-            cause = (
-                f"{when.title()} in whole episodes, the task departs from its model by {miss:.0%}."
-            )
-            drift = np.abs(env.full_states - env.state).min(axis=0) * (
-                np.ptp(env.full_states, axis=0) == 0
-            )
-            if clocks := [
-                n for n, d in zip(point.names, drift, strict=True) if d and n in point.left_out
-            ]:
-                raise NoLinearModel(
-                    f"{cause} {', '.join(clocks)} changes with time, whatever the action."
-                )
-            cause = f"{cause} {env.nonsmooth or 'It is not linear as far as they go.'}"
-            raise start_too_far(cause, None if point.from_resets else problem.s0_cov.max())
+def _disagreement(problem: Problem, K: Array, runs: Runs) -> str:
+    """In words, if any. Each coordinate of a path counts in units of its own RMS."""
+    e, s, half = departures(problem, K, runs), runs.states, problem.steps // 2 + 1
+    for when, steps in ("Early", slice(1, half)), ("Late", slice(half, None)):
+        if (known := np.isfinite(s[:, steps, 0])).any():
+            real, missed = s[:, steps][known], e[:, steps][known]
+            size = np.sqrt(np.mean([real**2, (real - missed) ** 2], axis=1).max(axis=0))
+            size = np.maximum(size, 1e-3 * size.max())  # what hardly moves cannot miss by much
+            if not (miss := np.sqrt(np.mean((missed / size) ** 2))) <= MAX_DEPARTURE:
+                return f"{when} in whole episodes, the task departs from its model by {miss:.0%}."
+    if not (miss := cost_error(problem, K, runs)) <= MAX_COST_ERROR:
+        return f"In whole episodes, the task's cost is {miss:.0%} off its model's."
+    return ""
+
+
+def _refuse(env: Recording, disagreement: str) -> NoReturn:
+    point = env.operating_point
+    moved_alike = (env.full_states != env.state).all(axis=0) & ~np.ptp(
+        env.full_states, axis=0
+    ).astype(bool)
+    if clocks := set(compress(point.names, moved_alike)) & set(point.left_out):
+        raise NoLinearModel(f"{disagreement} {min(clocks)} changes with time, whatever the action.")
+    cause = f"{disagreement} {env.nonsmooth or 'It is not linear as far as they go.'}"
+    raise start_too_far(cause, None if point.from_resets else env.problem.s0_cov.max())
 
 
 def _require_present_state(env: Recording, runs: Runs) -> None:

@@ -46,6 +46,18 @@ class Block(NamedTuple):
     with_policy: bool = True
 
 
+class Probe(NamedTuple):
+    """Two short episodes, and all that the policy would have done in them."""
+
+    observations: Array
+    returns: Array
+    actions: Array
+
+    def agrees_with(self, other: "Probe") -> bool:
+        same_task = all(map(np.array_equal, self[:2], other[:2]))
+        return same_task and np.allclose(self.actions, other.actions, rtol=1e-4, atol=1e-5)
+
+
 class Sampler:
     """A task with a policy, or with none.
 
@@ -69,7 +81,7 @@ class Sampler:
         with frozen_statistics(env):
             self.recipe = _pickled_if_possible(env)
             self.probe, self.episode = self._probe([env]), self._episode(horizon)
-        self.origin = self.probe[0].observations.mean(axis=0)
+        self.origin = self.probe.observations.mean(axis=0)
         if not self._can_copy():
             self.recipe = b""
         self.seconds, self.blocks_done, self.steps_taken, self.episodes_done = 0.0, 0, 0, 0
@@ -148,16 +160,27 @@ class Sampler:
         self.is_cut = steps == wanted
         return EpisodeSpec(max(steps, 2), half_range(action_range(self.env)))
 
-    def _probe(self, envs: Sequence[Any]) -> list[Episode]:
-        return _episodes_of(envs, self.act, PROBE_NOISE, PROBE_STEPS, 2)
+    def _probe(self, envs: Sequence[Any]) -> Probe:
+        """The policy is asked but not followed: a gait would magnify a network's rounding, which
+        depends on the size of the batch."""
+        asked, middle = [np.zeros(0)], action_range(self.env).mean(axis=0)
+
+        def ask(observations: list[Any]) -> Array:
+            asked.extend(actions := act(observations))
+            return middle + 0 * actions  # which keeps a NaN
+
+        act: Any = self.act
+        episodes = _episodes_of(envs, ask if act else None, PROBE_NOISE, PROBE_STEPS, 2)
+        rewards = np.array([episode.total_reward for episode in episodes])
+        observations = np.vstack([episode.observations for episode in episodes])
+        return Probe(observations, rewards, np.sort(np.concatenate(asked)))
 
     def _can_copy(self) -> bool:
         """Two copies side by side must give what the original gave in turn. They do not if they
         share a simulator, ignore their seeds, or act under a policy that has a memory."""
         with suppress(Exception):
-            return _are_equal(
-                self._probe([pickle.loads(self.recipe) for _ in range(2)]), self.probe
-            )
+            copies = [pickle.loads(self.recipe) for _ in range(2)]
+            return self._probe(copies).agrees_with(self.probe)
         return False
 
     def _in_processes(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
@@ -193,14 +216,6 @@ def _episodes_of(
     return GymEnvironment(envs, act, steps).episodes(NoiseDraws(noise, draws), rng)
 
 
-def _are_equal(first: Sequence[Episode], second: Sequence[Episode]) -> bool:
-    """To rounding, which in a network depends on the size of the batch."""
-    pairs: Any = (
-        pair for a, b in zip(first, second, strict=True) for pair in zip(a, b, strict=True)
-    )
-    return all(np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-4, 1e-5) for a, b in pairs)
-
-
 def _pickled_if_possible(value: Any) -> bytes:
     with suppress(Exception):  # objects refuse in many ways
         return pickled(value)
@@ -214,7 +229,7 @@ def _start(env: bytes, policy: bytes, horizon: int | None, probe: bytes) -> None
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     with suppress(Exception):
         sampler = Sampler(pickle.loads(env), pickle.loads(policy), horizon, cores=1)
-        if _are_equal(sampler.probe, pickle.loads(probe)):
+        if sampler.probe.agrees_with(pickle.loads(probe)):
             _worker.append(sampler)
 
 

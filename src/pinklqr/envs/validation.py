@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import as_count, spectral_radius
 from pinklqr.design.recommend import Recommendation, Validation, after_validation
-from pinklqr.envs.agreement import MAX_DEPARTURE, cost_error
+from pinklqr.envs.agreement import MAX_COST_ERROR, cost_error
 from pinklqr.envs.copying import frozen_statistics
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.model.risk import ACCEPTABLE_RISK
@@ -45,7 +45,7 @@ def validate_on_task(
         runs, failures = real_episodes(env, K, noise, count, [attempt, 0])
         failed = int(failures.sum())
         sound = replace(runs, states=runs.states[~failures], actions=runs.actions[~failures])
-        is_linear = cost_error(env.problem, K, sound) <= MAX_DEPARTURE
+        is_linear = cost_error(env.problem, K, sound) <= MAX_COST_ERROR
         by_chance = not attempt and bdtrc(failed - 1, count, risk) > SIGNIFICANCE
         if by_chance and failed > 1.5 * risk * count:  # too many to pass, and too few to tell
             failed += int(real_episodes(env, K, noise, 2 * count, [0, 1])[1].sum())
