@@ -79,6 +79,45 @@ def test_a_motors_force_range_saturates_its_action(saved):
     assert (problem.action_scale, problem.can_terminate) == (5, False)
 
 
+def test_dry_friction_is_refused_even_if_gentle_actions_do_not_break_it(saved):
+    slider = robots.ONE_SLIDER.replace("damping", "frictionloss")
+    with pytest.raises(ValueError, match=r"dry friction.* a ctrlrange"):
+        pl.GymTask(saved(robots.mjcf(slider, '<actuator><motor joint="x"/></actuator>')), **ONE)
+
+
+def test_a_mocap_target_that_is_drawn_at_reset_is_refused(saved):
+    weld = '<equality><weld body1="target" body2="cart" solref="0.5 1"/></equality>'
+    bodies = (
+        robots.ONE_SLIDER.replace("<body", '<body name="cart"')
+        + '<body name="target" mocap="true"/>'
+    )
+    file = saved(
+        robots.mjcf(bodies, f'{weld}<actuator><motor joint="x" ctrlrange="-1 1"/></actuator>')
+    )
+
+    def place(env):
+        env.unwrapped.data.mocap_pos[0, 0] = env.np_random.normal(0, 0.1)
+
+    with pytest.raises(ValueError, match="drawn at reset"):
+        pl.GymTask(robots.Changed(pl.mjcf_env(file), place), **ONE)
+
+
+def test_a_change_in_an_included_file_is_another_setting(saved, tmp_path):
+    saved('<mujoco><include file="part.xml"/></mujoco>')
+    study = write_study(tmp_path, only(systems={"x": {"mjcf": "robot.xml"}}, cost_split=True))
+    settings = set()
+    for mass in "1", "2", "1":
+        saved(robots.WEAK.replace('mass="1"', f'mass="{mass}"'), "part.xml")
+        settings.add(settings_of(study)["problem", "x"])
+    assert len(settings) == 2
+
+
+def test_the_limits_of_a_tasks_constraints_can_be_lifted(tmp_path, saved):
+    saved(robots.TENDON)
+    task = pl.GymTask(tmp_path / "robot.xml", **ONE, constraint_limits=(None, None))
+    assert not task.problem.can_terminate
+
+
 def test_the_range_of_an_activation_is_a_limit(saved):
     task = pl.GymTask(saved(robots.FILTERED), **ONE)
     assert_allclose(task.problem.state_limits[:, 2], [-0.4, 0.5])

@@ -170,6 +170,24 @@ def observing(function):
     return Changed(POLE, outcome=lambda env, step: (function(env, step[0]), *step[1:]))
 
 
+def rate_limited(env, action):
+    env.last = (last := env.last if env.t else 0) + np.clip(action - last, -0.5, 0.5)
+    return env.last
+
+
+def draw_a_wall(env):
+    env.wall = env.np_random.uniform(0.3, 0.9)
+
+
+def at_the_wall(env, step):
+    return *step[:2], step[2] or abs(step[0][0]) > env.wall, *step[3:]
+
+
+def draw_a_spring(env):
+    env.unwrapped.model.jnt_stiffness[0] = env.np_random.uniform(1, 50)
+    env.unwrapped.set_state(np.zeros(2), np.zeros(2))
+
+
 def in_a_diamond(env, step):
     x, _, speed, _ = step[0]
     return *step[:2], step[2] or abs(x * speed) > 0.002, *step[3:]
@@ -201,6 +219,9 @@ def in_a_diamond(env, step):
             Changed(POLE, act=lambda env, a: a / (3 - env.t) ** 0 * (1 // (3 - env.t))),
             "raised ZeroDivisionError",
         ),
+        (Changed(POLE, act=rate_limited), "hidden state"),
+        (Changed(POLE, draw_a_wall, outcome=at_the_wall), "ends is random, or is drawn at reset"),
+        (Changed(POLE, draw_a_spring), "drawn at reset"),
         ("MountainCarContinuous-v0", "end in success"),
     ],
 )
@@ -212,6 +233,25 @@ def test_what_no_model_can_express_is_refused_for_its_cause(env, cause):
 def test_a_gain_that_sees_only_some_states_needs_no_more_of_the_observation():
     task = pl.GymTask(observing(lambda _, o: o * [1, 1, 0, 0]), **ONE, outputs=np.eye(4)[:2])
     assert task.problem.mask.shape == (1, 2)
+    with pytest.raises(ValueError, match="delayed"):
+        pl.GymTask(wrappers.DelayObservation(gym.make(POLE), 1), **ONE, outputs=np.eye(4))
+
+
+def test_an_end_that_only_stops_the_costs_is_a_failure(pole):
+    env = Changed(POLE, outcome=lambda _, s: (s[0], 0 if s[2] else -s[0] @ s[0], *s[2:]))
+    assert_same_model(pl.GymTask(env, **ONE), pole)
+
+
+def test_an_environment_with_no_observation_space_and_a_long_inner_limit():
+    (env := Clocked()).observation_space = None
+    env.step = lambda a: (
+        None,
+        Clocked.step(env, a - 0.2 * (env.state[2] > 60))[1],
+        False,
+        False,
+        {},
+    )
+    assert pl.GymTask(gym.Wrapper(wrappers.TimeLimit(env, 25_000)), **ONE).problem.horizon == 24_999
 
 
 def test_a_hidden_goal_spoils_only_the_reward():

@@ -32,7 +32,8 @@ class Recording(RealEnvironment):
         self.seen: list[list[Array]] = []
         self.ends: list[Array] = []
         self.nonsmooth, self.watch = "", self._note
-        self.flatten, _ = flattening(self.simulators[0].env.observation_space)
+        space = getattr(self.simulators[0].env, "observation_space", None)
+        self.flatten = flattening(space)[0] if getattr(space, "is_np_flattenable", 0) else None
 
     def reset(self, rng: np.random.Generator, episodes: int) -> Array:
         self.first = len(self.seen)
@@ -41,7 +42,8 @@ class Recording(RealEnvironment):
 
     def _note(self, episode: int, observation: Any) -> None:
         simulator = self.simulators[episode]
-        self.seen[self.first + episode].append(np.array(self.flatten(observation), dtype=float))
+        if self.flatten:
+            self.seen[self.first + episode].append(np.array(self.flatten(observation), dtype=float))
         self.nonsmooth = self.nonsmooth or simulator.coordinates.nonsmooth(simulator.unwrapped)
         if not self.running[episode] and self.t < self.steps:
             self.ends.append((self.full_states[episode] - self.state)[self.kept])
@@ -57,8 +59,7 @@ def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
     runs = replay(problem, K, _gentle_noise(problem, K, gentle), None, episodes, 0, None, env)
     if disagreement := _disagreement(problem, K, runs):
         _refuse(env, disagreement)
-    if sees_state:
-        _require_present_state(env, runs)
+    _require_present_state(env, runs, sees_state)
     # Noise that grows until it saturates, to find ends that lie along no axis.
     growing = WhiteNoise(1.0, schedule=np.geomspace(0.01, 1, 9))
     replay(problem, K, growing, None, episodes, 1, 0, env)
@@ -134,8 +135,11 @@ def _refuse(env: Recording, disagreement: str) -> NoReturn:
     raise start_too_far(cause, None if point.from_resets else env.problem.s0_cov.max())
 
 
-def _require_present_state(env: Recording, runs: Runs) -> None:
-    """Near the equilibrium, the state must be a linear function of the observation."""
+def _require_present_state(env: Recording, runs: Runs, sees_state: bool) -> None:
+    """Near the equilibrium, the state must be a linear function of the observation.
+
+    If the user has said what the gain sees, a part may be missing, but none may come late.
+    """
     lengths = [
         min(len(seen), length - 1) for seen, length in zip(env.seen, runs.lengths, strict=True)
     ]
@@ -167,7 +171,7 @@ def _require_present_state(env: Recording, runs: Runs) -> None:
             f"The observation is delayed: it tells the state of {delay} step{'s' * (delay > 1)} "
             "before, and the model's gain acts on the present one."
         )
-    if (hidden := blurred & (unseen[0] > UNSEEN_STATE * size)).any():
+    if sees_state and (hidden := blurred & (unseen[0] > UNSEEN_STATE * size)).any():
         names = ", ".join(env.operating_point.names[i] for i in env.kept[hidden])
         raise NoLinearModel(
             f"The observation does not tell {names}: that is left out, noisy or filtered, and the "

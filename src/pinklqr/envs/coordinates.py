@@ -10,6 +10,7 @@ from pinklqr._numerics.arrays import Array
 
 GetState = Callable[[Any], ArrayLike]
 SetState = Callable[[Any, Array], None]
+DRY_FRICTION = "The joints have dry friction (frictionloss), which is not linear."
 NONE: Array = np.zeros(0)
 
 
@@ -17,7 +18,7 @@ class Coordinates:
     """A state of which nothing is known but how to `get` and `set` it. MuJoCo's are `Joints`."""
 
     resets = 8192  # to sample; their variance is then known to about 1.5%
-    has_rotations = False
+    has_rotations = has_dry_friction = False
 
     def __init__(self, get: GetState, set: SetState) -> None:
         self.get, self.set = get, set

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,7 @@ def _register_dm_control() -> None:
 
 def as_environment(env: Any) -> Any:
     """One Gymnasium environment, from its name or itself."""
+    env = fspath(env) if isinstance(env, PathLike) else env
     env = make(env) if isinstance(env, str | dict) else env
     if isinstance(env, type) or not hasattr(env, "has_wrapper_attr"):
         hint = " Give one copy, not a vector of them." * hasattr(env, "num_envs")

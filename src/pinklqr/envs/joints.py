@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.envs.coordinates import Coordinates
+from pinklqr.envs.coordinates import DRY_FRICTION, Coordinates
 
 TURNS = [" x turn", " y turn", " z turn"]
 FREE, BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
@@ -15,9 +15,9 @@ SUFFIXES = {FREE: [" x", " y", " z", *TURNS], BALL: TURNS}
 
 def physics(env: Any) -> tuple[Any, Any]:
     """MuJoCo's model and data, in Gymnasium's environments or in dm_control's."""
-    if hasattr(type(env), "__getattr__") and hasattr(env, "physics"):
-        return env.physics.model.ptr, env.physics.data.ptr
-    return env.model, env.data
+    if hasattr(getattr(env, "data", None), "qpos"):
+        return env.model, env.data
+    return env.physics.model.ptr, env.physics.data.ptr
 
 
 class Joints(Coordinates):
@@ -30,6 +30,7 @@ class Joints(Coordinates):
         is_plain = is_gymnasiums and not (self.has_rotations or model.na)
         super().__init__(_stacked if is_plain else self._get, self._set)
         self.resets = self.resets if is_gymnasiums else 512  # dm_control's take far longer
+        self.has_dry_friction = bool(physics(env)[1].nf)
         self.identity = np.zeros(model.nq)
         self.identity[model.jnt_qposadr[model.jnt_type == FREE] + 3] = 1
         self.identity[model.jnt_qposadr[model.jnt_type == BALL]] = 1
@@ -148,7 +149,7 @@ class Joints(Coordinates):
         )
         if ((forces <= low) | (forces >= high)).any():
             return "An actuator is at its force limit there."
-        return "The joints have dry friction, which is not linear." if data.nf else ""
+        return DRY_FRICTION if data.nf else ""
 
 
 def _stacked(env: Any) -> Array:

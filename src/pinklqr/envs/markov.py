@@ -10,7 +10,8 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
-from pinklqr.envs.actuation import Neutral
+from pinklqr.envs.actuation import GENTLE, Neutral
+from pinklqr.envs.environments import episode_steps
 from pinklqr.envs.refusal import NoLinearModel, not_a_cost
 from pinklqr.envs.reset_statistics import ResetStatistics
 from pinklqr.envs.sampler import LONGEST
@@ -27,22 +28,29 @@ class HeldEpisodes:
     """Episodes in which each step starts from one `state`. An outcome is (next state, reward).
 
     The task ends them after `most_steps`, if it did so within the `steps` that are wanted or its
-    outer time limit. With that limit, their length is the `time_limit`.
+    declared limit. With that limit, their length is the `time_limit`.
     """
 
     def __init__(self, simulator: Simulator, state: Array, neutral: Neutral, steps: int) -> None:
-        self.simulator, self.state, self.neutral = simulator, state, neutral
-        self.action = neutral.action + neutral.gentle / 2  # at rest, a mass would not show
-        longest = min(max(steps, simulator.outer_limit or LONGEST), limits.TASK_STEPS)
+        self.simulator, self.neutral = simulator, neutral
+        # At rest a mass or a stiffness would not show, so both are a little off it.
+        self.action, self.state = neutral.action + neutral.gentle / 2, state
+        for _ in range(2):
+            moved = simulator.step(self.state, self.action).state
+            self.state = self.state if simulator.step(moved, self.action).ended else moved
+        declared = min(
+            filter(None, [simulator.outer_limit, episode_steps(simulator.env)]), default=0
+        )
+        longest = min(max(steps or declared or LONGEST, declared, STEPS), limits.TASK_STEPS)
         self.outcomes = np.array(list(islice(self._run(), longest)))
         self.most_steps = len(self.outcomes) if simulator.needs_reset else None
-        self.time_limit = min(filter(None, [self.most_steps, simulator.outer_limit]), default=None)
+        self.time_limit = min(filter(None, [self.most_steps, declared]), default=None)
         if self.most_steps == 1:
             raise NoLinearModel("An episode ends in its first step, even under a gentle action.")
 
-    def _run(self, seed: int = 0, draw: bool = False, disturb: bool = False) -> Iterator[Array]:
-        """`draw` moves the task's generator on. `disturb` takes other actions in random steps,
-        whose outcomes are NaN."""
+    def _run(self, seed: int = 0, draw: bool = False, disturb: float = 0.0) -> Iterator[Array]:
+        """`draw` moves the task's generator on. In random steps, whose outcomes are NaN, it takes
+        another action, up to `disturb` times a gentle one."""
         simulator, rng = self.simulator, np.random.default_rng(0)
         simulator.reset(seed)
         if draw:
@@ -50,7 +58,7 @@ class HeldEpisodes:
         while not simulator.needs_reset:
             simulator.set_state(self.state)
             is_other = disturb and rng.random() < 0.5
-            other = self.neutral.action - self.neutral.gentle * rng.random()
+            other = self.neutral.action - disturb * self.neutral.gentle * rng.random()
             state, reward, _ = simulator.act(other if is_other else self.action)
             yield np.append(state, reward) * (np.nan if is_other else 1)
 
@@ -73,7 +81,7 @@ class HeldEpisodes:
 
         if differs(self._run()) or differs(self._run(draw=True)):
             return "is random"
-        if differs(self._run(disturb=True)):
+        if differs(self._run(disturb=1)) or differs(self._run(disturb=1 / GENTLE)):
             return HIDDEN
         if len(changes):
             return f"changes with time, first at step {changes[0]} of an episode"

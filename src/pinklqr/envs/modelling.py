@@ -21,9 +21,11 @@ from pinklqr.envs.reset_statistics import ResetStatistics, reset_statistics
 from pinklqr.envs.reward import reward_cost
 from pinklqr.envs.simulator import Simulator
 from pinklqr.envs.task_limits import task_limits
+from pinklqr.model.bounds import LIMITS
 from pinklqr.model.problem import Problem
 
 MOST_REMEDIES = 4
+BOUNDS = {*LIMITS, "constraint_matrix", "saturation_fails"}
 START = {"s0_mean", "s0_cov"}
 
 
@@ -81,13 +83,14 @@ class Modeller:
         if from_resets := not settings.keys() & START:
             own["s0_mean"] = stats.mean[kept] - point.state
             own["s0_cov"] = stats.covariance[np.ix_(kept, kept)]
-        problem = Problem(point.G, point.H, **own | settings)
+        unbounded = {key: value for key, value in settings.items() if key not in BOUNDS}
+        problem = Problem(point.G, point.H, **own | unbounded)
 
         resets = stats.resets if from_resets else None
         model_error = checked_model_error(point, problem, peak_reward, resets)
         bounds = task_limits(point)
         bounds["saturation_fails"] = is_nonlinear_under_saturation(point, bounds["state_limits"])
-        problem = problem.but(**{k: v for k, v in bounds.items() if k not in settings})
+        problem = problem.but(**bounds | {key: settings[key] for key in BOUNDS & settings.keys()})
         operating_point = OperatingPoint(
             name=self.simulator.name,
             state=point.full_state.tolist(),
@@ -115,7 +118,9 @@ class Modeller:
         """T, and the steps after which the task itself ends an episode."""
         horizon = None if given is None else as_count("horizon", given, 1, limits.HORIZON)
         if not self.stats:
-            self.held = HeldEpisodes(self.simulator, self.start, self.neutral, (horizon or 0) + 1)
+            self.held = HeldEpisodes(
+                self.simulator, self.start, self.neutral, horizon + 1 if horizon else 0
+            )
         self.held.require_markov(with_reward)
         if not (horizon := horizon or (self.held.time_limit or 1) - 1):
             raise ValueError(f"{self.simulator.name} has no time limit. Give the horizon.")
@@ -155,9 +160,8 @@ class Modeller:
         """Takes rotations from this state, those of the resets too."""
         stats, coordinates = self._statistics(), self.simulator.coordinates
         if coordinates.has_rotations:
-            states = coordinates.centre(absolute, np.vstack([self.start, stats.resets]))
-            self.start = self.held.state = states[0]
-            self.stats = stats.of_resets(states[1:])
+            states = coordinates.centre(absolute, np.vstack([self.held.state, stats.resets]))
+            self.held.state, self.stats = states[0], stats.of_resets(states[1:])
         return absolute
 
     def _names(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr.envs.coordinates import DRY_FRICTION
 from pinklqr.envs.linearisation import Linearisation
 from pinklqr.envs.refusal import NoLinearModel
 
@@ -82,6 +83,8 @@ def find_operating_point(guess: Linearisation) -> Linearisation:
         )
     z = np.hstack([point.state, point.action])
     point = point.moved(-z * (np.abs(z) < 1e-9 * point.scale))  # rounding, where it is 0
+    if point.simulator.coordinates.has_dry_friction:  # its derivative is that of a stuck joint
+        raise NoLinearModel(DRY_FRICTION)
     near, nonsmooth = point.model_error(point.samples(1e-2))
     nearer, _ = point.model_error(point.samples(1e-4))
     if (error := min(near, nearer)) > MAX_LOCAL_ERROR:

@@ -3,6 +3,7 @@
 from typing import Any
 
 MEASURE = "Measure it instead, which needs no model: pl.recommend(env), or `pinklqr recommend`."
+BOUND_IT = "To measure it instead, give each action a finite range: in MJCF, a ctrlrange."
 
 
 class NoLinearModel(ValueError):

@@ -118,10 +118,8 @@ class Sampler:
                 yield from self._in_processes(blocks[done:])
                 return
             began, episodes = monotonic(), self.run_block(block)
-            self.seconds, self.blocks_done = (
-                self.seconds + monotonic() - began,
-                self.blocks_done + 1,
-            )
+            self.seconds += monotonic() - began
+            self.blocks_done += 1
             yield episodes
 
     def run_block(self, block: Block) -> list[Episode]:
@@ -147,7 +145,7 @@ class Sampler:
         steps = min(filter(None, [wanted, episode_steps(self.env)]), default=0)
         limits.require("The time limit", steps, limits.TASK_STEPS + 1, "Give a shorter horizon.")
         (first,) = _episodes_of([self.env], self.act, NO_NOISE, min(steps or LONGEST, LONGEST), 1)
-        length = len(first.observations)
+        self.noise_free_steps = length = len(first.observations)
         if not (steps or first.truncated):
             ends = f"ran for {LONGEST:,} steps without ending"
             what = "declares no time limit" if first.terminated else ends

@@ -119,7 +119,8 @@ def _coordinates(env: Any, get_state: GetState | None, set_state: SetState | Non
         raise ValueError("Give both get_state(env) and set_state(env, state), or neither.")
     if get_state and set_state:
         return Coordinates(get_state, set_state)
-    if hasattr(getattr(getattr(env, "physics", env), "data", None), "qpos"):
+    is_dm_control = type(env).__module__.startswith("shimmy") and hasattr(env, "physics")
+    if is_dm_control or hasattr(getattr(env, "data", None), "qpos"):
         from pinklqr.envs.joints import Joints  # it imports MuJoCo
 
         return Joints(env)

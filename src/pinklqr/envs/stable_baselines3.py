@@ -108,6 +108,8 @@ def _time_limit(env: Any) -> int | None:
     """The steps in an episode of an environment, vectorised or not, if it declares them."""
     if not hasattr(env, "num_envs"):
         return episode_steps(env)
+    if copies := getattr(env, "envs", None):
+        return episode_steps(copies[0])
     # Asking for an attribute that is missing would end the process of a SubprocVecEnv.
     if env.env_method("has_wrapper_attr", "_max_episode_steps", indices=0)[0]:
         return int(env.get_attr("_max_episode_steps", 0)[0])

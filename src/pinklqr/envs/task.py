@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from pinklqr.design.recommend import Recommendation, recommend
 from pinklqr.envs.coordinates import GetState, SetState
 from pinklqr.envs.copying import frozen_statistics
-from pinklqr.envs.environments import as_environment
+from pinklqr.envs.environments import action_range, as_environment
 from pinklqr.envs.modelling import Modeller
 from pinklqr.envs.real_environment import RealEnvironment
-from pinklqr.envs.refusal import MEASURE, NoLinearModel
+from pinklqr.envs.refusal import BOUND_IT, MEASURE, NoLinearModel
 from pinklqr.envs.simulator import Simulator
 from pinklqr.envs.validation import EPISODES, validate_on_task
 from pinklqr.model.stability import warn_unless_stable
@@ -78,7 +78,10 @@ class GymTask:
                 )
                 model = modeller.model_or_refusal({"Q": Q, "R": R} | settings)
         except NoLinearModel as refusal:
-            raise NoLinearModel(str(refusal), MEASURE) from refusal.__cause__
+            is_bounded = np.isfinite(action_range(env)).all()
+            raise NoLinearModel(
+                str(refusal), MEASURE if is_bounded else BOUND_IT
+            ) from refusal.__cause__
         self.problem, point, self.simulators = model
         self.operating_point, self.model_error, self.left_out = (
             point,

@@ -1,11 +1,13 @@
 """A task's state limits: where episodes end, probed along each axis from the operating point."""
 
+from itertools import product
+
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.linearisation import Linearisation
+from pinklqr.envs.markov import RESETS
 from pinklqr.envs.refusal import NoLinearModel
-from pinklqr.envs.simulator import Transition
 
 DOUBLINGS, BISECTIONS, CORRECTIONS = 14, 22, 30
 OFFSET = 0.01  # of the other coordinates, as a share of their scale
@@ -21,9 +23,10 @@ def termination_limits(point: Linearisation) -> Array:
     for (side, axis), limit in np.ndenumerate(limits):
         sign = (-1, 1)[side]
         ends: list[Array] = []
+        point.simulator.reset(0)
         distance = _distance(point, inverse, axis, sign, float(abs(limit)), ends)
         if ends and (edge := _edge(point, ends[-1])):
-            _require_failure(*edge)
+            _require_fixed_failure(point, *edge)
         if ends and distance == abs(limit):  # no step arrives at an end that cuts the step short
             along = (
                 min(2 * np.abs(ends).max(axis=0)[axis], distance) * np.eye(len(point.scale))[axis]
@@ -35,39 +38,46 @@ def termination_limits(point: Linearisation) -> Array:
 
 def _edge(
     point: Linearisation, dz: Array, offset: Array | float = 0.0
-) -> tuple[Transition, Transition] | None:
-    """The steps from just before and just past the share of dz at which an episode ends."""
-    inside, outside, steps = (
-        0.0,
-        1.0,
-        {False: point.step(0 * dz + offset), True: point.step(dz + offset)},
-    )
-    if steps[False].ended or not steps[True].ended:
+) -> tuple[Array, Array] | None:
+    """The deviations just before and past the share of dz from which a step ends an episode."""
+    inside, outside = 0.0, 1.0
+    if point.step(0 * dz + offset).ended or not point.step(dz + offset).ended:
         return None
     for _ in range(BISECTIONS):
         middle = (inside + outside) / 2
-        step = point.step(middle * dz + offset)
-        steps[step.ended] = step
-        inside, outside = (inside, middle) if step.ended else (middle, outside)
-    return steps[False], steps[True]
+        inside, outside = (
+            (inside, middle) if point.step(middle * dz + offset).ended else (middle, outside)
+        )
+    return inside * dz + offset, outside * dz + offset
 
 
 def _common_arrival(point: Linearisation, axis: int, dz: Array) -> float:
     """How far along this axis the last step before an end arrives, if that is the same under two
     actions. Then it is this coordinate that ends episodes."""
     gentle = np.append(0 * point.state, point.scale[len(point.kept) :])
-    arrivals = [edge[0].state[axis] for a in (0 * gentle, gentle) if (edge := _edge(point, dz, a))]
+    edges = filter(None, (_edge(point, dz, action) for action in (0 * gentle, gentle)))
+    arrivals = [point.step(inside).state[axis] for inside, _ in edges]
     is_common = len(arrivals) == 2 and np.isclose(arrivals[0], arrivals[1], rtol=1e-4, atol=0)
     return float(abs(arrivals[0])) if is_common else np.inf
 
 
-def _require_failure(inside: Transition, outside: Transition) -> None:
-    """A risk counts every end as a failure, which one that pays a bonus is not."""
-    if outside.reward - inside.reward > 1e-3 * (1 + abs(inside.reward)):
+def _require_fixed_failure(point: Linearisation, inside: Array, outside: Array) -> None:
+    """A risk counts every end as a failure, and takes it to lie where it did here."""
+    usual, last = (
+        max(point.step(dz).reward for dz in (inside, 0 * inside)),
+        point.step(outside).reward,
+    )
+    if last - usual > 1e-3 * (1 + abs(usual)):
         raise NoLinearModel(
-            f"Episodes end in success, with a reward of {outside.reward:.3g}. That is a goal to "
-            "reach, and a model about an equilibrium would count it as a failure."
+            f"Episodes end in success, with a reward of {last:.3g}. That is a goal to reach, and a "
+            "model about an equilibrium would count it as a failure."
         )
+    for seed, (dz, ends) in product(
+        range(1, RESETS), [(0.99 * inside, False), (1.01 * outside, True)]
+    ):
+        point.simulator.reset(seed)
+        if point.step(dz).ended != ends:
+            raise NoLinearModel("Where an episode ends is random, or is drawn at reset.")
 
 
 def _distance(

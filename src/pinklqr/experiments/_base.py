@@ -51,6 +51,7 @@ class Experiment(Section):
     figures: ClassVar[tuple[str, ...]] = ()  # the modules in pinklqr.figures that draw it
     previews: ClassVar[tuple[str, ...]] = ()  # those that only `plot` calls, and that need no rule
     needs_system: ClassVar[bool] = True
+    needs_model: ClassVar[bool] = True  # of that system, and not only its environment
     is_section: ClassVar[bool] = True  # if not, it runs only because another experiment needs it
 
     @classmethod
@@ -60,6 +61,10 @@ class Experiment(Section):
     def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
         """What this section of a study asks to be run."""
         yield self.but(seed=study.seed if self.draws_at_random else None)
+
+    def asks_for_models(self, study: TopLevel) -> bool:
+        """Whether its `steps` depend on which tasks have a linear model."""
+        return self.needs_model
 
     def size(self) -> Size:
         return Size()

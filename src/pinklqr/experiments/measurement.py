@@ -53,6 +53,7 @@ OUTCOMES = {
 
 class Measure(SplitIntoJobs):
     on_by_default = draws_at_random = True
+    needs_model = False
     default_points = 5
     default_sigmas = [0.01, 0.03, 0.1, 0.3]  # noqa: RUF012
     figures = ("measured_return", "measured_paths", "coverage_over_beta")
@@ -71,10 +72,13 @@ class Measure(SplitIntoJobs):
 
     _sampler: Sampler | None = PrivateAttr(default=None)
 
-    def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
+    def asks_for_models(self, study: TopLevel) -> bool:
         """A study without this section measures the tasks that have no linear model."""
+        return self.name() not in study.model_fields_set
+
+    def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
         tasks = {name: system for name, system in study.systems.items() if system.task}
-        if self.name() not in study.model_fields_set:
+        if self.asks_for_models(study):
             tasks = {name: system for name, system in tasks.items() if system.no_model}
         elif not tasks or set(self.systems or ()) - set(tasks):
             raise ValueError("it needs a real environment. Run it on tasks: `gymnasium` or `mjcf`.")
@@ -119,7 +123,9 @@ class Measure(SplitIntoJobs):
 
     def size(self) -> Size:
         steps, n = self.sampler.episode.steps, len(self.sampler.origin)
-        seconds = TASK_STEP_SECONDS * steps * self.episodes * self.point_count
+        seconds = (
+            TASK_STEP_SECONDS * self.sampler.noise_free_steps * self.episodes * self.point_count
+        )
         solved = self.point_count * n * (GROUPS * n + 2 * ENTROPY_POINTS + 2 * PATHS * PATH_STEPS)
         solved += self.point_count * 2 * GROUPS * PATH_STEPS
         working = BASE_MB + NUMBER_MB * self._kept_numbers / 2

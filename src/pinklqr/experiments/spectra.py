@@ -28,7 +28,7 @@ MOST_DECADES = 24
 
 
 class Spectra(Experiment):
-    needs_system = False
+    needs_system = needs_model = False
     on_by_default = draws_at_random = True
     figures = ("fig1_noise_sequences", "fig2_power_spectra")
 

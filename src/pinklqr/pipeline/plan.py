@@ -14,7 +14,6 @@ from pinklqr.experiments._sizes import BASE_MB, Size
 from pinklqr.experiments._study import Study, experiments_of
 from pinklqr.experiments._sweeps import SplitIntoJobs
 from pinklqr.experiments._system import BuiltSystem
-from pinklqr.experiments.measurement import Measure
 from pinklqr.experiments.problem import Build
 from pinklqr.study.reading import StudyError
 from pinklqr.study.step import Step
@@ -38,31 +37,17 @@ class Plan:
         self.study, self.source = study, source
         self.builds = {n: Build.of(study, n) for n in study.systems}
         self.built_system = cache(self._build)
-        outlines: dict[str, BuiltSystem] = {}
-        results: list[Experiment] = []
         self.no_model: dict[str, str] = {}  # the tasks that can only be measured, and why
-        sections = experiments_of(study)
-        on_models = [s for s in sections if s.needs_system and not isinstance(s, Measure)]
-        for name, build in self.builds.items():
-            if build.task and not on_models and "measurement" in study.model_fields_set:
-                continue  # nothing asks for its model
-            with self.refusal_at(f"systems.{name}"):
-                if cause := build.why_no_model(study.systems[name]):
-                    self.no_model[name] = cause
-                    continue
-                outlines[name] = build.outline()
-                bare = self.resolve(SystemExperiment(), name).with_system(outlines[name])
-                _ = bare.problem, bare.noise_model, bare.K is None or bare.gain
-        self.skipped = [section.name() for section in on_models]
-        marked = {
-            n: s.model_copy(update={"no_model": self.no_model.get(n)})
-            for n, s in study.systems.items()
+        self.sections = experiments_of(study)
+        outlines = dict(self._outlines())
+        systems = {
+            name: system.model_copy(update={"no_model": self.no_model.get(name)})
+            for name, system in study.systems.items()
         }
-        for section in sections:
+        marked, results = study.model_copy(update={"systems": systems}), list[Experiment]()
+        for section in self.sections:
             with self.refusal_at(section.name()):
-                results += section.steps(
-                    study.model_copy(update={"systems": marked}), self.built_system
-                )
+                results += section.steps(marked, self.built_system)
         if not results:
             nothing = " ".join(self.notices()) or "every experiment is switched off."
             raise StudyError(
@@ -87,8 +72,8 @@ class Plan:
 
     def notices(self) -> Iterator[str]:
         """Which experiments pass over which task, and why."""
-        for name, cause in self.no_model.items() if self.skipped else ():
-            skipped = ", ".join(self.skipped)
+        skipped = ", ".join(section.name() for section in self.sections if section.needs_model)
+        for name, cause in self.no_model.items() if skipped else ():
             yield f"{name} has no linear model, so it is left out of {skipped}. {cause}"
 
     def resolve(self, section: SystemExperiment, name: str) -> SystemExperiment:
@@ -111,6 +96,21 @@ class Plan:
             raise
         except ValueError as error:
             raise StudyError(f"{self.source}: {key}: {error}") from None
+
+    def _outlines(self) -> Iterator[tuple[str, BuiltSystem]]:
+        """Of the systems that have a model. A task is linearised only if some section asks."""
+        asked = any(section.asks_for_models(self.study) for section in self.sections)
+        for name, build in self.builds.items():
+            if build.task and not asked:
+                continue
+            with self.refusal_at(f"systems.{name}"):
+                if cause := build.why_no_model(self.study.systems[name]):
+                    self.no_model[name] = cause
+                    continue
+                outline = build.outline()
+                bare = self.resolve(SystemExperiment(), name).with_system(outline)
+                _ = bare.problem, bare.noise_model, bare.K is None or bare.gain
+            yield name, outline
 
     def _build(self, name: str) -> BuiltSystem:
         with self.refusal_at(f"systems.{name}"):
