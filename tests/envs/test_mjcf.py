@@ -118,6 +118,33 @@ def test_the_limits_of_a_tasks_constraints_can_be_lifted(tmp_path, saved):
     assert not task.problem.can_terminate
 
 
+def test_a_floor_is_a_limit(saved):
+    floor = '<worldbody><geom type="plane" size="9 9 1" pos="0 0 0.9" contype="1"/>'
+    task = pl.GymTask(saved(robots.drone(0.0).replace("<worldbody>", floor)), **ONE)
+    problem, z = task.problem, np.zeros((16, 2))
+    assert_allclose(problem.state_limits[0, 2], -0.08, atol=1e-3)
+    z[2:5] = np.outer([-0.03, 0.15, -0.15], [0.7, 1.1])  # a corner drops by 0.03 + 2 × 0.2 × 0.15
+    assert problem.broken_constraints(z).tolist() == [False, True]
+
+
+def test_the_command_says_where_a_task_stops_being_linear(saved, tmp_path):
+    saved(robots.drone(0.0))
+    study = write_study(tmp_path, {"systems": {"drone": {"mjcf": "robot.xml", "horizon": 400}}})
+    small, large = (command("cost", study, "--sigma", s, "--beta", 2).stdout for s in (0.02, 0.6))
+    assert "NOT LINEAR" not in small
+    assert "NOT LINEAR" in large
+    assert "On the real task" in large
+
+
+def test_a_joint_on_its_stop_is_named_with_a_state_that_works(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = saved(robots.ARM.replace('name="elbow"', 'name="elbow" range="-1.57 0"'))
+    with pytest.raises(ValueError, match=r'stops: elbow.*{"elbow": -0.39\d}, and s0_cov 0'):
+        pl.GymTask(file, **ONE)
+    assert pl.GymTask(file, **ONE, state={"elbow": -0.392}, s0_cov=0).model_error < 0.01
+    assert [path.name for path in tmp_path.iterdir()] == ["robot.xml"]
+
+
 def test_the_range_of_an_activation_is_a_limit(saved):
     task = pl.GymTask(saved(robots.FILTERED), **ONE)
     assert_allclose(task.problem.state_limits[:, 2], [-0.4, 0.5])

@@ -144,6 +144,11 @@ def test_the_double_pendulum_has_a_cross_term_and_ends_where_its_tip_sinks():
     assert problem.N.any()
     ends = [1, np.arccos(1 / 1.2), np.arccos(0.4 / 0.6), inf, inf, inf]
     assert_allclose(problem.state_limits, np.outer([-1, 1], ends), rtol=2e-3)
+    z = np.zeros((7, 2000))
+    z[1:3] = np.random.default_rng(0).uniform(-1, 1, (2, 2000)) * np.array(ends)[1:3, None]
+    tip, broken = 0.6 * (np.cos(z[1]) + np.cos(z[1] + z[2])), problem.broken_constraints(z)
+    assert tip[~broken].min() > 0.93
+    assert tip[broken].max() < 1.03
 
 
 @pytest.mark.parametrize("horizon", [1, 8, 15])

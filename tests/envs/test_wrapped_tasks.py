@@ -351,3 +351,21 @@ def test_what_only_whole_episodes_show_is_refused():
     with pytest.raises(ValueError, match=r"Late in whole episodes.* s3 changes with time"):
         pl.GymTask(Clocked(), **ONE, horizon=120)
     assert pl.GymTask(Clocked(), **ONE, horizon=50).left_out == ["s3"]
+
+
+def test_resets_that_fill_a_joints_range_are_not_taken_for_a_gaussian():
+    with pytest.raises(ValueError, match=r"would start past a limit.*s0_cov 0.0001"):
+        pl.GymTask("dm_control/point_mass-easy-v0", **ONE)
+
+
+def test_a_smooth_squashing_is_no_saturation():
+    task = pl.GymTask(unbounded(Changed("Pendulum-v1", act=lambda _, a: 2 * np.tanh(a))), **NEAR)
+    assert task.problem.action_scale == 1
+    assert_allclose(task.problem.H, [[0.015], [0.3]], rtol=1e-6)
+
+
+def test_sticky_actions_are_refused_and_can_be_measured():
+    env = wrappers.StickyAction(gym.make("Pendulum-v1"), 0.25)
+    with pytest.raises(ValueError, match=r"random|hidden state"):
+        pl.GymTask(env, **NEAR)
+    assert pl.measure(env, pl.WhiteNoise(0.1), episodes=2).mean_length == 200

@@ -103,8 +103,9 @@ def _candidate(result: Result) -> Record:
 
 
 def _nested_risk(result: Result) -> Record:
-    risk = _risk(result, **RISK_KEYS)
-    return {"risk": risk | pick(result, "bearable_sigma cause real")} if risk else {}
+    risk = _risk(result, **RISK_KEYS) | pick(result, "bearable_sigma cause real")
+    risk |= {"describes_the_task": False} if "nonlinear" in result else {}
+    return {"risk": risk} if risk else {}
 
 
 def _risk(result: Result, **keys: str) -> Record:

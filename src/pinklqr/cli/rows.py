@@ -77,6 +77,7 @@ def _last_columns(result: Result, *doubts: str) -> Record:
         "" if result.get("converged", True) else f"not converged: {result['reason']}",
         f"{result['stability']} loop" * (result["stability"] != "stable"),
         "past its limits" * result.get("past_limits", False),
+        "the task is not linear" * result.get("nonlinear", False),
     ]
     noise = noise_line(result) if "noise" in result else ""
     setting = [result.get("task_summary"), result["setting"], noise]

@@ -200,6 +200,8 @@ def linearisation(result: Result) -> Lines:
 
 def _risk(result: Result) -> Lines:
     yield from result.get("risk_summary", ())
+    if "nonlinear" in result:
+        yield "THE TASK IS NOT LINEAR under this noise, and the model's cost is not its own."
     if "real" in result:
         yield (
             "On the real task, {failed} of {episodes} episodes failed, and the mean cost of "

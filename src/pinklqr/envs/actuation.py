@@ -10,6 +10,7 @@ from pinklqr.envs.simulator import Simulator
 
 GENTLE = 0.1  # of half the action range
 GENTLE_FORCE = 0.2  # of an actuator's limit
+SHARP = 0.01  # of the slope at the neutral action, just before a knee
 DOUBLINGS, BISECTIONS = 11, 40
 
 
@@ -68,7 +69,12 @@ def effective_range(simulator: Simulator, state: Array, action: Array) -> Array:
                 for _ in range(BISECTIONS):
                     middle = (inside + flat) / 2
                     inside, flat = (inside, middle) if same(j, middle, far) else (middle, flat)
-                return float(f"{round(flat, 9):.7g}")
+                span = 0.1 * (flat - action[j])
+                last, first = (
+                    np.abs(response(j, a) - response(j, a - span)).max() for a in (flat, action[j])
+                )
+                # A smooth squashing, such as tanh, has no knee: it is flat only to rounding.
+                return float(f"{round(flat, 9):.7g}") if last >= SHARP * first else bound
         return bound
 
     sides = simulator.action_range.T

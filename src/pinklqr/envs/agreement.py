@@ -8,18 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
+from pinklqr.envs.copying import frozen_statistics
 from pinklqr.envs.episodes import flattening
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.envs.refusal import NoLinearModel, start_too_far
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.problem import Problem
-from pinklqr.noise import WhiteNoise
-from pinklqr.sampling.simulation import Runs, replay, simulate
+from pinklqr.noise import Noise, WhiteNoise
+from pinklqr.sampling.linear_environment import LimitedEnvironment
+from pinklqr.sampling.simulation import Runs, Seed, blocks, generator, replay, simulate
 
 LONGEST, STEPS, EPISODES = 2000, 4000, (4, 32)  # of an episode; in all; the fewest and the most
 MAX_DEPARTURE, MAX_COST_ERROR = 0.5, 0.25  # of real paths from the model's, and of their cost
 CLEARANCE = 10  # standard deviations between the gentle noise and any limit
-UNFORESEEN = 0.4  # an end this far towards every limit is not explained by them
+UNFORESEEN = 0.7  # an end that is less far towards every limit is not explained by them
 UNSEEN_STEP, UNSEEN_STATE, MOST_DELAY = 0.3, 0.05, 10
 
 
@@ -54,10 +56,10 @@ def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
 
     `gentle` is the size of an action for which one linear step is known to hold.
     """
-    problem, K = env.problem, _holding_gain(env.problem)
+    problem, K = env.problem, holding_gain(env.problem)
     episodes = int(np.clip(STEPS // problem.steps, *EPISODES))
-    runs = replay(problem, K, _gentle_noise(problem, K, gentle), None, episodes, 0, None, env)
-    if disagreement := _disagreement(problem, K, runs):
+    runs, modelled = real_and_modelled(env, K, _gentle_noise(problem, K, gentle), episodes, 0)
+    if disagreement := _disagreement(problem, runs, modelled):
         _refuse(env, disagreement)
     _require_present_state(env, runs, sees_state)
     # Noise that grows until it saturates, to find ends that lie along no axis.
@@ -66,30 +68,51 @@ def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
     _require_foreseen_ends(env)
 
 
-def departures(problem: Problem, K: ArrayLike, runs: Runs) -> Array:
-    """Each real path less the model's under the same start and noise, (episodes, T+1, n):
+class _FromStarts(LimitedEnvironment):
+    """The linear model, clipped and limited, from given starts (episodes, n)."""
 
-        e[t+1] = (G − HK) e[t] + (s[t+1] − G s[t] − H a[t])
+    def __init__(self, problem: Problem, starts: Array) -> None:
+        super().__init__(problem)
+        self.starts, self.max_episodes = np.nan_to_num(starts), len(starts)
 
-    It is NaN after an episode's end.
+    def reset(self, rng: np.random.Generator, episodes: int) -> Array:
+        super().reset(rng, episodes)
+        self.running[:], self.lengths[:], self.z[: self.n] = True, self.steps, self.starts.T
+        return self.z[: self.n]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def real_and_modelled(
+    env: RealEnvironment, K: ArrayLike, noise: Noise, episodes: int, seed: Seed
+) -> tuple[Runs, Runs]:
+    """Episodes of the task, and those of its model from the same starts under the same draws."""
+    problem = env.problem
+    draws = [
+        noise.draw(problem, generator(seed, index, 0), block.stop - block.start)
+        for index, block in blocks(problem, noise, episodes, env)
+    ]
+    stored = np.concatenate(draws)
+    with frozen_statistics(env.simulators[0].env):
+        real = replay(problem, K, noise, stored, episodes, seed, None, env)
+    model = _FromStarts(problem, real.states[:, 0])
+    return real, replay(problem, K, noise, stored, episodes, seed, None, model)
+
+
+def cost_error(problem: Problem, real: Runs, modelled: Runs, kept: Any = slice(None)) -> float:
+    """How far the real paths' quadratic cost is from the model's, as a share of it, while both run.
+
+    The tenth of the `kept` episodes that differ most is left out: at the edge of failing, any
+    difference grows.
     """
-    s, C = runs.states, problem.G - problem.H @ problem.state_gain(K)
-    e = np.zeros_like(s)
-    e[:, 1:] = s[:, 1:] - s[:, :-1] @ problem.G.T - runs.actions[:, :-1] @ problem.H.T
-    for t in range(1, problem.steps):
-        e[:, t] += e[:, t - 1] @ C.T
-    return e
+    z = np.array([np.dstack([runs.states, runs.actions])[kept] for runs in (real, modelled)])
+    steps = np.vecdot(z @ problem.joint_weight, z)
+    costs = np.where(np.isfinite(steps).all(axis=0), steps, 0).sum(axis=-1)
+    usual = np.argsort(np.abs(costs[0] - costs[1]))[: len(z[0]) - len(z[0]) // 10]
+    measured, predicted = costs[:, usual].sum(axis=1)
+    return float(abs(measured - predicted) / (predicted or 1))
 
 
-def cost_error(problem: Problem, K: ArrayLike, runs: Runs) -> float:
-    """How far the real paths' quadratic cost is from that of the model's, as a share of it."""
-    e, z = departures(problem, K, runs), np.dstack([runs.states, runs.actions])
-    modelled = z - np.dstack([e, -e @ problem.state_gain(K).T])
-    real, predicted = (np.nansum(v @ problem.joint_weight * v) for v in (z, modelled))
-    return float(abs(real - predicted) / (predicted or 1))
-
-
-def _holding_gain(problem: Problem) -> Array:
+def holding_gain(problem: Problem) -> Array:
     """The LQR gain or, if no gain makes every mode decay, one that holds the others."""
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -109,17 +132,17 @@ def _gentle_noise(problem: Problem, K: Array, gentle: Array) -> WhiteNoise:
     return noise.scaled(1 / max(1, CLEARANCE * np.max(z.std(axis=0) / room)))
 
 
-def _disagreement(problem: Problem, K: Array, runs: Runs) -> str:
+def _disagreement(problem: Problem, runs: Runs, modelled: Runs) -> str:
     """In words, if any. Each coordinate of a path counts in units of its own RMS."""
-    e, s, half = departures(problem, K, runs), runs.states, problem.steps // 2 + 1
+    e, s, half = runs.states - modelled.states, runs.states, problem.steps // 2 + 1
     for when, steps in ("Early", slice(1, half)), ("Late", slice(half, None)):
-        if (known := np.isfinite(s[:, steps, 0])).any():
+        if (known := np.isfinite(e[:, steps, 0])).any():
             real, missed = s[:, steps][known], e[:, steps][known]
             size = np.sqrt(np.mean([real**2, (real - missed) ** 2], axis=1).max(axis=0))
             size = np.maximum(size, 1e-3 * size.max())  # what hardly moves cannot miss by much
             if not (miss := np.sqrt(np.mean((missed / size) ** 2))) <= MAX_DEPARTURE:
                 return f"{when} in whole episodes, the task departs from its model by {miss:.0%}."
-    if not (miss := cost_error(problem, K, runs)) <= MAX_COST_ERROR:
+    if not (miss := cost_error(problem, runs, modelled)) <= MAX_COST_ERROR:
         return f"In whole episodes, the task's cost is {miss:.0%} off its model's."
     return ""
 
@@ -157,11 +180,11 @@ def _require_present_state(env: Recording, runs: Runs, sees_state: bool) -> None
     if max(lengths) < 2:
         return
     observations = stacked(env.seen, 0)
-    observations /= np.where(observations.any(axis=0), observations.std(axis=0), 1)
+    observations /= np.maximum(observations.std(axis=0), 1e-100)
     states = np.array([stacked(runs.states[:, 1:], delay) for delay in range(most + 1)])
     unseen = (states - observations @ (np.linalg.pinv(observations, 1e-9) @ states)).std(axis=1)
     size, step = states[0].std(axis=0), np.nanstd(np.diff(runs.states, axis=1), axis=(0, 1))
-    matters = size > 1e-6 * size.max()
+    matters = (size > 1e-6 * size.max()) & (step > 0)
     blurred = matters & (unseen[0] > UNSEEN_STEP * step)
     if not blurred.any():
         return
@@ -180,10 +203,12 @@ def _require_present_state(env: Recording, runs: Runs, sees_state: bool) -> None
 
 
 def _require_foreseen_ends(env: Recording) -> None:
-    low, high = env.problem.state_limits
+    problem = env.problem
     for state in env.ends:
-        if np.max(np.maximum(state / low, state / high)) < UNFORESEEN:
+        constrained = problem.constraint_matrix[:, : len(state)] @ state
+        shares = np.hstack([state / problem.state_limits, constrained / problem.constraint_limits])
+        if shares.max() < UNFORESEEN:
             raise NoLinearModel(
-                "Episodes end well inside any limit on a single coordinate, so the model cannot "
-                "tell their risk. Perhaps the end depends on several at once, or on the action."
+                "Episodes end well inside any limit that was found, so the model cannot "
+                "tell their risk. Perhaps the end depends on a product of states, or on the action."
             )

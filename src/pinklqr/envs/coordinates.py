@@ -58,6 +58,10 @@ class Coordinates:
         """Their (low, high), (2, k)."""
         return np.zeros((2, 0))
 
+    def in_contact(self, env: Any) -> bool:
+        """Whether two bodies touched in the last step."""
+        return False
+
     def nonsmooth(self, env: Any) -> str:
         """A sentence on what acted in the last step that a linear model cannot describe."""
         return ""

@@ -120,9 +120,9 @@ def episode_steps(env: Any) -> int | None:
 def shortest_limit(wrappers: Iterable[Any]) -> int | None:
     """In steps of the outermost of these wrappers, which may repeat each action."""
     shortest, repeats = [], 1
-    for settings in map(vars, wrappers):
-        repeats *= settings.get("num_repeats", 1)
-        if steps := settings.get("_max_episode_steps"):
+    for layer in wrappers:
+        repeats *= layer.num_repeats if type(layer).__name__ == "RepeatAction" else 1
+        if steps := vars(layer).get("_max_episode_steps"):
             shortest.append(-(-int(steps) // repeats))
     return min(shortest, default=None)
 

@@ -139,6 +139,10 @@ class Joints(Coordinates):
         )
         return np.concatenate([actuators, joints, tendons])[np.concatenate(flags).astype(bool)]
 
+    def in_contact(self, env: Any) -> bool:
+        data = physics(env)[1]
+        return bool(data.ncon and data.nefc > data.ne + data.nf + data.nl)
+
     def nonsmooth(self, env: Any) -> str:
         model, data = physics(env)
         if data.nefc > data.ne + data.nf:

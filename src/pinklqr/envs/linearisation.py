@@ -77,8 +77,9 @@ class Linearisation:
                 first, second = (self.step(dz).state[axis] for dz in (far, 1.7 * far))
                 if first == second and self.G[axis, axis] and first * far[axis] > 0:
                     clamps[side, axis] = first
-        for _, lost in self.points_of_no_return():  # an episode that gets there has long failed
-            clamps = np.where(np.abs(clamps) > 2 * lost, np.sign(clamps) * np.inf, clamps)
+        for _, mode in self.points_of_no_return():  # an episode that gets there has long failed
+            lost = np.abs(np.nan_to_num(clamps, posinf=0, neginf=0) * mode) > 2
+            clamps = np.where(lost, np.sign(clamps) * np.inf, clamps)
         return clamps
 
     def points_of_no_return(self) -> Iterator[tuple[Array, Array]]:
@@ -86,7 +87,7 @@ class Linearisation:
 
             |z| = Σ_j |b_j| max|a_j| / (|λ| − 1)
 
-        It gives the state along that mode, and how far along each axis alone it lies.
+        It gives the state along that mode, and the row that takes a state to z, which is 1 there.
         """
         from scipy.linalg import eig
 
@@ -95,7 +96,9 @@ class Linearisation:
         for value, left, right in zip(values, lefts.conj().T, rights.T, strict=True):
             if abs(value) > 1 + NEAR_CIRCLE and np.isfinite(strongest).all():
                 edge = np.abs(left @ self.H) @ strongest / (abs(value) - 1)
-                yield (right * edge / (left @ right)).real, edge / np.maximum(np.abs(left), 1e-200)
+                if not edge:  # no action reaches it
+                    continue
+                yield (right * edge / (left @ right)).real, left / edge
 
     def moved(self, dz: Array, base: Array | None = None) -> Self:
         """About z + dz. `base` is a full state that supplies the coordinates that are not kept."""
@@ -121,6 +124,8 @@ class Linearisation:
         """
         n, (low, high) = len(self.kept), self.simulator.action_range - self.action
         deviations = np.hstack([deviations[:, :n], deviations[:, n:].clip(low, high)])
+        if np.abs(deviations / self.scale).max() < 1e-6:  # rounding of the point itself
+            return 0.0, ""
         real, nonsmooth, scale = [], "", self.state_scale
         for i, dz in enumerate(deviations):
             real.append(self.step(dz, None if bases is None else bases[i]).state)

@@ -26,6 +26,7 @@ HIDDEN = (
 
 class HeldEpisodes:
     """Episodes in which each step starts from one `state`. An outcome is (next state, reward).
+    It refuses a task whose next states differ.
 
     The task ends them after `most_steps`, if it did so within the `steps` that are wanted or its
     declared limit. With that limit, their length is the `time_limit`.
@@ -47,6 +48,11 @@ class HeldEpisodes:
         self.time_limit = min(filter(None, [self.most_steps, declared]), default=None)
         if self.most_steps == 1:
             raise NoLinearModel("An episode ends in its first step, even under a gentle action.")
+        if not np.isfinite(self.outcomes).all():
+            raise NoLinearModel(f"{simulator.name} gave a state or reward that is not finite.")
+        if cause := self._cause(slice(-1)):
+            raise NoLinearModel(f"The step {cause}.")
+        self.reward_varies = self._cause(slice(-1, None))  # in words, or empty
 
     def _run(self, seed: int = 0, draw: bool = False, disturb: float = 0.0) -> Iterator[Array]:
         """`draw` moves the task's generator on. In random steps, whose outcomes are NaN, it takes
@@ -61,14 +67,6 @@ class HeldEpisodes:
             other = self.neutral.action - disturb * self.neutral.gentle * rng.random()
             state, reward, _ = simulator.act(other if is_other else self.action)
             yield np.append(state, reward) * (np.nan if is_other else 1)
-
-    def require_markov(self, with_reward: bool) -> None:
-        if not np.isfinite(self.outcomes).all():
-            raise NoLinearModel(f"{self.simulator.name} gave a state or reward that is not finite.")
-        if cause := self._cause(slice(-1)):
-            raise NoLinearModel(f"The step {cause}.")
-        if with_reward and (cause := self._cause(slice(-1, None))):
-            raise not_a_cost(cause)
 
     def _cause(self, part: slice) -> str:
         outcomes = self.outcomes[:, part]

@@ -9,6 +9,7 @@ from pinklqr.envs.reward import reward_error
 from pinklqr.model.problem import Problem
 
 MAX_ERROR = 0.15  # of one linear step, or of the quadratic cost
+MAX_LOST_AUTHORITY = 0.01  # at 4%, a pole falls twice as often as its clipped model
 
 
 def checked_model_error(
@@ -51,11 +52,22 @@ def checked_model_error(
 def is_nonlinear_under_saturation(point: Linearisation, state_limits: Array) -> bool:
     """Whether the linear step misses where a saturated action may or may not save the episode.
 
-    That is the edge of the null-controllable region, or else just inside the state limits.
+    That is the edge of the null-controllable region, or else just inside the state limits. A few
+    percent of the actuators' authority, lost there, already multiply the failures.
     """
-    extremes, errors = point.simulator.action_range - point.action, [0.0]
-    for state, _ in point.points_of_no_return():
-        state = state / max(1, 1.1 * np.max(np.abs(state) / np.abs(state_limits).min(axis=0)))
+    extremes = point.simulator.action_range - point.action
+    for state, mode in point.points_of_no_return():
+        beyond = np.max(np.abs(state) / np.abs(state_limits).min(axis=0))
+        state = state / max(1, 1.1 * beyond)
         corners = [np.hstack([sign * state, action]) for sign in (1, -1) for action in extremes]
-        errors.append(point.model_error(np.array(corners))[0])
-    return max(errors) > MAX_ERROR
+        if point.model_error(np.array(corners))[0] > MAX_ERROR:
+            return True
+        if beyond > 2:  # a limit ends the episode long before
+            continue
+        authority = np.abs(mode @ point.H) @ np.abs(extremes).max(axis=0)
+        for sign in 1, -1:
+            dz = np.hstack([sign * state, np.where(sign * (mode @ point.H).real > 0, *extremes)])
+            outward = sign * (mode @ (point.step(dz).state - point.jacobian @ dz)).real
+            if outward > MAX_LOST_AUTHORITY * authority:
+                return True
+    return False

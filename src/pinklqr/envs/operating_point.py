@@ -26,7 +26,8 @@ class OperatingPoint:
     `state` is the simulator's full state, of which the problem models those that are `kept`. A
     step costs `peak_reward` less the reward or, without one, the problem's quadratic cost.
     Episodes start `from_resets`, or else from the problem's start. The task ends them after
-    `most_steps`, whatever the horizon. One from a model file
+    `most_steps`, whatever the horizon, and any contact does if `contacts_end`.
+    One from a model file
     has the `mjcf` keys that make it.
     """
 
@@ -40,6 +41,7 @@ class OperatingPoint:
     model_error: float
     saturation_fails: bool = False
     most_steps: int | None = None
+    contacts_end: bool = False
     mjcf: dict[str, Any] | None = None
 
     @property
@@ -85,9 +87,11 @@ def find_operating_point(guess: Linearisation) -> Linearisation:
     point = point.moved(-z * (np.abs(z) < 1e-9 * point.scale))  # rounding, where it is 0
     if point.simulator.coordinates.has_dry_friction:  # its derivative is that of a stuck joint
         raise NoLinearModel(DRY_FRICTION)
-    near, nonsmooth = point.model_error(point.samples(1e-2))
-    nearer, _ = point.model_error(point.samples(1e-4))
-    if (error := min(near, nearer)) > MAX_LOCAL_ERROR:
+    # Curvature shows at large sizes, and single precision at small ones. A kink shows at all.
+    errors, (_, nonsmooth, _) = zip(
+        *(point.model_error(point.samples(size)) for size in (1e-1, 1e-2, 1e-4)), strict=True
+    )
+    if (error := min(errors)) > MAX_LOCAL_ERROR:
         raise NoLinearModel(
             "The step has no meaningful derivative at the equilibrium: even very near it, a "
             f"linear step misses by {error:.0%}. "

@@ -28,7 +28,8 @@ class RealEnvironment:
 
     Observations and actions are deviations from the operating point, as in the problem. States
     that the problem adds to the plant's, such as a PD controller's memory, follow its G and H. An
-    episode ends where the task ends it, for whatever reason, or at one of the problem's limits.
+    episode ends where the task ends it, for whatever reason, at one of the problem's limits, or
+    at a contact where the operating point has none.
     """
 
     watch: Callable[[int, Any], None] | None = None  # gets each episode's index and observation
@@ -79,12 +80,13 @@ class RealEnvironment:
         if first.dtype is not float:  # rounding must not take it out of the action space
             applied = applied.clip(*first.action_range.astype(first.dtype))
         was_running, read = self.running.copy(), first.coordinates.get
+        touches = self.operating_point.contacts_end and first.coordinates.in_contact
         self.t += 1
         for i in was_running.nonzero()[0].tolist():
             simulator = self.simulators[i]
             seen, self.rewards[i], terminated, truncated, _ = simulator.env.step(applied[i])
             self.full_states[i] = read(simulator.unwrapped)
-            if terminated or truncated:
+            if terminated or truncated or (touches and touches(simulator.unwrapped)):
                 self.running[i], self.lengths[i] = False, self.t
             if self.watch:
                 self.watch(i, seen)

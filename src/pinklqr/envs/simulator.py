@@ -38,7 +38,10 @@ class Simulator:
     """A Gymnasium environment as a function: step(s, a) gives the next state and the reward.
 
     It steps through all wrappers but the outer time limits, of which `outer_limit` is the least.
+    Where `contacts_end`, an episode has ended in any state that touches something.
     """
+
+    contacts_end = False
 
     def __init__(
         self, env: Any, get_state: GetState | None = None, set_state: SetState | None = None
@@ -86,9 +89,15 @@ class Simulator:
         self.needs_reset, self.is_fresh = bool(step[2] or step[3]), False
         return Transition(self.state, float(step[1]), self.needs_reset)
 
+    def touches(self, state: Array) -> bool:
+        """It sets the state, and says whether that is one that `contacts_end`."""
+        self.set_state(state)
+        return self.contacts_end and self.coordinates.in_contact(self.unwrapped)
+
     def step(self, state: Array, action: Array) -> Transition:
         """An end counts only if it also comes in an episode's first step: else it was the time."""
-        self.set_state(state)
+        if self.touches(state):
+            return Transition(state.copy(), -np.inf, True)
         was_fresh, transition = self.is_fresh, self.act(action)
         return self.step(state, action) if transition.ended and not was_fresh else transition
 

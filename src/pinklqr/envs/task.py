@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from pinklqr.design.recommend import Recommendation, recommend
 from pinklqr.envs.coordinates import GetState, SetState
 from pinklqr.envs.copying import frozen_statistics
-from pinklqr.envs.environments import action_range, as_environment
+from pinklqr.envs.environments import action_range, as_environment, quietly
 from pinklqr.envs.modelling import Modeller
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.envs.refusal import BOUND_IT, MEASURE, NoLinearModel
@@ -72,11 +73,10 @@ class GymTask:
             raise ValueError("Give both Q and R, or neither of them and no N to use the reward.")
         env = as_environment(env)
         try:
-            with frozen_statistics(env):
-                modeller = Modeller(
-                    Simulator(env, get_state, set_state), state_names, state, action
-                )
-                model = modeller.model_or_refusal({"Q": Q, "R": R} | settings)
+            # Probing for limits may upset MuJoCo, which would say so in a file.
+            with frozen_statistics(env), quietly("mujoco" in sys.modules):
+                modeller = Modeller(Simulator(env, get_state, set_state), state_names, action)
+                model = modeller.model_or_refusal({"Q": Q, "R": R, "state": state} | settings)
         except NoLinearModel as refusal:
             is_bounded = np.isfinite(action_range(env)).all()
             raise NoLinearModel(

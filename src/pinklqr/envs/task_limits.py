@@ -1,5 +1,6 @@
 """All that bounds a task about its operating point: ranges, clamps, forces, tendons and ends."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.linearisation import Linearisation
 from pinklqr.envs.refusal import NoLinearModel
-from pinklqr.envs.termination import termination_limits
+from pinklqr.envs.termination import cut_corners, termination_limits
 
 STEP_SIZE = 1e-3  # of the differences, as a share of the scale
 
@@ -15,33 +16,36 @@ STEP_SIZE = 1e-3  # of the differences, as a share of the scale
 def task_limits(point: Linearisation) -> dict[str, Any]:
     """The arguments of `Problem` that bound the deviations z = (s, a).
 
-    A force or a tendon's length y ≈ y₀ + c · z has a range. If it depends on one action alone, that
-    action saturates there. Any other is a linear constraint, and breaking it counts as failing.
+    A force that depends on one action alone makes that action saturate. Any other force, a tendon,
+    or an end across a corner of the state's limits is a linear constraint.
     """
-    n, ranges = len(point.kept), point.simulator.coordinates.constraint_ranges()
-    limits = {
-        "state_limits": termination_limits(point),
-        "action_limits": point.simulator.action_range - point.action,
-    }
-    if not ranges.size:
+    n, states = len(point.kept), termination_limits(point)
+    actions, constraints = point.simulator.action_range - point.action, []
+    for row, sides in _forces_and_lengths(point):
+        if np.count_nonzero(row) == 1 and (j := int(np.flatnonzero(row)[0])) >= n:
+            actions[:, j - n] = np.clip(actions[:, j - n], *sorted(sides / row[j]))
+        elif row.any():
+            constraints.append(np.append(row, sides))
+    for row, bound in zip(*cut_corners(point, states), strict=True):
+        constraints.append(np.hstack([row, 0 * point.action, -np.inf, bound]))
+    limits = {"state_limits": states, "action_limits": actions}
+    if not constraints:
         return limits
+    table = np.array(constraints)
+    return limits | {"constraint_matrix": table[:, :-2], "constraint_limits": table[:, -2:].T}
+
+
+def _forces_and_lengths(point: Linearisation) -> Iterable[tuple[Array, Array]]:
+    """For each y ≈ y₀ + c · z that has a range: c, and the (low, high) of y − y₀."""
+    if not (ranges := point.simulator.coordinates.constraint_ranges()).size:
+        return ()
     ranges = ranges - _constrained(point, 0 * point.scale)
     if (ranges[0] >= 0).any() or (ranges[1] <= 0).any():
         raise NoLinearModel("At the equilibrium, a force or a tendon is already at its limit.")
     nudges = np.diag(STEP_SIZE * point.scale)
     changes = np.transpose([_constrained(point, dz) - _constrained(point, -dz) for dz in nudges])
     changes *= np.abs(changes) > 1e-9 * np.abs(changes).max(axis=1, keepdims=True)
-    rows, is_general = changes / (2 * STEP_SIZE * point.scale), np.array(changes.any(axis=1))
-    for i, row in enumerate(rows):
-        if np.count_nonzero(row) == 1 and (j := int(np.flatnonzero(row)[0])) >= n:
-            sides = limits["action_limits"][:, j - n]
-            sides[:], is_general[i] = np.clip(sides, *sorted(ranges[:, i] / row[j])), False
-    if is_general.any():
-        limits |= {
-            "constraint_matrix": rows[is_general],
-            "constraint_limits": ranges[:, is_general],
-        }
-    return limits
+    return zip(changes / (2 * STEP_SIZE * point.scale), ranges.T, strict=True)
 
 
 def _constrained(point: Linearisation, dz: Array) -> Array:

@@ -1,5 +1,7 @@
 """A task's state limits: where episodes end, probed along each axis from the operating point."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -10,6 +12,7 @@ from pinklqr.envs.markov import RESETS
 from pinklqr.envs.refusal import NoLinearModel
 
 DOUBLINGS, BISECTIONS, CORRECTIONS = 14, 22, 30
+CORNERS = 32  # drawn at random, which finds them all in a few dimensions
 OFFSET = 0.01  # of the other coordinates, as a share of their scale
 MAX_MISS = 1.5  # times the distance; a search is then given up, before it upsets the simulator
 
@@ -24,10 +27,11 @@ def termination_limits(point: Linearisation) -> Array:
         sign = (-1, 1)[side]
         ends: list[Array] = []
         point.simulator.reset(0)
-        distance = _distance(point, inverse, axis, sign, float(abs(limit)), ends)
+        limit = _first_contact(point, axis, sign, float(abs(limit)))
+        distance = _distance(point, inverse, axis, sign, limit, ends)
         if ends and (edge := _edge(point, ends[-1])):
             _require_fixed_failure(point, *edge)
-        if ends and distance == abs(limit):  # no step arrives at an end that cuts the step short
+        if ends and distance == limit:  # no step arrives at an end that cuts the step short
             along = (
                 min(2 * np.abs(ends).max(axis=0)[axis], distance) * np.eye(len(point.scale))[axis]
             )
@@ -36,18 +40,54 @@ def termination_limits(point: Linearisation) -> Array:
     return limits
 
 
+def _first_contact(point: Linearisation, axis: int, sign: int, furthest: float) -> float:
+    """How far along this axis something touches, or `furthest`. That takes no step."""
+
+    def touches(distance: float) -> bool:
+        moved = point.moved(sign * distance * np.eye(len(point.scale))[axis])
+        return point.simulator.touches(moved.full_state)
+
+    inside = 0.0
+    for outside in np.minimum(point.scale[axis] * 2.0 ** np.arange(DOUBLINGS), furthest):
+        if touches(outside):
+            return _bisect(touches, inside, outside)[0]
+        inside = outside
+    return furthest
+
+
+def _bisect(is_past: Callable[[float], bool], inside: float, outside: float) -> tuple[float, float]:
+    for _ in range(BISECTIONS):
+        middle = (inside + outside) / 2
+        inside, outside = (inside, middle) if is_past(middle) else (middle, outside)
+    return inside, outside
+
+
+def cut_corners(point: Linearisation, limits: Array) -> tuple[Array, Array]:
+    """Rows c (k, n) and bounds b (k,) with c · s ≤ b, for the corners of the box that end episodes.
+
+    Two bent joints may end one sooner than either alone. Each plane is Σ s_i / corner_i = b.
+    """
+    by_ends, rows, bounds = limits != point.ranges, [], []
+    sides = np.random.default_rng(0).random((CORNERS, len(point.kept))) < 0.5
+    for corner in np.unique(np.where(sides, *np.where(by_ends, limits, 0.0)), axis=0):
+        with suppress(NoLinearModel):
+            edge = np.count_nonzero(corner) > 1 and _edge(
+                point, np.append(corner, 0 * point.action)
+            )
+            row = np.divide(1, corner, out=0 * corner, where=corner != 0)
+            if edge and np.max(shares := row * point.step(edge[1]).state) < 0.99:
+                rows.append(row)
+                bounds.append(shares.sum())
+    return np.reshape(rows, (-1, len(point.kept))), np.array(bounds)
+
+
 def _edge(
     point: Linearisation, dz: Array, offset: Array | float = 0.0
 ) -> tuple[Array, Array] | None:
     """The deviations just before and past the share of dz from which a step ends an episode."""
-    inside, outside = 0.0, 1.0
     if point.step(0 * dz + offset).ended or not point.step(dz + offset).ended:
         return None
-    for _ in range(BISECTIONS):
-        middle = (inside + outside) / 2
-        inside, outside = (
-            (inside, middle) if point.step(middle * dz + offset).ended else (middle, outside)
-        )
+    inside, outside = _bisect(lambda share: point.step(share * dz + offset).ended, 0.0, 1.0)
     return inside * dz + offset, outside * dz + offset
 
 
@@ -131,7 +171,10 @@ def _terminates_at(
         before = before + move
         if not np.linalg.norm(before) <= furthest or (before < low).any() or (before > high).any():
             break
-        step = point.step(dz := np.hstack([before * scale, action]))
+        try:
+            step = point.step(dz := np.hstack([before * scale, action]))
+        except NoLinearModel:  # so wild a state that the simulator gave up
+            break
         ends += [dz] * step.ended
         if (np.abs(step.state - target) <= tolerance).all():
             return step.ended

@@ -1,6 +1,5 @@
 """Validation rollouts on the real task, which can fail well inside its limits."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +7,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import as_count, spectral_radius
 from pinklqr.design.recommend import Recommendation, Validation, after_validation
-from pinklqr.envs.agreement import MAX_COST_ERROR, cost_error
-from pinklqr.envs.copying import frozen_statistics
+from pinklqr.envs.agreement import MAX_COST_ERROR, cost_error, real_and_modelled
+from pinklqr.envs.coverage import mean_and_error
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.model.risk import ACCEPTABLE_RISK
 from pinklqr.model.stability import stability
 from pinklqr.noise import Noise
-from pinklqr.sampling.simulation import Runs, replay, simulate
+from pinklqr.sampling.simulation import Runs, simulate
 
-EPISODES = 32
+EPISODES, FEW_EPISODES = 32, 6
 STEPS = 80_000  # in all, which take a few seconds
 LINEAR_EPISODES = 200
 BACKOFF, ATTEMPTS = 0.8, 12  # σ is multiplied by this after each failed validation
@@ -42,13 +41,11 @@ def validate_on_task(
     for attempt in range(ATTEMPTS):
         share = BACKOFF**attempt
         noise, count = advice.best.noise.scaled(share), episodes
-        runs, failures = real_episodes(env, K, noise, count, [attempt, 0])
+        _, failures, is_linear = real_episodes(env, K, noise, count, [attempt, 0])
         failed = int(failures.sum())
-        sound = replace(runs, states=runs.states[~failures], actions=runs.actions[~failures])
-        is_linear = cost_error(env.problem, K, sound) <= MAX_COST_ERROR
         by_chance = not attempt and bdtrc(failed - 1, count, risk) > SIGNIFICANCE
         if by_chance and failed > 1.5 * risk * count:  # too many to pass, and too few to tell
-            failed += int(real_episodes(env, K, noise, 2 * count, [0, 1])[1].sum())
+            failed += int(real_episodes(env, K, noise, 2 * count, [0, 1]).failed.sum())
             count *= 3
             by_chance = bdtrc(failed - 1, count, risk) > SIGNIFICANCE
         if ((failed <= risk * count or by_chance) and is_linear) or advice.binds == "sigma":
@@ -69,28 +66,37 @@ class RealOutcome(NamedTuple):
     standard_error: float
 
 
-def real_outcome(env: RealEnvironment, K: ArrayLike, noise: Noise) -> RealOutcome:
-    """The failures and the cost on the real task, from as many episodes as take a few seconds."""
-    episodes = int(np.clip(STEPS // env.problem.steps, EPISODES, 1000))
-    runs, failed = real_episodes(env, K, noise, episodes, [0])
-    error = runs.costs.std(ddof=1) / np.sqrt(episodes)
-    return RealOutcome(int(failed.sum()), episodes, float(runs.costs.mean()), float(error))
+class RealEpisodes(NamedTuple):
+    """Whether each `failed`, and whether the others cost what the model's do."""
+
+    runs: Runs
+    failed: NDArray[np.bool_]
+    is_linear: bool
+
+    @property
+    def outcome(self) -> RealOutcome:
+        mean, error = map(float, mean_and_error(self.runs.costs))
+        return RealOutcome(int(self.failed.sum()), len(self.failed), mean, error)
+
+
+def affordable_episodes(env: RealEnvironment) -> int:
+    """As many as take a few seconds."""
+    return int(np.clip(STEPS // env.problem.steps, EPISODES, 1000))
 
 
 def real_episodes(
     env: RealEnvironment, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]
-) -> tuple[Runs, NDArray[np.bool_]]:
-    """Rollouts on the real task, and whether each failed: it terminated, or it diverged.
+) -> RealEpisodes:
+    """Rollouts on the real task. One fails if it ends early, or diverges.
 
     An unstable plant has diverged at a state far beyond any that the linear loop reaches.
     """
-    problem = env.problem
-    with frozen_statistics(env.simulators[0].env):
-        runs = replay(problem, K, noise, None, episodes, seed, None, env)
-    failed = runs.lengths < problem.steps
+    problem, both = env.problem, real_and_modelled(env, K, noise, episodes, seed)
+    failed = np.array([runs.lengths < problem.steps for runs in both])
     if stability(float(spectral_radius(problem.G))) == "unstable":
         linear = simulate(problem, K, noise, LINEAR_EPISODES, seed).states
         std, mean = linear.std(axis=0), np.abs(linear.mean(axis=0))
         reach = DIVERGED * std.max(axis=0) + mean.max(axis=0)
-        failed |= (np.abs(runs.states) > reach).any(axis=(1, 2))
-    return runs, failed
+        failed |= [(np.abs(runs.states) > reach).any(axis=(1, 2)) for runs in both]
+    is_linear = cost_error(problem, *both, ~failed.any(axis=0)) <= MAX_COST_ERROR
+    return RealEpisodes(both[0], failed[0], is_linear)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pinklqr.design.candidates import DEFAULT_BUDGET
 from pinklqr.envs.recommend import MeasuredRecommendation, recommend
 from pinklqr.envs.refusal import NoLinearModel
-from pinklqr.envs.validation import real_outcome
+from pinklqr.envs.validation import FEW_EPISODES, STEPS, affordable_episodes, real_episodes
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.exact.risk import risk_of, scale_to_risk
@@ -139,17 +139,22 @@ def _with_risk(result: Result, risk: Risk | None) -> Result:
 def _with_risk_advice(result: Result, experiment: SystemExperiment, gain_name: str) -> Result:
     """Adds the risk and, where it is high, the σ that is safe and what the real task does."""
     problem, K, noise = experiment.problem, result[gain_name], experiment.noise_model
-    if not problem.has_limits:
+    may_fail = False
+    if problem.has_limits:
+        risk = risk_of(problem, K, noise)
+        result = _with_risk(result, risk)
+        may_fail = bool(risk.failures or problem.saturation_fails) and risk.worst >= SMALL
+        if result["past_limits"] and evaluator(problem, noise).is_gaussian:
+            try:
+                result = result.assign(bearable_sigma=scale_to_risk(problem, K, noise).scale)
+            except ValueError as error:
+                result = result.assign(cause=str(error))
+    if not experiment.has_real_environment or (problem.steps > STEPS and not may_fail):
         return result
-    risk = risk_of(problem, K, noise)
-    result = _with_risk(result, risk)
-    if result["past_limits"] and evaluator(problem, noise).is_gaussian:
-        try:
-            result = result.assign(bearable_sigma=scale_to_risk(problem, K, noise).scale)
-        except ValueError as error:
-            result = result.assign(cause=str(error))
-    # The model cannot say what a failure costs, but the task can.
-    may_fail = (risk.failures or problem.saturation_fails) and risk.worst >= SMALL
-    if may_fail and experiment.has_real_environment:
-        result = result.assign(real=real_outcome(experiment.real_environment(), K, noise)._asdict())
-    return result
+    # The model cannot say what a failure costs, nor where it stops holding, but the task can.
+    env = experiment.real_environment()
+    if not may_fail and real_episodes(env, K, noise, FEW_EPISODES, [1]).is_linear:
+        return result
+    real = real_episodes(env, K, noise, affordable_episodes(env), [0])
+    result = result.assign(real=real.outcome._asdict())
+    return result if real.is_linear else result.assign(nonlinear=True)

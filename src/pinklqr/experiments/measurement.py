@@ -122,7 +122,7 @@ class Measure(SplitIntoJobs):
         limits.require("episodes × steps × entries", self._kept_numbers, limits.STORED_NUMBERS)
 
     def size(self) -> Size:
-        steps, n = self.sampler.episode.steps, len(self.sampler.origin)
+        n = len(self.sampler.origin)
         seconds = (
             TASK_STEP_SECONDS * self.sampler.noise_free_steps * self.episodes * self.point_count
         )

@@ -92,7 +92,7 @@ class RealityCheck(ParallelSweep):
             point, block = divmod(int(item), self.blocks)
             noise, size = self.noise_grid.noise(point), min(COPIES, self.episodes - block * COPIES)
             seed = [*self.seed_for(noise), block]
-            runs, failed = real_episodes(environment, self.gain, noise, size, seed)
+            runs, failed, _ = real_episodes(environment, self.gain, noise, size, seed)
             row[:, :size] = runs.costs, runs.lengths, failed
         return {"costs": outcomes[:, 0], "lengths": outcomes[:, 1], "failed": outcomes[:, 2]}
 
