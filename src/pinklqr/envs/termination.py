@@ -23,11 +23,11 @@ def termination_limits(point: Linearisation) -> Array:
         raise NoLinearModel("An episode ends at the equilibrium itself.")
     limits, scale = point.ranges.copy(), point.state_scale
     inverse = np.linalg.pinv(point.G, 1e-9) * scale / scale[:, None]
-    for (side, axis), limit in np.ndenumerate(limits):
+    for side, axis in np.ndindex(limits.shape):
         sign = (-1, 1)[side]
         ends: list[Array] = []
         point.simulator.reset(0)
-        limit = _first_contact(point, axis, sign, float(abs(limit)))
+        limit = _first_contact(point, axis, sign, float(abs(limits[side, axis])))
         distance = _distance(point, inverse, axis, sign, limit, ends)
         if ends and (edge := _edge(point, ends[-1])):
             _require_fixed_failure(point, *edge)

@@ -149,7 +149,8 @@ def _with_risk_advice(result: Result, experiment: SystemExperiment, gain_name: s
                 result = result.assign(bearable_sigma=scale_to_risk(problem, K, noise).scale)
             except ValueError as error:
                 result = result.assign(cause=str(error))
-    if not experiment.has_real_environment or (problem.steps > STEPS and not may_fail):
+    is_quick = FEW_EPISODES * problem.steps <= STEPS
+    if not (experiment.has_real_environment and (may_fail or is_quick)):
         return result
     # The model cannot say what a failure costs, nor where it stops holding, but the task can.
     env = experiment.real_environment()
