@@ -369,3 +369,31 @@ def test_sticky_actions_are_refused_and_can_be_measured():
     with pytest.raises(ValueError, match=r"random|hidden state"):
         pl.GymTask(env, **NEAR)
     assert pl.measure(env, pl.WhiteNoise(0.1), episodes=2).mean_length == 200
+
+
+class Tank(gym.Env):
+    """A level that drains, and overflows at 0.5."""
+
+    action_space, observation_space = Box(-1, 1, (1,)), Box(-np.inf, np.inf, (1,), float)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.np_random.normal(0, 0.01, 1)
+        return self.state, {}
+
+    def step(self, action):
+        self.state = 0.96 * self.state + 0.04 * action
+        return self.state, -(self.state[0] ** 2), self.state[0] > 0.5, False, {}
+
+
+def test_an_end_within_a_repeated_action_is_never_dropped():
+    task = pl.GymTask(wrappers.RepeatAction(wrappers.TimeLimit(Tank(), 400), 4), **ONE)
+    assert 0.4 < task.problem.state_limits[1, 0] <= 0.5
+    K, noise = [0], pl.ColoredNoise(2, 0.25)
+    unlimited = pl.GymTask(task.simulators[0].env, **ONE, state_limits=(None, None))
+    real = np.mean(unlimited.rollout(K, noise, 400).lengths < 100)
+    assert 0.05 < real < pl.limit_risk(task.problem, K, noise).episode
+
+
+def test_a_normalised_reward_says_which_scale_its_cost_has():
+    assert "NormalizeReward's present scale" in repr(pl.GymTask(cleanrl("Pendulum-v1"), **NEAR))

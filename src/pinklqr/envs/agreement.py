@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.arrays import Array, spectral_radius
 from pinklqr.envs.copying import frozen_statistics
 from pinklqr.envs.episodes import flattening
 from pinklqr.envs.real_environment import RealEnvironment
@@ -19,7 +19,7 @@ from pinklqr.sampling.linear_environment import LimitedEnvironment
 from pinklqr.sampling.simulation import Runs, Seed, blocks, generator, replay, simulate
 
 LONGEST, STEPS, EPISODES = 2000, 4000, (4, 32)  # of an episode; in all; the fewest and the most
-MAX_DEPARTURE, MAX_COST_ERROR = 0.5, 0.25  # of real paths from the model's, and of their cost
+MAX_DEPARTURE, MAX_COST_ERROR = 0.5, 0.2  # of real paths from the model's, and of their cost
 CLEARANCE = 10  # standard deviations between the gentle noise and any limit
 UNFORESEEN = 0.7  # an end that is less far towards every limit is not explained by them
 UNSEEN_STEP, UNSEEN_STATE, MOST_DELAY = 0.3, 0.05, 10
@@ -32,7 +32,7 @@ class Recording(RealEnvironment):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.seen: list[list[Array]] = []
-        self.ends: list[Array] = []
+        self.ends: list[tuple[Array, str]] = []
         self.nonsmooth, self.watch = "", self._note
         space = getattr(self.simulators[0].env, "observation_space", None)
         self.flatten = flattening(space)[0] if getattr(space, "is_np_flattenable", 0) else None
@@ -46,9 +46,10 @@ class Recording(RealEnvironment):
         simulator = self.simulators[episode]
         if self.flatten:
             self.seen[self.first + episode].append(np.array(self.flatten(observation), dtype=float))
-        self.nonsmooth = self.nonsmooth or simulator.coordinates.nonsmooth(simulator.unwrapped)
+        nonsmooth = simulator.coordinates.nonsmooth(simulator.unwrapped)
+        self.nonsmooth = self.nonsmooth or nonsmooth
         if not self.running[episode] and self.t < self.steps:
-            self.ends.append((self.full_states[episode] - self.state)[self.kept])
+            self.ends.append(((self.full_states[episode] - self.state)[self.kept], nonsmooth))
 
 
 def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
@@ -101,13 +102,14 @@ def real_and_modelled(
 def cost_error(problem: Problem, real: Runs, modelled: Runs, kept: Any = slice(None)) -> float:
     """How far the real paths' quadratic cost is from the model's, as a share of it, while both run.
 
-    The tenth of the `kept` episodes that differ most is left out: at the edge of failing, any
-    difference grows.
+    If a mode doubles within the episode, the tenth of the `kept` episodes that differ most is left
+    out: at the edge of failing, any difference grows.
     """
     z = np.array([np.dstack([runs.states, runs.actions])[kept] for runs in (real, modelled)])
     steps = np.vecdot(z @ problem.joint_weight, z)
     costs = np.where(np.isfinite(steps).all(axis=0), steps, 0).sum(axis=-1)
-    usual = np.argsort(np.abs(costs[0] - costs[1]))[: len(z[0]) - len(z[0]) // 10]
+    can_fall = bool(spectral_radius(problem.G) > 2 ** (1 / problem.steps))
+    usual = np.argsort(np.abs(costs[0] - costs[1]))[: len(z[0]) - can_fall * len(z[0]) // 10]
     measured, predicted = costs[:, usual].sum(axis=1)
     return float(abs(measured - predicted) / (predicted or 1))
 
@@ -204,11 +206,12 @@ def _require_present_state(env: Recording, runs: Runs, sees_state: bool) -> None
 
 def _require_foreseen_ends(env: Recording) -> None:
     problem = env.problem
-    for state in env.ends:
+    for state, nonsmooth in env.ends:
         constrained = problem.constraint_matrix[:, : len(state)] @ state
         shares = np.hstack([state / problem.state_limits, constrained / problem.constraint_limits])
         if shares.max() < UNFORESEEN:
+            guess = "Perhaps the end depends on a product of states, or on the action."
             raise NoLinearModel(
-                "Episodes end well inside any limit that was found, so the model cannot "
-                "tell their risk. Perhaps the end depends on a product of states, or on the action."
+                "Episodes end well inside any limit that was found, so the model cannot tell "
+                f"their risk. {nonsmooth or guess}"
             )

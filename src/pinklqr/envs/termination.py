@@ -23,6 +23,7 @@ def termination_limits(point: Linearisation) -> Array:
         raise NoLinearModel("An episode ends at the equilibrium itself.")
     limits, scale = point.ranges.copy(), point.state_scale
     inverse = np.linalg.pinv(point.G, 1e-9) * scale / scale[:, None]
+    unexplained: list[tuple[int, int, Array]] = []
     for side, axis in np.ndindex(limits.shape):
         sign = (-1, 1)[side]
         ends: list[Array] = []
@@ -32,11 +33,16 @@ def termination_limits(point: Linearisation) -> Array:
         if ends and (edge := _edge(point, ends[-1])):
             _require_fixed_failure(point, *edge)
         if ends and distance == limit:  # no step arrives at an end that cuts the step short
-            along = (
-                min(2 * np.abs(ends).max(axis=0)[axis], distance) * np.eye(len(point.scale))[axis]
-            )
-            distance = min(distance, _common_arrival(point, axis, sign * along))
+            along = min(2 * np.abs(ends).max(axis=0)[axis], distance)
+            arrivals = _arrivals(point, sign * along * np.eye(len(point.scale))[axis])
+            if len(arrivals) > 1 and np.ptp(arrivals[:, axis]) < 1e-4 * abs(arrivals[0, axis]):
+                distance = min(distance, abs(arrivals[0, axis]))  # so it is this coordinate's end
+            unexplained += [(side, axis, arrival) for arrival in arrivals]
         limits[side, axis] = sign * distance
+    # An end that no limit explains gets one where its last step arrived, which is on the safe side.
+    for side, axis, arrival in unexplained:
+        if np.max(arrival / limits) < 0.99 and arrival[axis]:
+            limits[side, axis] = np.copysign(arrival[axis], limits[side, axis])
     return limits
 
 
@@ -91,14 +97,11 @@ def _edge(
     return inside * dz + offset, outside * dz + offset
 
 
-def _common_arrival(point: Linearisation, axis: int, dz: Array) -> float:
-    """How far along this axis the last step before an end arrives, if that is the same under two
-    actions. Then it is this coordinate that ends episodes."""
+def _arrivals(point: Linearisation, dz: Array) -> Array:
+    """Where the last step before an end arrives, from a share of dz, under three actions."""
     gentle = np.append(0 * point.state, point.scale[len(point.kept) :])
-    edges = filter(None, (_edge(point, dz, action) for action in (0 * gentle, gentle)))
-    arrivals = [point.step(inside).state[axis] for inside, _ in edges]
-    is_common = len(arrivals) == 2 and np.isclose(arrivals[0], arrivals[1], rtol=1e-4, atol=0)
-    return float(abs(arrivals[0])) if is_common else np.inf
+    edges = filter(None, (_edge(point, dz, share * gentle) for share in (0, 1, -1)))
+    return np.array([point.step(inside).state for inside, _ in edges])
 
 
 def _require_fixed_failure(point: Linearisation, inside: Array, outside: Array) -> None:
