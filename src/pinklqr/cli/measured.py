@@ -97,7 +97,7 @@ def _confirmed(fresh: Record, is_allowed: bool) -> Lines:
     lost = _with_error(loss["mean"], loss["error"])
     whole = _with_error(without["mean_return"], without["return_error"])
     yield f"On {fresh['episodes']} fresh episodes it loses {lost} of a return of {whole}."
-    yield f"The budget is {loss['allowed']:.3g}. The policy gains {gain:.4g} over none."
+    yield f"The budget is {_rounded(loss['allowed'])}. The policy gains {_rounded(gain)} over none."
     risk = fresh.get("added_terminations")
     if risk or fresh["termination_rate"] or without["termination_rate"]:
         allowed = f" The risk allows {percent(risk['allowed'])} more." if risk else ""
@@ -120,9 +120,14 @@ def _colors(answer: Record) -> Lines:
         if at_one_sigma:
             count = color["episodes"]
             row.append(_with_error(color["mean_return"], color["return_error"]))
-            row.append(", ".join(f"{float(f'{best:.3g}'):g}" for best in color["best_returns"]))
+            row.append(", ".join(map(_rounded, color["best_returns"])))
             row.append(f"{round(color['termination_rate'] * count)} of {count}")
     return table(cells)
+
+
+def _rounded(value: float) -> str:
+    """To three digits, without an exponent below a million."""
+    return f"{float(f'{value:.3g}'):g}"
 
 
 def _with_error(value: float, error: float) -> str:

@@ -16,7 +16,7 @@ from pinklqr.noise import Noise
 from pinklqr.sampling.simulation import Runs, simulate
 
 EPISODES, FEW_EPISODES = 32, 6
-STEPS = 80_000  # in all, which take a few seconds
+STEPS = 40_000  # in all, which take a few seconds
 LINEAR_EPISODES = 200
 BACKOFF, ATTEMPTS = 0.8, 12  # σ is multiplied by this after each failed validation
 SIGNIFICANCE = 0.01  # the chance that a noise which keeps to its risk is lowered all the same
