@@ -19,6 +19,7 @@ from pinklqr.envs.environments import (
     as_environment,
     episode_steps,
     half_range,
+    install,
     name_of,
 )
 from pinklqr.envs.episodes import Act, Episode, GymEnvironment
@@ -182,7 +183,10 @@ class Sampler:
         return False
 
     def _in_processes(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
-        from loky import cpu_count, get_reusable_executor
+        try:
+            from loky import cpu_count, get_reusable_executor
+        except ImportError:
+            raise ValueError(f"Measuring on several cores needs loky. {install('tasks')}") from None
 
         workers, policy = self.cores or cpu_count(), _pickled_if_possible(self.policy)
         if workers == 1 or not policy:
