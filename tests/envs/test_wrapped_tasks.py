@@ -314,8 +314,10 @@ def test_a_hanging_pole_is_named_as_such():
 def test_an_invented_cost_shows_how_far_it_moves_the_color(pole):
     advice = pole.recommend(episodes=0)
     dear = pl.GymTask(POLE, Q=1, R=100).recommend(episodes=0)
-    assert advice.beta_by_cost[100] == pytest.approx(dear.beta, abs=0.2)
-    assert np.ptp(list(advice.beta_by_cost.values())) > 0.3
+    assert advice.beta_by_cost["R × 100"] == pytest.approx(dear.beta, abs=0.2)
+    centred = pl.GymTask(POLE, Q=[100, 1, 1, 1], R=1).recommend(episodes=0)
+    assert advice.beta_by_cost["state 1 × 100"] == pytest.approx(centred.beta, abs=0.2)
+    assert np.ptp(list(advice.beta_by_cost.values())) == pytest.approx(1.5, abs=0.1)
     assert "beta_under_other_costs" in repr(advice)
     assert not pole.recommend(pl.lqr_gain(pole.problem), episodes=0).beta_by_cost
     assert not pl.GymTask("Pendulum-v1", **NEAR).recommend(episodes=0).beta_by_cost

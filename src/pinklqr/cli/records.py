@@ -66,11 +66,7 @@ def recommendation(result: Result) -> Record:
         "trial": trial or None,
         "beta_by_length": dict(by_length),
         "beta_by_cost": dict(
-            zip(
-                map(float, result.get("cost_factor", ())),
-                result.get("beta_by_cost", ()),
-                strict=True,
-            )
+            zip(result.get("other_cost", ()), result.get("beta_by_cost", ()), strict=True)
         ),
         KEYS["budget"]: result.get("budget"),
         "rivals": {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.design.recommend import CAVEAT, TIE
+from pinklqr.design.recommend import CAVEAT, COST_FACTOR, TIE
 from pinklqr.experiments._datasets import Result
 from pinklqr.model.risk import ACCEPTABLE_RISK, CONFIDENCE, percent
 from pinklqr.model.stability import stability_note
@@ -99,10 +99,10 @@ def recommendation(result: Result) -> Lines:
     beta = round(result["best_beta"], 1 if "beta_by_cost" in result else 12)
     yield f"best: β = {beta:g}, σ = {sigma:.5g} at the generator's own variance"
     if "beta_by_cost" in result:
-        betas, (least, *_, most) = result["beta_by_cost"], np.repeat(result["cost_factor"], 2)
+        least, most = result["beta_by_cost"].min(), result["beta_by_cost"].max()
         yield (
-            f"The cost is not the task's own. With R {least:g} to {most:g} times as large, the "
-            f"best β runs from {betas.min():.1f} to {betas.max():.1f}."
+            f"The cost is not the task's own. With R or one state's weight changed "
+            f"{COST_FACTOR}-fold, the best β runs from {least:.1f} to {most:.1f}."
         )
     units = ", ".join(f"{value:.4g}" for value in result["plant_sigma"])
     shares = ", ".join(percent(share) for share in result["range_share"] if share > 0)

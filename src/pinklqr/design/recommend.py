@@ -33,7 +33,7 @@ SEARCH_POINTS, RISK_POINTS, LENGTH_POINTS = 101, 41, 9
 TIE = 0.01  # coverages are tied if their standard deviations differ by less than this share
 MOST = 0.9  # of the benefit: the best coverage less the worst in the range
 LENGTH_RATIOS = (1 / 16, 1 / 4, 1, 4, 16)  # of the other buffers to an episode
-COST_FACTORS = (0.01, 0.1, 10.0, 100.0)
+COST_FACTOR, MOST_WEIGHTS = 100, 4  # by which other costs differ; on so many states
 MOST_OFFSETS = 32  # into such a buffer, since the risk takes each by itself
 
 
@@ -155,19 +155,22 @@ class Recommendation(HasLoop):
         return dict(sorted(best.items()))
 
     @cached_property
-    def beta_by_cost(self) -> dict[float, float]:
-        """The best β, roughly, under the default gain for other factors on R.
+    def beta_by_cost(self) -> dict[str, float]:
+        """The best β, roughly, under the default gain of each of some other costs, by their names.
 
         It is empty unless the cost had to be given. A gain that breaks the risk is left out.
         """
-        problem, betas = self._problem, beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
-        best = {1.0: self.beta} if self.cost_is_given else {}
-        for factor in tracked(COST_FACTORS if best else (), "costs"):
+        if not self.cost_is_given:
+            return {}
+        betas, best = (
+            beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS),
+            {"as given": self.beta},
+        )
+        for name, other in tracked(_other_costs(self._problem).items(), "costs"):
             with suppress(ValueError):
-                other = problem.but(R=factor * problem.R, N=np.sqrt(factor) * problem.N)
                 constraints = Constraints(other, default_gain(other), *self.constraints.options)
-                best[factor] = _search_beta(constraints, betas, self.length, sample=False).beta
-        return dict(sorted(best.items()))
+                best[name] = _search_beta(constraints, betas, self.length, sample=False).beta
+        return best
 
     @property
     def pink_noise_rl(self) -> str:
@@ -282,6 +285,18 @@ def _search_beta(
     else:
         beta = best_beta(score, searched, scores)
     return _BetaSearch(beta, colored(beta), {b: colored(b) for b in sorted(betas)})
+
+
+def _other_costs(problem: Problem) -> dict[str, Problem]:
+    """With a smaller and a larger R, and with more weight on each of a few evenly spaced states."""
+    (n, m), costs = problem.H.shape, {}
+    changes = {f"R × {f:g}": np.append(np.ones(n), [f] * m) for f in (1 / COST_FACTOR, COST_FACTOR)}
+    for i in np.linspace(0, problem.plant_states - 1, MOST_WEIGHTS).round().astype(int):
+        changes[f"state {i + 1} × {COST_FACTOR}"] = np.where(np.arange(n + m) == i, COST_FACTOR, 1)
+    for name, factors in changes.items():
+        W = problem.joint_weight * np.sqrt(np.outer(factors, factors))
+        costs[name] = problem.but(Q=W[:n, :n], R=W[n:, n:], N=W[:n, n:])
+    return costs
 
 
 def _buffer_lengths(problem: Problem) -> list[int]:

@@ -108,9 +108,9 @@ class Recommend(SystemExperiment):
         }
         attrs: dict[str, Any] = {"of": self.of, "part": self.part, "outcome": advice.outcome}
         if by_cost := advice.beta_by_cost:
-            variables["cost_factor"] = variable("cost_factor", list(by_cost), "factor on R")
+            variables["other_cost"] = variable("other_cost", list(by_cost), "weight that differs")
             variables["beta_by_cost"] = variable(
-                "cost_factor", [*by_cost.values()], "best beta under its gain, roughly"
+                "other_cost", [*by_cost.values()], "best beta under its gain, roughly"
             )
         if advice.budget:
             variables["budget"] = scalar(advice.budget, "extra expected cost allowed")
