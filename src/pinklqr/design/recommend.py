@@ -20,7 +20,7 @@ from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr.design.candidates import Candidate, Constraint, Constraints
 from pinklqr.design.colors import best_beta, beta_grid
-from pinklqr.exact.coverage import Part, Space
+from pinklqr.exact.coverage import Part, Space, spread_ratio
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, loop_radius
 from pinklqr.noise import AdditiveNoise, ColoredNoise, OUNoise, WhiteNoise
@@ -142,7 +142,7 @@ class Recommendation(HasLoop):
 
     def spread_ratio(self, margin: float) -> float:
         """A margin as a ratio of standard deviations, the geometric mean over directions."""
-        return float(np.exp(margin / (2 * self.dimensions)))
+        return spread_ratio(margin, self.dimensions)
 
     @cached_property
     def beta_by_length(self) -> dict[int, float]:

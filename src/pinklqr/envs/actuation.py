@@ -1,10 +1,12 @@
 """What a task's actions really do: where its servos are at rest, and where they saturate."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.bisection import bisect
 from pinklqr.envs.environments import half_range
 from pinklqr.envs.simulator import Simulator
 
@@ -65,10 +67,7 @@ def effective_range(simulator: Simulator, state: Array, action: Array) -> Array:
             if same(j, far, far + 0.01 * (inside - far)):
                 if same(j, far, inside):  # this action has no effect
                     break
-                flat = far
-                for _ in range(BISECTIONS):
-                    middle = (inside + flat) / 2
-                    inside, flat = (inside, middle) if same(j, middle, far) else (middle, flat)
+                _, flat = bisect(partial(same, j, second=far), inside, far, BISECTIONS)
                 span = 0.1 * (flat - action[j])
                 last, first = (
                     np.abs(response(j, a) - response(j, a - span)).max() for a in (flat, action[j])

@@ -75,11 +75,6 @@ def mean_and_error(samples: Array) -> tuple[Array, Array]:
     return samples.mean(axis=-1), samples.std(axis=-1, ddof=1) / np.sqrt(samples.shape[-1])
 
 
-def spread_ratio(difference: Array | float, dimensions: int) -> Array:
-    """A difference of coverages as a ratio of standard deviations, their geometric mean."""
-    return np.exp(np.divide(difference, 2 * dimensions))
-
-
 def nearest_neighbour_entropy(first: Array, second: Array) -> float:
     """Kozachenko and Leonenko's n · mean log(distance to the nearest neighbour), up to a constant.
 

@@ -24,7 +24,7 @@ from pinklqr.envs.simulator import Simulator
 from pinklqr.envs.task_limits import task_limits
 from pinklqr.exact.risk import limit_risk
 from pinklqr.model.bounds import LIMITS
-from pinklqr.model.problem import Problem
+from pinklqr.model.problem import START, Problem
 from pinklqr.model.risk import ACCEPTABLE_RISK
 from pinklqr.noise import WhiteNoise
 
@@ -32,7 +32,6 @@ MOST_REMEDIES = 5
 AT_STOP = 0.005  # of a joint's range
 MOST_OUTSIDE = 0.01  # of the Gaussian that stands for the resets
 BOUNDS = {*LIMITS, "constraint_matrix", "saturation_fails"}
-START = {"s0_mean", "s0_cov"}
 
 
 class TaskModel(NamedTuple):

@@ -17,11 +17,11 @@ from pinklqr.design.colors import beta_grid
 from pinklqr.design.recommend import Recommendation
 from pinklqr.envs.allowance import Allowance
 from pinklqr.envs.color_search import BudgetedSearch, Comparison, Confirmation, Search
-from pinklqr.envs.coverage import GROUPS, spread_ratio
+from pinklqr.envs.coverage import GROUPS
 from pinklqr.envs.measure import Measurement
 from pinklqr.envs.sampler import Sampler
 from pinklqr.envs.task import GymTask
-from pinklqr.exact.coverage import Part, Space
+from pinklqr.exact.coverage import Part, Space, spread_ratio
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import warn_unless_stable
 from pinklqr.noise import AdditiveNoise
@@ -285,7 +285,7 @@ def _recommendation(
     for beta, met in _last_meetings(comparisons).items():
         estimate = met.estimates[beta]
         difference, error = estimate.less(met.estimates[best])
-        spread = float(spread_ratio(difference, met.dimensions))
+        spread = spread_ratio(difference, met.dimensions)
         spread_error = spread * error / (2 * met.dimensions)
         # Later rounds moved the chosen color's σ, and would have moved the others' as much.
         sigma = float(noise.scale) * (estimate.sigma / met.estimates[best].sigma)

@@ -1,12 +1,12 @@
 """A task's state limits: where episodes end, probed along each axis from the operating point."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import product
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.bisection import bisect
 from pinklqr.envs.linearisation import Linearisation
 from pinklqr.envs.markov import RESETS
 from pinklqr.envs.refusal import NoLinearModel
@@ -56,16 +56,9 @@ def _first_contact(point: Linearisation, axis: int, sign: int, furthest: float) 
     inside = 0.0
     for outside in np.minimum(point.scale[axis] * 2.0 ** np.arange(DOUBLINGS), furthest):
         if touches(outside):
-            return _bisect(touches, inside, outside)[0]
+            return bisect(touches, inside, outside, BISECTIONS)[0]
         inside = outside
     return furthest
-
-
-def _bisect(is_past: Callable[[float], bool], inside: float, outside: float) -> tuple[float, float]:
-    for _ in range(BISECTIONS):
-        middle = (inside + outside) / 2
-        inside, outside = (inside, middle) if is_past(middle) else (middle, outside)
-    return inside, outside
 
 
 def cut_corners(point: Linearisation, limits: Array) -> tuple[Array, Array]:
@@ -93,7 +86,9 @@ def _edge(
     """The deviations just before and past the share of dz from which a step ends an episode."""
     if point.step(0 * dz + offset).ended or not point.step(dz + offset).ended:
         return None
-    inside, outside = _bisect(lambda share: point.step(share * dz + offset).ended, 0.0, 1.0)
+    inside, outside = bisect(
+        lambda share: point.step(share * dz + offset).ended, 0.0, 1.0, BISECTIONS
+    )
     return inside * dz + offset, outside * dz + offset
 
 

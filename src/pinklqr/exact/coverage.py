@@ -149,6 +149,11 @@ def log_determinant(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> 
     )
 
 
+def spread_ratio(difference: float, dimensions: int) -> float:
+    """A difference of coverages as a ratio of standard deviations, their geometric mean."""
+    return float(np.exp(difference / (2 * dimensions)))
+
+
 def noise_power(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     """Σ_t E[εᵀε] / (m (T+1)). It is estimated, or refused, as the cost is.
 

@@ -32,7 +32,7 @@ from pinklqr.io.results import Dataset
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.bounds import LIMITS
 from pinklqr.model.loop import require_finite
-from pinklqr.model.problem import Problem
+from pinklqr.model.problem import START, Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_settings
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.study.noise import NoiseSettings, noise_keys
@@ -41,7 +41,6 @@ from pinklqr.study.step import FromAbove, Section
 from pinklqr.study.system import Shared
 from pinklqr.study.values import Matrix, SystemName
 
-START = ("s0_mean", "s0_cov")
 PROBLEM_KEYS = [key for key in Shared.model_fields if key != "noise"]
 
 

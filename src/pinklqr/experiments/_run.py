@@ -13,13 +13,13 @@ from xarray import Dataset
 
 from pinklqr._numerics.progress import tracked
 from pinklqr.envs.task import GymTask
-from pinklqr.experiments._base import START, Experiment, SystemExperiment, error_prefix
+from pinklqr.experiments._base import Experiment, SystemExperiment, error_prefix
 from pinklqr.experiments._running import flagging_estimates
 from pinklqr.experiments._study import SECTIONS, Study
 from pinklqr.experiments._system import BuiltSystem, Names
 from pinklqr.experiments.measurement import Measure
 from pinklqr.io.results import checksum
-from pinklqr.model.problem import Problem
+from pinklqr.model.problem import START, Problem
 from pinklqr.model.stability import warn_unless_stable
 from pinklqr.noise import Noise, noise_settings
 from pinklqr.study.reading import validated

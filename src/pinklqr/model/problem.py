@@ -20,6 +20,7 @@ from pinklqr.model.state_space import discrete_matrices
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
 ARRAYS = (*FIELDS, *LIMITS, "constraint_matrix")
+START = ("s0_mean", "s0_cov")
 OPTIONAL = set(ARRAYS) - {"G", "H"}
 
 
