@@ -174,7 +174,10 @@ def recommend(
     beta_range: Annotated[
         tuple[float, float] | None, typer.Option(help="Where to search; 0 2 by default.")
     ] = None,
-    of: Annotated[str | None, typer.Option(help="states (default) or states_and_actions.")] = None,
+    of: Annotated[
+        str | None,
+        typer.Option(help="states (default), states_and_actions, or state names such as x,z."),
+    ] = None,
     part: Annotated[str | None, typer.Option(help="noise (default) or whole.")] = None,
     horizon: Horizon = None,
     seed: Annotated[int | None, typer.Option(help="Of measured episodes.")] = None,
@@ -186,7 +189,8 @@ def recommend(
 ) -> None:
     """The colored noise that covers most: computed on a linear model, or measured on a task."""
     form, source = _form(as_json, as_csv, as_latex), Path(study)
-    shared = _given(beta_range=beta_range, of=of)
+    names = [name.strip() for name in of.split(",")] if of and "," in of else None
+    shared = _given(beta_range=beta_range, of=names or of)
     per_system = _given(budget=budget, risk=risk, sigma=sigma, part=part, episodes=episodes)
     to_measure = _given(policy=_policy(policy, vec_normalize), seed=seed, cores=cores)
     is_task = not source.is_file() and (not source.suffix or re.search(r"-v\d+$", study))

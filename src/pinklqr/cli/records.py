@@ -118,6 +118,7 @@ def _risk(result: Result, **keys: str) -> Record:
 def _context(result: Result) -> Record:
     """What was asked, and whether its loop is stable."""
     record = pick(result, "setting horizon s0_mean s0_cov discount K spectral_radius stability")
+    record |= pick(result, "action_delay actuator_lag sensor_cov")
     record["stable"] = result["stability"] == "stable"
     if "noise" in result:
         record["noise"] = json.loads(result["noise"])

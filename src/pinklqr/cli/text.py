@@ -95,6 +95,8 @@ def recommendation(result: Result) -> Lines:
         yield "budget: {budget:.6g} on a noise-free cost of {noise_free:.6g}".format_map(result)
     if "risk" in result:
         yield f"allowed: {percent(result['risk'])} of episodes may fail, and of steps be clipped"
+    if result["of"] != "states":
+        yield f"covering {_covered(result)}"
     sigma = result["sigma"]
     beta = round(result["best_beta"], 1 if "beta_by_cost" in result else 12)
     yield f"best: β = {beta:g}, σ = {sigma:.5g} at the generator's own variance"
@@ -154,7 +156,7 @@ def _rivals(best: Result) -> Lines:
 
 def robust_noise(result: Result) -> Lines:
     (low, high), beta = result["beta"][[0, -1]], result["best_beta"]
-    yield f"one noise for all, covering {result['of'].replace('_', ' ')} at equal cost"
+    yield f"one noise for all, covering {_covered(result)} at equal cost"
     yield (
         f"best color: β = {beta:g} with a buffer of {result['buffer']}, at an efficiency of "
         f"{result['efficiency'].min():.1%} in the worst case"
@@ -170,6 +172,10 @@ def robust_noise(result: Result) -> Lines:
     for name, system in result["systems"].items():
         yield from (f"{name}: {line}" for line in _stability(system))
     yield f"Limits play no part: each system sets its own σ. {CAVEAT}"
+
+
+def _covered(result: Result) -> str:
+    return str(result["of"]).replace("states_and_actions", "states and actions")
 
 
 def noise_line(result: Result) -> str:

@@ -99,7 +99,7 @@ class Constraints:
     @cached_property
     def _loops(self) -> tuple[ConstraintViolation, ClippedLoop]:
         problem, K = self.response.problem, self.response.K
-        return ConstraintViolation(problem, self.response.loop), ClippedLoop(problem, K)
+        return ConstraintViolation(problem, K), ClippedLoop(problem, K)
 
     @np.errstate(over="ignore", invalid="ignore")
     def candidate(self, noise: AdditiveNoise, sample: bool = True) -> Candidate:

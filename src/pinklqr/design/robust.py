@@ -75,7 +75,7 @@ def robust_noise(
     problems : list of Problem
     gains : list of arrays
         By default each problem's `default_gain`.
-    of : "states" or "states_and_actions"
+    of : "states", "states_and_actions", or a list of state names
         What is covered.
     beta_range : (low, high)
         Where β is searched.

@@ -56,7 +56,7 @@ def best_spectrum(
         The gain in a = −K s + ε, or (m, p) for a structured gain.
     budget : float, or a share of the noise-free cost such as "10%"
         What the noise adds to the cost.
-    of : "states" or "states_and_actions"
+    of : "states", "states_and_actions", or a list of state names
         What is covered.
     gap : float
         How much coverage may be left to gain.
@@ -99,7 +99,7 @@ def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states
     K : (m, n) array
         The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : additive noise model
-    of : "states" or "states_and_actions"
+    of : "states", "states_and_actions", or a list of state names
         What is covered.
 
     Returns

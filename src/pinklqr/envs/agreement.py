@@ -12,6 +12,7 @@ from pinklqr.envs.copying import frozen_statistics
 from pinklqr.envs.episodes import flattening
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.envs.refusal import NoLinearModel, start_too_far
+from pinklqr.model.hardware import Augmentation
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, WhiteNoise
@@ -69,17 +70,27 @@ def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
     _require_foreseen_ends(env)
 
 
-class _FromStarts(LimitedEnvironment):
-    """The linear model, clipped and limited, from given starts (episodes, n)."""
+class _Twin(LimitedEnvironment):
+    """The linear model, clipped and limited, with the starts and sensor noise of `real` runs."""
 
-    def __init__(self, problem: Problem, starts: Array) -> None:
+    def __init__(self, problem: Problem, real: Runs) -> None:
         super().__init__(problem)
-        self.starts, self.max_episodes = np.nan_to_num(starts), len(starts)
+        self.starts, self.max_episodes = np.nan_to_num(real.states[:, 0]).T, len(real.states)
+        self.sensors, self.sensor_noise = Augmentation(problem).sensors, real.sensor_noise
 
     def reset(self, rng: np.random.Generator, episodes: int) -> Array:
-        super().reset(rng, episodes)
-        self.running[:], self.lengths[:], self.z[: self.n] = True, self.steps, self.starts.T
-        return self.z[: self.n]
+        states = super().reset(rng, episodes)
+        self.running[:], self.lengths[:], states[: len(self.starts)] = True, self.steps, self.starts
+        return self._sensed(states)
+
+    def step(self, actions: Array) -> tuple[Array, Array]:
+        states, costs = super().step(actions)
+        return self._sensed(states), costs
+
+    def _sensed(self, states: Array) -> Array:
+        if self.sensor_noise.size and self.t < self.steps:
+            states[self.sensors] = np.nan_to_num(self.sensor_noise[:, self.t].T)
+        return states
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -95,8 +106,7 @@ def real_and_modelled(
     stored = np.concatenate(draws)
     with frozen_statistics(env.simulators[0].env):
         real = replay(problem, K, noise, stored, episodes, seed, None, env)
-    model = _FromStarts(problem, real.states[:, 0])
-    return real, replay(problem, K, noise, stored, episodes, seed, None, model)
+    return real, replay(problem, K, noise, stored, episodes, seed, None, _Twin(problem, real))
 
 
 def cost_error(problem: Problem, real: Runs, modelled: Runs, kept: Any = slice(None)) -> float:

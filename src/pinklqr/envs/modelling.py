@@ -129,11 +129,15 @@ class Modeller:
             reward_is_normalised=any("return_rms" in vars(w) for w in layers(simulator.env)),
         )
         simulators = copies(self.simulator, operating_point)
-        # The task is judged as it is: with its own limits, and under a gain that sees all.
-        judged = problem.without_limits().but(
-            horizon=min(problem.horizon, agreement.LONGEST - 1),
-            **dict.fromkeys(["outputs", "mask", "process_cov"]),
-            **bounds | {"action_scale": own["action_scale"]},
+        # The task is judged as it is: with its own limits, and under a gain that sees all at once.
+        judged = (
+            problem.ideal()
+            .without_limits()
+            .but(
+                horizon=min(problem.horizon, agreement.LONGEST - 1),
+                **dict.fromkeys(["outputs", "mask", "process_cov"]),
+                **bounds | {"action_scale": own["action_scale"]},
+            )
         )
         env = agreement.Recording(simulators, operating_point, judged)
         agreement.require_agreement(env, self.neutral.gentle, "outputs" not in settings)
@@ -264,7 +268,7 @@ def _require_start_within(problem: Problem, state_limits: Array) -> None:
 
 def _require_room_for_noise(problem: Problem) -> None:
     """A start is no remedy if it uses up the risk by itself."""
-    plain = problem.but(outputs=None, mask=None)
+    plain = problem.ideal().but(outputs=None, mask=None)
     if (
         plain.has_limits
         and limit_risk(plain, agreement.holding_gain(plain), WhiteNoise(0)).worst

@@ -133,7 +133,7 @@ def recommend(
         by default 10%.
     beta_range : (low, high)
         Where β is searched.
-    of : "states" or "states_and_actions"
+    of : "states", "states_and_actions", or a list of state names
         What is covered, for a problem.
     part : "noise" or "whole"
         For a problem: the departure from the noise-free path, or all that varies.

@@ -47,7 +47,7 @@ class GymTask:
         For a state that is not found by itself. Both get `env.unwrapped`.
     **settings
         Further arguments of `Problem`. They replace the task's horizon, start, action scale and
-        limits.
+        limits. `action_delay`, `actuator_lag` and `sensor_cov` also apply to its rollouts.
 
     Examples
     --------
@@ -82,7 +82,7 @@ class GymTask:
             raise NoLinearModel(
                 str(refusal), MEASURE if is_bounded else BOUND_IT
             ) from refusal.__cause__
-        self.problem, point, self.simulators = model
+        problem, point, self.simulators = model
         self.operating_point, self.model_error, self.left_out = (
             point,
             point.model_error,
@@ -90,6 +90,7 @@ class GymTask:
         )
         self.state, self.action = np.array(point.state)[point.kept], np.array(point.action)
         self.state_names = [point.names[i] for i in point.kept]
+        self.problem = problem.but(state_names=self.state_names)
         self.action_names = self.simulators[0].coordinates.action_names(len(self.action))
 
     def __repr__(self) -> str:
@@ -109,6 +110,7 @@ class GymTask:
         """`simulate` in the real environment, until it ends an episode or a limit is met.
 
         A step costs what the reward falls short of its peak or, given Q and R, the quadratic cost.
+        Under a delay or a lag, the commanded action is charged in place of the one that arrives.
         """
         (model, stored), env = model_or_samples(self.problem, noise), self._real_environment()
         with frozen_statistics(self.simulators[0].env):

@@ -105,7 +105,7 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
         return self.noise.steady_state(self.problem, count)
 
     def objectives(self, grid: NoiseGrid) -> Iterator[Objectives]:
-        problem = self.problem
+        problem = self.problem.augmented
         n, m = problem.H.shape
         # A search keeps its noise's lags, its last steps and a few metrics.
         size = max(1, 4 * BATCH_NUMBERS // (m * problem.steps + 32 * m * n + 4 * n * n))
@@ -124,7 +124,7 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
         return True
 
     def run_times(self) -> RunTimes:
-        (n, m), steps = self.problem.H.shape, self.problem.steps
+        (n, m), steps = self.problem.augmented.H.shape, self.problem.steps
         cost = steps * (2e-8 * (n + m) ** 2 + 2e-10 * (n + m) ** 3)
         products = 4 if len(self.noise.unit_mixture(steps).flips) else 1
         variance = m**2 * steps**2 * products * (3e-8 + 1e-10 * steps)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,9 +20,10 @@ from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, stability
 from pinklqr.noise import Noise
 
-Space = Literal["states", "states_and_actions"]
+Space = str | Sequence[str]  # "states", "states_and_actions", or the names of some states
 Part = Literal["noise", "whole"]
 
+SPACES = "states", "states_and_actions"
 SINGULAR = 1e-12  # the smallest eigenvalue of a correlation matrix that rounding leaves meaningful
 
 
@@ -100,7 +102,7 @@ def coverage(
     K : (m, n) array
         The gain in a = −K s + ε, or (m, p) for a structured gain.
     noise : noise model
-    of : "states" or "states_and_actions"
+    of : "states", "states_and_actions", or a list of state names
         What is covered.
     part : "noise" or "whole"
         The departure from the noise-free path, or all that varies.
@@ -123,10 +125,17 @@ def coverage(
 
 def covered(problem: Problem, of: Space) -> list[int]:
     """Which entries of (s, a) count towards coverage. Added states, such as a PD's, do not."""
-    if of not in ("states", "states_and_actions"):
-        raise ValueError(f'of must be "states" or "states_and_actions", not {of!r}.')
-    actions = range(problem.states, problem.states + problem.actions)
-    return [*range(problem.plant_states), *(() if of == "states" else actions)]
+    names = problem.plant_state_names
+    if isinstance(of, str) and of in SPACES:
+        actions = range(problem.states, problem.states + problem.actions)
+        return [*range(len(names)), *(() if of == "states" else actions)]
+    chosen = np.array(of, dtype=object, ndmin=1).tolist()
+    if not chosen or any(name not in names or chosen.count(name) > 1 for name in chosen):
+        raise ValueError(
+            f'of must be "states", "states_and_actions" or a list of different state names, not '
+            f"{of!r}. The states are {', '.join(names)}."
+        )
+    return list(map(names.index, chosen))
 
 
 def log_determinant(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> float:
@@ -145,7 +154,8 @@ def log_determinant(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> 
     raise SingularCovariance(
         f"The covariance is singular: only {np.sum(values > SINGULAR)} of {len(values)} "
         "directions are explored, so coverage has no value. Check that sigma is above zero, "
-        "that the actions reach every state, and that the horizon is long enough."
+        "that the actions reach every state, and that the horizon is long enough. `of` can name "
+        "the states that count."
     )
 
 

@@ -45,7 +45,8 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
     def is_exact(self) -> bool:
         if self.hold == 1 or not self.std.any():
             return True
-        work = node_count(self.std, self.hold + 1) * self.problem.steps * self.problem.states**2
+        per_node = self.problem.steps * self.problem.augmented.states**2
+        work = node_count(self.std, self.hold + 1) * per_node
         return self.hold <= LONGEST_HOLD and work <= QUADRATURE_WORK
 
     def require_exact(self, what: str) -> None:
@@ -89,7 +90,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
 
     def covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
         """From the moments of (d, s°): s° is the path without exploration, and d = s − s°."""
-        problem, (n, m) = loop.problem, self.problem.H.shape
+        problem, (n, m) = loop.problem, loop.problem.H.shape
         limits.require(
             "(horizon + 1) × (2 states + actions)² for covariances under parameter noise",
             problem.steps * (2 * n + m) ** 2,
@@ -116,7 +117,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
     @property
     def _variance_work(self) -> int:
         """Rough operations for `variance`, on the scale of QUADRATURE_WORK."""
-        n, steps = self.problem.states, self.problem.steps
+        n, steps = self.problem.augmented.states, self.problem.steps
         per_node = steps * n**2 + (steps // self.hold) * n**6 // 20
         return min(node_count(self.std, 2 * self.hold + 1) * per_node, 10**30)
 
@@ -125,7 +126,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
 
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:
         """The noise vanishes with the state, so only process noise keeps the cost above zero."""
-        n, hold = self.problem.states, self.noise.resample_every
+        n, hold = loop.problem.states, self.noise.resample_every
         if hold is None:
             raise ValueError("Parameter noise drawn once has no steady state. Set resample_every.")
         nodes = 1 if hold == 1 else node_count(self.std, hold + 1)
@@ -183,7 +184,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
         )
 
     def run_times(self) -> RunTimes:
-        size, steps = sum(self.problem.H.shape), self.problem.steps
+        size, steps = sum(self.problem.augmented.H.shape), self.problem.steps
         per_node = steps * (2e-8 * size**2 + 2e-10 * size**3)
         nodes = 1 if self.hold == 1 else node_count(self.std, self.hold + 1)
         cost = per_node * (nodes if self.is_exact else 3000) + 2e-4 * steps / self.hold

@@ -20,7 +20,6 @@ from numpy.typing import ArrayLike
 from pinklqr._numerics.arrays import as_number
 from pinklqr.exact.sigma_search import find_root
 from pinklqr.exact.violation import ConstraintViolation, ViolationProbability
-from pinklqr.model.basis import closed_loop
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk, percent, worst_risk
 from pinklqr.noise import AdditiveNoise
@@ -78,8 +77,7 @@ class RiskCurve:
     def of(
         cls, problem: Problem, K: ArrayLike, noise: AdditiveNoise, draws: FixedDraws | None = None
     ) -> Self:
-        violation = ConstraintViolation(problem, closed_loop(problem, K))
-        return cls(violation, ClippedLoop(problem, K), noise, draws)
+        return cls(ConstraintViolation(problem, K), ClippedLoop(problem, K), noise, draws)
 
     def linear(self, factor: float) -> ViolationProbability:
         """The linear loop's probabilities. They are large, so only the last three are kept."""

@@ -47,7 +47,7 @@ def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
             "Use a stabilising gain."
         )
     problem = undiscounted(problem)
-    loop = closed_loop(problem, K, settling_steps(problem.states, radius))
+    loop = closed_loop(problem, K, settling_steps(problem.augmented.states, radius))
     cost = evaluator(problem, noise).average_cost(loop, radius)
     require_finite(cost)
     return cost

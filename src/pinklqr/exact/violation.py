@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
@@ -21,7 +22,8 @@ from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import matmul
 from pinklqr.exact.batches import batch_size, in_batches
 from pinklqr.exact.forced_response import ForcedResponse
-from pinklqr.model.loop import ClosedLoop, Moments, require_finite
+from pinklqr.model.basis import closed_loop
+from pinklqr.model.loop import Moments, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import clipped_share
 from pinklqr.noise import AdditiveNoise
@@ -50,7 +52,9 @@ class ConstraintViolation:
     """
 
     @np.errstate(over="ignore", invalid="ignore")
-    def __init__(self, problem: Problem, loop: ClosedLoop) -> None:
+    def __init__(self, problem: Problem, K: ArrayLike) -> None:
+        self.own_states, problem = problem.states, problem.augmented
+        loop = closed_loop(problem, K)
         self.problem, self.loop, self.response = problem, loop, ForcedResponse(loop)
         n, k = problem.states, len(problem.constraint_matrix)
         box = np.insert(problem.box, [n] * k, problem.constraint_limits[:, None], axis=2)
@@ -157,7 +161,8 @@ class ViolationProbability:
         (n, m), k = violation.problem.H.shape, len(violation.problem.constraint_matrix)
         per_step = np.zeros((violation.problem.steps, n + k + m))
         per_step[:, violation.entries] = np.tensordot(driven.chances, self.tails, 1)
-        self.outside, self.broken, self.clipped = np.split(per_step, [n, n + k], axis=1)
+        outside, self.broken, self.clipped = np.split(per_step, [n, n + k], axis=1)
+        self.outside = outside[:, : violation.own_states]
         self.clipped_share = clipped_share(self.clipped)
 
     @cached_property

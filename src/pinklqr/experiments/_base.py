@@ -34,7 +34,7 @@ from pinklqr.model.bounds import LIMITS
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import START, Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_settings
-from pinklqr.optimise.default_gain import default_gain
+from pinklqr.optimise.default_gain import default_gain, is_lqr
 from pinklqr.study.noise import NoiseSettings, noise_keys
 from pinklqr.study.schema import TopLevel
 from pinklqr.study.step import FromAbove, Section
@@ -189,14 +189,13 @@ class SystemExperiment(OnEachSystem, Shared):
     def gain(self) -> Array:
         if self.K is None:
             return default_gain(self.problem)
-        self.problem.state_gain(self.K)  # refuses one of the wrong shape
-        return np.reshape(self.K, self.problem.mask.shape)
+        return self.problem.checked_gain(self.K)
 
     @property
     def gain_source(self) -> str:
         if self.K is not None:
             return "given gain"
-        return "default gain" if self.problem.is_structured else "LQR gain"
+        return "LQR gain" if is_lqr(self.problem) else "default gain"
 
     def noise_models(self) -> list[Noise]:
         """The noises that it uses, or enough of them to check and size it."""

@@ -27,6 +27,11 @@ MODEL = (
     "plus discount^(horizon+1) s'Q_final s for s[horizon+1], "
     "s[0] ~ N(s0_mean, s0_cov), w[t] ~ N(0, process_cov); a matrix that is left out is zero"
 )
+HARDWARE_MODEL = (
+    "The plant gets u[t] = actuator_lag u[t-1] + (1 - actuator_lag) a[t - action_delay] in place "
+    "of a[t], from u = a = 0, and the policy measures with white noise v[t] ~ N(0, sensor_cov)"
+)
+SENSOR_NOISE = "sensor noise v in the episodes whose paths are stored"
 AXES = {
     "beta": "noise color β",
     "sigma": "noise scale σ",
@@ -139,6 +144,8 @@ def describe(
 
     attrs = {"model": MODEL, "horizon": problem.horizon, "discount": problem.discount}
     attrs |= setting_attrs(problem, None if K is None else gain_source)
+    if not problem.is_ideal:
+        attrs |= {"model": f"{MODEL}. {HARDWARE_MODEL}", "action_delay": problem.action_delay}
     if problem.memory:
         attrs["memory"] = problem.memory
     if problem.saturation_fails:
@@ -162,7 +169,9 @@ def _field_dims(name: str) -> str:
 def default_names(problem: Problem) -> dict[str, list[str]]:
     sizes = {"state": problem.states, "action": problem.actions, "output": len(problem.outputs)}
     letters = {"state": "s", "action": "a", "output": "y"}
-    return {axis: [f"{letters[axis]}{i + 1}" for i in range(size)] for axis, size in sizes.items()}
+    names = {axis: [f"{letters[axis]}{i + 1}" for i in range(size)] for axis, size in sizes.items()}
+    names["state"][: problem.plant_states] = problem.plant_state_names
+    return names
 
 
 def stored_noise(dataset: Dataset | Result) -> Noise:

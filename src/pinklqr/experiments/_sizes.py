@@ -74,6 +74,7 @@ class Workload:
 
     def size(self, problem: Problem, noises: Sequence[Noise]) -> Size:
         """On this problem, with the work shared evenly between these noises."""
+        problem = problem.augmented
         steps, width = problem.steps, sum(problem.H.shape)
         is_dense = any("covariance" in noise_settings(noise) for noise in noises)
         numbers = self.working_numbers + 1.4 * steps * (width**2 + is_dense * steps)  # moments

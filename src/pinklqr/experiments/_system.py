@@ -9,12 +9,14 @@ from pinklqr.envs.operating_point import OperatingPoint
 from pinklqr.envs.task import GymTask
 from pinklqr.experiments._datasets import Result, default_names, describe
 from pinklqr.io.results import Dataset, stored_problem
+from pinklqr.model.arguments import as_names
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.problem import Problem
 
 Names = Sequence[str] | None
 
 PLANT_ARRAYS = [name for name, array in FIELDS.items() if array.of_plant]
+PLANT_ATTRS = ("action_delay", "memory")
 ATTRS = ("system", "random_plant", "task", "task_summary")  # passed on to every result
 
 
@@ -38,10 +40,9 @@ class BuiltSystem:
         names = default_names(problem)
         sizes = {"state": (states, problem.plant_states), "action": (actions, problem.actions)}
         for axis, (labels, size) in sizes.items():
-            given = list(map(str, () if labels is None else labels)) or names[axis][:size]
-            if len(given) != size or len(set(given)) != size:
-                raise ValueError(f"{axis}_names must be {size} different names; found {given}.")
-            names[axis] = given
+            given = list(() if labels is None else labels) or names[axis][:size]
+            names[axis] = list(as_names(f"{axis}_names", given, size))
+        problem = problem.but(state_names=names["state"])
         if "outputs" not in problem.given:
             names["output"] = names["state"][:]
         if problem.memory:
@@ -66,9 +67,11 @@ class BuiltSystem:
             problem = stored_problem(dataset)
         else:
             arrays: dict[str, Any] = {k: dataset[k].values for k in PLANT_ARRAYS if k in dataset}
-            problem = Problem(**arrays, horizon=1, memory=dataset.attrs.get("memory", 0))
+            arrays |= {k: dataset.attrs[k] for k in PLANT_ATTRS if k in dataset.attrs}
+            problem = Problem(**arrays, horizon=1)
         names = default_names(problem)
         names |= {axis: dataset[axis].values.tolist() for axis in names if axis in dataset}
+        problem = problem.but(state_names=names["state"][: problem.plant_states])
         return cls(problem, names, {k: dataset.attrs[k] for k in ATTRS if k in dataset.attrs})
 
     @property
@@ -84,7 +87,7 @@ class BuiltSystem:
         """What problem.nc holds. Only a task has a horizon, start and limits of its own."""
         result = describe(self.problem, names=self.names)
         if not self.operating_point:
-            kept = (*PLANT_ARRAYS, *self.names, "model", "memory")
+            kept = (*PLANT_ARRAYS, *PLANT_ATTRS, *self.names, "model")
             result = Result(
                 {name: value for name, value in result.variables.items() if name in kept},
                 {name: value for name, value in result.attrs.items() if name in kept},

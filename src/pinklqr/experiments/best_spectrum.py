@@ -7,14 +7,14 @@ from pinklqr.design.budget import extra_cost
 from pinklqr.design.colors import beta_grid
 from pinklqr.design.robust import POINTS
 from pinklqr.design.spectrum import Scorer
-from pinklqr.exact.coverage import Space
 from pinklqr.exact.frequencies import Frequencies
 from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import AXES, Result, scheme_axis, variable
 from pinklqr.experiments._sizes import Workload
+from pinklqr.io.results import space_attr
 from pinklqr.noise import ColoredNoise, OUNoise, WhiteNoise
-from pinklqr.study.values import BetaRange, Budget
+from pinklqr.study.values import BetaRange, Budget, Covered
 
 RIVALS = {"white": WhiteNoise(), "ou": OUNoise()}
 
@@ -26,7 +26,7 @@ class Spectrum(SystemExperiment):
     budget: Budget = Field(
         default="10%", description="A share of the noise-free cost, or an absolute extra cost."
     )
-    of: Space = "states"
+    of: Covered = "states"
     beta_range: BetaRange = (0.0, 2.0)
 
     def check(self) -> None:
@@ -61,4 +61,4 @@ class Spectrum(SystemExperiment):
             "beta": variable("beta", betas, AXES["beta"]),
             "curve": variable("beta", list(map(scorer, curve)), "efficiency of each color"),
         }
-        return self.result("The best spectrum", variables, of=self.of)
+        return self.result("The best spectrum", variables, of=space_attr(self.of))

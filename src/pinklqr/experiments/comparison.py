@@ -12,6 +12,7 @@ from pinklqr.exact.evaluator import Untrustworthy
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.scaling import scaled_to
 from pinklqr.experiments._datasets import (
+    SENSOR_NOISE,
     Result,
     gain_dims,
     scheme_axis,
@@ -20,6 +21,7 @@ from pinklqr.experiments._datasets import (
 )
 from pinklqr.experiments._gains import instability_attrs, noise_free_variables
 from pinklqr.experiments._schemes import ADDITIVE, EACH_STEP, MatchedComparison
+from pinklqr.model.hardware import Augmentation
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import Noise, WhiteNoise
 from pinklqr.optimise.gain import optimal_gain
@@ -71,6 +73,8 @@ class Comparison(MatchedComparison):
         expected = np.full((count, *mean_path.shape), np.nan)
         states = np.full((count, PATHS, *mean_path.shape), np.nan)
         added = np.full((count, PATHS, problem.steps, problem.actions), np.nan)
+        signals = Augmentation(problem)
+        sensor_noise = np.full((*added.shape[:-1], len(signals.v)), np.nan)
         for i, (name, unscaled) in enumerate(self.named_noises.items()):
             try:
                 noise = self._at_power(unscaled)
@@ -81,7 +85,9 @@ class Comparison(MatchedComparison):
             total[i], excess[i], error[i] = cost.total, cost.excess, cost.standard_error
             exact[i], trusted[i] = cost.exact, True
             runs = simulate(problem, K, noise, PATHS, self.seed_for(noise))
-            states[i], added[i] = runs.states, runs.actions + runs.states @ problem.state_gain(K).T
+            states[i], sensor_noise[i] = runs.states, runs.sensor_noise
+            sensed = runs.states @ signals.s + runs.sensor_noise @ signals.v
+            added[i] = runs.actions + sensed @ (K @ signals.y).T
             if cost.exact:
                 best = optimal_gain(problem, noise)
                 gain[i], best_cost[i], radius[i] = best.gain, best.cost, best.spectral_radius
@@ -111,6 +117,8 @@ class Comparison(MatchedComparison):
             "gain_shift": variable(f"scheme {dims}", shift, "K* - K0"),
             "shift_norm": per_scheme(np.linalg.norm(shift, axis=(1, 2)), "its Frobenius norm"),
         }
+        if sensor_noise.size:
+            variables["sensor_noise"] = variable("scheme path t sensor", sensor_noise, SENSOR_NOISE)
         attrs = instability_attrs(problem, stable[exact], K0.stable)
         return self.result(
             "Exploration schemes at equal power", variables, power=self.power, **attrs

@@ -3,7 +3,13 @@
 import numpy as np
 
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.exact.coverage import Part, SingularCovariance, Space, log_determinant, mean_covariance
+from pinklqr.exact.coverage import (
+    SPACES,
+    Part,
+    SingularCovariance,
+    log_determinant,
+    mean_covariance,
+)
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.scaling import scale_to_cost
 from pinklqr.experiments._datasets import Result, scheme_axis, variable
@@ -13,7 +19,6 @@ from pinklqr.noise import Noise, WhiteNoise
 
 SHARES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0])  # of the noise-free cost
 PARTS: tuple[Part, ...] = ("noise", "whole")
-SPACES: tuple[Space, ...] = ("states", "states_and_actions")
 
 
 class Coverage(MatchedComparison):

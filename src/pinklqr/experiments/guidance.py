@@ -13,9 +13,17 @@ from pinklqr.exact.coverage import log_determinant
 from pinklqr.exact.risk import scale_to_risk
 from pinklqr.exact.risk_curve import as_risk
 from pinklqr.exact.sigma_search import find_root
-from pinklqr.experiments._datasets import Result, Variables, scheme_axis, time_axis, variable
+from pinklqr.experiments._datasets import (
+    SENSOR_NOISE,
+    Result,
+    Variables,
+    scheme_axis,
+    time_axis,
+    variable,
+)
 from pinklqr.experiments._schemes import ADDITIVE, MatchedComparison
 from pinklqr.experiments._sizes import Workload
+from pinklqr.model.hardware import applied_actions
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, MovementPrimitive
 from pinklqr.noise.guide import Guide
@@ -144,7 +152,8 @@ class Guidance(MatchedComparison):
         followed = _violating_share(primitive, runs.states[..., : primitive.outputs])
         xi = xi if noise.guide else departures
         scalar = partial(variable, "")
-        return {
+        v = variable("path t sensor", runs.sensor_noise[:PATHS], SENSOR_NOISE)
+        return ({"sensor_noise": v} if runs.sensor_noise.size else {}) | {
             "cost": scalar(runs.costs.mean(), "mean cost of sampled episodes: an ESTIMATE"),
             "standard_error": scalar(error, "its error"),
             "coverage": scalar(coverage, "coverage of the states, from the same episodes"),
@@ -171,5 +180,6 @@ def _touched(problem: Problem, runs: Runs) -> Array:
     low, high = problem.box[..., : problem.states]
     touched = np.any((runs.states < low) | (runs.states > high), axis=(1, 2))
     if len(problem.constraint_matrix):
-        touched |= problem.broken_constraints(np.dstack([runs.states, runs.actions]).mT).any(axis=1)
+        z = np.dstack([runs.states, applied_actions(problem, runs.actions)])
+        touched |= problem.broken_constraints(z.mT).any(axis=1)
     return touched

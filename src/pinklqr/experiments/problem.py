@@ -15,6 +15,7 @@ from pinklqr.experiments._datasets import Result, variable
 from pinklqr.experiments._system import BuiltSystem
 from pinklqr.model.arguments import as_plant
 from pinklqr.model.fields import FIELDS
+from pinklqr.model.hardware import HARDWARE
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
 from pinklqr.model.state_space import discretise
@@ -86,7 +87,7 @@ class Build(Experiment, PlantKeys):
     def build(self) -> BuiltSystem:
         if self.task:
             return self._linearised_task
-        given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H"}}
+        given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H", *HARDWARE}}
         return self._named(Problem(*self._matrices(), horizon=1, **given))
 
     def compute(self) -> Result:
@@ -116,9 +117,10 @@ class Build(Experiment, PlantKeys):
         return BuiltSystem.of_task(self.system, task, self._structured(task.problem), *names)
 
     def _structured(self, problem: Problem) -> Problem:
-        """With the controller's structure: static output feedback, a mask, or PD control."""
+        """With outputs, a mask or PD control, and any delay, lag and sensor noise."""
         problem = problem.but(outputs=self.outputs, mask=self.mask)
-        return pd_problem(problem, **dict(self.pd)) if self.pd else problem
+        problem = pd_problem(problem, **dict(self.pd)) if self.pd else problem
+        return problem.but(**{key: getattr(self, key) for key in HARDWARE})
 
     def _named(self, problem: Problem) -> BuiltSystem:
         origin = {"random_plant": json.dumps(dict(self.random))} if self.random else {}

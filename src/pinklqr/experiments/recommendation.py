@@ -10,14 +10,15 @@ from pydantic.json_schema import SkipJsonSchema
 from pinklqr.design.candidates import DEFAULT_BUDGET, Constraints
 from pinklqr.design.recommend import CAVEAT, SEARCH_POINTS, Recommendation, recommend
 from pinklqr.envs.validation import EPISODES, validate_on_task
-from pinklqr.exact.coverage import Part, Space
+from pinklqr.exact.coverage import Part
 from pinklqr.exact.risk_curve import as_risk
 from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import AXES, Result, scheme_axis, variable
 from pinklqr.experiments._sizes import Workload
+from pinklqr.io.results import space_attr
 from pinklqr.noise import ColoredNoise, WhiteNoise
 from pinklqr.study.step import FromAbove
-from pinklqr.study.values import BetaRange, Budget, Number, count
+from pinklqr.study.values import BetaRange, Budget, Covered, Number, count
 
 
 class Recommend(SystemExperiment):
@@ -37,7 +38,7 @@ class Recommend(SystemExperiment):
         default=EPISODES, description="Validation rollouts of a task's noise."
     )
     beta_range: BetaRange = (0.0, 2.0)
-    of: Space = "states"
+    of: Covered = "states"
     part: Part = "noise"
     length: SkipJsonSchema[Annotated[int | None, FromAbove]] = None
 
@@ -106,7 +107,8 @@ class Recommend(SystemExperiment):
             "length": variable("length", list(lengths), AXES["length"]),
             "beta_by_length": variable("length", [*lengths.values()], "best beta at that length"),
         }
-        attrs: dict[str, Any] = {"of": self.of, "part": self.part, "outcome": advice.outcome}
+        attrs: dict[str, Any] = {"of": space_attr(self.of), "part": self.part}
+        attrs["outcome"] = advice.outcome
         if by_cost := advice.beta_by_cost:
             variables["other_cost"] = variable("other_cost", list(by_cost), "weight that differs")
             variables["beta_by_cost"] = variable(

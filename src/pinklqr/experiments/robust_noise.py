@@ -15,7 +15,7 @@ from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import AXES, Result, variable
 from pinklqr.experiments._sizes import Size
 from pinklqr.experiments._system import SystemBuilder
-from pinklqr.io.results import Dataset, stored_problem
+from pinklqr.io.results import Dataset, space_attr, stored_problem, stored_space
 from pinklqr.model.problem import Problem
 from pinklqr.noise import noise_settings
 from pinklqr.study.schema import TopLevel
@@ -42,7 +42,8 @@ class Robust(Experiment):
 
     def compute(self) -> Result:
         spectra = self.inputs_from("best_spectrum")
-        of, beta_range = spectra[0].attrs["of"], spectra[0]["beta"].values[[0, -1]].tolist()
+        of = stored_space(spectra[0].attrs["of"])
+        beta_range = spectra[0]["beta"].values[[0, -1]].tolist()
         return self.across(list(map(stored_problem, spectra)), spectra, of, beta_range)
 
     def across(
@@ -76,4 +77,5 @@ class Robust(Experiment):
         }
         noises = {"noise": robust.noise, "spectrum": robust.spectrum}
         attrs = {name: json.dumps(noise_settings(noise)) for name, noise in noises.items()}
-        return Result(variables, attrs | {"title": "One noise for all systems", "of": of})
+        attrs |= {"title": "One noise for all systems", "of": space_attr(of)}
+        return Result(variables, attrs)

@@ -10,7 +10,7 @@ from pydantic import Field
 from pinklqr.exact.cost import expected_trajectory, is_exact
 from pinklqr.exact.families import evaluator
 from pinklqr.experiments._base import Experiment
-from pinklqr.experiments._datasets import Result, on_grid, time_axis, variable
+from pinklqr.experiments._datasets import SENSOR_NOISE, Result, on_grid, time_axis, variable
 from pinklqr.experiments._system import SystemBuilder
 from pinklqr.experiments.noise import Draws
 from pinklqr.model.plants import power_problem
@@ -42,11 +42,13 @@ class Trajectories(Draws):
         draws = draws.reshape(len(noises), *draws.shape[len(self.grid) :])
         episodes = draws.shape[1]
         # What matters here is the tail of the states, whatever Q and the discount make of them.
-        watched = power_problem(problem, K).but(Q=np.eye(problem.states), R=0)
-        paths, means, errors, trusted, squares = [], [], [], [], []
+        watched = power_problem(problem, K)
+        watched = watched.but(Q=1.0 * (np.arange(watched.states) < problem.states), R=0)
+        paths, sensor_noise, means, errors, trusted, squares = [], [], [], [], [], []
         for noise, stored in zip(noises, draws, strict=True):
             runs = replay(problem, K, noise, stored, seed=self.seed_for(noise, "start"))
             paths.append(runs.states[: self.paths].copy())
+            sensor_noise.append(runs.sensor_noise[: self.paths].copy())
             sizes = np.sum(runs.states**2, axis=(1, 2))
             trusted.append(evaluator(watched, noise).trusts(0 * K, Sample.of(sizes)))
             missing = 0.0 if trusted[-1] else np.nan
@@ -64,6 +66,8 @@ class Trajectories(Draws):
             "trustworthy": grid("", trusted, "false where the mean is missing: sampling fails"),
             "state_cost": variable("state", weight, "Q[i,i] times the mean square of state i"),
         }
+        if problem.sensor_cov.any():
+            variables["sensor_noise"] = grid("path t sensor", sensor_noise, SENSOR_NOISE)
         if all(is_exact(problem, noise) for noise in noises):
             exact = [expected_trajectory(problem, K, noise) for noise in noises]
             variables["expected"] = grid("t state", exact, "exact expected state")

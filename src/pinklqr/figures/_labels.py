@@ -72,7 +72,8 @@ def swept(dataset: xr.Dataset) -> list[str]:
 
 def covered(dataset: xr.Dataset) -> str:
     """What the coverage is of."""
-    return str(dataset.attrs["of"]).replace("_", " ")
+    of = str(dataset.attrs["of"])
+    return short(", ".join(json.loads(of))) if of.startswith("[") else of.replace("_", " ")
 
 
 def assignment(name: str, value: Any) -> str:

@@ -13,7 +13,7 @@ from pinklqr.io.arrays import is_table, load, look_up_array
 from pinklqr.io.labels import without_labels
 from pinklqr.io.tables import Table, read_table, uncommented
 
-SEMIDEFINITE = ("Q", "R", "Q_final", "process_cov", "s0_cov", "covariance")
+SEMIDEFINITE = ("Q", "R", "Q_final", "process_cov", "sensor_cov", "s0_cov", "covariance")
 SQUARE = ("G", "A", *SEMIDEFINITE)
 DECIMAL_COMMA = re.compile(r"-?\d+,\d*[1-9]([eE][-+]?\d+)?|-?\d+")
 

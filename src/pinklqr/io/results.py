@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pinklqr.model.hardware import in_words
 from pinklqr.model.problem import ARRAYS, Problem
 from pinklqr.model.stability import loop_radius, stability
 
@@ -51,10 +54,11 @@ def read_intact(path: Path) -> Dataset:
 
 
 def setting_attrs(problem: Problem, gain_source: str | None) -> dict[str, str]:
-    """`setting`, a line on the gain, start and horizon, with its `start` and `gain_source`."""
+    """`setting`, a line on the gain and the problem, with its `start` and `gain_source`."""
     start = _describe_start(problem)
     discount = f"γ = {problem.discount:g}" if problem.discount < 1 else None
-    line = ", ".join(filter(None, [gain_source, start, f"T = {problem.horizon}", discount]))
+    parts = [gain_source, start, f"T = {problem.horizon}", discount, *in_words(problem)]
+    line = ", ".join(filter(None, parts))
     return {"setting": line, "start": start} | ({"gain_source": gain_source} if gain_source else {})
 
 
@@ -95,9 +99,21 @@ def loop_attrs(problem: Problem, K: ArrayLike) -> dict[str, Any]:
 def stored_problem(dataset: Dataset) -> Problem:
     """The problem that a result was computed for."""
     arrays: dict[str, Any] = {k: dataset[k].values for k in ARRAYS if k in dataset}
-    keys = ("horizon", "discount", "saturation_fails", "memory")
+    keys = ("horizon", "discount", "action_delay", "saturation_fails", "memory")
     numbers = {key: dataset.attrs[key] for key in keys if key in dataset.attrs}
-    return Problem(**arrays, **numbers)
+    plant_states = len(arrays["G"]) - numbers.get("memory", 0)
+    return Problem(**arrays, **numbers, state_names=dataset["state"].values[:plant_states].tolist())
+
+
+def space_attr(of: str | Sequence[str]) -> str:
+    """What a coverage is of, as an attribute: a list of state names is JSON."""
+    is_space = of in ("states", "states_and_actions")
+    return str(of) if is_space else json.dumps(np.ravel(of).tolist(), ensure_ascii=False)
+
+
+def stored_space(attr: str) -> str | list[str]:
+    """The inverse of `space_attr`."""
+    return json.loads(attr) if attr.startswith("[") else attr
 
 
 def checksum(dataset: Dataset) -> str:

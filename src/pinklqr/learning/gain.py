@@ -17,7 +17,7 @@ from pinklqr.exact.batches import in_batches
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.learning.flow import FlowValues, Status, follow
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
-from pinklqr.learning.update import Update, mean_steps
+from pinklqr.learning.update import Update, mean_steps, seen_in
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
@@ -131,7 +131,7 @@ def as_start(problem: Problem, start: ArrayLike | None) -> Array:
             f"Learning starts from a stabilising gain, and this one's spectral radius is "
             f"{radius:.6g}. Give a start that is."
         )
-    return np.reshape(np.asarray(K, dtype=float), problem.mask.shape)
+    return problem.checked_gain(K)
 
 
 def grid_fixed_points(
@@ -173,12 +173,13 @@ def _grid_updates(
     problem: Problem, grid: NoiseGrid, learner: Learner, start: Array
 ) -> Callable[[Array, Indices], Update]:
     """A function that gives the expected update of each gain, under the noise of its grid point."""
-    in_basis = safe_basis(problem, start).problem
+    basis = safe_basis(problem, start)
+    in_basis, seen = basis.problem, seen_in(basis, problem)
     noises = [require_gaussian(problem, noise) for noise in grid.base_noises]
     require_gaussian(problem, noises[0].scaled(grid.sigma_factor.min()))
     covariances = np.array([noise.covariance_over(problem).dense() for noise in noises])
     precisions = np.array([step_precisions(problem, noise) for noise in noises])
-    size = max(1, BATCH_NUMBERS // (problem.steps * sum(problem.H.shape)) ** 2)
+    size = max(1, BATCH_NUMBERS // (problem.steps * sum(in_basis.H.shape)) ** 2)
 
     def updates(gains: Array, points: Indices) -> Update:
         parts = []
@@ -189,7 +190,7 @@ def _grid_updates(
             noise, precision = covariances[base], precisions[base] / power[:, None, None, None]
             noise *= power[:, None, None, None, None]
             loop = ClosedLoop.on_outputs(in_basis, gains[rows])
-            update = mean_steps(loop, noise, precision, learner)
+            update = mean_steps(loop, noise, precision, learner, seen)
             parts.append([value[: len(batch)] for value in update])
         return Update(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -8,6 +8,7 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_number, unit_diagonal
 from pinklqr.exact.families import evaluator
+from pinklqr.model.hardware import Augmentation
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise
 
@@ -30,6 +31,16 @@ class Learner:
         if self.baseline not in get_args(Baseline):
             raise ValueError(f'baseline must be "critic", "mean" or "none", not {self.baseline!r}.')
         object.__setattr__(self, "gae_lambda", as_number("gae_lambda", self.gae_lambda, 0, 1))
+
+
+def critic_inputs(problem: Problem) -> Array:
+    """What a critic sees, as a matrix on the augmented state: the state as it is sensed.
+
+    Under a structured gain it sees the state and the sensor noise. It never sees pending actions.
+    """
+    signals = Augmentation(problem)
+    seen = np.vstack([signals.s, signals.v]) if problem.is_structured else signals.y
+    return seen[:, : signals.size]
 
 
 def require_score(problem: Problem, noise: Noise) -> AdditiveNoise:
@@ -72,7 +83,7 @@ def inverse_covariance(covariance: Array, where: str) -> Array:
 
 def require_gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:
     """The noise, if it is also Gaussian, and its covariance between all steps fits in memory."""
-    additive, size = require_score(problem, noise), problem.steps * sum(problem.H.shape)
+    additive, size = require_score(problem, noise), problem.steps * sum(problem.augmented.H.shape)
     what = "(horizon + 1) × (states + actions) for a policy gradient"
     limits.require(what, size, limits.PAIRED_VARIABLES, "Shorten the horizon.")
     if (additive.unit_mixture(problem.steps).chances > 0).sum() > 1:

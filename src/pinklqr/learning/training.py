@@ -16,6 +16,7 @@ from pinklqr.learning.gain import as_start
 from pinklqr.learning.learner import (
     Baseline,
     Learner,
+    critic_inputs,
     inverse_covariance,
     require_gaussian,
     require_score,
@@ -129,7 +130,8 @@ class Trainer:
         batch: int,
         seed: Seed,
     ) -> None:
-        self.problem, self.noise, self.learner = problem, require_score(problem, noise), learner
+        self.problem, self.noise = problem.augmented, require_score(problem, noise)
+        self.learner, self.seen = learner, None if problem.is_ideal else critic_inputs(problem)
         self.batch = as_count("batch", batch, 1 + (learner.baseline == "mean"))
         limits.require(
             "The memory for training, in numbers,",
@@ -149,7 +151,9 @@ class Trainer:
         self.rng, self.env, self.iteration = generator(seed, 0, 0), LinearEnvironment(problem), 0
         self.critic = None
         if learner.baseline == "critic":
-            self.critic = Critic(len(self.runs), problem.steps, problem.states, self.batch)
+            self.critic = Critic(
+                len(self.runs), problem.steps, len(critic_inputs(problem)), self.batch
+            )
 
     def keep(self, going: NDArray[np.bool_]) -> None:
         """Drops the runs that are not `going`."""
@@ -205,7 +209,7 @@ class Trainer:
         """Â = Y − b, (runs, T+1, batch). A critic is then fitted to Y."""
         gamma, lam = self.problem.discount, self.learner.gae_lambda
         if self.critic:
-            phi = features(states)
+            phi = features(states if self.seen is None else self.seen @ states)
             values = self.critic.values(phi)
             if lam < 1:
                 costs[:, :-1] += gamma * (1 - lam) * values[:, 1:]
@@ -227,8 +231,8 @@ def _discounted_sums(returns: Array, decay: float) -> Array:
 
 def numbers_per_run(problem: Problem, learner: Learner, batch: int) -> int:
     """About how many numbers one run holds in memory."""
-    size = feature_count(problem.states) * (learner.baseline == "critic")
-    return problem.steps * (batch * (sum(problem.H.shape) + size) + size**2)
+    size = feature_count(len(critic_inputs(problem))) * (learner.baseline == "critic")
+    return problem.steps * (batch * (sum(problem.augmented.H.shape) + size) + size**2)
 
 
 def _episode_precision(problem: Problem, noise: AdditiveNoise) -> Array:

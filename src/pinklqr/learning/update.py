@@ -15,8 +15,14 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, unit_diagonal
 from pinklqr.exact.pairs import between_steps
-from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
-from pinklqr.model.basis import safe_basis
+from pinklqr.learning.learner import (
+    Baseline,
+    Learner,
+    critic_inputs,
+    require_gaussian,
+    step_precisions,
+)
+from pinklqr.model.basis import Basis, safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise
@@ -73,19 +79,27 @@ def expected_update(
     learner, additive = Learner(baseline, gae_lambda), require_gaussian(problem, noise)
     basis = safe_basis(problem, K)
     loop = ClosedLoop(basis.problem, basis.gain[None])
+    seen = seen_in(basis, problem)
     covariance = additive.covariance_over(problem).dense()
     precision = step_precisions(problem, additive)
-    update = mean_steps(loop, covariance[None], precision[None], learner).step[0]
+    update = mean_steps(loop, covariance[None], precision[None], learner, seen).step[0]
     require_finite(update)
     return update
 
 
+def seen_in(basis: Basis, problem: Problem) -> Array | None:
+    """`critic_inputs` in this basis, or None if a critic sees the whole state."""
+    return None if problem.is_ideal else critic_inputs(problem) @ basis.to_states
+
+
 @np.errstate(all="ignore")
-def mean_steps(loop: ClosedLoop, noise: Array, precision: Array, learner: Learner) -> Update:
+def mean_steps(
+    loop: ClosedLoop, noise: Array, precision: Array, learner: Learner, seen: Array | None
+) -> Update:
     """The `expected_update` of each gain of the loop.
 
     `noise` is E[ε[t] ε[u]ᵀ], (batch, T+1, m, T+1, m), and the score is `precision`[t] ε[t], with
-    the shape (batch, T+1, m, m).
+    the shape (batch, T+1, m, m). A critic sees `seen` · s.
     """
     problem, n, t = loop.problem, loop.problem.states, np.arange(loop.problem.steps)
     pairs = between_steps(loop, noise)
@@ -96,7 +110,7 @@ def mean_steps(loop: ClosedLoop, noise: Array, precision: Array, learner: Learne
     costs = np.sum(M * moment, axis=(2, 3))
     costs[:, -1] += problem.discount * np.vdot(problem.Q_final, problem.process_cov)
 
-    whiten = _whitening(covariance[..., :n, :n]) if learner.baseline == "critic" else None
+    whiten = _whitening(covariance[..., :n, :n], seen) if learner.baseline == "critic" else None
     omega = _return_moments(pairs, M, mean, whiten, problem.discount, learner.gae_lambda)
     with_noise, X = omega[:, :, n:], covariance[:, :, n:, :n]
     if whiten is not None:  # the critic takes out what the state already tells of the noise
@@ -159,8 +173,10 @@ def _step_weights(loop: ClosedLoop) -> Array:
     return M
 
 
-def _whitening(covariance: Array) -> Array:
+def _whitening(covariance: Array, seen: Array | None) -> Array:
     """W with W Wᵀ a pseudo-inverse, since the state is at first confined to a subspace."""
+    if seen is not None:
+        return seen.T @ _whitening(seen @ covariance @ seen.T, None)
     scaled, root = unit_diagonal(np.nan_to_num(covariance, posinf=0.0, neginf=0.0))
     values, vectors = np.linalg.eigh(scaled)
     stds = np.sqrt(np.where(values > RCOND, values, np.inf))

@@ -6,6 +6,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.model.fields import FIELDS, STATE, WEIGHT
+from pinklqr.model.hardware import HARDWARE
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.problem import Problem
 
@@ -20,7 +21,8 @@ def add_states(problem: Problem, G: Array, H: Array, **changes: Any) -> Problem:
     stored measurement starts at its present value, and a stored action at zero.
     """
     n, k = problem.states, len(G) - problem.states
-    arrays = {name: a for name, a in _padded(problem, 0, k).items() if FIELDS[name].of_plant}
+    padded = _padded(problem, 0, k)
+    arrays = {name: padded[name] for name in padded.keys() - {*HARDWARE} if FIELDS[name].of_plant}
     if problem.memory:  # what was given may cover the earlier added states, and so fit no longer
         lift, low_high = np.vstack([np.eye(n), G[n:, :n]]), problem.state_limits
         unlimited = np.full((*low_high.shape[1:-1], k), np.inf)

@@ -1,6 +1,6 @@
 """The arguments of a `Problem`: checked, and expanded from their short forms."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_array, as_matrix, as_semidefinite, as_vector
 from pinklqr.model.bounds import as_limits
+from pinklqr.model.hardware import hardware_arrays
 
 
 def full_arrays(
@@ -36,6 +37,7 @@ def full_arrays(
         "state_limits": as_limits("state_limits", given.get("state_limits"), n, steps, added),
         "action_limits": as_limits("action_limits", given.get("action_limits"), m, steps),
         **_constraints(given, n, m, added),
+        **hardware_arrays(given, m, added or len(outputs)),
     }
     if (arrays["action_scale"] <= 0).any():
         raise ValueError("action_scale must be above zero. To silence an action, use sigma 0.")
@@ -124,6 +126,14 @@ def as_plant(G: ArrayLike, H: ArrayLike, names: str = "GH") -> tuple[Array, Arra
         )
     limits.require("The number of actions", H.shape[1], limits.ACTIONS)
     return G, H
+
+
+def as_names(name: str, labels: Sequence[object], size: int) -> tuple[str, ...]:
+    """So many different names."""
+    names = tuple(map(str, np.array(labels, dtype=object, ndmin=1)))
+    if not len(names) == len(set(names)) == size:
+        raise ValueError(f"{name} must be {size} different names; found {list(names)}.")
+    return names
 
 
 def as_outputs(name: str, value: ArrayLike, states: int) -> Array:

@@ -34,12 +34,12 @@ _as_decimals: Callable[[Array], Decimals] = np.frompyfunc(Decimal, 1, 1)
 def closed_loop(problem: Problem, K: ArrayLike, steps: int | None = None) -> ClosedLoop:
     """The loop under a user's gain, in its `safe_basis`. `steps` is T+1 by default."""
     basis = safe_basis(problem, K, steps)
-    return ClosedLoop(basis.problem, basis.gain[None], basis.to_states)
+    return ClosedLoop(basis.problem, basis.gain[None], basis.to_states[: problem.states])
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """A problem and a gain on its state, in coordinates z with s = to_states · z."""
+    """An augmented problem and a gain on its state, in coordinates z with s = to_states · z."""
 
     problem: Problem
     gain: Array
@@ -49,7 +49,7 @@ class Basis:
 
 def safe_basis(problem: Problem, K: ArrayLike, steps: int | None = None) -> Basis:
     """Coordinates in which the cost of K over `steps` keeps nine digits: the user's if they do."""
-    gain, steps = problem.state_gain(K), steps or problem.steps
+    gain, steps, problem = problem.state_gain(K), steps or problem.steps, problem.augmented
     error = rounding_error(ClosedLoop(problem, gain[None]), steps)[0]
     identity = np.eye(problem.states)
     unchanged = Basis(problem, gain, identity, identity)

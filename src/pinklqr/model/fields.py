@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # An axis is one of these. A state's components and the weights on them change in opposite ways.
-STATE, WEIGHT, ACTION, OUTPUT = "state", "weight", "action", "output"
+STATE, WEIGHT, ACTION, OUTPUT, SENSOR = "state", "weight", "action", "output", "sensor"
 
 
 class Field(NamedTuple):
@@ -23,6 +23,8 @@ FIELDS = {
     "N": Field((WEIGHT, ACTION), "cross cost matrix: each step adds 2 s'Na", optional=True),
     "Q_final": Field((WEIGHT, WEIGHT), "cost matrix of s[horizon + 1]", optional=True),
     "process_cov": Field((STATE, STATE), "covariance of the process noise w", optional=True),
+    "actuator_lag": Field((ACTION,), "share of the applied action that lasts", optional=True),
+    "sensor_cov": Field((SENSOR, SENSOR), "covariance of the sensor noise v", optional=True),
     "s0_mean": Field((STATE,), "mean of the first state", of_plant=False),
     "s0_cov": Field((STATE, STATE), "covariance of the first state", of_plant=False),
     "action_scale": Field((ACTION,), "factor on sigma", of_plant=False),

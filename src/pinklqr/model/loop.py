@@ -65,10 +65,12 @@ class ClosedLoop:
 
     The `gains` act on the state, (batch, m, n). K, C, W, V and `disturbance` are stacks of shape
     (batch, 1, ·, ·), whose second axis broadcasts over time; one that all gains share has batch 1.
-    `problem` may be in coordinates z other than the user's, with s = `to_states` · z.
+    `problem` is augmented, and may be in other coordinates. Its state z gives the user's as
+    `to_states` · z.
     """
 
     def __init__(self, problem: Problem, gains: Array, to_states: Array | None = None) -> None:
+        assert problem.is_ideal, "a loop needs the augmented problem"
         self.problem, self.to_states = problem, to_states
         self.K = arranged(gains[:, None])
         self.C = arranged(problem.G - matmul(problem.H, self.K))
@@ -78,12 +80,12 @@ class ClosedLoop:
     @classmethod
     def of(cls, problem: Problem, K: ArrayLike) -> Self:
         """Under one gain as a user gives it, in the user's own coordinates."""
-        return cls(problem, problem.state_gain(K)[None])
+        return cls(problem.augmented, problem.state_gain(K)[None])
 
     @classmethod
     def on_outputs(cls, problem: Problem, gains: Array) -> Self:
         """Under gains (batch, m, p) that act on the problem's outputs."""
-        return cls(problem, gains @ problem.outputs)
+        return cls(problem.augmented, gains @ problem.augmented.outputs)
 
     def perturbed(self, deltas: Array) -> "ClosedLoop":
         """A loop of one gain under K + Δ, for each Δ (batch, m, n)."""
@@ -251,10 +253,10 @@ class ClosedLoop:
 
     @cached_property
     def to_joint(self) -> Array:
-        """The linear map from (z, ε) to the user's (s, a), (n+m, n+m), for a loop of one gain."""
+        """The linear map from (z, ε) to the user's (s, a), for a loop of one gain."""
         n, m = self.problem.H.shape
         states = np.eye(n) if self.to_states is None else self.to_states
-        return np.block([[states, np.zeros((n, m))], [-self.K[0, 0], np.eye(m)]])
+        return np.block([[states, np.zeros((len(states), m))], [-self.K[0, 0], np.eye(m)]])
 
     def joint(self, moments: Moments) -> Array:
         """The second moment of the user's (s, a), (…, n+m, n+m)."""

@@ -13,6 +13,7 @@ from pinklqr._numerics.arrays import Array, regularised_inverse, unit_diagonal
 from pinklqr.model.problem import Problem
 from pinklqr.model.riccati import solve_riccati
 from pinklqr.model.stabilisability import Mode, least_controllable_mode
+from pinklqr.model.stability import loop_radius, warn_unless_stable
 
 SINGULAR = 1e-14  # the least eigenvalue of a regular R, scaled to unit diagonal
 
@@ -30,7 +31,8 @@ def lqr_gain(problem: Problem) -> Array:
 
     The loop is stable, but for modes on the unit circle that Q ignores, which are left alone.
     With a discount γ all this holds for √γ (G − HK), and the loop itself may be unstable.
-    A plant that is within rounding of one that is not stabilisable is refused.
+    A plant that is within rounding of one that is not stabilisable is refused. It is the ideal
+    plant's gain, with a warning if delay or lag make it unstable: see `default_gain`.
 
     Parameters
     ----------
@@ -62,6 +64,8 @@ def lqr_gain(problem: Problem) -> Array:
             f"There is no LQR gain: (G, H) is not stabilisable. {cause} "
             "Check G, H and the weights in Q, or give your own K."
         )
+    if problem.has_late_actions:
+        warn_unless_stable(loop_radius(problem, K))
     return K
 
 

@@ -51,6 +51,7 @@ def pd_problem(problem: Problem, position: ArrayLike, dt: float) -> Problem:
     -------
     Problem
         Its state also has the previous position, at no cost. Gains are [Kp, Kd], (m, 2p).
+        Its `sensor_cov` is that of the measured position, whose noise the derivative amplifies.
 
     Examples
     --------
@@ -66,10 +67,13 @@ def pd_problem(problem: Problem, position: ArrayLike, dt: float) -> Problem:
     G, H = np.pad(problem.G, (0, p)), np.pad(problem.H, ((0, p), (0, 0)))
     G[-p:, :-p] = E
     outputs = np.block([[E, np.zeros((p, p))], [E / dt, -np.eye(p) / dt]])
-    return add_states(problem, G, H, outputs=outputs, mask=None)
+    sensor_cov = problem.given.get("sensor_cov")
+    if sensor_cov is not None and sensor_cov.ndim:
+        sensor_cov = E @ problem.sensor_cov @ E.T
+    return add_states(problem, G, H, outputs=outputs, mask=None, sensor_cov=sensor_cov)
 
 
 def power_problem(problem: Problem, K: ArrayLike) -> Problem:
     """The closed loop as a plant whose action is ε, and whose cost is the mean of ε_j[t]²."""
     C, share = ClosedLoop.of(problem, K).C[0, 0], 1 / (problem.steps * problem.actions)
-    return problem.but(G=C, Q=0, R=share, N=None, Q_final=None, discount=1.0)
+    return problem.augmented.but(G=C, Q=0, R=share, N=None, Q_final=None, discount=1.0)

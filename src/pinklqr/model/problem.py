@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +12,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, as_array, as_count, as_matrix, as_number, as_positive
-from pinklqr.model.arguments import as_plant, full_arrays
+from pinklqr._numerics.arrays import (
+    Array,
+    Indices,
+    as_array,
+    as_count,
+    as_matrix,
+    as_number,
+    as_positive,
+    square_root,
+)
+from pinklqr.model.arguments import as_names, as_plant, full_arrays
 from pinklqr.model.bounds import LIMITS, as_pair
 from pinklqr.model.fields import FIELDS
+from pinklqr.model.hardware import HARDWARE, Augmentation, as_delay, in_words, require_room
 from pinklqr.model.state_space import discrete_matrices
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
@@ -32,6 +42,8 @@ class _Checked:
     N: Array
     Q_final: Array
     process_cov: Array
+    actuator_lag: Array
+    sensor_cov: Array
     s0_mean: Array
     s0_cov: Array
     action_scale: Array
@@ -70,14 +82,22 @@ class Problem(_Checked):
         1 for the entries of a gain that are free, and 0 for those fixed at zero.
     Q_final, process_cov : (n, n) arrays
         w ~ N(0, process_cov). Both are zero by default.
+    action_delay : int
+        Steps by which actions arrive late. The cost and `action_limits` are on the commanded a.
+    actuator_lag : float, or one per action
+        The plant gets u[t] = lag · u[t−1] + (1 − lag) · a[t − delay], from u = a = 0.
+    sensor_cov : (p, p) array
+        The policy sees y + v for white v ~ N(0, sensor_cov). Under PD control, v is on positions.
     state_limits, action_limits : (low, high)
         Each side is a number, a vector, or a row per step, with ±inf for none. They change no cost:
         see `limit_risk`.
     constraint_matrix, constraint_limits : (k, n+m) array and (low, high)
         An episode fails unless low ≤ constraint_matrix · (s, a) ≤ high at every step, with a as
-        clipped. Each side is a number or k of them.
+        the plant gets it: clipped, late and lagged. Each side is a number or k of them.
     saturation_fails : bool
         Whether a risk counts any saturated action as a failure: for a model that holds only so far.
+    state_names : list of str
+        By which `of` picks states, and results label them: s1, s2, … by default.
     memory : int
         So many last states were added to the plant's, as under `pd_problem`. They do not count
         towards coverage, and a start given for the plant alone is extended to them.
@@ -94,7 +114,9 @@ class Problem(_Checked):
     H: Array
     horizon: int
     discount: float
+    action_delay: int
     saturation_fails: bool
+    state_names: tuple[str, ...] | None
     memory: int
     _given: Mapping[str, Array]
 
@@ -115,11 +137,15 @@ class Problem(_Checked):
         N: ArrayLike | None = AS_BEFORE,
         Q_final: ArrayLike | None = AS_BEFORE,
         process_cov: ArrayLike | None = AS_BEFORE,
+        action_delay: int = 0,
+        actuator_lag: ArrayLike | None = AS_BEFORE,
+        sensor_cov: ArrayLike | None = AS_BEFORE,
         state_limits: Any = AS_BEFORE,
         action_limits: Any = AS_BEFORE,
         constraint_matrix: ArrayLike | None = AS_BEFORE,
         constraint_limits: Any = AS_BEFORE,
         saturation_fails: bool = False,
+        state_names: Sequence[str] | None = None,
         memory: int = 0,
         _given: Mapping[str, Array] | None = None,
     ) -> None:
@@ -142,19 +168,26 @@ class Problem(_Checked):
         }
         memory = as_count("memory", memory, 0, n - 1)
         arrays = {"G": G, "H": H, **full_arrays(G, H, given, horizon + 1, memory)}
+        if state_names is not None:
+            state_names = as_names("state_names", state_names, n - memory)
         for array in arrays.values():
             array.flags.writeable = False
         vars(self).update(
             arrays,
             horizon=horizon,
             discount=as_number("discount", as_positive("discount", discount), 0, 1),
+            action_delay=as_delay(0 if action_delay is None else action_delay),
             saturation_fails=bool(saturation_fails),
+            state_names=state_names,
             memory=memory,
             _given=given,
         )
+        if not self.is_ideal:
+            require_room(self)
 
     def __repr__(self) -> str:
-        return f"Problem({self.states} states, {self.actions} actions, horizon={self.horizon})"
+        settings = ", ".join([f"horizon={self.horizon}", *in_words(self)])
+        return f"Problem({self.states} states, {self.actions} actions, {settings})"
 
     @classmethod
     def from_state_space(
@@ -182,9 +215,45 @@ class Problem(_Checked):
     def unchecked(self, **arrays: Any) -> Self:
         """A copy with these values replaced, by ones derived from values that were checked."""
         derived = copy(self)
-        vars(derived).pop("step_weights", None)
+        for cached in ("step_weights", "_augmented"):
+            vars(derived).pop(cached, None)
         vars(derived).update(arrays)
         return derived
+
+    @property
+    def has_late_actions(self) -> bool:
+        """Whether it has a delay or a lag."""
+        return bool(self.action_delay or self.actuator_lag.any())
+
+    @property
+    def is_ideal(self) -> bool:
+        """Whether it has no delay, no lag and no sensor noise."""
+        return not (self.has_late_actions or self.sensor_cov.any())
+
+    def ideal(self) -> Self:
+        """The problem without those three."""
+        return self if self.is_ideal else self.but(**dict.fromkeys(HARDWARE))
+
+    @property
+    def augmented(self) -> Self:
+        """The same problem, with those three as further states: see `hardware.py`."""
+        return self if self.is_ideal else self._augmented
+
+    @cached_property
+    def _augmented(self) -> Self:
+        arrays = {k: np.ascontiguousarray(a) for k, a in Augmentation(self).arrays().items()}
+        arrays |= {"actuator_lag": 0 * self.actuator_lag, "sensor_cov": 0 * self.sensor_cov}
+        given = {k: arrays.get(k, getattr(self, k)) for k in OPTIONAL - {*HARDWARE}}
+        return self.unchecked(
+            **arrays,
+            action_delay=0,
+            memory=len(arrays["G"]) - self.plant_states,
+            _given={name: array for name, array in given.items() if array.size},
+        )
+
+    @property
+    def plant_state_names(self) -> list[str]:
+        return list(self.state_names or (f"s{i + 1}" for i in range(self.plant_states)))
 
     @property
     def plant_states(self) -> int:
@@ -234,7 +303,17 @@ class Problem(_Checked):
     @property
     def stays_at_origin(self) -> bool:
         """Whether the state is zero throughout, under any gain, unless noise is added to a."""
-        return not (self.s0_moment.any() or self.process_cov.any())
+        return not (self.s0_moment.any() or self.process_cov.any() or self.sensor_cov.any())
+
+    @property
+    def noisy_states(self) -> Indices:
+        """Those that have process noise."""
+        return np.flatnonzero(np.diag(self.process_cov))
+
+    @property
+    def process_root(self) -> Array:
+        """F with F Fᵀ = process_cov, (n, noisy states), so that no more is drawn than needed."""
+        return square_root(self.process_cov)[:, self.noisy_states]
 
     @property
     def has_limits(self) -> bool:
@@ -258,10 +337,14 @@ class Problem(_Checked):
         values, (low, high) = self.constraint_matrix @ z, self.constraint_limits[..., None]
         return np.any((values < low) | (values > high), axis=-2)
 
-    def state_gain(self, K: ArrayLike) -> Array:
-        """K · outputs, (m, n): a user's gain, checked, as it acts on the state."""
+    def checked_gain(self, K: ArrayLike) -> Array:
+        """A user's gain as a matrix, (m, p)."""
         axes = "actions × outputs" if self.is_structured else "actions × states"
         K = as_matrix("K", K, (self.actions, len(self.outputs)), axes)
         if K[self.mask == 0].any():
             raise ValueError("K must be zero where mask is zero.")
-        return K @ self.outputs
+        return K
+
+    def state_gain(self, K: ArrayLike) -> Array:
+        """K · outputs: a user's gain, checked, as it acts on the augmented state."""
+        return self.checked_gain(K) @ self.augmented.outputs

@@ -47,7 +47,7 @@ def stability(radius: float) -> Stability:
 
 
 def loop_radius(problem: Problem, K: ArrayLike) -> float:
-    """The spectral radius of G − HK, without the discount."""
+    """The spectral radius of G − HK with any delay and lag, and without the discount."""
     return float(ClosedLoop.of(problem, K).radii[0])
 
 

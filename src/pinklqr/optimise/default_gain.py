@@ -8,6 +8,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
+from pinklqr.model.hardware import in_words
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.lqr import lqr_gain, require_stabilisable
 from pinklqr.model.problem import Problem
@@ -27,10 +28,11 @@ DISCOUNT_STEPS = 60
 
 @np.errstate(all="ignore")
 def default_gain(problem: Problem) -> Array:
-    """The LQR gain or, for a structured gain, argmin tr(P E[s0 s0ᵀ]) with P = W + γCᵀPC.
+    """The LQR gain or, under a structure, a delay or a lag, argmin tr(P E[s0 s0ᵀ]), P = W + γCᵀPC.
 
     That is the stabilising gain with the least noise-free cost over an unending episode, or per
-    step if process noise makes that infinite. With a discount it is √γ C that is stable.
+    step if process noise makes that infinite. With a discount it is √γ C that is stable, but under
+    a delay or a lag C always is. It ignores sensor noise, as the LQR gain does.
 
     Parameters
     ----------
@@ -46,23 +48,32 @@ def default_gain(problem: Problem) -> Array:
     >>> pl.default_gain(pl.pd_problem(cart, [1, 0], 0.1)).round(2)
     array([[0.85, 1.53]])
     """
-    if not problem.is_structured:
+    if is_lqr(problem):
         return lqr_gain(problem)
+    K = _best_stabilising(problem)
+    if problem.has_late_actions and not is_stable(loop_radius(problem, K)):
+        return _best_stabilising(problem.but(discount=1.0))
+    return K
+
+
+def is_lqr(problem: Problem) -> bool:
+    """Whether the default gain is the LQR gain."""
+    return not (problem.is_structured or problem.has_late_actions)
+
+
+def _best_stabilising(problem: Problem) -> Array:
     limits.require("The number of entries of K", problem.mask.size, limits.GAIN_ENTRIES, "Give K.")
-    plant = discount_in_plant(unending(problem))
-    require_stabilisable(plant)
+    given = unending(problem).but(sensor_cov=None)
+    require_stabilisable(plant := discount_in_plant(given))
     starts = starting_gains(plant)
-    problem = start_as_disturbance(plant, problem.discount)
+    problem = start_as_disturbance(discount_in_plant(given.augmented), given.discount)
     stable = starts[is_stable(ClosedLoop.on_outputs(problem, starts).radii)]
     if not len(stable):
         visited: list[Array] = []
         attempts = (_stabilised(regularised(problem, 1.0), K, visited) for K in starts)
         first = next((K for K in attempts if K is not None), None)
         if first is None:
-            raise ValueError(
-                "No gain of this structure was found that stabilises the plant. Let the policy "
-                "see more, or give your own K."
-            )
+            raise ValueError(_why_none_stabilises(given))
         stable = first[None]
     # Where the start or Q leaves out a mode, the cost is least at the very edge of stability.
     for variant in (problem, regularised(problem, REGULARISATION)):
@@ -70,6 +81,25 @@ def default_gain(problem: Problem) -> Array:
         if best.converged and best.cost > 0 and best.spectral_radius < 1 - 10 * MARGIN:
             break
     return best.gain
+
+
+def _why_none_stabilises(problem: Problem) -> str:
+    if not problem.has_late_actions:
+        return (
+            "No gain of this structure was found that stabilises the plant. Let the policy see "
+            "more, or give your own K."
+        )
+    # This raises if the ideal plant has no gain either, and that is then the cause.
+    ideal = problem.ideal()
+    if not is_stable(loop_radius(ideal, default_gain(ideal.but(Q=1, N=None, discount=1.0)))):
+        return (
+            "The plant has a mode that does not decay, and that no action moves. Give your own K."
+        )
+    return (
+        f"No gain was found that stabilises the plant with {' and '.join(in_words(problem))}, "
+        "though one does without. A gain does not see the pending actions. Shorten the delay or "
+        "the lag, or give your own K."
+    )
 
 
 def why_not_stable(problem: Problem) -> str:

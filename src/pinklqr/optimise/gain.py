@@ -113,7 +113,7 @@ def grid_gains(problem: Problem, grid: NoiseGrid) -> GridGains:
 
 def _correct_rounding(problem: Problem, grid: NoiseGrid, best: GridGains) -> None:
     """Recompute, in place, each cost at whose gain the first start's coordinates lose digits."""
-    size = max(1, BATCH_NUMBERS // (6 * problem.states**2))
+    size = max(1, BATCH_NUMBERS // (6 * problem.augmented.states**2))
     for batch in in_batches(np.arange(len(grid)), size):
         error = rounding_error(ClosedLoop.on_outputs(problem, best.gain[batch]), problem.steps)
         for i in batch[error > HARMLESS]:
@@ -127,7 +127,7 @@ def in_safe_basis(
     problem: Problem, starts: Array, solve: Callable[[Problem, Array], GridGains], steps: int
 ) -> GridGains:
     """`solve` in coordinates that suit the first start, with its gains brought back."""
-    basis = safe_basis(problem, starts[0], steps)
+    basis, problem = safe_basis(problem, starts[0], steps), problem.augmented
     if basis.problem is problem or problem.is_structured:
         return solve(basis.problem, starts)
     best = solve(basis.problem.unchecked(outputs=problem.outputs), starts @ basis.to_states)

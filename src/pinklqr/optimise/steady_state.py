@@ -19,7 +19,7 @@ from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable, settling_steps
 from pinklqr.model.steady_state import undiscounted, unending
 from pinklqr.noise import Noise
-from pinklqr.optimise.default_gain import default_gain
+from pinklqr.optimise.default_gain import default_gain, is_lqr
 from pinklqr.optimise.gain import OptimalGain, check_optimisable, in_safe_basis
 from pinklqr.optimise.minimize import Stop
 from pinklqr.optimise.stable_search import search_stable
@@ -32,7 +32,9 @@ SEARCH_LAGS = 20_000  # of the autocovariance, that a search may always use
 def optimal_average_gain(
     problem: Problem, noise: Noise, start: ArrayLike | None = None
 ) -> OptimalGain:
-    """argmin_K lim E[J] / (T+1), over stable gains. For white noise it is the LQR gain.
+    """argmin_K lim E[J] / (T+1), over stable gains.
+
+    For white noise, and without delay, lag or sensor noise, it is the LQR gain.
 
     Parameters
     ----------
@@ -60,7 +62,8 @@ def optimal_average_gain(
     require_stabilisable(problem)
     starts, radius = _stable_starts(problem, start)
     # Noise with no power at some frequency draws a pole towards the unit circle, without end.
-    settling, affordable = settling_steps(problem.states, radius), LAG_NUMBERS // problem.H.size
+    n, m = problem.augmented.H.shape
+    settling, affordable = settling_steps(n, radius), LAG_NUMBERS // (n * m)
     most = min(max(SEARCH_LAGS, 2 * len(lags_of(min(settling, affordable)))), affordable)
     solve = partial(search_stable, lags=lags_of(most + 1), most_lags=most)
     best = in_safe_basis(problem, starts, solve, settling).point(0)
@@ -78,9 +81,8 @@ def _stable_starts(problem: Problem, given: ArrayLike | None) -> tuple[Array, fl
 
     starts = list(starting_gains(problem))
     if given is not None:
-        problem.state_gain(given)
-        starts.append(np.reshape(given, problem.mask.shape))
-    if not problem.is_structured:
+        starts.append(problem.checked_gain(given))
+    if is_lqr(problem):
         # Where Q ignores a marginal mode no LQR start is stable, though stable gains exist.
         fallback = riccati_limit(problem.but(Q=np.eye(problem.states), N=None))
         starts += [] if fallback is None else [fallback]

@@ -40,10 +40,11 @@ class Outcomes(NamedTuple):
 
 
 class ClippedLoop:
-    """The problem under the user's `gain`, which acts on the state as `K`, (m, n)."""
+    """The augmented `problem` under the user's `gain`, which acts on the state as `K`, (m, n)."""
 
     def __init__(self, problem: Problem, K: ArrayLike) -> None:
-        self.problem, self.gain, self.K = problem, K, problem.state_gain(K)
+        self.problem, self.gain, self.K = problem.augmented, K, problem.state_gain(K)
+        self.own_states = problem.states
 
     @cached_property
     def box(self) -> Array:
@@ -138,8 +139,9 @@ class ClippedLoop:
 
             [s′; a′] = [I; −K] (G s + H a + w) + [0; ε′]
         """
-        problem, (n, m), rows = self.problem, self.problem.H.shape, batch.inputs.shape[1]
-        transition = np.hstack([problem.G, problem.H, np.zeros((n, m)), np.eye(n)[:, : rows - m]])
+        problem, (n, m) = self.problem, self.problem.H.shape
+        onto_states = np.eye(n)[:, problem.noisy_states]
+        transition = np.hstack([problem.G, problem.H, np.zeros((n, m)), onto_states])
         transition = np.vstack([transition, -self.K @ transition])
         transition[n:, n + m : n + 2 * m] = np.eye(m)
         transition[:, n + m :] *= batch.units

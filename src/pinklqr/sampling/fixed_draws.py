@@ -20,9 +20,9 @@ CACHED_NUMBERS = 2**16  # that fit the processor's cache
 
 
 class Batch(NamedTuple):
-    """`starts` (n, episodes), and `inputs` (T+2, m or m+n, episodes): ε[t] above any w[t−1].
+    """`starts` (n, episodes), and `inputs` (T+2, rows, episodes): ε[t] above the noisy w[t−1].
 
-    Each row of the inputs is in its own `units`, (m or m+n,), so that single precision holds it.
+    Each row of the inputs is in its own `units`, (rows,), so that single precision holds it.
     Parameter noise has separate `draws`, and ε = 0 among the inputs.
     """
 
@@ -36,8 +36,8 @@ class FixedDraws:
     """The starts, exploration noise and process noise of numbered episodes, in batches."""
 
     def __init__(self, problem: Problem, noise: Noise) -> None:
-        self.problem, self.noise = problem, noise
-        self._rows = problem.actions + problem.states * problem.process_cov.any()
+        self.problem, self.noise = problem.augmented, noise
+        self._rows = problem.actions + len(self.problem.noisy_states)
         # In units of single precision, of which a parameter's draw takes two.
         parameters = 0 if isinstance(noise, AdditiveNoise) else 2 * noise.draw_size(problem)
         per_episode = int(problem.steps * self._rows + parameters)
@@ -59,12 +59,13 @@ class FixedDraws:
         normal = rng.standard_normal((n, self.size))
         starts = problem.s0_mean[:, None] + square_root(problem.s0_cov) @ normal
         inputs = np.zeros((problem.steps + 1, self._rows, self.size), np.float32)
-        process_std = np.sqrt(np.diag(problem.process_cov))
+        noisy = problem.noisy_states
+        process_std = np.sqrt(np.diag(problem.process_cov)[noisy])
         units = np.hstack([noise.scale.max() * problem.action_scale, process_std])
-        units = np.where(units > 0, units, 1.0)[: self._rows]
+        units = np.where(units > 0, units, 1.0)
         if self._rows > m:
-            root = (square_root(problem.process_cov) / units[m:, None]).astype(np.float32)
-            inputs[1:, m:] = root @ rng.standard_normal((problem.steps, n, self.size), np.float32)
+            root = (problem.process_root[noisy] / units[m:, None]).astype(np.float32)
+            inputs[1:, m:] = root @ rng.standard_normal(inputs[1:, m:].shape, np.float32)
         if not isinstance(noise, AdditiveNoise):
             return Batch(starts, inputs, units, noise.draw(problem, noise_rng, self.size))
         chunk = _batch_size(4 * CACHED_NUMBERS, noise.draw_size(problem))

@@ -1,4 +1,4 @@
-"""A problem's linear model as an environment for rollouts. It observes the whole state."""
+"""A problem's linear model as an environment for rollouts. It observes the augmented state."""
 
 import numpy as np
 from numpy.random import Generator
@@ -14,9 +14,10 @@ class LinearEnvironment:
     max_episodes = 4096
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.steps, self.n = problem, problem.steps, problem.states
+        self.problem = problem = problem.augmented
+        self.steps, self.n = problem.steps, problem.states
         self.dynamics, self.weight = np.hstack([problem.G, problem.H]), problem.joint_weight
-        self.process_root = square_root(problem.process_cov) if problem.process_cov.any() else None
+        self.process_root = problem.process_root
 
     def reset(self, rng: Generator, episodes: int) -> Array:
         problem, n = self.problem, self.n
@@ -32,8 +33,8 @@ class LinearEnvironment:
         z = self.z
         z[self.n :] = actions
         states = np.matmul(self.dynamics, z, out=self.next_z[: self.n])
-        if self.process_root is not None:
-            states += self.process_root @ self.process_rng.standard_normal(states.shape)
+        if sources := self.process_root.shape[1]:
+            states += self.process_root @ self.process_rng.standard_normal((sources, z.shape[1]))
         self.t, self.z, self.next_z = self.t + 1, self.next_z, z
         costs = quadratic(self.weight, z)
         return states, costs + final_cost(self.problem, states) if self.t == self.steps else costs

@@ -35,7 +35,7 @@ def upper_confidence_bound(failures: ArrayLike, episodes: int) -> Array:
 
 def sample_sizes(problem: Problem, noise: Noise) -> list[int]:
     """The `SAMPLE_SIZES` that are affordable for this problem, which may be none."""
-    work = problem.steps * sum(problem.H.shape) + noise.draw_size(problem)
+    work = problem.steps * sum(problem.augmented.H.shape) + noise.draw_size(problem)
     first, *larger = SAMPLE_SIZES
     return [first] * (first * work <= MOST_WORK) + [size for size in larger if size * work <= WORK]
 
@@ -58,7 +58,7 @@ def sampled_risk(
             break
     costs, at_limits = np.concatenate([p.costs for p in parts]), sum(p.at_limits for p in parts)
     outside, clipped = np.split(at_limits / done, [loop.problem.states], axis=1)
-    risk = Risk(outside, clipped, min(bounds), False, int(failed.sum()), done)
+    risk = Risk(outside[:, : loop.own_states], clipped, min(bounds), False, int(failed.sum()), done)
     if np.sum(~failed) < FEWEST_SURVIVORS or not np.isfinite(loop.problem.action_limits).any():
         return risk
     linear = ClippedLoop(loop.problem.without_limits(), loop.gain)

@@ -14,6 +14,7 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_array, as_count
 from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
+from pinklqr.model.hardware import hardware_states
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, WhiteNoise
@@ -30,6 +31,7 @@ class Runs:
     """`costs` (episodes,), their mean per step `step_costs` (T+1,), and the paths that were kept:
     `states` (kept, T+1, n) and `actions` (kept, T+1, m).
 
+    The actions are as commanded, and `sensor_noise` (kept, T+1, sensors or 0) is v on those paths.
     `lengths` (episodes,) count the actions taken: T+1, unless the episode terminated. Its path is
     NaN from then on, and it costs nothing more.
     """
@@ -39,6 +41,7 @@ class Runs:
     states: Array
     actions: Array
     lengths: Indices
+    sensor_noise: Array
 
     def __repr__(self) -> str:
         terminated = int(np.sum(self.lengths < len(self.step_costs)))
@@ -130,6 +133,7 @@ def replay(
         np.empty((keep, problem.steps, problem.states)),
         np.empty((keep, problem.steps, problem.actions)),
         np.empty(episodes, np.intp),
+        np.empty((keep, problem.steps, hardware_states(problem)[-1])),
     )
     for index, block in blocks(problem, noise, episodes, env):
         draws = None if stored is None else stored[block]
@@ -137,6 +141,7 @@ def replay(
         runs.costs[block], runs.lengths[block] = part.costs, part.lengths
         runs.step_costs[:] += part.step_costs * (len(part.costs) / episodes)
         runs.states[block], runs.actions[block] = part.states, part.actions
+        runs.sensor_noise[block] = part.sensor_noise
     return runs
 
 
@@ -203,17 +208,20 @@ def run_block(
     An episode costs J = Σ_t γᵗ c[t].
     """
     env, (n, m) = env or LinearEnvironment(problem), problem.H.shape
-    episodes = block.stop - block.start
+    episodes, augmented = block.stop - block.start, problem.augmented
     if stored is None:
         stored = noise.draw(problem, generator(seed, index, 0), episodes)
-    draws = NoiseDraws(noise, stored, problem.outputs if problem.is_structured else None)
+    draws = NoiseDraws(noise, stored, augmented.outputs if augmented.is_structured else None)
     steps = rollout(env, linear_feedback(problem.state_gain(K)), draws, generator(seed, index, 1))
 
     keep, discounts = min(max(keep, 0), episodes), problem.step_weights
     totals, step_costs = np.zeros(episodes), np.zeros(problem.steps)
-    paths = np.empty((problem.steps, n + m, keep))
+    sensors = slice(augmented.states - hardware_states(problem)[-1], augmented.states)
+    paths = np.empty((problem.steps, n + m + sensors.stop - sensors.start, keep))
     for t, (states, actions, costs) in enumerate(tracked(steps, "steps", problem.steps)):
-        paths[t, :n], paths[t, n:] = states[:, :keep], actions[:, :keep]
+        if keep:
+            parts = states[:n, :keep], actions[:, :keep], states[sensors, :keep]
+            np.concatenate(parts, out=paths[t])
         costs = costs if discounts[t] == 1 else discounts[t] * costs
         totals += costs
         step_costs[t] = costs.sum()
@@ -221,7 +229,8 @@ def run_block(
     paths = paths.transpose(2, 0, 1)
     if not env.running.all():
         paths[np.arange(problem.steps) >= env.lengths[:keep, None]] = np.nan
-    return Runs(totals, step_costs / episodes, paths[..., :n], paths[..., n:], env.lengths)
+    states, actions, sensor_noise = np.split(paths, [n, n + m], axis=-1)
+    return Runs(totals, step_costs / episodes, states, actions, env.lengths, sensor_noise)
 
 
 def generator(seed: Seed, block: int, stream: int) -> Generator:

@@ -8,7 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pinklqr._numerics import limits
 from pinklqr.study.noise import NoiseSettings
 from pinklqr.study.step import FromAbove
-from pinklqr.study.values import Horizon, Label, Limits, Matrix, Model, Number, Seed, count
+from pinklqr.study.values import Delay, Horizon, Label, Limits, Matrix, Model, Number, Seed, count
 
 
 class Shared(Model):
@@ -114,6 +114,16 @@ class PlantKeys(Model):
     )
     process_cov: Matrix | None = Field(
         default=None, description="Covariance of noise added to each next state."
+    )
+    action_delay: Delay | None = Field(
+        default=None, description="Steps by which actions reach the plant late."
+    )
+    actuator_lag: Matrix | None = Field(
+        default=None,
+        description="Share of the applied action that lasts a step, exp(-dt/tau), or one each.",
+    )
+    sensor_cov: Matrix | None = Field(
+        default=None, description="Covariance of white noise on what the policy measures."
     )
     outputs: Matrix | None = Field(
         default=None, description="Static output feedback: the policy sees outputs @ state."

@@ -23,6 +23,7 @@ from pinklqr.design.budget import parse_budget
 from pinklqr.design.colors import check_beta_range
 from pinklqr.io.matrices import read_matrix
 from pinklqr.model.bounds import as_pair, as_side
+from pinklqr.model.hardware import as_delay
 
 NAME = re.compile(r"\w([\w .+-]{0,62}[\w+])?")
 
@@ -64,6 +65,7 @@ Number = Annotated[float, BeforeValidator(_number)]
 Horizon = Annotated[int, count(1, limits.HORIZON)]
 Episodes = Annotated[int, count(2, limits.EPISODES)]
 Seed = Annotated[int, count(0)]
+Delay = Annotated[int, BeforeValidator(lambda steps: as_delay(_number(steps)))]
 BetaRange = Annotated[tuple[Number, Number], AfterValidator(check_beta_range)]
 
 
@@ -222,4 +224,8 @@ def _folder_name(name: str) -> str:
 
 
 Label = Annotated[str, BeforeValidator(_text), Field(min_length=1, max_length=64)]
+Covered = Annotated[
+    Label | list[Label],
+    Field(description="What coverage is of: states, states_and_actions, or a list of state names."),
+]
 SystemName = Annotated[str, BeforeValidator(_text), AfterValidator(_folder_name)]
