@@ -1,7 +1,8 @@
 """Linear recursions over time, on stacks of matrices of shape (batch, time, rows, columns).
 
 Stacks of tiny matrices are kept in Fortran order, so that NumPy's inner loop runs along the batch
-or time axis and not along a row of two. No choice that affects rounding depends on the batch size:
+or time axis and not along a row of two. Large thin matrices lie column by column, so that a matrix
+multiplies a whole stack of them in one product. No choice that affects rounding depends on the batch size:
 a grid point gets the same bits whatever is computed beside it.
 """
 
@@ -33,6 +34,8 @@ def _order(shape: tuple[int, ...]) -> Literal["C", "F"]:
 
 def zeros(*shape: int) -> Array:
     """np.zeros, in the memory order that suits the stack's matrices."""
+    if shape[-2] >= max(LARGE, 2 * shape[-1]):
+        return np.zeros((*shape[:-2], shape[-1], shape[-2])).mT
     return np.zeros(shape, order=_order(shape))
 
 
@@ -45,17 +48,27 @@ def matmul(a: Array, b: Array) -> Array:
     """a @ b, by whichever of NumPy's routes is fastest for these shapes."""
     if max(a.shape[-2], b.shape[-2], b.shape[-1]) <= TINY:
         return np.einsum("...ij,...jk->...ik", a, b, order="F")
-    b_is_constant = b.ndim == 2 or (b.ndim == 4 and b.shape[1] == 1)
-    if a.ndim == 4 and b_is_constant and a[:1].flags.c_contiguous:
-        tall = a.reshape(len(a), 1, -1, a.shape[-1]) @ b  # one product for all steps
-        return tall.reshape(len(tall), *a.shape[1:3], b.shape[-1])
+    if b.ndim == 4 and b.shape[-2] >= LARGE and _is_constant(a) and b[:1].mT.flags.c_contiguous:
+        return _tall_product(b.mT, np.ascontiguousarray(a.mT)).mT
+    if a.ndim == 4 and _is_constant(b) and a[:1].flags.c_contiguous:
+        return _tall_product(a, b)
     return a @ b
+
+
+def _tall_product(stack: Array, constant: Array) -> Array:
+    """One product for all steps."""
+    tall = stack.reshape(len(stack), 1, -1, stack.shape[-1]) @ constant
+    return tall.reshape(len(tall), *stack.shape[1:3], constant.shape[-1])
+
+
+def _is_constant(stack: Array) -> bool:
+    return stack.ndim == 2 or (stack.ndim == 4 and stack.shape[1] == 1)
 
 
 def congruence(C: Array, S: Array) -> Array:
     """C S Cᵀ."""
     # BLAS is much faster on small matrices if the right factor is not a transposed view.
-    return matmul(matmul(C, S), C.mT if C.shape[-1] <= TINY else np.ascontiguousarray(C.mT))
+    return matmul(matmul(C, S), C.mT.copy() if TINY < C.shape[-1] < LARGE else C.mT)
 
 
 def symmetrised(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -92,8 +105,8 @@ def recur(act: Action, C: Array, y: Array) -> Array:
     """
     steps = y.shape[1]
     if steps <= SHORT or C.shape[-1] >= LARGE:
-        for t in range(1, steps):
-            y[:, t] += act(C[:, 0], y[:, t - 1])
+        for before, step in pairwise(y.swapaxes(0, 1)):
+            step += act(C[:, 0], before)
         return y
     if steps > CHUNK:  # each chunk starts on the last step of the one before
         for first in range(0, steps - 1, CHUNK - 1):

@@ -12,6 +12,7 @@ from pinklqr._numerics.powers import DECAYED, ROUGHLY_DECAYED, decay_steps
 from pinklqr._numerics.stacks import TINY
 from pinklqr.exact.additive_variance import cost_variance
 from pinklqr.exact.batches import BATCH_NUMBERS, batch_size, in_batches, stacked_covariances
+from pinklqr.exact.double_sum import DoubleSum, has_unseen_states
 from pinklqr.exact.episode_sums import EpisodeSums
 from pinklqr.exact.evaluator import Cost, Evaluator, GridCosts, Objective, Objectives, RunTimes
 from pinklqr.exact.forced_response import ForcedResponse, evaluate_steady_state
@@ -114,9 +115,11 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
             # Each row is summed by itself, so that no grid point depends on the others.
             per_step = np.ascontiguousarray(problem.R * covariances.variance()).sum(axis=(2, 3))
             direct = (per_step * problem.step_weights).sum(axis=1)
+            each = np.arange(len(direct) if has_unseen_states(problem) else 0)[:, None]
+            double_sums = [DoubleSum(problem, covariances.take(i)) for i in each]
             for batch in in_batches(members, size):
                 base = np.searchsorted(positions, grid.base_index[batch])
-                at = partial(_objective, problem, covariances.take(base))
+                at = partial(_objective, problem, covariances, double_sums, base)
                 yield Objectives(batch, at, direct[base] * grid.sigma_factor[batch] ** 2)
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
@@ -132,23 +135,38 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
 
 
 def _objective(
-    problem: Problem, covariances: Covariance, which: Indices, factors: Array, rough: bool
+    problem: Problem,
+    covariances: Covariance,
+    double_sums: list[DoubleSum],
+    base: Indices,
+    which: Indices,
+    factors: Array,
+    rough: bool,
 ) -> Objective:
-    """See `Objectives.at`. No gain's result depends on the others, to the last bit."""
-    covariance = covariances.take(which).scaled(factors[:, None])
+    """See `Objectives.at`. No gain's result depends on the others, to the last bit.
+
+    Each grid point has the `base` entry of the covariances, and of any double sums.
+    """
+    noise = base[which]
+    covariance = covariances.take(noise).scaled(factors[:, None])
     negligible = ROUGHLY_DECAYED if rough else DECAYED
     size, is_tiny = max(2, batch_size(problem) // 2), min(problem.H.shape) <= TINY
+    if double_sums:
+        size = max(2, BATCH_NUMBERS // (problem.H.size * max(problem.steps, 4 * problem.states)))
 
     def evaluate(K: Array, points: Indices, tail: int) -> Evaluation:
         # NumPy sums a batch of one tiny matrix in another order, and so rounds differently.
         padded = np.arange(len(K)).repeat(2 if len(K) == 1 and is_tiny else 1)
+        if double_sums and (double_sum := double_sums[noise[points[0]]]).applies(tail):
+            return double_sum.evaluate(ClosedLoop(problem, K), factors[points], tail)
         sums = EpisodeSums(ClosedLoop(problem, K[padded]), tail)
         return sums.evaluate(covariance.take(points[padded])).take(slice(len(K)))
 
     def objective(K: Array, points: Indices) -> Evaluation:
-        """Gains whose loops decay equally soon are evaluated together."""
+        """Gains whose loops decay equally soon go together, and for a double sum share a noise."""
         tails = decay_steps(ClosedLoop(problem, K).C, problem.steps, negligible)
-        groups = [np.flatnonzero(tails == tail) for tail in np.unique(tails)]
+        kinds = tails * len(double_sums) + noise[points] if double_sums else tails
+        groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
         batches = [batch for group in groups for batch in in_batches(group, size)]
         evaluations = (evaluate(K[batch], points[batch], int(tails[batch[0]])) for batch in batches)
         return Evaluation.joined(evaluations).take(np.argsort(np.concatenate(batches)))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.evaluator import Cost, GridCosts
 from pinklqr.exact.families import evaluator
 from pinklqr.model.basis import closed_loop
@@ -88,6 +89,7 @@ def announced(cost: Cost, what: str) -> Cost:
 @np.errstate(over="ignore", invalid="ignore")
 def cost_or_estimate(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
     """`expected_cost`, for callers that report `exact` and `doubt` themselves."""
+    keep_freed_memory()
     cost = evaluator(problem, noise).cost(closed_loop(problem, K), loop_radius(problem, K))
     require_finite(cost.noise_free if cost.doubt else cost.total)
     return cost

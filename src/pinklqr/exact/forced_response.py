@@ -43,12 +43,12 @@ class ForcedResponse:
 
     def noise_cost(self, covariance: Covariance) -> dict[str, Array]:
         """The terms of Eq. 13 and Eq. 14 at each step, (T+1,), for one noise."""
-        loop, (S, X, D) = self.loop, self.moments(covariance)
-        terms = loop.cost_terms(Moments(S[:, :-1], X, D))
+        loop, X, D = self.loop, covariance.cross_moment(self.sums.h), covariance.variance()
+        propagated = loop.blocks.forced(loop.half_forcing(X, D)[0], loop.problem.H)
         return {
-            "direct": loop.discounted(terms["direct"][0]),
-            "propagated": loop.discounted(terms["propagated"][0], last_moment=S[0, -1]),
-            "cross": loop.discounted(terms["cross"][0]),
+            "direct": loop.discounted(trace(loop.problem.R, D)[0]),
+            "propagated": loop.discounted(*propagated),
+            "cross": loop.discounted(2 * np.tensordot(X[0].mT, loop.V[0, 0].T)),
         }
 
     def excess(self, covariance: Covariance) -> Array:

@@ -69,11 +69,11 @@ def rounding_error(loop: ClosedLoop, steps: int) -> Array:
     In exact arithmetic they would not. One value for each of the loop's gains.
     """
     problem, n = loop.problem, loop.problem.states
-    units = (1 + np.sqrt([2, 3, 7])[:, None] * np.arange(1, n + 1) % 1).repeat(2, axis=0)
-    outer = units[:, :, None] * units[:, None]
-    C = arranged(np.sqrt(problem.discount) * loop.C * (units[:, :, None] / units[:, None]))
-    sources = np.tile(_sources(problem), (3, 1, 1)) * outer
-    costs = trace(_weight(loop) / outer, gramian(matmul, C, sources, steps)).reshape(-1, 3, 2)
+    units = (1 + np.sqrt([2, 3, 7])[:, None] * np.arange(1, n + 1) % 1)[:, None, None]
+    outer = units.mT * units  # the axes are (gains, units, sources, n, n)
+    C = arranged(np.sqrt(problem.discount) * loop.C[:, None] * (units.mT / units))
+    S = gramian(matmul, C, _sources(problem) * outer, steps)
+    costs = trace(_weight(loop)[:, None] / outer, S)
     scatter = np.ptp(costs, axis=1)
     error = np.where(scatter == 0, 0.0, scatter / np.abs(costs).min(axis=1)).max(axis=1)
     return np.where(np.isnan(error), np.inf, error)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, spectral_radius
+from pinklqr._numerics.blocks import Blocks
 from pinklqr._numerics.powers import Powers
 from pinklqr._numerics.stacks import (
     accumulate,
@@ -123,6 +124,11 @@ class ClosedLoop:
         return Powers(self.C)
 
     @cached_property
+    def blocks(self) -> Blocks:
+        """What gives tr(W S[t]) at each step, for a loop of one gain."""
+        return Blocks(self.powers, self.W[0, 0], self.problem.steps)
+
+    @cached_property
     def radii(self) -> Array:
         """The spectral radius of each C, and infinity for one that is not finite."""
         finite = np.isfinite(self.C).all(axis=(1, 2, 3))
@@ -164,9 +170,13 @@ class ClosedLoop:
 
     def forcing(self, X: Array, D: Array, out: Array | None = None) -> Array:
         """F = C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ, which ε adds to the Lyapunov recursion of E[s sᵀ]."""
+        return symmetrised(self.half_forcing(X, D), self.problem.H, out)
+
+    def half_forcing(self, X: Array, D: Array) -> Array:
+        """C X + H D / 2, (…, n, m), whose product with Hᵀ is half of F."""
         half = matmul(self.C, X)
-        half += matmul(self.problem.H / 2, D)
-        return symmetrised(half, self.problem.H, out)
+        half += matmul(D, self.problem.H.T / 2).mT
+        return half
 
     # Costs.
 
@@ -193,8 +203,7 @@ class ClosedLoop:
 
     def noise_free_cost(self) -> Array:
         """γᵗ tr(W M[t]), (T+1,), for a loop of one gain: the paper's Eq. 12."""
-        M = self.free_moments(self.problem.s0_moment, self.problem.steps + 1)
-        return self.discounted(trace(self.W, M[:, :-1])[0], M[0, -1])
+        return self.discounted(*self.blocks.free(self.problem.s0_moment, self.disturbance[0, 0]))
 
     def noise_free_totals(self) -> Array:
         """The cost without exploration, ⟨P[0], E[s0 s0ᵀ]⟩ + Σ_t ⟨P[t+1], disturbance⟩, (batch,)."""
