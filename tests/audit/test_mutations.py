@@ -10,6 +10,9 @@ SWEEP = {"sweep": {"beta": [0, 2], "sigma": [0, 1]}}
 HELD = {"kind": "parameter", "sigma": 0.3, "resample_every": 4}
 FULL_MODEL = {"N": [0.2, 0.1], "Q_final": 3, "process_cov": 0.05}
 GUIDE = {"demonstrations": [[0, 1, 2], [1, 1, 1]], "steps": 31, "tracking_gain": 9}
+HARDWARE = {"action_delay": 2, "actuator_lag": 0.7, "sensor_cov": 0.01}
+LATE_CART = CART | HARDWARE | {"s0_mean": [0.5, 0.5], "s0_cov": 0.1}
+LATE_PD = {"systems": {"cart": LATE_CART | {"pd": {"position": [1, 0], "dt": 0.1}}}}
 STUDIES = {
     "spectra": {"spectra": True},
     "trajectories": {"trajectories": True},
@@ -41,6 +44,18 @@ STUDIES = {
         "reality_check": {"sweep": {"sigma": [0.1]}},
     },
     "full model": {"systems": {"cart": CART | FULL_MODEL}, "cost_split": True},
+    "full spread": {
+        "systems": {"cart": CART | FULL_MODEL},
+        "spread": {"episodes": 10_000, "schemes": {"pink": {}, "red": {"beta": 2}}},
+    },
+    "hardware": {"systems": {"cart": LATE_CART}, "cost_split": SERVO | {"noise": {"sigma": 0.4}}},
+    "late learning": {"systems": {"cart": LATE_CART}, "learned_grid": {"sweep": {"beta": [1]}}},
+    "noisy PD": LATE_PD | {"cost_split": True},
+    "noisy PD paths": LATE_PD | {"trajectories": True},
+    "named states": {
+        "recommendation": {"of": ["v"]},
+        "systems": {"cart": CART | {"state_names": ["x", "v"]}},
+    },
 }
 # The mistake: the study that shows it, the file, the right code, and the wrong code.
 MUTATIONS = {
@@ -76,6 +91,12 @@ MUTATIONS = {
     ),
     "the paper's factor on the cross term": (
         "cost_split",
+        "exact/forced_response.py",
+        '"cross": loop.discounted(2',
+        '"cross": loop.discounted(-1',
+    ),
+    "that factor, in the search for gains": (
+        "gain_grid",
         "model/loop.py",
         '"cross": 2',
         '"cross": -1',
@@ -172,12 +193,18 @@ MUTATIONS = {
     ),
     "the final cost one step early": (
         "full model",
-        "model/loop.py",
-        "[0], M[0, -1])",
-        "[0], M[0, -2])",
+        "_numerics/blocks.py",
+        "self.baby[rest] @ S[-1] @ self.baby[rest].T",
+        "self.baby[rest - 1] @ S[-1] @ self.baby[rest - 1].T",
     ),
-    "half the process noise": (
+    "half the process noise, in the cost": (
         "full model",
+        "model/loop.py",
+        "s0_moment, self.disturbance[0, 0]",
+        "s0_moment, self.disturbance[0, 0] / 2",
+    ),
+    "half the process noise, in the variance": (
+        "full spread",
         "model/loop.py",
         "share * self.disturbance",
         "share / 2 * self.disturbance",
@@ -248,6 +275,49 @@ MUTATIONS = {
         "design/budget.py",
         "return amount * response",
         "return 0.99 * amount * response",
+    ),
+    "a delay one step short": ("hardware", "model/hardware.py", "queue[-m:]", "queue[-2 * m : -m]"),
+    "the lag's weights swapped": (
+        "hardware",
+        "model/hardware.py",
+        "problem.actuator_lag[:, None]",
+        "1 - problem.actuator_lag[:, None]",
+    ),
+    "constraints on the commanded action": (
+        "hardware",
+        "model/hardware.py",
+        "np.vstack([self.s, self.u])",
+        "np.vstack([self.s, self.a])",
+    ),
+    "a first measurement without noise": (
+        "hardware",
+        "model/hardware.py",
+        " + first @ sensor_cov @ first.T",
+        "",
+    ),
+    "PD control stores the true position": (
+        "noisy PD",
+        "model/hardware.py",
+        "self.stored_noise[n:] = self.v",
+        "pass",
+    ),
+    "a first stored position without noise": (
+        "noisy PD paths",
+        "model/hardware.py",
+        "self.v + self.v @ self.stored_noise.T @ self.s",
+        "self.v",
+    ),
+    "a critic that sees through the sensor noise": (
+        "late learning",
+        "learning/learner.py",
+        "else signals.y",
+        "else signals.s",
+    ),
+    "coverage of the first states, whatever their names": (
+        "named states",
+        "exact/coverage.py",
+        "list(map(names.index, chosen))",
+        "list(range(len(chosen)))",
     ),
 }
 RUN = "import sys, pathlib, helpers; helpers.run_jobs(sys.argv[1], pathlib.Path(sys.argv[2]))"

@@ -15,7 +15,7 @@ from pinklqr.audit.reference.moments import estimated_seconds, moments
 from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.precision import Values
 from pinklqr.audit.reference.problem import Array, StoredProblem
-from pinklqr.audit.reference.simulation import simulate
+from pinklqr.audit.reference.simulation import Episodes, path_numbers, simulate
 from pinklqr.audit.reference.task import Act, TaskEpisode, fresh_episodes
 from pinklqr.envs.environments import make
 from pinklqr.envs.policies import Policy
@@ -90,6 +90,11 @@ class Evidence:
             for i, settings in enumerate(self["scheme_noise"])
         ]
 
+    @property
+    def sensor_noise(self) -> Array:
+        """v on the stored `paths`, (…, path, T+1, sensors)."""
+        return self["sensor_noise"] if self.problem.sensors else self["paths"][..., :0]
+
     # The grid of a sweep, whose points are numbered with the last axis fastest
 
     @cached_property
@@ -100,8 +105,11 @@ class Evidence:
         """A variable with the grid's axes flattened into one."""
         return self[name].reshape(-1, *self[name].shape[len(self.grid) :])
 
+    def index_of(self, point: int) -> tuple[np.intp, ...]:
+        return np.unravel_index(point, [len(values) for values in self.grid.values()])
+
     def settings_at(self, point: int) -> dict[str, Any]:
-        index = np.unravel_index(point, [len(values) for values in self.grid.values()])
+        index = self.index_of(point)
         return {axis: self.grid[axis][i].item() for axis, i in zip(self.grid, index, strict=True)}
 
     def noise_at(self, point: int) -> StoredNoise:
@@ -158,6 +166,24 @@ class Evidence:
 
     # Simulation
 
+    def run_episodes(
+        self,
+        K: Array,
+        noise: StoredNoise,
+        keep_paths: bool = False,
+        clip: bool = False,
+        noise_off: bool = False,
+    ) -> Episodes:
+        """`clip` saturates the actions. `noise_off` gives the same episodes without the noise."""
+        numbers = path_numbers(self.problem)
+        affordable = SIMULATION_NUMBERS // (numbers + noise.numbers_per_draw(self.problem))
+        count = self.episodes or min(affordable, EPISODES)
+        count = max(2, min(count, PATH_NUMBERS // numbers) if keep_paths else count)
+        model = noise_from_settings(noise.settings)
+        seed = keyed_seed(self.seed, "audit", self.attrs["system"], model)
+        noise = self.no_noise if noise_off else noise
+        return simulate(self.problem, K, noise, count, seed, keep_paths, clip)
+
     def simulate(
         self,
         K: Array,
@@ -166,18 +192,12 @@ class Evidence:
         clip: bool = False,
         noise_off: bool = False,
     ) -> FreshEpisodes:
-        """`clip` saturates the actions. `noise_off` gives the same episodes without the noise."""
-        path_numbers = self.problem.steps * sum(self.problem.H.shape)
-        affordable = SIMULATION_NUMBERS // (path_numbers + noise.numbers_per_draw(self.problem))
-        count = self.episodes or min(affordable, EPISODES)
-        count = max(2, min(count, PATH_NUMBERS // path_numbers) if keep_paths else count)
-        model = noise_from_settings(noise.settings)
-        seed = keyed_seed(self.seed, "audit", self.attrs["system"], model)
-        noise = self.no_noise if noise_off else noise
-        costs, paths = simulate(self.problem, K, noise, count, seed, keep_paths, clip)
-        if clip or noise.is_additive or count < FEWEST_EPISODES:
+        """The costs and paths of `run_episodes`, and whether their mean can be trusted."""
+        costs, paths, _ = self.run_episodes(K, noise, keep_paths, clip, noise_off)
+        if clip or noise_off or noise.is_additive or len(costs) < FEWEST_EPISODES:
             return FreshEpisodes(costs, paths, True)
         # The library has a say only in whether the tails are too heavy for a verdict.
+        model = noise_from_settings(noise.settings)
         trusted = evaluator(stored_problem(self.dataset), model).trusts(K, Sample.of(costs))
         return FreshEpisodes(costs, paths, trusted)
 

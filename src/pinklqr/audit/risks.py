@@ -47,8 +47,8 @@ def stored_risks(evidence: Evidence) -> Iterator[Finding]:
 
 def clipped_episodes(evidence: Evidence, K: Array, noise: StoredNoise) -> tuple[Array, Array]:
     """The costs of fresh episodes of the clipped loop, and whether they failed."""
-    costs, paths, _ = evidence.simulate(K, noise, keep_paths=True, clip=True)
-    return costs, reference.failed(evidence.problem, K, paths)
+    costs, paths, sensor_noise = evidence.run_episodes(K, noise, keep_paths=True, clip=True)
+    return costs, reference.failed(evidence.problem, K, paths, sensor_noise)
 
 
 def _stored(evidence: Evidence, name: str) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pinklqr.audit.checks.trajectories import check_dynamics
+from pinklqr.audit.checks.trajectories import check_dynamics, check_sensor_noise
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import Finding, agrees, matches_covariance
 from pinklqr.audit.gains import check_optimal_gain, check_shifts, check_stability
@@ -52,8 +52,10 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
 
 def _check_paths(evidence: Evidence, i: int, name: str, noise: StoredNoise) -> Iterator[Finding]:
     problem, states, added = evidence.problem, evidence["paths"][i], evidence["added"][i]
-    actions = problem.feedback(evidence["K"], states) + added
-    yield check_dynamics(f"{name}: paths against the noise added", problem, states, actions)
+    v = evidence.sensor_noise[i]
+    actions = problem.feedback(evidence["K"], states, v) + added
+    yield check_dynamics(f"{name}: paths against the noise added", problem, states, actions, v)
+    yield from check_sensor_noise(name, problem, states, v)
     if noise.is_gaussian:
         t = np.arange(min(problem.steps, 200))
         covariance = noise.action_covariance(problem, t[:, None], t, action=0)

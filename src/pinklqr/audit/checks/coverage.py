@@ -1,9 +1,10 @@
 """Coverage and the extra cost paid for it, against the reference and simulation.
 
 Coverage is the log-determinant of a time-averaged covariance. A measure says of what: the `whole`
-path or the part that the `noise` drove, and the states alone or with the actions.
+path or the part that the `noise` drove, and the states alone, with the actions, or some by name.
 """
 
+import json
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -33,6 +34,8 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
 
 def space_indices(problem: StoredProblem, space: str) -> Array:
     """The entries of (s, a) that count. The controller's memory never does."""
+    if space.startswith("["):
+        return np.array([problem.state_names.index(name) for name in json.loads(space)])
     n, m = problem.H.shape
     return np.r_[: n - problem.memory, n : n + m * (space != "states")]
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import binom
 
-from pinklqr.audit.checks.trajectories import check_dynamics
+from pinklqr.audit.checks.trajectories import check_dynamics, check_sensor_noise
 from pinklqr.audit.evidence import Evidence, FreshEpisodes
 from pinklqr.audit.findings import Finding, agrees, matches_estimate, two_proportion_error, within
 from pinklqr.audit.reference.noise import StoredNoise
@@ -34,8 +34,9 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
         yield agrees("touched_bound against its binomial tail", tail, TAIL_PROBABILITY, 1)
     for i, name, noise in evidence.schemes:
         states, actions, sigma = (evidence[key][i] for key in ("paths", "actions", "sigma"))
-        check = f"{name}: paths against their actions"
-        yield check_dynamics(check, evidence.problem, states, actions)
+        check, v = f"{name}: paths against their actions", evidence.sensor_noise[i]
+        yield check_dynamics(check, evidence.problem, states, actions, v)
+        yield from check_sensor_noise(name, evidence.problem, states, v)
         yield agrees(f"{name}: sigma against its settings", sigma, np.max(noise["sigma"]))
         if noise.is_constrained:
             yield from _check_constrained_paths(evidence, i, name, noise)
@@ -55,7 +56,7 @@ def _check_constrained_paths(
     offsets = np.array([commanded_paths(guide, t, xi)[t, t] for xi in xis]) - nominal
     tracking_gain = np.reshape(guide["tracking_gain"], (len(problem.R), -1))
     eps = offsets @ tracking_gain.T * problem.action_scale
-    feedback = problem.feedback(evidence["K"], states)
+    feedback = problem.feedback(evidence["K"], states, evidence.sensor_noise[i, :PATHS])
     clipped = np.clip(feedback + eps, *problem.limits()[..., len(problem.G) :])
     for what, stored, reference in (
         ("nominal", evidence["nominal"], nominal),

@@ -7,7 +7,7 @@ action is a matrix times x, and a return or a baseline is xᵀYx for a matrix Y.
 import numpy as np
 
 from pinklqr.audit.reference.noise import StoredNoise
-from pinklqr.audit.reference.problem import Array, StoredProblem
+from pinklqr.audit.reference.problem import Actuator, Array, StoredProblem
 
 MOST_PRODUCTS = 3e10
 
@@ -15,35 +15,42 @@ MOST_PRODUCTS = 3e10
 def update(
     problem: StoredProblem, K: Array, noise: StoredNoise, baseline: str, gae_lambda: float
 ) -> Array:
-    """u(K) = −Σ_t E[(Y[t] − b[t]) ε[t] y[t]ᵀ] / σ[t]², (m, p), with outputs y and the λ-return
+    """u(K) = −Σ_t E[(Y[t] − b[t]) ε[t] y[t]ᵀ] / σ[t]², (m, p), with measured y and the λ-return
 
-    Y[t] = cost[t] + γ ((1 − λ) b[t+1] + λ Y[t+1])
+        Y[t] = cost[t] + γ ((1 − λ) b[t+1] + λ Y[t+1])
+
+    The critic sees s + v, or (s, v) if the gain is structured, and never u or a pending action.
     """
     (n, m), steps = problem.H.shape, problem.steps
     disturbed = n if problem.process_cov.any() else 0
-    size = 1 + n + steps * (m + disturbed)
-    if 8 * steps * size**2 * (n + m + 10) > MOST_PRODUCTS:
+    size = 1 + n + steps * (m + disturbed + problem.sensors)
+    if 8 * steps * size**2 * (n + m + problem.sensors + 10) > MOST_PRODUCTS:
         return np.full(K.shape, np.nan)
-    constant, xi_start, xi_noise, xi_process = np.split(np.eye(size), [1, 1 + n, 1 + n + m * steps])
+    ends = np.cumsum([1, n, steps * m, steps * disturbed])
+    constant, xi_start, xi_noise, xi_process, xi_sensor = np.split(np.eye(size), ends)
     sigma = np.outer(noise.schedule, noise.std(problem))[..., None]
     unscheduled = np.broadcast_to(noise.but(schedule=[1.0]).covariance_matrix(), (m, steps, steps))
     eps = sigma * (_root(unscheduled) @ xi_noise.reshape(m, steps, size)).swapaxes(0, 1)
     w = _root(problem.process_cov)[:, :disturbed] @ xi_process.reshape(steps, disturbed, size)
-    s, a = [np.outer(problem.s0_mean, constant) + _root(problem.s0_cov) @ xi_start], []
+    v = _root(problem.sensor_cov) @ xi_sensor.reshape(steps, problem.sensors, size)
+    start = np.outer(problem.s0_mean, constant) + _root(problem.s0_cov) @ xi_start
+    s, y, a, actuator = [problem.with_stored_noise(start.T, v[0].T).T], [], [], Actuator(problem)
     for t in range(steps):
-        a.append(eps[t] - K @ problem.outputs @ s[t])
-        s.append(problem.G @ s[t] + problem.H @ a[t] + w[t])
+        y.append(problem.measured(s[t].T, v[t].T).T)
+        a.append(eps[t] - K @ y[t])
+        following = problem.G @ s[t] + problem.H @ actuator(a[t].T).T + w[t]
+        s.append(problem.with_stored_noise(following.T, v[t].T).T)
 
-    u, cost_to_go = np.zeros((m, n)), s[-1].T @ problem.Q_final @ s[-1]
+    u, cost_to_go = np.zeros(K.shape), s[-1].T @ problem.Q_final @ s[-1]
     for t in reversed(range(steps)):
         z = np.vstack([s[t], a[t]])
         Y = z.T @ problem.stage_weight @ z + problem.discount * cost_to_go
-        b = _baseline(Y, s[t], baseline)
+        b = _baseline(Y, np.vstack([s[t], v[t]]) if problem.is_structured else y[t], baseline)
         cost_to_go = (1 - gae_lambda) * b + gae_lambda * Y
-        # Isserlis' theorem for E[ε sᵀ xᵀAx]. ε has no mean, so x[0] = 1 is never counted thrice.
+        # Isserlis' theorem for E[ε yᵀ xᵀAx]. ε has no mean, so x[0] = 1 is never counted thrice.
         advantage, score = Y - b, eps[t] / sigma[t] ** 2
-        u -= np.trace(advantage) * score @ s[t].T + 2 * score @ advantage @ s[t].T
-    return u @ problem.outputs.T * problem.mask
+        u -= np.trace(advantage) * score @ y[t].T + 2 * score @ advantage @ y[t].T
+    return u * problem.mask
 
 
 def _baseline(Y: Array, state: Array, baseline: str) -> Array:

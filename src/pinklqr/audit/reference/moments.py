@@ -1,7 +1,8 @@
 """The expected cost of an episode, by stepping the state's second moment forward.
 
 With C and W from `closed_loop` and V = N − KᵀR, the loop is s[t+1] = C s + H ε + w, and step t
-costs γᵗ (sᵀWs + 2 sᵀVε + εᵀRε). The private functions take a batch of gains, (batch, m, p).
+costs γᵗ (sᵀWs + 2 sᵀVε + εᵀRε). The private functions take the `augmented` problem and a batch
+of gains, (batch, m, p).
 """
 
 from functools import partial
@@ -37,13 +38,16 @@ def moments(
         shapes |= dict.fromkeys(("noise", "whole"), (n + m, n + m))
         return {name: np.broadcast_to(np.nan, shape + rest) for name, rest in shapes.items()}
     std = np.multiply.outer(np.broadcast_to(factors, shape).ravel(), noise.std(problem))
-    values = with_enough_digits(partial(_moments, gains, noise, std), problem, 3e6 * n * seconds)
+    compute, size = partial(_moments, gains, noise, std), len(problem.augmented.G)
+    values = with_enough_digits(compute, problem.augmented, 3e6 * size * seconds)
+    values["mean"], own = values["mean"][..., :n], np.r_[:n, size : size + m]
+    values |= {part: values[part][:, own[:, None], own] for part in {"noise", "whole"} & {*values}}
     return {name: value.reshape(shape + value.shape[1:]) for name, value in values.items()}
 
 
 def estimated_seconds(problem: StoredProblem, noise: StoredNoise, batch: int) -> float:
     """Roughly how long `moments` takes for so many gains."""
-    (n, m), steps = problem.H.shape, problem.steps
+    (n, m), steps = problem.augmented.H.shape, problem.steps
     product = 3e-7 + 3e-9 * n**2 + 1e-10 * n**3
     if noise.is_additive:
         lags = min(noise.correlated_lags, steps, 5000)

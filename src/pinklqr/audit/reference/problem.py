@@ -1,12 +1,19 @@
 """The problem as a result file states it, with n states, m actions and p outputs:
 
-    s[t+1] = G s[t] + H a[t] + w[t]        a[t] = −K outputs s[t] + ε[t]
+    a[t] = −K (outputs s[t] + v[t]) + ε[t]
+    u[t] = actuator_lag ∘ u[t−1] + (1 − actuator_lag) ∘ a[t − action_delay]
+    s[t+1] = G s[t] + H u[t] + w[t]
     J = Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa) + γᵀ⁺¹ s[T+1]ᵀ Q_final s[T+1]
 
-where s[0] ~ N(s0_mean, s0_cov), w ~ N(0, process_cov), T is `horizon` and γ is `discount`.
+where s[0] ~ N(s0_mean, s0_cov), w ~ N(0, process_cov), v ~ N(0, sensor_cov), T is `horizon` and γ
+is `discount`. Before the start, a and u are zero. Constraints are on (s, u).
+
+Under PD control v is on the measured position, which enters both outputs and is what the controller
+stores. The first stored position is the first measured one.
 """
 
-from dataclasses import dataclass, fields
+from collections import deque
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -33,8 +40,13 @@ class StoredProblem:
     action_scale: Array
     outputs: Array
     mask: Array  # 1 at the free entries of K
+    actuator_lag: Array  # (m,)
+    sensor_cov: Array  # (0, 0) without sensor noise
     horizon: int
     discount: float = 1.0
+    action_delay: int = 0
+    is_structured: bool = False  # by outputs, a mask or PD control
+    state_names: tuple[str, ...] = ()
     memory: int = 0  # how many of the last states belong to the controller
     saturation_fails: bool = False
     state_limits: Array | None = None
@@ -46,18 +58,29 @@ class StoredProblem:
     def of(cls, dataset: "Dataset") -> Self:
         n, m = dataset["H"].shape
         values: dict[str, Any] = {"outputs": np.eye(n), "mask": np.ones((m, n))}
-        values |= {"N": np.zeros((n, m))}
+        values |= {"N": np.zeros((n, m)), "actuator_lag": np.zeros(m), "sensor_cov": np.eye(0)}
         values |= dict.fromkeys(["Q_final", "process_cov"], np.zeros((n, n)))
         for name in (field.name for field in fields(cls)):
             if name in dataset:
                 values[name] = dataset[name].values
             elif name in dataset.attrs:
                 values[name] = np.asarray(dataset.attrs[name]).item()
+        values["is_structured"] = "outputs" in dataset
+        values["state_names"] = tuple(dataset["state"].values.tolist())
         return cls(**values)
 
     @property
     def steps(self) -> int:
         return self.horizon + 1
+
+    @property
+    def sensors(self) -> int:
+        """The size of v, which is 0 without sensor noise."""
+        return len(self.sensor_cov)
+
+    @cached_property
+    def has_late_actions(self) -> bool:
+        return bool(self.action_delay or self.actuator_lag.any())
 
     @cached_property
     def stage_weight(self) -> Array:
@@ -83,10 +106,12 @@ class StoredProblem:
         return np.vstack([identity, self.constraint_matrix]), np.dstack([box, limits])
 
     def with_constraints(self, paths: Array) -> Array:
-        """Paths of (s, a), (…, n+m), with the value of each constraint appended."""
+        """Paths of (s, a), (…, T+1, n+m), with the value of each constraint appended."""
         if self.constraint_matrix is None:
             return paths
-        return np.concatenate([paths, paths @ self.constraint_matrix.T], axis=-1)
+        s, a = np.split(paths, [len(self.G)], axis=-1)
+        z = np.concatenate([s, self.applied(a)], axis=-1) if self.has_late_actions else paths
+        return np.concatenate([paths, z @ self.constraint_matrix.T], axis=-1)
 
     @property
     def is_action(self) -> Array:
@@ -95,14 +120,100 @@ class StoredProblem:
         return (n <= rows) & (rows < n + m)
 
     def closed_loop(self, gains: Array) -> tuple[Array, Array, Array]:
-        """K on the state, C = G − HK and W = Q − NK − KᵀNᵀ + KᵀRK, for gains (…, m, p)."""
+        """K on the state, C = G − HK and W = Q − NK − KᵀNᵀ + KᵀRK, for gains (…, m, p).
+
+        It knows no delay or lag: the real loop is that of the `augmented` problem.
+        """
         K = gains @ self.outputs
         return K, self.G - self.H @ K, self.Q - self.N @ K - K.mT @ self.N.T + K.mT @ self.R @ K
 
-    def feedback(self, gain: Array, states: Array) -> Array:
-        """The actions −K outputs s without noise, (…, m), in the states (…, n)."""
-        return -states @ (gain @ self.outputs).T
-
     def spectral_radius(self, gains: Array) -> Array:
-        _, C, _ = self.closed_loop(gains)
+        _, C, _ = self.augmented.closed_loop(gains)
         return np.abs(np.linalg.eigvals(C)).max(axis=-1)
+
+    # Sensors and actuators
+
+    def measured(self, states: Array, v: Array) -> Array:
+        """The policy's input (…, p), in the states (…, n) under the sensor noise (…, sensors)."""
+        y = states @ self.outputs.T
+        if not self.sensors:
+            return y
+        if not self.memory:
+            return y + v
+        # The derivative takes 1/dt of the new position, as it takes −1/dt of the stored one.
+        return y + np.concatenate([v, -v @ self.outputs[self.memory :, -self.memory :].T], axis=-1)
+
+    def feedback(self, gain: Array, states: Array, v: Array) -> Array:
+        """The actions without exploration noise, (…, m)."""
+        return -self.measured(states, v) @ gain.T
+
+    def with_stored_noise(self, states: Array, v: Array) -> Array:
+        """The states (…, n), with v (…, sensors) added to the position that PD control stores."""
+        if not (self.memory and self.sensors):
+            return states
+        return states + v @ np.eye(len(self.G))[-self.memory :]
+
+    def applied(self, actions: Array) -> Array:
+        """The paths of u, for those of a, (…, T+1, m)."""
+        if not self.has_late_actions:
+            return actions
+        return np.stack([*map(Actuator(self), np.moveaxis(actions, -2, 0))], axis=-2)
+
+    @property
+    def augmented(self) -> "StoredProblem":
+        """The same problem without delay, lag or sensor noise, in a state that starts with s."""
+        return self._augmented if self.has_late_actions or self.sensors else self
+
+    @cached_property
+    def _augmented(self) -> "StoredProblem":
+        """In the state x[t] = (s[t], v[t], u[t−1] if there is a lag, a[t−delay], …, a[t−1])."""
+        (n, m), lag = self.H.shape, self.actuator_lag
+        sizes = [n, self.sensors, m * lag.any(), *[m] * self.action_delay]
+        size = sum(sizes)
+        # Each signal is a matrix (size + m, ·), which gives its value when (x, a) multiplies it.
+        s, v, last_u, *queue = np.split(np.eye(size + m), np.cumsum(sizes), axis=1)
+        u = lag * last_u + (1 - lag) * queue[0] if lag.any() else queue[0]
+        next_s = self.with_stored_noise(s @ self.G.T + u @ self.H.T, v)
+        G, H = np.hsplit(np.hstack([next_s, 0 * v, u[:, : sizes[2]], *queue[1:]]).T, [size])
+        constraints = self.constraint_matrix
+        if constraints is not None:
+            constraints = constraints @ np.hstack([s, u]).T
+        s, v = s[:size], v[:size]
+        stored = self.with_stored_noise(np.zeros((self.sensors, n)), np.eye(self.sensors))
+        first_v = v + s @ stored.T  # where v[0] is in x[0]
+        no_limits = np.full((2, self.steps, size - n), np.inf) * [[[-1]], [[1]]]
+        return replace(
+            self,
+            G=G,
+            H=H,
+            Q=s @ self.Q @ s.T,
+            N=s @ self.N,
+            Q_final=s @ self.Q_final @ s.T,
+            process_cov=s @ self.process_cov @ s.T + v @ self.sensor_cov @ v.T,
+            s0_mean=s @ self.s0_mean,
+            s0_cov=s @ self.s0_cov @ s.T + first_v @ self.sensor_cov @ first_v.T,
+            outputs=self.measured(s, v).T,
+            state_limits=np.dstack([self.limits()[..., :n], no_limits]),
+            constraint_matrix=constraints,
+            action_delay=0,
+            actuator_lag=np.zeros(m),
+            sensor_cov=np.eye(0),
+            memory=0,
+        )
+
+
+class Actuator:
+    """A queue and a filter. Called with a[0], a[1], … in turn, (…, m), it gives u[0], u[1], …."""
+
+    def __init__(self, problem: StoredProblem) -> None:
+        self.problem, self.u = problem, np.zeros(len(problem.R))
+        self.pending: deque[Array] = deque()
+
+    def __call__(self, a: Array) -> Array:
+        if not self.problem.has_late_actions:
+            return a
+        self.pending.append(a)
+        is_due = len(self.pending) > self.problem.action_delay
+        arriving = self.pending.popleft() if is_due else np.zeros_like(a)
+        self.u = self.problem.actuator_lag * self.u + (1 - self.problem.actuator_lag) * arriving
+        return self.u

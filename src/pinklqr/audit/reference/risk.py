@@ -10,7 +10,7 @@ MOST_PRODUCTS = 3e10
 
 def has_formula(problem: StoredProblem, noise: StoredNoise) -> bool:
     """Whether `violations` applies to this noise, and can be afforded."""
-    n, m = problem.H.shape
+    n, m = problem.augmented.H.shape
     products = problem.steps**2 * m * (n + m) * (30 * n + 1000)
     return noise.is_gaussian and "guide" not in noise and products < MOST_PRODUCTS
 
@@ -24,6 +24,7 @@ def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[fl
     """
     from scipy.special import ndtr
 
+    problem = problem.augmented
     mean, variance, lag_covariance = _marginals(problem, K, noise)
     std = np.sqrt(np.maximum(variance, 1e-300))
     # Widened, so that an entry without variance that sits on its limit counts as inside.
@@ -91,11 +92,12 @@ def terminated(problem: StoredProblem, paths: Array) -> Array:
     return (((values < low) | (values > high)) & ~problem.is_action).any(axis=(1, 2))
 
 
-def failed(problem: StoredProblem, K: Array, paths: Array) -> Array:
+def failed(problem: StoredProblem, K: Array, paths: Array, sensor_noise: Array) -> Array:
     """Which paths of (s, a) of the clipped loop, (episodes, T+1, n+m), count as failures.
 
     A path fails when it has terminated, when it saturates if `saturation_fails`, or by
     windup: in its last tenth, the feedback asks a saturated action for five times its limit.
+    That feedback includes the `sensor_noise`, (episodes, T+1, sensors).
     """
     s, a = np.split(paths, [len(problem.G)], axis=-1)
     a_low, a_high = problem.limits()[..., len(problem.G) :]
@@ -103,7 +105,7 @@ def failed(problem: StoredProblem, K: Array, paths: Array) -> Array:
     if problem.saturation_fails:
         fails |= ((a == a_low) | (a == a_high)).any(axis=(1, 2))
     if _can_diverge(problem, K):
-        asked = problem.feedback(K, s)
+        asked = problem.feedback(K, s, sensor_noise)
         windup = (a == a_low) & (asked < a_low - 4 * abs(a_low))
         windup |= (a == a_high) & (asked > a_high + 4 * abs(a_high))
         fails |= windup[:, int(0.9 * problem.steps) :].any(axis=(1, 2))
@@ -116,6 +118,7 @@ def _can_diverge(problem: StoredProblem, K: Array) -> bool:
 
     Three or more modes that do not decay count as growing, as a chain of integrators does.
     """
+    problem = problem.augmented
     rows, limits = problem.limited_rows()
     unlimited = np.isinf(limits[..., problem.is_action]).all(axis=(0, 1))
     bounded = rows[np.isfinite(limits[:, -1]).all(axis=0) & ~problem.is_action]

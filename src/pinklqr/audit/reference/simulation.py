@@ -1,18 +1,23 @@
-"""Episodes, simulated one step after another."""
+"""Episodes, simulated one step after another, with no states added to the plant's."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from pinklqr.audit.reference.noise import StoredNoise
-from pinklqr.audit.reference.problem import Array, StoredProblem
+from pinklqr.audit.reference.problem import Actuator, Array, StoredProblem
 
 BATCH_NUMBERS = 2**23
 
 
-def action(
-    problem: StoredProblem, K: Array, noise: StoredNoise, draws: Array, t: int, s: Array
-) -> Array:
-    """a = −Ky + ε[t], or −(K + Δ)y under parameter noise, in the states s (episodes, n)."""
-    y = s @ problem.outputs.T
+class Episodes(NamedTuple):
+    costs: Array  # (episodes,)
+    paths: Array  # of (s, a), (episodes, T+1, n+m), with no steps unless they were kept
+    sensor_noise: Array  # v on those paths, (episodes, T+1, sensors)
+
+
+def action(K: Array, noise: StoredNoise, draws: Array, t: int, y: Array) -> Array:
+    """a = −Ky + ε[t], or −(K + Δ)y under parameter noise, for the measured y (episodes, p)."""
     if noise.is_additive:
         return draws[:, t] - y @ K.T
     return -np.einsum("eij,ej->ei", K + draws[:, t // noise.hold], y)
@@ -26,34 +31,41 @@ def simulate(
     seed: list[int],
     keep_paths: bool = False,
     clip: bool = False,
-) -> tuple[Array, Array]:
-    """The costs (episodes,), and the paths of (s, a) (episodes, T+1, n+m), empty unless kept.
-
-    The starts and the process noise depend on the seed alone, and not on the exploration noise.
-    """
-    start_rng, noise_rng, process_rng = np.random.default_rng(seed).spawn(3)
+) -> Episodes:
+    """The starts, w and v depend on the seed alone, and not on the exploration noise."""
+    start_rng, noise_rng, process_rng, sensor_rng = np.random.default_rng(seed).spawn(4)
     (n, m), steps = problem.H.shape, problem.steps
     low, high = problem.limits()[..., n:]
     dynamics = np.vstack([problem.G.T, problem.H.T])
 
-    def batch(count: int) -> tuple[Array, Array]:
+    def batch(count: int) -> Episodes:
         s = problem.s0_mean + _normal(start_rng, problem.s0_cov, count)
         w = _normal(process_rng, problem.process_cov, count, steps)
+        v = _normal(sensor_rng, problem.sensor_cov, count, steps)
+        s, actuator = problem.with_stored_noise(s, v[:, 0]), Actuator(problem)
         draws = noise.draw(problem, noise_rng, count)
         costs, paths = np.zeros(count), np.empty((count, steps if keep_paths else 0, n + m))
         for t in range(steps):
-            a = action(problem, K, noise, draws, t, s)
+            a = action(K, noise, draws, t, problem.measured(s, v[:, t]))
             z = np.concatenate([s, np.clip(a, low[t], high[t]) if clip else a], axis=1)
             if keep_paths:
                 paths[:, t] = z
             costs += problem.discount**t * np.einsum("ei,ei->e", z @ problem.stage_weight, z)
+            if problem.has_late_actions:
+                z = np.concatenate([s, actuator(z[:, n:])], axis=1)
             s = z @ dynamics + w[:, t] if problem.process_cov.any() else z @ dynamics
-        return costs + problem.discount**steps * np.vecdot(s @ problem.Q_final, s), paths
+            s = problem.with_stored_noise(s, v[:, t])
+        costs += problem.discount**steps * np.vecdot(s @ problem.Q_final, s)
+        return Episodes(costs, paths, v[:, : paths.shape[1]].copy())
 
-    size = max(1, BATCH_NUMBERS // (steps * (n + m) + noise.numbers_per_draw(problem)))
+    size = max(1, BATCH_NUMBERS // (path_numbers(problem) + noise.numbers_per_draw(problem)))
     batches = [batch(min(size, episodes - done)) for done in range(0, episodes, size)]
-    costs, paths = map(np.concatenate, zip(*batches, strict=True))
-    return costs, paths
+    return Episodes(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def path_numbers(problem: StoredProblem) -> int:
+    """How many numbers s, a and v take over one episode."""
+    return problem.steps * (sum(problem.H.shape) + problem.sensors)
 
 
 def _normal(rng: np.random.Generator, covariance: Array, *shape: int) -> Array:

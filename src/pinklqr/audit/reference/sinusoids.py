@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinklqr.audit.reference.problem import Array, StoredProblem
+from pinklqr.audit.reference.problem import Actuator, Array, StoredProblem
 
 MOST_PRODUCTS = 10**11
 
@@ -24,12 +24,13 @@ def sinusoid_responses(
         return np.vecdot(vectors @ matrix, vectors).reshape(2, -1, m).sum(axis=0)
 
     s = np.zeros((2 * costs.size, n))  # a row per wave, frequency and action
-    scale = np.diag(problem.action_scale)
+    scale, actuator = np.diag(problem.action_scale), Actuator(problem)
+    K = K @ problem.outputs  # sensor noise is no part of what a sinusoid drives
     for t in range(problem.steps):
         waves = np.array([wave(2 * np.pi * frequencies * t) for wave in (np.cos, np.sin)])
-        a = np.multiply.outer(waves, scale).reshape(-1, m) + problem.feedback(K, s)
+        a = np.multiply.outer(waves, scale).reshape(-1, m) - s @ K.T
         z = np.hstack([s, a])
         traces += expected_square(z, weight) / problem.steps
         costs += problem.discount**t * expected_square(z, problem.stage_weight)
-        s = s @ problem.G.T + a @ problem.H.T
+        s = s @ problem.G.T + actuator(a) @ problem.H.T
     return traces, costs + problem.discount**problem.steps * expected_square(s, problem.Q_final)

@@ -11,7 +11,7 @@ from pinklqr.audit.reference.problem import Array, StoredProblem
 
 
 def lqr_cost(problem: StoredProblem, gains: Array) -> Array:
-    """The cost without noise from s0 ~ N(0, I): tr(WS), where S = γ C S Cᵀ + I."""
+    """The ideal plant's cost without noise from s0 ~ N(0, I): tr(WS), where S = γ C S Cᵀ + I."""
 
     def compute(problem: StoredProblem) -> Values:
         _, C, W = problem.closed_loop(like(problem.G, gains))
@@ -27,10 +27,11 @@ def average_cost(problem: StoredProblem, gains: Array, noise: StoredNoise) -> Ar
 
     D = r(0),   X = Σ_{k≥1} Cᵏ⁻¹H r(k),   S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ + process_cov
     """
+    added_states, problem = len(problem.augmented.G) - len(problem.G), problem.augmented
     n, m = problem.H.shape
     settling_time = 20 * n + 60 / (1 - problem.spectral_radius(gains).max())
     lags = int(min(noise.correlated_lags, settling_time))
-    if lags * gains.size > 3 * 10**7 or lags > 10**6:
+    if lags * (gains.size + len(gains) * m * added_states) > 3 * 10**7 or lags > 10**6:
         return np.full(len(gains), np.nan)
 
     def compute(problem: StoredProblem) -> Values:
