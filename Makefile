@@ -4,7 +4,7 @@ BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 TORCH ?= torch==2.13.0
-STUDIES = horizon beyond schemes why_pink learning gap tasks why_pink_tasks gait
+STUDIES = hardware horizon beyond schemes why_pink learning gap tasks why_pink_tasks gait
 
 .PHONY: paper $(STUDIES) ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
 

@@ -21,6 +21,7 @@ ROWS = [
     robots.gain_grid,
     robots.spread,
     robots.schedule,
+    robots.delay,
     robots.recommendation,
     robots.parameter_gain,
     library.episodes,

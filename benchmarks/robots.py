@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from math import gcd
 
 import numpy as np
@@ -11,6 +12,7 @@ import pinklqr as pl
 from benchmarks import baselines
 from benchmarks.library import BETAS, PINK, PLANT, SIGMAS
 from benchmarks.measure import peak_bytes, row, seconds, timed
+from benchmarks.plants import chain_of_masses, quadrotor
 
 
 def _robot(states, actions, horizon):
@@ -70,6 +72,22 @@ def schedule():
         row(f"a schedule, 12×4 {name}: time", scheduled / plain, detail, at_most=3)
         memory = peak_bytes(partial(work, faded)) / peak_bytes(partial(work, PINK))
         row(f"a schedule, 12×4 {name}: memory", memory, "", at_most=3)
+
+
+def delay():
+    plants = {f"random {seed}": pl.random_plant(12, 4, seed) for seed in range(6)}
+    plants |= {"chain of masses": chain_of_masses(6, 4, 0.02), "quadrotor": quadrotor(0.01)}
+    for (name, plant), horizon in product(plants.items(), (30, 200, 999)):
+        ideal = pl.Problem(*plant, 1, 1, horizon)
+        problems = ideal, ideal.but(action_delay=10)
+        costs = (partial(pl.expected_cost, p, pl.default_gain(p), PINK) for p in problems)
+        plain, late = (timed(cost, 9)[0] for cost in costs)
+        label = f"a delay of 10, {name}, T = {horizon}"
+        row(f"{label}: cost", late / plain, seconds(late, plain), at_most=5)
+        (plain, _), (late, best) = (timed(partial(pl.optimal_gain, p, PINK), 2) for p in problems)
+        states, r = problems[1].augmented, baselines.autocovariance(1, ideal.steps)
+        assert_allclose(best.cost, baselines.recursion_cost(states, best.gain @ states.outputs, r))
+        row(f"{label}: gain", late / plain, seconds(late, plain), at_most=10)
 
 
 def recommendation():

@@ -46,18 +46,24 @@ def ou_covariance(theta, dt, steps):
 def episode_maps(problem, K, mixing=None, last=False):
     """s[t] and a[t] as linear maps of ξ = (s0, channel 1 of the noise, channel 2, …, w[0], …).
 
-    w is there only if the problem has process noise. With `last`, s[T+1] follows, with no action.
+    w is there only if the problem has process noise, and likewise v[0], … after it. With `last`,
+    s[T+1] follows, with no action.
     """
     n, m, steps = problem.states, problem.actions, problem.steps
     first_w = n + m * steps
-    identity = np.eye(first_w + n * steps * problem.process_cov.any())
-    state = identity[:n]
+    first_v, p = first_w + n * steps * problem.process_cov.any(), len(problem.outputs)
+    identity = np.eye(first_v + p * steps * problem.sensor_cov.any())
+    state, applied, lag = identity[:n], 0 * identity[:m], problem.actuator_lag[:, None]
+    pending = [applied] * problem.action_delay
     for t in range(steps):
         noise = identity[n + t : first_w : steps]
         noise = noise if mixing is None else mixing[t] @ noise
-        action = noise - np.atleast_2d(K) @ problem.outputs @ state
+        v = identity[first_v + p * t :][:p] if problem.sensor_cov.any() else 0
+        action = noise - np.atleast_2d(K) @ (problem.outputs @ state + v)
         yield state, action
-        state = problem.G @ state + problem.H @ action
+        pending.append(action)
+        applied = lag * applied + (1 - lag) * pending.pop(0)
+        state = problem.G @ state + problem.H @ applied
         if problem.process_cov.any():
             state = state + identity[first_w + n * t :][:n]
     if last:
@@ -67,7 +73,8 @@ def episode_maps(problem, K, mixing=None, last=False):
 def sources(problem, covariances):
     """The covariance of ξ."""
     w = [problem.process_cov] * problem.steps if problem.process_cov.any() else []
-    return block_diag(problem.s0_cov, *covariances, *w)
+    v = [problem.sensor_cov] * problem.steps if problem.sensor_cov.any() else []
+    return block_diag(problem.s0_cov, *covariances, *w, *v)
 
 
 def dense_cost(problem, K, covariances, mixing=None):

@@ -36,7 +36,8 @@ from pinklqr.noise import (
     WhiteNoise,
 )
 from pinklqr.optimise.default_gain import default_gain
-from pinklqr.optimise.gain import OptimalGain, optimal_gain
+from pinklqr.optimise.gain import optimal_gain
+from pinklqr.optimise.search import OptimalGain
 from pinklqr.optimise.steady_state import optimal_average_gain
 from pinklqr.sampling import simulation
 from pinklqr.sampling.simulation import Runs, sample_noise
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
     from pinklqr.experiments.gain_grid import gain_grid
     from pinklqr.figures._plot import plot
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 best_spectrum = warns_unless_stable(spectrum.best_spectrum)
 cost_std = warns_unless_stable(cost_variance.cost_std)

@@ -5,6 +5,7 @@ import json
 import pytest
 from helpers import (
     CART,
+    LQR,
     command,
     pinklqr,
     python,
@@ -125,3 +126,18 @@ def test_a_command_prints_its_experiment_but_ignores_that_section(tmp_path):
         answer = json.loads(command(*arguments, path, "--json").stdout)["cart"]
         assert answer[key] == dataset["cost"]
         assert answer["risk"]["clipped_share"] == dataset["clipped_share"] > 0
+
+
+def test_hardware_and_named_states_reach_the_commands(tmp_path):
+    keys = {"action_delay": 2, "actuator_lag": 0.7, "sensor_cov": 0.01}
+    system = CART | keys | {"K": LQR.tolist(), "state_names": ["x", "x rate"]}
+    study = write_study(tmp_path, {"systems": {"cart": system}})
+    record = json.loads(command("cost", study, "--json").stdout)["cart"]
+    assert record["total"] == pytest.approx(129.581110, abs=1e-6)
+    assert record["setting"].endswith("delay 2, lag 0.7, sensor variance 0.01")
+    assert (record["action_delay"], record["actuator_lag"]) == (2, [0.7])
+    problem = pl.Problem(**CART, **keys)
+    for flag, of in ("x rate", ["s2"]), ("x rate, x", "states"):
+        record = json.loads(command("recommend", study, "--of", flag, "--json").stdout)["cart"]
+        assert record["coverage"] == pytest.approx(pl.recommend(problem, LQR, of=of).best.coverage)
+    assert "covering x at equal cost" in command("recommend", study, "--of", "x", "--robust").stdout

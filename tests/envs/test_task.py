@@ -4,9 +4,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.mujoco import MujocoEnv
+from helpers import standard_errors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pinklqr as pl
+from pinklqr.envs.agreement import real_and_modelled
 
 inf = np.inf
 ONE, NEAR = {"Q": 1, "R": 1}, {"s0_cov": 1e-4}
@@ -242,3 +244,38 @@ def test_wrappers_and_changes_to_a_model_count():
 def test_what_a_linear_model_cannot_describe_is_refused(env, settings, message):
     with pytest.raises(ValueError, match=message):
         pl.GymTask(env, **settings)
+
+
+HARDWARE = {"action_delay": 2, "actuator_lag": 0.5, "sensor_cov": 1e-5}
+
+
+def test_rollouts_apply_delay_lag_and_sensor_noise():
+    """A plain loop replays the commanded actions, and the reward's cost is moved onto those."""
+    task = pl.GymTask("Pendulum-v1", horizon=40, **NEAR, **HARDWARE)
+    K, eps = pl.default_gain(task.problem), pl.sample_noise(task.problem, PINK, 40)
+    runs = task.rollout(K, eps, None)
+    assert_allclose(runs.actions, eps - (runs.states + runs.sensor_noise) @ K.T, atol=1e-12)
+    assert runs.sensor_noise.var(axis=(0, 1)) == pytest.approx([1e-5] * 2, rel=0.15)
+    env, u, cost = gym.make("Pendulum-v1").unwrapped, np.zeros(1), 0
+    env.state = runs.states[-1, 0]
+    for t, (s, a) in enumerate(zip(runs.states[-1], runs.actions[-1], strict=True)):
+        assert_allclose(env.state, s, atol=1e-7)
+        u = (u + (runs.actions[-1, t - 2] if t >= 2 else 0)) / 2
+        cost += 0.001 * (a @ a - u @ u) - env.step(u)[1]
+    assert runs.costs[-1] == pytest.approx(cost, rel=1e-5)
+
+
+@pytest.mark.parametrize("pd", [False, True])
+def test_the_models_twin_of_a_real_episode_has_its_sensor_noise(pd):
+    task = pl.GymTask("Pendulum-v1", **ONE, horizon=40, **NEAR, **HARDWARE | {"action_delay": 1})
+    task.problem = pl.pd_problem(task.problem, [1, 0], 0.05) if pd else task.problem
+    K = pl.default_gain(task.problem)
+    real, modelled = real_and_modelled(task._real_environment(), K, PINK.scaled(0.1), 300, 0)
+    assert_allclose(real.costs, modelled.costs, rtol=0.01)
+    exact = pl.expected_cost(task.problem, K, PINK.scaled(0.1)).total
+    assert standard_errors(exact, real.costs) < 4
+
+
+def test_a_tasks_own_names_say_what_is_covered():
+    task = pl.GymTask("Pendulum-v1", horizon=20, **NEAR)
+    assert task.recommend(episodes=0, of=task.state_names[1:]).dimensions == 1

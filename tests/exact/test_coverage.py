@@ -48,3 +48,18 @@ def test_coverage_of_an_unstable_loop_names_the_instability():
         pl.coverage(cart(horizon=200), -LQR, PINK_32)
     with pytest.raises(ValueError, match="loop is unstable"):
         pl.recommend(cart(horizon=200), -LQR)
+
+
+def test_of_takes_the_names_of_states():
+    problem, K = random_problem(0, 3, 2, horizon=20)
+    noise, named = pl.ColoredNoise(), problem.but(state_names=["x", "tilt", "states"])
+    Z = pl.covariances(problem, K, noise, "noise").states.mean(axis=0)
+    first_and_last = np.linalg.slogdet(Z[::2, ::2]).logabsdet
+    assert pl.coverage(problem, K, noise, of=["s3", "s1"]) == pytest.approx(first_and_last)
+    assert pl.coverage(named, K, noise, of=("x", "states")) == pytest.approx(first_and_last)
+    assert pl.coverage(named, K, noise, of="tilt") == pytest.approx(np.log(Z[1, 1]))
+    best = pl.best_spectrum(named, K, of=["tilt"])
+    assert best.coverage == pytest.approx(pl.coverage(named, K, best.noise, of=["tilt"]))
+    for of in ([], ["x", "x"], ["s1"], [0], "state"):
+        with pytest.raises(ValueError, match="The states are x, tilt, states"):
+            pl.coverage(named, K, noise, of=of)

@@ -419,3 +419,28 @@ def test_the_gap():
         for name, (coverage, cost, *shares) in shown.iterrows()
     ]
     assert_says("docs/schemes.md", *rows)
+
+
+def test_how_the_best_noise_moves_with_delay_and_lag():
+    names = "ideal", "delay 2", "delay 5", "lag 0.67", "lag 0.82", "all three"
+    results = {name: stored("hardware", f"{name}/recommendation") for name in names}
+    rows = [
+        row(name, f"{result['best_beta']:.1f}", f"{result['sigma'][0]:.2g}")
+        for name, result in results.items()
+    ]
+    changes = [{"R": 0.1}, {"R": 10}, {"horizon": 199}, {"Q": 1}]
+    ideal, delayed, lagging = (
+        np.array([(advice.beta, advice.sigma) for advice in map(pl.recommend, problems)]).T
+        for name in ("ideal", "delay 5", "lag 0.82")
+        for problems in [[stored_problem(results[name]).but(**change) for change in changes]]
+    )
+    ratios = ideal[1] / delayed[1]
+    assert (lagging[1] > delayed[1]).all()
+    assert lagging[1, -1] > ideal[1, -1]
+    assert_says(
+        "docs/hardware.md",
+        *rows,
+        f"divides σ by {ratios.min():.0f} to {ratios.max():.0f}, and moves β by at most "
+        f"{np.abs(ideal[0] - delayed[0]).max():.1f}",
+        f"move β from {ideal[0].min():.1f} to {ideal[0].max():.0f}",
+    )

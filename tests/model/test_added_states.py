@@ -1,21 +1,12 @@
-"""Added states: a delay and a lag start at zero, and a controller's memory does not."""
+"""Added states: a stored action starts at zero, and a controller's memory does not."""
 
 import numpy as np
 import pytest
-from helpers import CART, LQR, G, H
-from numpy.testing import assert_allclose, assert_array_equal
+from helpers import G, H
+from numpy.testing import assert_array_equal
 
 import pinklqr as pl
 from pinklqr.model.added_states import add_states
-
-PINK = pl.ColoredNoise()
-
-
-def delayed(problem):
-    """Each action arrives two steps late."""
-    longer = np.pad(problem.G, (0, 2))
-    longer[:2, 2:3], longer[2, 3] = problem.H, 1
-    return add_states(problem, longer, np.eye(4, 1, -3))
 
 
 def lagging(problem, lag=0.7):
@@ -24,19 +15,6 @@ def lagging(problem, lag=0.7):
     return add_states(
         problem, np.hstack([np.eye(3, 2) @ problem.G, lag * inputs]), (1 - lag) * inputs
     )
-
-
-@pytest.mark.parametrize(
-    ("extended", "cost", "best"),
-    [(delayed, 98.216046, [0.5269, 1.4738]), (lagging, 91.861055, [0.5744, 1.7364])],
-)
-def test_stored_actions_start_at_zero_and_the_gain_does_not_see_them(extended, cost, best):
-    """The values are from the episode as one dense linear map."""
-    problem = extended(pl.Problem(**CART))
-    assert problem.plant_states == 2
-    assert not problem.s0_cov[2:].any()
-    assert pl.expected_cost(problem, LQR, PINK).total == pytest.approx(cost, abs=1e-6)
-    assert_allclose(pl.optimal_gain(problem, PINK).gain, [best], atol=6e-5)
 
 
 @pytest.mark.parametrize("size", [2, 3], ids=["for the plant", "for all states"])

@@ -45,6 +45,14 @@ def test_an_example_is_its_linearised_physics(motion):
     assert read_study([folder / "beyond.yaml"]).systems[name] == system
 
 
+def test_the_example_of_hardware_is_that_quadrotor():
+    ideal, usual = (
+        read_study([ROOT / f"config/examples/{file}.yaml"]).systems[name].continuous
+        for file, name in (("hardware", "ideal"), ("quadrotor", "quadrotor"))
+    )
+    assert (ideal.A, ideal.B) == (usual.A, usual.B)
+
+
 @pytest.mark.parametrize("name", ["oscillator", "cart_pole", "quadrotor", "fig5_text"])
 def test_examples_run_on_small_grids(tmp_path, name):
     study = YAML(typ="safe").load(ROOT / f"config/examples/{name}.yaml")

@@ -57,8 +57,9 @@ def matmul(a: Array, b: Array) -> Array:
 
 def _tall_product(stack: Array, constant: Array) -> Array:
     """One product for all steps."""
-    tall = stack.reshape(len(stack), 1, -1, stack.shape[-1]) @ constant
-    return tall.reshape(len(tall), *stack.shape[1:3], constant.shape[-1])
+    batch, steps, rows, columns = stack.shape
+    tall = stack.reshape(batch, 1, steps * rows, columns) @ constant
+    return tall.reshape(len(tall), steps, rows, constant.shape[-1])
 
 
 def _is_constant(stack: Array) -> bool:

@@ -17,6 +17,9 @@ systems:
     # N: [0, 0.1]        # a cross term, 2 s'Na
     # Q_final: 10        # the cost of the state after the last action
     # process_cov: 0.01  # noise on the state itself, per step
+    # action_delay: 2    # steps by which actions arrive late
+    # actuator_lag: 0.7  # exp(-dt / the actuator's time constant)
+    # sensor_cov: 0.01   # noise on what the policy measures
 
     state_names: [position, velocity]
     action_names: [force]

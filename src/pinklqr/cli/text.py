@@ -9,6 +9,7 @@ import numpy as np
 
 from pinklqr.design.recommend import CAVEAT, COST_FACTOR, TIE
 from pinklqr.experiments._datasets import Result
+from pinklqr.io.results import stored_space
 from pinklqr.model.risk import ACCEPTABLE_RISK, CONFIDENCE, percent
 from pinklqr.model.stability import stability_note
 
@@ -175,7 +176,8 @@ def robust_noise(result: Result) -> Lines:
 
 
 def _covered(result: Result) -> str:
-    return str(result["of"]).replace("states_and_actions", "states and actions")
+    of = stored_space(result["of"])
+    return of.replace("_", " ") if isinstance(of, str) else ", ".join(of)
 
 
 def noise_line(result: Result) -> str:

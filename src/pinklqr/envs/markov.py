@@ -20,7 +20,8 @@ from pinklqr.envs.simulator import Simulator
 STEPS, RESETS = 40, 8
 HIDDEN = (
     "depends on earlier steps: there is hidden state, as where a wrapper delays, smooths or holds "
-    "actions, or get_state leaves something out"
+    "actions, or get_state leaves something out. On the bare task, action_delay and actuator_lag "
+    "model a delay and a filter"
 )
 
 

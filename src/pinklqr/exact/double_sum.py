@@ -76,7 +76,8 @@ class DoubleSum:
     def evaluate(self, loop: ClosedLoop, factors: Array, tail: int) -> Evaluation:
         """As `EpisodeSums.evaluate`, for a batch of gains with a factor on σ each."""
         problem, seen, (n, m) = self.problem, self.seen, self.problem.H.shape
-        count, gamma, block = min(2 * tail, problem.steps), problem.discount, np.ix_(seen, seen)
+        count, gamma = min(2 * tail, problem.steps), problem.discount
+        block = np.s_[..., seen[:, None], seen]
         h, D = loop.impulse_response(count), factors[:, None, None, None] ** 2 * self.D[:, None]
         y = np.ascontiguousarray(h.mT[..., seen])  # (batch, count, m, seen)
 
@@ -94,9 +95,9 @@ class DoubleSum:
 
         with_noise = self.M[1 : count + 1, 0, None, None] * D
         weighted, driven = over_lags(self.M[1 : count + 1, 1 : count + 1])
-        S[..., *block] += driven
+        S[block] += driven
         X[:, 0, seen] = np.sum(with_noise * y, axis=1).mT
-        by_y = matmul(weighted, loop.W[..., *block]) + with_noise * loop.V[:, :, seen].mT
+        by_y = matmul(weighted, loop.W[block]) + with_noise * loop.V[:, :, seen].mT
         if loop.W_final.any():
             weighted, last = over_lags(self.c_last[:count, :count])
             final_cost += trace(loop.final_cost_to_go[block], last)

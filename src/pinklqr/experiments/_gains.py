@@ -7,7 +7,7 @@ from pinklqr._numerics.arrays import Array
 from pinklqr.experiments._datasets import Variables, gain_dims, variable
 from pinklqr.model.problem import Problem
 from pinklqr.optimise.default_gain import why_not_stable
-from pinklqr.optimise.gain import OptimalGain
+from pinklqr.optimise.search import OptimalGain
 
 
 def noise_free_variables(problem: Problem, K0: OptimalGain) -> Variables:

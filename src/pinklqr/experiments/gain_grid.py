@@ -21,8 +21,9 @@ from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import Noise, WhiteNoise
 from pinklqr.noise.grid import NoiseGrid, as_axis, sweep
-from pinklqr.optimise.gain import GridGains, check_optimisable, grid_gains, optimal_gain
+from pinklqr.optimise.gain import check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
+from pinklqr.optimise.search import GridGains
 
 TITLE = "Best constant gain over a grid of noise"
 STOPS = ", ".join(f"{stop.value} {stop.reason}" for stop in Stop)

@@ -20,7 +20,8 @@ from pinklqr.learning import speed
 from pinklqr.learning.learner import Baseline, Learner, require_score
 from pinklqr.learning.training import Trainer, numbers_per_run
 from pinklqr.noise import AdditiveNoise, WhiteNoise
-from pinklqr.optimise.gain import OptimalGain, optimal_gain
+from pinklqr.optimise.gain import optimal_gain
+from pinklqr.optimise.search import OptimalGain
 from pinklqr.study.values import count
 
 CRITERIA = ("equal sigma", "equal cost")  # by which the noises are matched

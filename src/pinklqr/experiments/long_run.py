@@ -18,7 +18,8 @@ from pinklqr.experiments._gains import instability_attrs, saving
 from pinklqr.experiments._schemes import COLORS, SchemeComparison
 from pinklqr.model.bounds import as_pair
 from pinklqr.noise import ColoredNoise, Noise, WhiteNoise
-from pinklqr.optimise.gain import OptimalGain, optimal_gain
+from pinklqr.optimise.gain import optimal_gain
+from pinklqr.optimise.search import OptimalGain
 from pinklqr.optimise.steady_state import optimal_average_gain
 from pinklqr.study.noise import NoiseKeys, noise_keys
 from pinklqr.study.values import Horizon

@@ -79,6 +79,12 @@ def rounding_error(loop: ClosedLoop, steps: int) -> Array:
     return np.where(np.isnan(error), np.inf, error)
 
 
+def source_costs(loop: ClosedLoop, steps: int) -> Array:
+    """Roughly what the start, and white noise on the actions, cost under each gain, (batch, 2)."""
+    P = gramian(matmul, np.sqrt(loop.problem.discount) * loop.C.mT, _weight(loop), steps)
+    return trace(P, _sources(loop.problem))
+
+
 def _sources(problem: Problem) -> Array:
     """What drives the state's second moment, without exploration and under white noise."""
     return np.array([problem.s0_moment + problem.process_cov, problem.H @ problem.H.T])

@@ -24,6 +24,7 @@ from pinklqr.optimise.starts import starting_gains
 
 REGULARISATION = 1e-6  # the share of the start and of Q that is added so that every mode counts
 DISCOUNT_STEPS = 60
+ROUGHLY_SETTLED = 1e-4  # a search under a discount only leads to the next
 
 
 @np.errstate(all="ignore")
@@ -31,8 +32,8 @@ def default_gain(problem: Problem) -> Array:
     """The LQR gain or, under a structure, a delay or a lag, argmin tr(P E[s0 s0ᵀ]), P = W + γCᵀPC.
 
     That is the stabilising gain with the least noise-free cost over an unending episode, or per
-    step if process noise makes that infinite. With a discount it is √γ C that is stable, but under
-    a delay or a lag C always is. It ignores sensor noise, as the LQR gain does.
+    step if process noise makes that infinite. With a discount it is √γ C that is stable, so under
+    a delay or a lag the discount is ignored. Sensor noise always is, as by the LQR gain.
 
     Parameters
     ----------
@@ -50,10 +51,7 @@ def default_gain(problem: Problem) -> Array:
     """
     if is_lqr(problem):
         return lqr_gain(problem)
-    K = _best_stabilising(problem)
-    if problem.has_late_actions and not is_stable(loop_radius(problem, K)):
-        return _best_stabilising(problem.but(discount=1.0))
-    return K
+    return _best_stabilising(problem.but(discount=1.0) if problem.has_late_actions else problem)
 
 
 def is_lqr(problem: Problem) -> bool:
@@ -91,7 +89,7 @@ def _why_none_stabilises(problem: Problem) -> str:
         )
     # This raises if the ideal plant has no gain either, and that is then the cause.
     ideal = problem.ideal()
-    if not is_stable(loop_radius(ideal, default_gain(ideal.but(Q=1, N=None, discount=1.0)))):
+    if not is_stable(loop_radius(ideal, default_gain(ideal.but(Q=1, N=None)))):
         return (
             "The plant has a mode that does not decay, and that no action moves. Give your own K."
         )
@@ -128,7 +126,7 @@ def _stabilised(problem: Problem, K: Array, visited: list[Array]) -> Array | Non
     for _ in range(DISCOUNT_STEPS):
         shrink = 1 / (radius * (1 + slack))
         discounted = problem.unchecked(G=shrink * problem.G, H=shrink * problem.H)
-        K = search_stable(discounted, K[None]).gain[0]
+        K = search_stable(discounted, K[None], settled=ROUGHLY_SETTLED).gain[0]
         previous, radius = radius, loop_radius(problem, K)
         if radius < 1 - 10 * MARGIN:
             return K

@@ -2,69 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.brief import briefly
+from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.batches import BATCH_NUMBERS, in_batches
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.exact.evaluator import Objective, Objectives
+from pinklqr.exact.evaluator import Objectives
 from pinklqr.exact.families import evaluator
 from pinklqr.model.basis import ACCEPTABLE, HARMLESS, rounding_error, safe_basis
-from pinklqr.model.loop import ClosedLoop, Evaluation, require_finite
+from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
-from pinklqr.model.stability import HasLoop
+from pinklqr.model.stability import is_stable
 from pinklqr.noise import Noise
 from pinklqr.noise.grid import NoiseGrid, single
+from pinklqr.optimise.default_gain import default_gain
 from pinklqr.optimise.minimize import Starts, Stop, minimize
+from pinklqr.optimise.search import GridGains, OptimalGain, in_safe_basis, on_outputs, search
 from pinklqr.optimise.starts import starting_gains
 
 COARSE_RATIO = 4.0  # between the values of σ at which all starts are run
 COARSE_SETTLED = 1e-5  # how far they descend there, in place of minimize.SETTLED
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class OptimalGain(HasLoop):
-    """The best gain found, (m, n), its expected cost, and the spectral radius of G − HK.
-
-    `status` says why the search stopped: "converged", "stalled", "iteration limit" or "rounding".
-    The cost is not convex in K, so `converged` means a stationary point that beat every other
-    start, not a proven global minimum. On a short horizon the best loop may not be stable.
-    """
-
-    gain: Array
-    cost: float
-    status: str
-    spectral_radius: float
-
-    @property
-    def converged(self) -> bool:
-        return self.status == Stop.CONVERGED.reason
-
-    def __repr__(self) -> str:
-        return briefly(self, "gain", "cost", "status", "stability")
-
-
-@dataclass(frozen=True, eq=False)
-class GridGains:
-    """The fields of `OptimalGain`, with a first axis of grid points. `stop` holds each `Stop`."""
-
-    gain: Array
-    cost: Array
-    stop: Indices
-    spectral_radius: Array
-
-    def point(self, i: int) -> OptimalGain:
-        status = Stop(self.stop[i]).reason
-        return OptimalGain(
-            self.gain[i], float(self.cost[i]), status, float(self.spectral_radius[i])
-        )
 
 
 def optimal_gain(problem: Problem, noise: Noise) -> OptimalGain:
@@ -102,13 +64,25 @@ def grid_gains(problem: Problem, grid: NoiseGrid) -> GridGains:
     """`optimal_gain` at each grid point. None depends on the others, to the last bit."""
     check_optimisable(problem, grid.base_noises[0])
     keep_freed_memory()
-    starts, solve = starting_gains(problem), partial(_search_grid, grid)
+    starts, solve = _starts(problem), partial(_search_grid, grid)
     if evaluator(problem, grid.base_noises[0]).is_additive:
         best = in_safe_basis(problem, starts, solve, problem.steps)
     else:  # the noise acts on the user's own entries of the gain, so those stay as they are
         best = solve(safe_basis(problem, starts[0]).problem, starts)
     _correct_rounding(problem, grid, best)
     return best
+
+
+def _starts(problem: Problem) -> Array:
+    """If a delay leaves no start stable, the way down from them is long, and may never end."""
+    starts = starting_gains(problem)
+    if (
+        problem.has_late_actions
+        and not is_stable(ClosedLoop.on_outputs(problem, starts).radii).any()
+    ):
+        with suppress(ValueError):
+            return np.array([default_gain(problem), *starts])
+    return starts
 
 
 def _correct_rounding(problem: Problem, grid: NoiseGrid, best: GridGains) -> None:
@@ -121,17 +95,6 @@ def _correct_rounding(problem: Problem, grid: NoiseGrid, best: GridGains) -> Non
             if best.stop[i] == Stop.CONVERGED and abs(best.cost[i] - cost) > ACCEPTABLE * cost:
                 best.stop[i] = Stop.ROUNDING
             best.cost[i] = cost
-
-
-def in_safe_basis(
-    problem: Problem, starts: Array, solve: Callable[[Problem, Array], GridGains], steps: int
-) -> GridGains:
-    """`solve` in coordinates that suit the first start, with its gains brought back."""
-    basis, problem = safe_basis(problem, starts[0], steps), problem.augmented
-    if basis.problem is problem or problem.is_structured:
-        return solve(basis.problem, starts)
-    best = solve(basis.problem.unchecked(outputs=problem.outputs), starts @ basis.to_states)
-    return replace(best, gain=best.gain @ basis.from_states)
 
 
 def _search_grid(grid: NoiseGrid, problem: Problem, starts: Array) -> GridGains:
@@ -166,25 +129,7 @@ def _coarse_multi_start(
     # A complex number serves as the pair (base noise, factor). At σ = 0 all noises are the same.
     keys = np.where(coarse > 0, grid.base_index[batch.points], 0) + 1j * coarse
     _, distinct, shared_with = np.unique(keys, return_index=True, return_inverse=True)
-    objective = _on_outputs(problem, batch.at(distinct, coarse[distinct], True))
+    objective = on_outputs(problem, batch.at(distinct, coarse[distinct], True))
     outcome = minimize(objective, Starts.fresh(starts, len(distinct)), problem.mask, COARSE_SETTLED)
     require_finite(outcome.cost)
     return outcome.ended.continued(shared_with)
-
-
-def search(problem: Problem, objective: Objective, starts: Starts) -> GridGains:
-    """Minimise an objective of the gain on the state, among gains of the problem's structure."""
-    _, gain, cost, stop = minimize(_on_outputs(problem, objective), starts, problem.mask)
-    require_finite(cost)
-    return GridGains(gain, cost, stop, ClosedLoop.on_outputs(problem, gain).radii)
-
-
-def _on_outputs(problem: Problem, objective: Objective) -> Objective:
-    """The objective as a function of the static output feedback F, where K = F · outputs."""
-    E = problem.outputs
-
-    def of_F(F: Array, points: Indices) -> Evaluation:
-        in_K = objective(F @ E, points)
-        return in_K._replace(gradient=in_K.gradient @ E.T, state_metric=E @ in_K.state_metric @ E.T)
-
-    return of_F if problem.is_structured else objective

@@ -7,12 +7,16 @@ from pinklqr.exact.forced_response import evaluate_steady_state
 from pinklqr.model.loop import ClosedLoop, Evaluation
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable, settling_steps
-from pinklqr.optimise.gain import GridGains, search
-from pinklqr.optimise.minimize import Starts
+from pinklqr.optimise.minimize import SETTLED, Starts
+from pinklqr.optimise.search import GridGains, search
 
 
 def search_stable(
-    problem: Problem, starts: Array, lags: Array | None = None, most_lags: int = 1
+    problem: Problem,
+    starts: Array,
+    lags: Array | None = None,
+    most_lags: int = 1,
+    settled: float = SETTLED,
 ) -> GridGains:
     """The best gain under the loop's disturbance, and any noise with the autocovariance `lags`.
 
@@ -31,4 +35,4 @@ def search_stable(
     def objective(gains: Array, _: Indices) -> Evaluation:
         return Evaluation.joined(map(evaluate, gains))
 
-    return search(problem, objective, Starts.fresh(starts, 1))
+    return search(problem, objective, Starts.fresh(starts, 1), settled)

@@ -2,43 +2,57 @@
 
 import numpy as np
 
-from pinklqr._numerics.arrays import Array, Indices, regularised_inverse
+from pinklqr._numerics.arrays import Array, regularised_inverse
+from pinklqr.model.basis import source_costs
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.lqr import starting_gain
 from pinklqr.model.problem import Problem
+
+# Under a delay or a lag: the factors on Q, how many starts are kept, and the most that one may
+# cost, as a ratio to the cheapest.
+LATE_STATE_WEIGHTS, LATE_STARTS, LATE_RATIO = (1.0, 1e2, 1e-2, 1e-4, 1e-6), 5, 1e3
 
 
 def starting_gains(problem: Problem) -> Array:
     """The gains of the multi-start search, (starts, m, p). Each is the same in any units.
 
     They are the LQR gain, no feedback, and the LQR gain for 100 Q. Several actions can share the
-    work in several ways, which is where most local minima come from, so they get six more. Under a
-    delay or a lag each LQR gain acts on the state that its loop will have when the action arrives.
+    work in several ways, which is where most local minima come from, so they get six more.
     """
-    ideal, late = problem.ideal(), problem.has_late_actions
-    lag = problem.actuator_lag
-    mean_delays = np.minimum(problem.action_delay + lag / (1 - lag), problem.steps).round()
-
-    def weighted(state_weight: float) -> Array:
-        K = starting_gain(ideal, state_weight)
-        return _predictive(ideal, K, mean_delays.astype(int)) if late else K
-
-    lqr = weighted(1.0)
-    starts = [lqr, 0 * lqr, weighted(1e2)]
-    if problem.actions > 1 or problem.is_structured or late:
-        starts += [lqr / 2, lqr / 4, weighted(1e-2), weighted(1e-4 if late else 1e4)]
+    if problem.has_late_actions:
+        return _for_late_actions(problem)
+    problem = problem.ideal()
+    lqr = starting_gain(problem, 1.0)
+    starts = [lqr, 0 * lqr, starting_gain(problem, 1e2)]
+    if problem.actions > 1 or problem.is_structured:
+        starts += [lqr / 2, lqr / 4, starting_gain(problem, 1e-2), starting_gain(problem, 1e4)]
         starts += [lqr / 10, 1.5 * lqr]
     if problem.is_structured:
-        visiting = starting_gain(ideal, 1.0) if late else lqr
-        starts = [_closest_structured(ideal, K, visiting) for K in starts]
+        starts = [_closest_structured(problem, K, lqr) for K in starts]
     return np.array(starts)
 
 
-def _predictive(ideal: Problem, K: Array, delays: Indices) -> Array:
-    """K (G − HK)ᵈ, with each action's own delay d."""
-    C = ideal.G - ideal.H @ K
-    rows = [row @ np.linalg.matrix_power(C, d) for row, d in zip(K, delays, strict=True)]
-    return np.nan_to_num(rows, posinf=0.0, neginf=0.0)
+def _for_late_actions(problem: Problem) -> Array:
+    """The cheapest of the ideal plant's gains. Many are unstable, and would be slow to descend.
+
+    Each LQR gain K is also tried as a predictor, K (G − HK)ᵈ, with d each action's mean delay.
+    """
+    ideal, lag = problem.ideal(), problem.actuator_lag
+    delays = np.minimum(problem.action_delay + lag / (1 - lag), problem.steps).round().astype(int)
+    gains = []
+    for state_weight in LATE_STATE_WEIGHTS:
+        K = starting_gain(ideal, state_weight)
+        ahead = {d: K @ np.linalg.matrix_power(ideal.G - ideal.H @ K, d) for d in set(delays)}
+        gains += [K, np.nan_to_num([ahead[d][j] for j, d in enumerate(delays)], posinf=0, neginf=0)]
+    gains += [gains[0] / 4, gains[1] / 4, 0 * gains[0]]
+    if problem.is_structured:
+        gains = [_closest_structured(ideal, K, gains[0]) for K in gains]
+    starts = np.array(gains)
+    costs = np.abs(source_costs(ClosedLoop.on_outputs(problem, starts), problem.steps))
+    costs[np.isnan(costs)] = np.inf
+    ratios = np.nan_to_num(costs / costs.min(axis=0), nan=1.0, posinf=np.inf).sum(axis=1)
+    cheapest = np.argsort(ratios, kind="stable")[:LATE_STARTS]
+    return starts[cheapest[ratios[cheapest] <= LATE_RATIO * ratios.min()]]
 
 
 def _closest_structured(problem: Problem, K: Array, lqr: Array) -> Array:

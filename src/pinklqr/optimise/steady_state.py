@@ -20,8 +20,9 @@ from pinklqr.model.stability import is_stable, settling_steps
 from pinklqr.model.steady_state import undiscounted, unending
 from pinklqr.noise import Noise
 from pinklqr.optimise.default_gain import default_gain, is_lqr
-from pinklqr.optimise.gain import OptimalGain, check_optimisable, in_safe_basis
+from pinklqr.optimise.gain import check_optimisable
 from pinklqr.optimise.minimize import Stop
+from pinklqr.optimise.search import OptimalGain, in_safe_basis
 from pinklqr.optimise.stable_search import search_stable
 from pinklqr.optimise.starts import starting_gains
 
