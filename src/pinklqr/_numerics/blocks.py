@@ -25,7 +25,8 @@ class Blocks:
         # A longer block would need more memory than every S[t] does.
         self.steps, self.size = steps, min(isqrt(steps), max(4, n * n), 64)
         stack = powers.applied(matmul, np.eye(n), self.size + 1)
-        self.giant, self.baby = stack[:, -1:], np.ascontiguousarray(stack[0, :-1])
+        self.giant, stack = stack[:, -1:], np.ascontiguousarray(stack[0])
+        self.baby, self.following = stack[:-1], stack[1:]
         weighted = np.flatnonzero(W.any(axis=0))  # pending actions have no weight
         rows = self.baby[:, weighted]
         self.P = rows.mT @ (W[weighted][:, weighted] @ rows)
@@ -45,24 +46,30 @@ class Blocks:
         traces = self._from_starts(S) + within.cumsum()
         return traces.ravel()[: self.steps], last + self.baby[rest] @ S[-1] @ self.baby[rest].T
 
-    def forced(self, half: Array, H: Array) -> tuple[Array, Array]:
-        """From S[0] = 0, under F[t] = half[t] Hᵀ + H half[t]ᵀ. `half` is (steps, n, m)."""
-        (n, m), size = H.shape, self.size
+    def forced(self, transition: Array, X: Array, D: Array) -> tuple[Array, Array]:
+        """From S[0] = 0, under F[t] = B Hᵀ + H Bᵀ with B = C X[t] + H D[t] / 2.
+
+        `transition` is [C H], X is (steps, n, m) and D is (steps, m, m).
+        """
+        (n, m), size, H = X.shape[1:], self.size, transition[:, len(transition) :]
         blocks, padding = -(-self.steps // size), -self.steps % size
         # Zeros in front end the last block with the episode. Rows of n keep the copies fast.
-        rows = np.zeros((blocks * size, m, n))
-        rows[padding:] = half.mT
-        rows = rows.reshape(blocks, size, m, n).swapaxes(0, 1).reshape(size, -1, n)
+        rows = np.zeros((blocks * size, m, n + m))
+        rows[padding:, :, :n], rows[padding:, :, n:] = X.mT, D / 2
+        rows = rows.reshape(blocks, size, m, -1).swapaxes(0, 1).reshape(size, -1, n + m)
 
-        to_end = self.baby[::-1]
-        carried = (rows @ to_end.mT.copy()).reshape(size, blocks, m, n).swapaxes(0, 1)
-        added = (to_end @ H).mT.reshape(-1, n).T @ carried.reshape(blocks, -1, n)
+        h = self.baby @ H
+        to_end = np.concatenate([self.following.mT, h.mT], axis=1)[::-1]
+        carried = (rows @ to_end).reshape(size, blocks, m, n).swapaxes(0, 1)
+        added = h[::-1].mT.reshape(-1, n).T @ carried.reshape(blocks, -1, n)
         S = zeros(1, blocks + 1, n, n)
         np.add(added, added.mT, out=S[0, 1:])
         S = recur(congruence, self.giant, S)[0]
 
         traces = self._from_starts(S[:-1])
-        by_lag = rows.reshape(-1, m * n) @ (2 * H.T @ self.P).reshape(size, -1).T
+        by_lag = (
+            rows.reshape(size * blocks, -1) @ (2 * H.T @ self.P @ transition).reshape(size, -1).T
+        )
         for step, later in enumerate(by_lag.reshape(size, blocks, size)):
             traces[:, step + 1 :] += later[:, : size - 1 - step]
         return traces.ravel()[padding:], S[-1]

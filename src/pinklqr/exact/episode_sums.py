@@ -56,6 +56,31 @@ class EpisodeSums:
         X, _ = self._lumped_X(covariance)
         return self._sums(X, self._lumped(covariance.variance()), whole)
 
+    def driven(self, covariance: Covariance) -> Array:
+        """Σ_t of the second moment of the user's (s, a) that one noise drives, for γ = 1.
+
+        Those are A x + B ε, so it takes only the rows A Cᵏ, which all noises share.
+        """
+        X, D = map(
+            _sums_up_to, (self._lumped_X(covariance)[0], self._lumped(covariance.variance()))
+        )
+        (A, B), (following, response) = self._to_joint, self._joint_powers
+        half = matmul(following, X[:, 1:]) + matmul(response, D[:, 1:] / 2)
+        half = summed(half, response.mT)[0, 0] + (A @ X[0, 0] + B @ D[0, 0] / 2) @ B.T
+        return half + half.T
+
+    @property
+    def _to_joint(self) -> list[Array]:
+        return np.split(self.loop.to_joint, [self.problem.states], axis=1)
+
+    @cached_property
+    def _joint_powers(self) -> tuple[Array, Array]:
+        """A Cᵏ⁺¹ and A CᵏH, for k < tail."""
+        rows = self.loop.powers.applied(
+            matmul, self._to_joint[0].T, self.tail + 1, transposed=True
+        ).mT
+        return arranged(rows[:, 1:]), matmul(arranged(rows[:, :-1]), self.problem.H)
+
     def evaluate(self, covariance: Covariance) -> Evaluation:
         """The cost less its direct term, and its gradient by the adjoint of each operation."""
         loop, powers = self.loop, self.loop.powers
@@ -100,9 +125,7 @@ class EpisodeSums:
 
     def _sums(self, X: Array, D: Array, whole: bool, P: Array | None = None) -> Moments:
         """`moments`, from lumped X and D. Given P[k] = CᵏᵀWCᵏ, it records the adjoint as well."""
-        X, D, weights = (
-            accumulate(y[:, ::-1].copy(order="K"))[:, ::-1] for y in (X, D, self._lumped_ones)
-        )
+        X, D, weights = map(_sums_up_to, (X, D, self._lumped_ones))
         with_start = slice(None if whole else 0)
         sources = self._sources(X[:, 1:], D[:, 1:], weights[:, 1:] * whole, with_start)
         return Moments(self.loop.powers.congruence_sum(sources, P), X[:, :1], D[:, :1])
@@ -168,3 +191,8 @@ class EpisodeSums:
         if problem.discount < 1:
             y *= problem.step_weights[:, None, None]
         return y
+
+
+def _sums_up_to(lumped: Array) -> Array:
+    """Entry i is the sum over the steps up to T − i."""
+    return accumulate(lumped[:, ::-1].copy(order="K"))[:, ::-1]

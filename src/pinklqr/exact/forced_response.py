@@ -44,7 +44,7 @@ class ForcedResponse:
     def noise_cost(self, covariance: Covariance) -> dict[str, Array]:
         """The terms of Eq. 13 and Eq. 14 at each step, (T+1,), for one noise."""
         loop, X, D = self.loop, covariance.cross_moment(self.sums.h), covariance.variance()
-        propagated = loop.blocks.forced(loop.half_forcing(X, D)[0], loop.problem.H)
+        propagated = loop.blocks.forced(loop.transition[0], X[0], D[0])
         return {
             "direct": loop.discounted(trace(loop.problem.R, D)[0]),
             "propagated": loop.discounted(*propagated),

@@ -32,7 +32,7 @@ class NoiseResponse:
     def __call__(self, noise: AdditiveNoise) -> tuple[float, Array]:
         """The excess cost, and the time-averaged covariance of (s, a) that the noise drives."""
         covariance = noise.covariance_over(self.problem)
-        driven = self.loop.joint(self._undiscounted.moments(covariance))[0, 0] / self.problem.steps
+        driven = self._undiscounted.driven(covariance) / self.problem.steps
         excess = float(self.forced.excess(covariance)[0])
         require_finite(driven, excess)
         return excess, driven

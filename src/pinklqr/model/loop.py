@@ -170,13 +170,9 @@ class ClosedLoop:
 
     def forcing(self, X: Array, D: Array, out: Array | None = None) -> Array:
         """F = C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ, which ε adds to the Lyapunov recursion of E[s sᵀ]."""
-        return symmetrised(self.half_forcing(X, D), self.problem.H, out)
-
-    def half_forcing(self, X: Array, D: Array) -> Array:
-        """C X + H D / 2, (…, n, m), whose product with Hᵀ is half of F."""
         half = matmul(self.C, X)
-        half += matmul(D, self.problem.H.T / 2).mT
-        return half
+        half += matmul(self.problem.H / 2, D)
+        return symmetrised(half, self.problem.H, out)
 
     # Costs.
 
