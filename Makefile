@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 TORCH ?= torch==2.13.0
 STUDIES = hardware horizon beyond schemes why_pink learning gap tasks why_pink_tasks gait
 
-.PHONY: paper $(STUDIES) ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
+.PHONY: paper $(STUDIES) training ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
@@ -49,6 +49,10 @@ test-lowest: .venv/dev
 
 test-training: .venv/training/ready
 	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/envs/test_stable_baselines3.py
+
+training: .venv/training/ready
+	.venv/training/bin/python -m pinklqr run config/examples/$@.yaml --out runs/$@ --cores $(CORES) $(FLAGS)
+	.venv/training/bin/python -m pytest -m trained
 
 ppo: .venv/training/ready
 	.venv/training/bin/python -m benchmarks.ppo

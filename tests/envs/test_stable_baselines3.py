@@ -12,8 +12,20 @@ import pink
 import pytest
 import stable_baselines3 as sb3
 import torch
-from helpers import LQR, ROOT, blocks, cart, python, standard_errors, table_rows
+from helpers import (
+    LQR,
+    ROOT,
+    blocks,
+    cart,
+    load,
+    only,
+    python,
+    run_jobs,
+    standard_errors,
+    table_rows,
+)
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import colored_covariance
 from stable_baselines3.common import noise as theirs
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
@@ -410,3 +422,115 @@ def test_a_saved_model_keeps_our_noise_and_loads_without_pinklqr(tmp_path):
     done = python("-c", code, path)
     assert done.stdout == "(1,)\n"
     assert "needs pinklqr" in done.stderr
+
+
+class Ending(Recorder):
+    """Its episodes end after so many steps, which differ between copies."""
+
+    def __init__(self, steps):
+        super().__init__()
+        self.steps = steps
+
+    def reset(self, seed=None, options=None):
+        self.t = 0
+        return super().reset()
+
+    def step(self, action):
+        self.t += 1
+        observation, reward, _, truncated, info = super().step(action)
+        return observation, reward, self.t == self.steps, truncated, info
+
+
+def standard_samples(model, actions):
+    """z in a = mean + std · z, from the actions that reached the environment."""
+    seen = torch.tensor(Recorder.position[None])
+    if isinstance(model, sb3.SAC):
+        mean, log_std, _ = model.actor.get_action_dist_params(seen)
+        actions = np.arctanh((actions - LOW) / HALF - 1)
+    else:
+        mean, log_std = model.policy.get_distribution(seen).mode(), model.policy.log_std
+    return (actions - mean.detach().numpy()) / log_std.exp().detach().numpy()
+
+
+def frozen(algorithm, env, **keys):
+    """Default settings, gradient steps included, but a small network that does not move."""
+    keys |= {"n_steps": 8 * STEPS, "n_epochs": 1} if algorithm is sb3.PPO else {"batch_size": 4}
+    return algorithm("MlpPolicy", env, 0.0, policy_kwargs={"net_arch": [4]}, seed=0, **keys)
+
+
+@pytest.mark.parametrize("algorithm", [sb3.SAC, sb3.PPO, sb3.TD3, sb3.DDPG])
+def test_explore_with_gives_the_environment_our_noise(algorithm):
+    """Evaluation samples in between, and gradient steps do too."""
+    env = make_vec_env(lambda: gym.make("Recorder-v0"), COPIES)
+    samples = algorithm in (sb3.SAC, sb3.PPO)
+    noise = pl.ColoredNoise([1, 2], 1 if samples else 0.05)
+    model = pl.explore_with(frozen(algorithm, env), noise)
+    model.learn(96 * STEPS * COPIES, lambda *_: model.predict(Recorder.position) is not None)
+    actions = np.reshape([copy.unwrapped.applied for copy in env.envs], (COPIES, -1, STEPS, 2))
+    actions = actions[:, 1:]  # the first episode holds the steps before learning_starts
+    if samples:
+        z = standard_samples(model, actions)
+    else:
+        z = (actions - model.predict(Recorder.position)[0]) / HALF
+    for channel, beta in enumerate([1, 2]):
+        paths = z[..., channel] / noise.sigma
+        products = (paths[..., :, None] * paths[..., None, :]).reshape(-1, STEPS, STEPS)
+        assert standard_errors(colored_covariance(beta, STEPS), products).max() < 4.5
+        between_copies, between_episodes = paths[::2] * paths[1::2], paths[:, 1:] * paths[:, :-1]
+        for independent in between_copies, between_episodes:
+            assert standard_errors(0, independent.mean(axis=-1).ravel()) < 4
+
+
+@pytest.mark.parametrize("algorithm", [sb3.SAC, sb3.PPO])
+def test_each_episode_starts_a_draw_and_sigma_is_the_policys(algorithm):
+    """The schedule silences all but an episode's first step."""
+    env = DummyVecEnv([lambda k=k: gym.wrappers.TimeLimit(Ending(k), STEPS) for k in (5, 7)])
+    model = frozen(algorithm, env, **{} if algorithm is sb3.PPO else {"learning_starts": 0})
+    with pytest.warns(UserWarning, match="σ is the policy's own"):
+        pl.explore_with(model, pl.WhiteNoise(1e-6, schedule=[1] + [0] * (STEPS - 1)))
+    for _ in range(2):  # the second call resets the environments in the middle of an episode
+        for copy in env.envs:
+            copy.unwrapped.applied.clear()
+        model.learn(2 * 8 * STEPS)
+        for copy, steps in zip(env.envs, (5, 7), strict=True):
+            z = standard_samples(model, np.array(copy.unwrapped.applied))
+            assert_array_equal(abs(z).max(axis=1) > 1e-3, np.arange(len(z)) % steps == 0)
+
+
+@pytest.mark.parametrize("algorithm", [sb3.SAC, sb3.PPO, sb3.TD3])
+def test_a_model_that_explores_is_saved_without_pinklqr(algorithm, tmp_path):
+    model = pl.explore_with(frozen(algorithm, gym.make("Pendulum-v1")), pl.ColoredNoise())
+    pl.explore_with(model, pl.ColoredNoise(2))
+    model.learn(120, lambda *_: model.num_timesteps != 50 or not model.save(tmp_path / "model"))
+    script = (
+        "import sys; sys.modules['pinklqr'] = None; import gymnasium, stable_baselines3 as sb3; "
+        f"sb3.{algorithm.__name__}.load('model', gymnasium.make('Pendulum-v1')).learn(10)"
+    )
+    python("-c", script, cwd=tmp_path)
+
+
+def test_what_explore_with_refuses():
+    pink_noise = pl.ColoredNoise()
+    for model, noise, message in [
+        (sb3.PPO("MlpPolicy", "CartPole-v1"), pink_noise, "vector of real numbers"),
+        (sb3.DQN("MlpPolicy", "CartPole-v1"), pink_noise, "vector of real numbers"),
+        (sb3.PPO("MlpPolicy", "Pendulum-v1", use_sde=True), pink_noise, "use_sde=False"),
+        (sb3.PPO("MlpPolicy", "Pendulum-v1"), pl.ParameterNoise(), "additive"),
+        (gym.make("Pendulum-v1"), pink_noise, "one of Stable-Baselines3"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            pl.explore_with(model, noise)
+
+
+def test_training_runs_are_audited_and_do_not_depend_on_the_split(tmp_path):
+    section = {"seeds": 2, "timesteps": 200, "updates": 10}
+    study = only(systems={"swing": {"gymnasium": "Pendulum-v1"}}, measurement=False, audit=True)
+    whole, split = (
+        run_jobs(tmp_path / str(jobs), study | {"training": section | {"jobs": jobs}})
+        for jobs in (1, 3)
+    )
+    returns = load(whole, "swing/training")["returns"]
+    assert returns.shape == (2, 4, 2, 10)
+    assert len(np.unique(returns[..., -1])) == 16
+    assert_array_equal(returns, load(split, "swing/training")["returns"])
+    assert set(load(whole, "audit")["verdict"].values) == {"pass"}

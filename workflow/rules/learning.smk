@@ -105,3 +105,41 @@ use rule problem as episodes_to_learn with:
         ".pinklqr/logs/episodes_to_learn.log",
     params:
         settings=study.settings("episodes_to_learn"),
+
+
+use rule problem as training_part with:
+    """Some runs of TD3 or SAC from scratch."""
+    input:
+        code=study.code("experiments.training"),
+    output:
+        temp(".pinklqr/parts/{system}/training-{part}.part.nc"),
+    log:
+        ".pinklqr/logs/{system}/training-{part}.log",
+    params:
+        settings=study.settings("training_part"),
+
+
+use rule problem as training with:
+    """Returns during training under the noise and its rivals, with bootstrap intervals."""
+    input:
+        parts=study.parts("training"),
+        code=study.code("experiments.training"),
+    output:
+        "results/{system}/training.nc",
+    log:
+        ".pinklqr/logs/{system}/training.log",
+    params:
+        settings=study.settings("training"),
+
+
+use rule problem as learning_curves with:
+    """Those returns over the steps of training."""
+    input:
+        results=study.results("training"),
+        code=study.code("figures.learning_curves"),
+    output:
+        figure("learning_curves"),
+    log:
+        ".pinklqr/logs/learning_curves.log",
+    params:
+        settings=study.settings("learning_curves"),

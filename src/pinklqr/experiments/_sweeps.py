@@ -133,8 +133,8 @@ class SweepExperiment(NoiseSweep, SystemExperiment):
         return dataset.assign_attrs(experiment=cls.name(), checksum=checksum(dataset))
 
 
-class SplitIntoJobs(NoiseSweep):
-    """A sweep of independent items, by default its points. No number depends on the split."""
+class SplitIntoJobs(OnEachSystem):
+    """Work on independent items, by default grid points. No number depends on the split."""
 
     jobs: Annotated[int, count(1, MOST_JOBS)] | None = Field(
         default=None,
@@ -143,7 +143,7 @@ class SplitIntoJobs(NoiseSweep):
     part: SkipJsonSchema[Annotated[tuple[int, int] | None, FromAbove]] = None
 
     def item_count(self) -> int:
-        return self.point_count
+        return prod(map(len, self.grid.values()))
 
     def solve(self, items: Indices) -> dict[str, Array]:
         """Arrays with one leading entry per item."""
@@ -184,7 +184,7 @@ class SplitIntoJobs(NoiseSweep):
 
 
 class ParallelSweep(SplitIntoJobs, SweepExperiment):
-    """Such a sweep on a linear model."""
+    """A sweep on a linear model that is split so."""
 
 
 def _joined(shares: list[dict[str, Array]]) -> dict[str, Array]:

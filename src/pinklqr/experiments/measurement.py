@@ -30,7 +30,7 @@ from pinklqr.experiments._datasets import (
     variable,
 )
 from pinklqr.experiments._sizes import BASE_MB, NUMBER_MB, TASK_STEP_SECONDS, Size
-from pinklqr.experiments._sweeps import SplitIntoJobs
+from pinklqr.experiments._sweeps import NoiseSweep, SplitIntoJobs
 from pinklqr.experiments._system import SystemBuilder
 from pinklqr.experiments.problem import with_digest
 from pinklqr.noise import noise_settings
@@ -51,7 +51,7 @@ OUTCOMES = {
 }
 
 
-class Measure(SplitIntoJobs):
+class Measure(SplitIntoJobs, NoiseSweep):
     on_by_default = draws_at_random = True
     needs_model = False
     default_points = 5

@@ -1,0 +1,161 @@
+"""Does the noise help TD3 and SAC to learn? Runs from scratch, against the usual noises."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from importlib.metadata import PackageNotFoundError, version
+from math import prod
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
+from pinklqr.envs.deep_training import (
+    EPISODES,
+    EVALUATIONS,
+    EXPLORATIONS,
+    NETWORK,
+    Algorithm,
+    evaluation_steps,
+    learning_curve,
+)
+from pinklqr.envs.environments import action_range, episode_steps, half_range, make, versions
+from pinklqr.envs.recommend import UNTRAINED_SIGMA
+from pinklqr.experiments._base import Experiment
+from pinklqr.experiments._datasets import Result, keyed_seed, storable_seed, variable
+from pinklqr.experiments._sizes import Size
+from pinklqr.experiments._sweeps import SplitIntoJobs
+from pinklqr.experiments._system import SystemBuilder
+from pinklqr.noise import AdditiveNoise, EpisodeSpec, WhiteNoise, noise_settings
+from pinklqr.study.schema import TopLevel
+from pinklqr.study.step import FromAbove
+from pinklqr.study.values import count
+
+RESAMPLES = 10_000
+STEP_SECONDS, UPDATE_SECONDS = 3e-4, 3e-3
+Steps = Annotated[int, count(200, 10**7)]
+
+
+class Train(SplitIntoJobs):
+    draws_at_random = True
+    needs_model = False
+    figures = ("learning_curves",)
+
+    algorithms: list[Algorithm] = Field(default=["TD3", "SAC"], min_length=1, max_length=2)
+    seeds: Annotated[int, count(2, 1000)] = Field(default=8, description="Runs under each noise.")
+    timesteps: Steps = Field(default=100_000, description="Of the task, in each run.")
+    timesteps_of: dict[str, Steps] = Field(default={}, description="Another for some systems.")
+    updates: Annotated[int, count(1, 10**7)] = Field(
+        default=10_000, description="Gradient steps in each run, and at most one per timestep."
+    )
+    gymnasium: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
+    simulator: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
+
+    def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
+        tasks = [name for name, system in study.systems.items() if system.gymnasium]
+        if not tasks or {*(self.systems or ()), *self.timesteps_of} - set(tasks):
+            raise ValueError("it needs a registered task. Run it on systems with `gymnasium`.")
+        for name in dict.fromkeys(self.systems or tasks):
+            system, merged = study.systems[name], self.merged(study, name)
+            if keys := system.model_keys + ["policy"] * bool(system.policy):
+                raise ValueError(f"it trains on {name} as it is. Drop {', '.join(keys)}.")
+            if merged.pop("horizon") or system.horizon or study.horizon:
+                raise ValueError(f"it trains on whole episodes of {name}. Drop horizon.")
+            if "sigma" not in merged["noise"].given():
+                merged["noise"] = merged["noise"].with_sigma(UNTRAINED_SIGMA)
+            merged |= {"timesteps": self.timesteps_of.get(name, self.timesteps), "timesteps_of": {}}
+            yield self.but(**merged, gymnasium=system.gymnasium, simulator=_libraries())
+
+    def check(self) -> None:
+        env = make(str(self.gymnasium))
+        if not (steps := episode_steps(env)):
+            raise ValueError(f"{self.gymnasium} has no time limit, so no evaluation would end.")
+        if len(set(self.algorithms)) < len(self.algorithms):
+            raise ValueError("algorithms names one twice.")
+        self.additive_noise.check(EpisodeSpec(steps, half_range(action_range(env))))
+
+    @property
+    def additive_noise(self) -> AdditiveNoise:
+        if not isinstance(self.noise_model, AdditiveNoise):
+            raise ValueError("it needs an additive noise, such as a colored one.")
+        return self.noise_model
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.algorithms), len(EXPLORATIONS), self.seeds
+
+    @property
+    def steps_per_update(self) -> int:
+        return max(1, round(self.timesteps / self.updates))
+
+    def item_count(self) -> int:
+        return prod(self.shape)
+
+    def size(self) -> Size:
+        seconds = self.timesteps * (STEP_SECONDS + UPDATE_SECONDS / self.steps_per_update)
+        return Size(seconds * self.item_count(), 2000, pieces=self.item_count())
+
+    def solve(self, items: Indices) -> dict[str, Array]:
+        """A seed gives every noise the same first networks and resets."""
+        assert self.seed is not None
+        first = keyed_seed(self.seed, self.name(), str(self.system), WhiteNoise())[0] // 2
+        noise, lengths = self.additive_noise, (self.timesteps, self.steps_per_update)
+        make_env, curves = partial(make, str(self.gymnasium)), []
+        for item in tracked(items, "training runs"):
+            algorithm, exploration, run = map(int, np.unravel_index(item, self.shape))
+            name, how = self.algorithms[algorithm], EXPLORATIONS[exploration]
+            curves.append(learning_curve(make_env, name, how, noise, *lengths, first + run))
+        return {"returns": np.array(curves)}
+
+    def compute(self) -> Result:
+        returns = self.solved()["returns"].reshape(*self.shape, EVALUATIONS)
+        scores = np.stack([returns.mean(axis=-1), returns[..., -1]], axis=2)
+        timesteps = evaluation_steps(self.timesteps)
+        variables = {
+            "algorithm": variable("algorithm", self.algorithms, "of Stable-Baselines3"),
+            "exploration": variable("exploration", EXPLORATIONS, "the noise, and its rivals"),
+            "timestep": variable("timestep", timesteps, "steps of the task"),
+            "measure": variable("measure", ["average", "final"], "over the evaluations"),
+            "estimate": variable("estimate", ["mean", "low", "high"], "95% bootstrap interval"),
+            "returns": variable("algorithm exploration run timestep", returns, "without noise"),
+        }
+        for name, last, samples, meaning in (
+            ("curve", "timestep", returns.mT, "return at each evaluation"),
+            ("score", "measure", scores, "return over training, and at its end"),
+            ("lead", "measure", scores[:, :1] - scores, "the given noise's score less this one's"),
+        ):
+            dims = f"estimate algorithm exploration {last}"
+            variables[name] = variable(dims, _mean_with_interval(samples), meaning)
+        attrs: dict[str, Any] = {
+            "title": "Training from scratch",
+            "system": self.system,
+            "gymnasium": self.gymnasium,
+            "setting": f"{self.gymnasium}, an update every {self.steps_per_update} steps",
+            "noise": json.dumps(noise_settings(self.noise_model)),
+            "sweep": "",
+            "network": str(NETWORK),
+            "episodes": EPISODES,
+            "seed": storable_seed(self.seed or 0),
+            "simulator": self.simulator,
+        }
+        return Result(variables, attrs)
+
+
+def _mean_with_interval(samples: Array) -> Array:
+    """The mean over the last axis, and the 2.5% and 97.5% points of the percentile bootstrap."""
+    runs = samples.shape[-1]
+    weights = np.random.default_rng(0).multinomial(runs, np.full(runs, 1 / runs), RESAMPLES) / runs
+    return np.array([samples.mean(axis=-1), *np.quantile(samples @ weights.T, [0.025, 0.975], -1)])
+
+
+def _libraries() -> str:
+    """Their versions, so that a change of one reruns the training."""
+    try:
+        return ", ".join(
+            [versions(), *(f"{k} {version(k)}" for k in ("stable-baselines3", "torch"))]
+        )
+    except PackageNotFoundError:
+        raise ValueError("it needs the library: pip install stable-baselines3") from None
