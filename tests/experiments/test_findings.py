@@ -328,6 +328,40 @@ def test_where_pink_holds(change):
     assert_says("docs/choosing.md", row(change, f"{both.beta:.2f}", *shares, f"{states.beta:.2f}"))
 
 
+FOR_A_MODEL = {
+    "None": {},
+    "Process noise on the velocity alone": {"W": [0, 1]},
+    "On the position alone": {"W": [1, 0]},
+    "Steps from 0.003 to 3": {"low": 0.003, "high": 3},
+    "Steps from 0.001 to 0.1": {"low": 0.001, "high": 0.1},
+    "Steps from 0.1 to 10": {"low": 0.1, "high": 10},
+    "T = 99": {"horizon": 99},
+    "T = 9,999": {"horizon": 9999},
+    "The oscillator": {"A": ((0, 1), (-1, -0.2))},
+    "The nine random plants": None,
+}
+
+
+@pytest.mark.parametrize("change", FOR_A_MODEL)
+def test_the_color_for_a_model_based_learner(change):
+    settings = dict(FOR_A_MODEL[change] or {})
+    W = 0.001 * np.array(settings.pop("W", 1))
+    problems = time_scales(**settings)
+    if FOR_A_MODEL[change] is None:
+        problems = [pl.Problem(*pl.random_plant(2, 1, i), 1, 1, horizon=999) for i in range(9)]
+    robust = pl.robust_noise([problem.but(process_cov=W) for problem in problems])
+    best = [robust.model_based(budget) for budget in ("10%", "100%", "1e8%")]
+    cells = (f"{color.beta:.1f} ({color.efficiency:.0%})" for color in best)
+    assert_says("docs/choosing.md", row(change, *cells))
+    if change == "None":
+        small, alone = (each(best[i].curves.min(axis=0)[[0, 20]], ".0%") for i in (0, 2))
+        assert_says(
+            "docs/choosing.md",
+            "white noise keeps {} and pink {}".format(*small),
+            "white noise falls to {} and pink to {}".format(*alone),
+        )
+
+
 @pytest.mark.parametrize(
     ("name", "cost"),
     [("InvertedPendulum-v5", {"Q": 1, "R": 1}), ("InvertedDoublePendulum-v5", {})],
@@ -435,6 +469,7 @@ def test_how_the_best_noise_moves_with_delay_and_lag():
         for problems in [[stored_problem(results[name]).but(**change) for change in changes]]
     )
     ratios = ideal[1] / delayed[1]
+    soft = pl.recommend(stored_problem(results["ideal"]), results["delay 5"]["K"].values)
     assert (lagging[1] > delayed[1]).all()
     assert lagging[1, -1] > ideal[1, -1]
     assert_says(
@@ -442,5 +477,6 @@ def test_how_the_best_noise_moves_with_delay_and_lag():
         *rows,
         f"divides σ by {ratios.min():.0f} to {ratios.max():.0f}, and moves β by at most "
         f"{np.abs(ideal[0] - delayed[0]).max():.1f}",
+        f"the ideal plant has β = {soft.beta:.1f} and σ = {soft.sigma:.2g}",
         f"move β from {ideal[0].min():.1f} to {ideal[0].max():.0f}",
     )

@@ -5,6 +5,7 @@ import pytest
 from helpers import CART, LQR, cost_gradient, random_problem, standard_errors
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import colored_covariance, dense_cost, episode_maps, sources
+from scipy import signal
 
 import pinklqr as pl
 
@@ -162,6 +163,27 @@ def test_a_delay_that_no_gain_can_bear_is_named():
         pl.default_gain(pl.Problem(1.26, 1, 1, 1, action_delay=4))
     with pytest.raises(ValueError, match="not stabilisable"):
         pl.default_gain(pl.Problem(np.diag([1.1, 0.5]), [0, 1], 1, 1, action_delay=4))
+
+
+def test_a_mode_that_nothing_moves_is_named():
+    with pytest.raises(ValueError, match="a mode that does not decay"):
+        pl.default_gain(pl.Problem(np.diag([1, 0.9]), [0, 1], [0, 1], 1, action_delay=1))
+
+
+@pytest.mark.parametrize("keys", [{"action_delay": 1}, {"mask": [1, 1, 1, 1, 1, 0]}])
+def test_the_default_gain_of_a_companion_form(keys):
+    G, H, C, _ = signal.tf2ss(*signal.butter(6, 0.02))
+    problem = pl.Problem(G, H, C.T @ C, 1, 3000, **keys)
+    K, quiet = pl.default_gain(problem), pl.WhiteNoise(0)
+    costs = [pl.expected_cost(problem, factor * K, quiet) for factor in (1, 0.99, 1.01)]
+    assert costs[0].stable
+    assert costs[0].total < min(costs[1].total, costs[2].total)
+
+
+def test_every_spelling_of_a_covariance_is_converted_to_the_position():
+    for sensor_cov in 0.01, [0.01, 0.01]:
+        problem = pl.pd_problem(REAL.but(sensor_cov=sensor_cov), [2, 0], 0.1)
+        assert_allclose(problem.sensor_cov, 0.04)
 
 
 def test_a_long_horizon_finds_the_stable_gain_though_no_start_is():

@@ -2,8 +2,8 @@
 
 Stacks of tiny matrices are kept in Fortran order, so that NumPy's inner loop runs along the batch
 or time axis and not along a row of two. Large thin matrices lie column by column, so that a matrix
-multiplies a whole stack of them in one product. No choice that affects rounding depends on the batch size:
-a grid point gets the same bits whatever is computed beside it.
+multiplies a whole stack of them in one product. No choice that affects rounding depends on the
+batch size: a grid point gets the same bits whatever is computed beside it.
 """
 
 from collections.abc import Callable

@@ -27,7 +27,7 @@ def is_exact(problem: Problem, noise: Noise) -> bool:
     """Whether `expected_cost` is exact for this noise, and not an estimate.
 
     It is unless a guide has constraints, or Δ is held for k > 1 steps on d entries with k > 500 or
-    (k+1)ᵈ (T+1) n² > 6·10⁸.
+    (k+1)ᵈ (T+1) n² > 6·10⁸. Here n counts the states of any delay, lag and sensor noise too.
 
     Parameters
     ----------

@@ -154,8 +154,8 @@ def log_determinant(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> 
     raise SingularCovariance(
         f"The covariance is singular: only {np.sum(values > SINGULAR)} of {len(values)} "
         "directions are explored, so coverage has no value. Check that sigma is above zero, "
-        "that the actions reach every state, and that the horizon is long enough. `of` can name "
-        "the states that count."
+        "that the actions reach every state, and that the horizon is long enough, also for any "
+        "action_delay. `of` can name the states that count."
     )
 
 

@@ -67,12 +67,12 @@ def require_room(problem: Problem) -> None:
 
 def in_words(problem: Problem) -> list[str]:
     """A few words on each of the three that the problem has."""
-    delay, lags, stds = problem.action_delay, problem.actuator_lag, np.diag(problem.sensor_cov)
+    delay, lags, sensors = problem.action_delay, problem.actuator_lag, np.diag(problem.sensor_cov)
 
     def span(values: Array) -> str:
         return " to ".join(dict.fromkeys(f"{value:.3g}" for value in (min(values), max(values))))
 
-    words = f"delay {delay}", f"lag {span(lags)}", f"sensor variance {span(stds)}"
+    words = f"delay {delay}", f"lag {span(lags)}", f"sensor variance {span(sensors)}"
     return [text for text, count in zip(words, hardware_states(problem), strict=True) if count]
 
 

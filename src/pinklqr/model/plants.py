@@ -67,9 +67,7 @@ def pd_problem(problem: Problem, position: ArrayLike, dt: float) -> Problem:
     G, H = np.pad(problem.G, (0, p)), np.pad(problem.H, ((0, p), (0, 0)))
     G[-p:, :-p] = E
     outputs = np.block([[E, np.zeros((p, p))], [E / dt, -np.eye(p) / dt]])
-    sensor_cov = problem.given.get("sensor_cov")
-    if sensor_cov is not None and sensor_cov.ndim:
-        sensor_cov = E @ problem.sensor_cov @ E.T
+    sensor_cov = E @ problem.sensor_cov @ E.T if problem.sensor_cov.any() else None
     return add_states(problem, G, H, outputs=outputs, mask=None, sensor_cov=sensor_cov)
 
 

@@ -10,15 +10,16 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
 from pinklqr.model.hardware import in_words
 from pinklqr.model.loop import ClosedLoop
-from pinklqr.model.lqr import lqr_gain, require_stabilisable
+from pinklqr.model.lqr import lqr_gain, require_stabilisable, riccati_limit
 from pinklqr.model.problem import Problem
-from pinklqr.model.stability import MARGIN, is_stable, loop_radius, stability
+from pinklqr.model.stability import MARGIN, is_stable, loop_radius, settling_steps, stability
 from pinklqr.model.steady_state import (
     discount_in_plant,
     regularised,
     start_as_disturbance,
     unending,
 )
+from pinklqr.optimise.search import in_safe_basis
 from pinklqr.optimise.stable_search import search_stable
 from pinklqr.optimise.starts import starting_gains
 
@@ -73,9 +74,10 @@ def _best_stabilising(problem: Problem) -> Array:
         if first is None:
             raise ValueError(_why_none_stabilises(given))
         stable = first[None]
+    settling = settling_steps(problem.states, loop_radius(problem, stable[0]))
     # Where the start or Q leaves out a mode, the cost is least at the very edge of stability.
     for variant in (problem, regularised(problem, REGULARISATION)):
-        best = search_stable(variant, stable).point(0)
+        best = in_safe_basis(variant, stable, search_stable, settling).point(0)
         if best.converged and best.cost > 0 and best.spectral_radius < 1 - 10 * MARGIN:
             break
     return best.gain
@@ -87,12 +89,13 @@ def _why_none_stabilises(problem: Problem) -> str:
             "No gain of this structure was found that stabilises the plant. Let the policy see "
             "more, or give your own K."
         )
-    # This raises if the ideal plant has no gain either, and that is then the cause.
     ideal = problem.ideal()
-    if not is_stable(loop_radius(ideal, default_gain(ideal.but(Q=1, N=None)))):
+    if riccati_limit(ideal.but(Q=np.ones(ideal.states), N=None)) is None:
         return (
-            "The plant has a mode that does not decay, and that no action moves. Give your own K."
+            "No gain stabilises the plant: it has a mode that does not decay, and that no action "
+            "moves. Leave that state out, or give your own K."
         )
+    default_gain(ideal)  # if its structure allows no gain either, that is the cause
     return (
         f"No gain was found that stabilises the plant with {' and '.join(in_words(problem))}, "
         "though one does without. A gain does not see the pending actions. Shorten the delay or "
