@@ -10,9 +10,9 @@ from pinklqr.design.spectrum import BestSpectrum
 from pinklqr.envs.measure import Measurement, measure
 from pinklqr.envs.policies import Policy
 from pinklqr.envs.recommend import MeasuredRecommendation, recommend
-from pinklqr.envs.stable_baselines3 import action_noise
+from pinklqr.envs.stable_baselines3 import action_noise, explore_with
 from pinklqr.envs.task import GymTask
-from pinklqr.exact import cost, cost_variance, risk, scaling
+from pinklqr.exact import cost, cost_variance, model_based, risk, scaling
 from pinklqr.exact import coverage as exploration
 from pinklqr.exact.cost import EstimateWarning, is_exact
 from pinklqr.exact.evaluator import Cost
@@ -61,6 +61,7 @@ expected_cost = warns_unless_stable(cost.expected_cost)
 expected_trajectory = warns_unless_stable(cost.expected_trajectory)
 expected_update = warns_unless_stable(update.expected_update)
 limit_risk = warns_unless_stable(risk.limit_risk)
+model_based_loss = warns_unless_stable(model_based.model_based_loss)
 noise_power = warns_unless_stable(exploration.noise_power)
 scale_to_cost = warns_unless_stable(scaling.scale_to_cost)
 scale_to_power = warns_unless_stable(scaling.scale_to_power)
@@ -105,6 +106,7 @@ __all__ = [
     "expected_cost",
     "expected_trajectory",
     "expected_update",
+    "explore_with",
     "gain_grid",
     "is_exact",
     "learned_gain",
@@ -112,6 +114,7 @@ __all__ = [
     "lqr_gain",
     "measure",
     "mjcf_env",
+    "model_based_loss",
     "noise_power",
     "optimal_average_gain",
     "optimal_gain",

@@ -52,6 +52,10 @@ STUDIES = {
     "late learning": {"systems": {"cart": LATE_CART}, "learned_grid": {"sweep": {"beta": [1]}}},
     "noisy PD": LATE_PD | {"cost_split": True},
     "noisy PD paths": LATE_PD | {"trajectories": True},
+    "fitted model": {
+        "systems": {"cart": CART | FULL_MODEL | {"s0_mean": [0.5, 0.5], "discount": 0.95}},
+        "recommendation": True,
+    },
     "named states": {
         "recommendation": {"of": ["v"]},
         "systems": {"cart": CART | {"state_names": ["x", "v"]}},
@@ -312,6 +316,12 @@ MUTATIONS = {
         "learning/learner.py",
         "else signals.y",
         "else signals.s",
+    ),
+    "a model's error that leaves the cost-to-go alone": (
+        "fitted model",
+        "exact/model_based.py",
+        "pushed + C @ Y",
+        "pushed",
     ),
     "coverage of the first states, whatever their names": (
         "named states",

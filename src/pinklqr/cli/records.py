@@ -73,7 +73,7 @@ def recommendation(result: Result) -> Record:
             name: _candidate(rival) | pick(rival, "margin std_ratio")
             for name, rival in result["rivals"].items()
         },
-        **pick(result, "noise_free pink_noise_rl caveat"),
+        **pick(result, "noise_free fit_target pink_noise_rl caveat"),
         **_context(result),
     }
 
@@ -94,8 +94,15 @@ def robust_noise(result: Result) -> Record:
     }
 
 
+def episode_counts(result: Result) -> Record:
+    """What a model-based learner needs under one noise, with None for a count that is missing."""
+    counts = pick(result, "episodes_to_fit enough_episodes")
+    return {name: None if np.isnan(count) else count for name, count in counts.items()}
+
+
 def _candidate(result: Result) -> Record:
-    return pick(result, "sigma coverage excess binds allowed") | _risk(result)
+    record = pick(result, "sigma coverage excess binds allowed")
+    return record | episode_counts(result) | _risk(result)
 
 
 def _nested_risk(result: Result) -> Record:

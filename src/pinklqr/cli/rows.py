@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from pinklqr.cli.records import TERMS, Record, pick
+from pinklqr.cli.records import TERMS, Record, episode_counts, pick
 from pinklqr.cli.text import gain_labels, noise_line
 from pinklqr.experiments._datasets import Result
 from pinklqr.model.risk import CONFIDENCE
@@ -39,7 +39,7 @@ def recommendation(result: Result) -> Rows:
         row = {"scheme": name, "beta": betas.get(name)} | pick(
             scheme, "sigma coverage excess binds"
         )
-        row |= _last_columns(scheme, *doubts)
+        row |= episode_counts(scheme) | _last_columns(scheme, *doubts)
         row["setting"] += _what_is_covered(result)
         yield row
 

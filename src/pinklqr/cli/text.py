@@ -147,12 +147,30 @@ def _rivals(best: Result) -> Lines:
         blank = ("margin", "std_ratio") if scheme is best else ()
         cells = ("" if k in blank else format(scheme[k], RIVAL_COLUMNS[k][1]) for k in columns)
         rows.append([name, *cells])
-    yield from table(rows)
+    if "fit_target" not in best:
+        yield from table(rows)
+    else:
+        counts = ["episodes", *map(_episodes, schemes.values())]
+        yield from table([[*row, count] for row, count in zip(rows, counts, strict=True)])
+        yield (
+            "After so many episodes, the LQR gain of a least-squares model costs "
+            f"{percent(best['fit_target'])} more than the best."
+        )
+        if any(count.startswith("≤") for count in counts):
+            yield "≤ marks an upper bound, where the count is too small for its formula."
+        if "none" in counts:
+            yield "There is none where the risk is above 5%, or the episodes identify no model."
     if sampled := [name for name, scheme in schemes.items() if not scheme.get("risk_exact", True)]:
         yield f"Failures are SAMPLED for {', '.join(sampled)}: upper bounds at {CONFIDENCE}."
     for name, rival in best["rivals"].items():
         if rival["std_ratio"] < 1 - TIE and rival["allowed"]:
             yield f"{name} noise covers more than any color in the range."
+
+
+def _episodes(scheme: Result) -> str:
+    if np.isnan(enough := scheme["enough_episodes"]):
+        return "none"
+    return f"{'≤ ' if np.isnan(scheme['episodes_to_fit']) else ''}{np.ceil(enough):,.0f}"
 
 
 def robust_noise(result: Result) -> Lines:

@@ -1,5 +1,6 @@
 """A noise at the σ that the constraints allow, and what it then covers, costs and risks."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -11,6 +12,7 @@ from pinklqr._numerics.arrays import as_positive
 from pinklqr._numerics.brief import briefly
 from pinklqr.design.budget import extra_cost
 from pinklqr.exact.coverage import Part, Space, mean_covariance
+from pinklqr.exact.model_based import TARGET, ModelLearner, require_linear
 from pinklqr.exact.noise_response import FREE, NoiseResponse
 from pinklqr.exact.risk_curve import QUICK, RiskCurve, as_risk
 from pinklqr.exact.violation import ConstraintViolation
@@ -60,6 +62,30 @@ class Candidate:
         curve = self.constraints.curve(self.noise)
         return curve.at(1.0, curve.episodes_for(allowed, QUICK))
 
+    @property
+    def episodes_to_fit(self) -> float | None:
+        """The episodes after which `model_based_loss` is 0.1% of the best cost per step.
+
+        It is None where that loss is refused, as it is for too few episodes: see `enough_episodes`.
+        """
+        count, fewest = self._episodes or (0, np.inf)
+        return count if count >= fewest else None
+
+    @property
+    def enough_episodes(self) -> float | None:
+        """`episodes_to_fit` or, if that is too few to be trusted, an upper bound on it."""
+        return float(max(self._episodes)) if self._episodes else None
+
+    @cached_property
+    def _episodes(self) -> tuple[float, int] | None:
+        """The count to first order, and the fewest episodes at which that order holds."""
+        if learner := self.constraints.learner:
+            with suppress(ValueError):
+                require_linear(self.risk)
+                loss, fewest = learner.fit(self.constraints.response.K, self.noise)
+                return loss / (TARGET * learner.best_cost), fewest
+        return None
+
 
 class Constraints:
     """What a noise must keep to: a `budget` of extra cost, a `risk`, or a given `sigma`.
@@ -95,6 +121,13 @@ class Constraints:
     def curve(self, noise: AdditiveNoise) -> RiskCurve:
         """The noise's risk as a function of σ. All noises share the work that the gain needs."""
         return RiskCurve(*self._loops, noise)
+
+    @cached_property
+    def learner(self) -> ModelLearner | None:
+        """None where `model_based_loss` refuses the problem, as it does without process noise."""
+        with suppress(ValueError):
+            return ModelLearner(self.response.problem)
+        return None
 
     @cached_property
     def _loops(self) -> tuple[ConstraintViolation, ClippedLoop]:

@@ -101,6 +101,15 @@ class Recommendation(HasLoop):
         return self.best.binds
 
     @property
+    def episodes_to_fit(self) -> float | None:
+        """What a model-based learner needs under the best color: see `Candidate`."""
+        return self.best.episodes_to_fit
+
+    @property
+    def enough_episodes(self) -> float | None:
+        return self.best.enough_episodes
+
+    @property
     def budget(self) -> float | None:
         """The extra cost that was allowed, if it was bounded."""
         return self.constraints.budget

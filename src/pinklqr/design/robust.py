@@ -12,11 +12,14 @@ from numpy.typing import ArrayLike
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
+from pinklqr.design.budget import extra_cost
+from pinklqr.design.candidates import DEFAULT_BUDGET
 from pinklqr.design.colors import best_beta, beta_grid
 from pinklqr.design.d_optimal import best_design
 from pinklqr.design.spectrum import GAP, Scorer
 from pinklqr.exact.coverage import Space
 from pinklqr.exact.frequencies import Frequencies
+from pinklqr.exact.model_based import ModelLearner
 from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, warn_unless_stable
@@ -24,6 +27,18 @@ from pinklqr.noise import ColoredNoise, SinusoidNoise
 from pinklqr.optimise.default_gain import default_gain
 
 POINTS = 41
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RobustColor:
+    """The `beta` with the best worst `efficiency`, and the `curves` (plants, betas) behind it."""
+
+    beta: float
+    efficiency: float
+    curves: Array
+
+    def __repr__(self) -> str:
+        return briefly(self, "beta", "efficiency")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +60,7 @@ class RobustNoise:
     betas: Array
     curves: Array
     own_betas: Array
+    responses: list[NoiseResponse]
 
     @property
     def efficiency(self) -> float:
@@ -54,6 +70,31 @@ class RobustNoise:
     @property
     def spectrum_efficiency(self) -> float:
         return float(self.spectrum_efficiencies.min())
+
+    def model_based(self, budget: float | str = DEFAULT_BUDGET) -> RobustColor:
+        """The same question for `model_based_loss`, with each color scaled to cost `budget`.
+
+        A color's efficiency is here the share of its episodes that the plant's own best color
+        needs, in the limit of many. It depends on the budget, since process noise explores too.
+        """
+        plants = [(r, ModelLearner(r.problem), extra_cost(r, budget)) for r in self.responses]
+
+        def losses(beta: float) -> Array:
+            noise, values = self.noise.with_fields(beta=beta), []
+            for response, learner, cost in plants:
+                scaled = noise.scaled(np.sqrt(cost / response(noise)[0]))
+                values.append(learner.loss(response.K, scaled))
+            return np.array(values)
+
+        curves = np.transpose([losses(beta) for beta in tracked(self.betas, "colors")])
+        least = curves.min(axis=1)
+
+        def worst(beta: float) -> float:
+            return min(float(np.min(least / losses(beta))), 1.0)
+
+        curves = least[:, None] / curves
+        beta = best_beta(worst, self.betas, curves.min(axis=0))
+        return RobustColor(beta, worst(beta), curves)
 
     def __repr__(self) -> str:
         return briefly(self, "beta", "efficiency", "spectrum_efficiency")
@@ -85,7 +126,8 @@ def robust_noise(
     Returns
     -------
     RobustNoise
-        The best `beta` with its worst `efficiency`, and the best free `spectrum`.
+        The best `beta` with its worst `efficiency`, and the best free `spectrum`. Its
+        `model_based(budget)` gives the best β for `model_based_loss` in place of coverage.
 
     Examples
     --------
@@ -129,4 +171,5 @@ def robust_noise(
         betas=betas,
         curves=curves,
         own_betas=np.array(peaks),
+        responses=[scorer.response for scorer in scorers],
     )

@@ -73,6 +73,10 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
         sums = EpisodeSums(centred).moments(self.covariance, whole)
         return Moments(*(part[0, 0] / self.problem.steps for part in sums))
 
+    def summed_moments(self, loop: ClosedLoop) -> Moments:
+        sums = EpisodeSums(loop.but(discount=1.0)).moments(self.covariance, whole=True)
+        return Moments(*(part[0, 0] for part in sums))
+
     def require_variance(self) -> None:
         problem, purpose, remedy = self.problem, "for the cost's variance", "Shorten the horizon."
         variables = problem.states + problem.actions * problem.steps

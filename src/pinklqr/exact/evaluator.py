@@ -203,6 +203,10 @@ class Evaluator(ABC, Generic[Model]):
         """The average of `covariances` over time."""
         return Moments(*(part.mean(axis=0) for part in self.covariances(loop, whole)))
 
+    def summed_moments(self, loop: ClosedLoop) -> Moments:
+        """Σ_{t=0..T} of the second moments of the whole state and ε, about zero, undiscounted."""
+        self._lacks("A model's loss")
+
     def variance(self, loop: ClosedLoop) -> float:
         """Var J, over episodes."""
         self._lacks("The standard deviation")

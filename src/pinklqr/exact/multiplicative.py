@@ -107,6 +107,11 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
             D - noise_mean[:, :, None] * noise_mean[:, None],
         )
 
+    def summed_moments(self, loop: ClosedLoop) -> Moments:
+        self.require_exact("A model's loss")
+        moments = self._random_gain(loop).moments()
+        return Moments(*(part[: self.problem.steps].sum(axis=0) for part in moments))
+
     def require_variance(self) -> None:
         if self._variance_work > QUADRATURE_WORK or 2 * self.hold > LONGEST_HOLD:
             raise ValueError(

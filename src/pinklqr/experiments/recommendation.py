@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import AfterValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
@@ -11,6 +12,7 @@ from pinklqr.design.candidates import DEFAULT_BUDGET, Constraints
 from pinklqr.design.recommend import CAVEAT, SEARCH_POINTS, Recommendation, recommend
 from pinklqr.envs.validation import EPISODES, validate_on_task
 from pinklqr.exact.coverage import Part
+from pinklqr.exact.model_based import TARGET
 from pinklqr.exact.risk_curve import as_risk
 from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import AXES, Result, scheme_axis, variable
@@ -114,6 +116,15 @@ class Recommend(SystemExperiment):
             variables["beta_by_cost"] = variable(
                 "other_cost", [*by_cost.values()], "best beta under its gain, roughly"
             )
+        if any(c.enough_episodes for c in chosen):
+            counts = np.array([(c.episodes_to_fit, c.enough_episodes) for c in chosen], float).T
+            variables["episodes_to_fit"] = per_scheme(
+                counts[0], "episodes until a fitted model's gain loses fit_target of the best cost"
+            )
+            variables["enough_episodes"] = per_scheme(
+                counts[1], "that count or, where it is too small to be trusted, an upper bound"
+            )
+            attrs["fit_target"] = TARGET
         if advice.budget:
             variables["budget"] = scalar(advice.budget, "extra expected cost allowed")
             attrs["budget"] = str(self.budget or DEFAULT_BUDGET)

@@ -13,7 +13,8 @@ from pinklqr.audit.checks.coverage import (
     coverage_per_cost,
 )
 from pinklqr.audit.evidence import Evidence, evenly_spaced
-from pinklqr.audit.findings import Finding, agrees, is_lowest
+from pinklqr.audit.findings import Finding, agrees, is_lowest, undecided, within
+from pinklqr.audit.reference.model_based import MOST_WORK, relative_loss
 from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.problem import Array
 
@@ -26,6 +27,36 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
     yield from _check_choice(evidence, noises["best"], noises["sufficient"])
     if "length" in evidence:
         yield from _check_lengths(evidence, noises["best"])
+    if "enough_episodes" in evidence:
+        yield from _check_episodes(evidence)
+
+
+def _check_episodes(evidence: Evidence) -> Iterator[Finding]:
+    """After `episodes_to_fit` the loss is at its target, and after `enough_episodes` no higher."""
+    problem, K, target = evidence.problem, evidence["K"], evidence.attrs["fit_target"]
+    (n, m), counts = problem.H.shape, evidence["episodes_to_fit"]
+    for i, name, noise in evidence.schemes:
+        check, enough = (
+            f"{name}: episodes against finite differences",
+            evidence["enough_episodes"][i],
+        )
+        if np.isnan(enough):
+            continue
+        moments = evidence.moments(K, noise)
+        if n * (n + m) * len(counts) > MOST_WORK or np.isnan(moments["cost"]):
+            yield undecided(check, 1, "too large to recompute")
+            continue
+        mean = np.hstack([moments["mean"], -moments["mean"] @ K.T])
+        Z = problem.steps * moments["whole"] + mean.T @ mean
+        try:
+            needed = enough * relative_loss(problem, Z, enough) / target
+        except ValueError:
+            yield undecided(check, 1, "the reference cannot solve this Riccati equation")
+            continue
+        if np.isnan(counts[i]):
+            yield within(check, enough, max(needed, enough), 1e-3 * enough)
+        else:
+            yield within(check, [counts[i], enough], needed, 1e-3 * needed)
 
 
 def _check_constraints(evidence: Evidence) -> Iterator[Finding]:
