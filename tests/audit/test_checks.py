@@ -5,6 +5,7 @@ import re
 from importlib import import_module
 from typing import ClassVar
 
+import numpy as np
 import pytest
 import xarray as xr
 from helpers import FIGURES, ROOT, load, only, run_jobs
@@ -28,9 +29,21 @@ class Spy(xr.Dataset):
         return super().__getitem__(key)
 
 
+@pytest.fixture(scope="module")
+def training(tmp_path_factory):
+    """The result of `training`, with random returns in place of Stable-Baselines3's."""
+    rng, systems = np.random.default_rng(0), {"swing": {"gymnasium": "Pendulum-v1"}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pinklqr.experiments.training._libraries", str)
+        patch.setattr("pinklqr.experiments.training.learning_curve", lambda *_: rng.random(10))
+        study = only(systems=systems, measurement=False, training={"jobs": 1})
+        return run_jobs(tmp_path_factory.mktemp("training"), study)
+
+
 @pytest.mark.parametrize("figure", FIGURES)
-def test_every_variable_that_a_figure_plots_has_evidence(everything, task, figure):
-    (path,) = (p for where in (everything, task) for p in where.rglob(f"{FIGURES[figure]}.nc"))
+def test_every_variable_that_a_figure_plots_has_evidence(everything, task, training, figure):
+    folders = everything, task, training
+    (path,) = (p for where in folders for p in where.rglob(f"{FIGURES[figure]}.nc"))
     dataset = xr.load_dataset(path)
     Spy.read.clear()
     draw = import_module(f"pinklqr.figures.{figure}").draw

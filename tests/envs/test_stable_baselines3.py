@@ -90,8 +90,6 @@ def applied(algorithm, options, copies=COPIES, episodes=EPISODES, seed=0):
         with torch.no_grad():
             for weights in model.actor.parameters():
                 weights.zero_()
-            if algorithm is sb3.SAC:  # its own noise is not what is tested
-                model.actor.log_std.bias.fill_(-20)
     model.learn(STEPS * copies * episodes)
     actions = np.array([one.unwrapped.applied for one in env.envs])
     own, _ = model.predict(Recorder.position, deterministic=True)
@@ -114,7 +112,6 @@ def assert_is(added, noise, problem, group=1):
     assert np.trace(products.mean(axis=0)) == pytest.approx(np.trace(expected), rel=0.15)
 
 
-@pytest.mark.parametrize("algorithm", [sb3.TD3, sb3.SAC])
 @pytest.mark.parametrize(
     "noise",
     [
@@ -127,11 +124,20 @@ def assert_is(added, noise, problem, group=1):
     ],
     ids=lambda noise: noise.label(),
 )
-def test_action_noise_is_applied_as_modelled(algorithm, noise):
-    added = applied(algorithm, lambda env: {"action_noise": pl.action_noise(noise, env)})
+def test_action_noise_is_applied_as_modelled(noise):
+    added = applied(sb3.TD3, lambda env: {"action_noise": pl.action_noise(noise, env)})
     assert_is(added, noise, still(HALF))
     assert len(np.unique(added[0, :, 0], axis=0)) == COPIES
     assert standard_errors(0, np.mean(added[:, ::2] * added[:, 1::2], axis=(2, 3)).ravel()) < 4
+
+
+def test_sacs_own_sample_drowns_an_action_noise():
+    def correlation(algorithm):
+        noise = pl.ColoredNoise(beta=2, sigma=0.1)
+        added = applied(algorithm, lambda env: {"action_noise": pl.action_noise(noise, env)})
+        return np.mean(added[:, :, 1:] * added[:, :, :-1] / HALF**2) / np.mean((added / HALF) ** 2)
+
+    assert correlation(sb3.SAC) < 0.05 < 0.7 < correlation(sb3.TD3)
 
 
 def test_a_problems_own_units_and_one_noise_copied_by_the_library():
@@ -173,7 +179,7 @@ def test_the_recommended_line():
     assert_is(applied(sb3.TD3, options)[2:], advice.best.noise, still([1, 2]))
 
 
-@pytest.mark.parametrize("algorithm", [sb3.TD3, sb3.SAC])
+@pytest.mark.parametrize("algorithm", [sb3.TD3, sb3.DDPG])
 @pytest.mark.parametrize(
     "row", [row for row in ROWS if "ActionNoise" in row[1]], ids=lambda row: row[1][:9]
 )

@@ -400,10 +400,11 @@ def test_the_reality_check():
 
 def test_where_learning_rests():
     dataset = stored("learning", "double_integrator/learning_paths")
-    critic, mean = map(pair, dataset["learned_gain"].sel(baseline=["critic", "mean"]))
-    headline = f"K* is {pair(dataset['gain'])}, but learning converges to {critic} with a critic"
+    gains = dataset["learned_gain"].sel(baseline=["state_critic", "critic", "mean"])
+    ppo, critic, mean = map(pair, gains)
+    headline = f"K* is {pair(dataset['gain'])}, but PPO converges to {ppo}"
     assert_says("README.md", headline)
-    assert_says("docs/learning.md", headline, f"to {mean} with")
+    assert_says("docs/learning.md", headline, f"time leads to {critic}", f"baseline to {mean}")
 
 
 def test_what_the_bias_of_learning_costs():
@@ -414,12 +415,12 @@ def test_what_the_bias_of_learning_costs():
 
     changes = [{"s0_mean": [0.5, 0.5]}, {"R": 100}, {"horizon": 300}]
     others = [*(double_integrator(**change) for change in changes), papers_random_system()]
-    pink, red = (
+    white, pink, red = (
         [regret(double_integrator(), beta, sigma) for sigma in (1, 0.3, 3)]
         + [regret(problem, beta) for problem in others]
-        for beta in (1, 2)
+        for beta in (0, 1, 2)
     )
-    rows = row("β = 1", *each(pink, ".1%")), row("β = 2", *each(red, ".1%"))
+    rows = [row(f"β = {beta}", *each(one, ".1%")) for beta, one in enumerate([white, pink, red])]
     assert_says("docs/learning.md", *rows)
     assert_says(
         "README.md", f"only {pink[0]:.1%} more", f"random plant it costs {red[-1]:.0%} more"

@@ -156,7 +156,7 @@ def test_the_command_takes_a_name_and_shows_a_sparse_goal():
     white, _, pink, *_ = answer["colors"]
     assert white["best_returns"][0] < 0 < 70 < pink["best_returns"][2]
     assert f"{pink['best_returns'][0]:.3g}" in printed[-7]
-    noise = eval(answer["action_noise"].split("action_noise(")[1].removesuffix(", env)"))
+    noise = eval(answer["explore_with"].removeprefix("pl.explore_with(model, ")[:-1])
     assert noise == pl.ColoredNoise(answer["beta"], 0.5, length=999, run_on=True)
 
 

@@ -59,3 +59,18 @@ def test_learning_that_diverges_says_so():
     runs = pl.train(PAPER, PINK, 1.0, 20, 8, 4)
     assert runs.diverged.all()
     assert np.isfinite(runs.gains[:, 0]).all()
+
+
+@pytest.mark.parametrize(
+    ("beta", "usual", "without_bootstrap"),
+    [
+        (0, [0.8427, 1.5463], [0.9420, 1.6762]),
+        (1, [1.0425, 2.1020], [0.8038, 1.6788]),
+        (2, [1.2014, 2.5309], [0.6550, 1.7089]),
+    ],
+)
+def test_the_fixed_points_of_ppos_own_critic(beta, usual, without_bootstrap):
+    for keys, gain in ({}, usual), ({"gamma": 1, "bootstrap": False}, without_bootstrap):
+        result = pl.learned_gain(PAPER, pl.ColoredNoise(beta), **keys)
+        assert_allclose(result.gain, [gain], atol=6e-5)
+        assert result.attracts

@@ -30,7 +30,9 @@ PINK, PAPER = pl.ColoredNoise(), pl.Problem(**CART)
         ),
         (lambda: pl.expected_update(PAPER, LQR, PINK, "value"), "baseline must"),
         (lambda: pl.expected_update(PAPER, LQR, PINK, gae_lambda=2), "gae_lambda"),
-        (lambda: pl.expected_update(cart(horizon=10**5), LQR, PINK), "limit"),
+        (lambda: pl.expected_update(cart(horizon=10**5), LQR, PINK, "mean"), "limit"),
+        (lambda: pl.expected_update(PAPER, LQR, PINK, gamma=1), "set bootstrap to false"),
+        (lambda: pl.expected_update(PAPER, LQR, PINK, gamma=1.5), "gamma"),
         (lambda: pl.learned_gain(PAPER, PINK, start=-LQR), "stabilising"),
         (lambda: pl.train(PAPER, PINK, 0.1, batch=10**7), "limit"),
         (

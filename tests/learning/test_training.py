@@ -44,7 +44,9 @@ def test_mixed_noise_is_scored_by_its_own_covariance(noise):
     assert_allclose(exact, cost_gradient(problem, K, noise), rtol=1e-6)
 
 
-@pytest.mark.parametrize("learner", [("critic", 1), ("critic", 0.5), ("mean", 1), ("none", 0.8)])
+@pytest.mark.parametrize(
+    "learner", [("state_critic", 0.6), ("critic", 1), ("critic", 0.5), ("mean", 1), ("none", 0.8)]
+)
 @pytest.mark.parametrize("problem", [FULL, pl.pd_problem(FULL, [1, 0], 0.1)], ids=["state", "pd"])
 def test_the_exact_step_is_the_mean_of_sampled_steps(problem, learner):
     K, noise = [[0.5, 1.0]], pl.ColoredNoise(1.5)
@@ -58,14 +60,20 @@ def test_the_exact_step_is_the_mean_of_sampled_steps(problem, learner):
     assert standard_errors(exact * 1.25, steps).max() > 4  # so the sample can tell
 
 
-@pytest.mark.parametrize("options", [{}, {"baseline": "mean"}, {"score": "unbiased"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"baseline": "critic"}, {"baseline": "mean"}, {"score": "unbiased"}]
+)
 def test_training_ends_where_it_is_predicted_to(options):
-    result = pl.learned_gain(PAPER, PINK, options.get("baseline", "critic"))
-    goal, other = (
-        (result.optimal.gain, result.gain)
-        if "score" in options
-        else (result.gain, result.optimal.gain)
-    )
+    result = pl.learned_gain(PAPER, PINK, options.get("baseline", "state_critic"))
+    gains = [result.gain, result.optimal.gain]
+    goal, other = gains[::-1] if "score" in options else gains
     ends = pl.train(PAPER, PINK, 0.003, 500, 128, 8, **options).gains[:, 300:].mean(axis=1)
     assert_allclose(ends.mean(axis=0), goal, rtol=0.02)
-    assert np.linalg.norm(ends.mean(axis=0) - other) > 0.2
+    assert np.linalg.norm(ends.mean(axis=0) - other) > min(0.2, 0.9 * np.linalg.norm(goal - other))
+
+
+@pytest.mark.parametrize("beta", [1, 2])
+def test_few_episodes_of_a_slow_loop_do_not_throw_the_state_critic(beta):
+    start = pl.lqr_gain(PAPER.but(Q=0.01))
+    runs = pl.train(PAPER, pl.ColoredNoise(beta), 2e-4, 20, 16, 100, start=start)
+    assert np.isnan(runs.gains[:, -1]).mean() < 0.03

@@ -193,7 +193,7 @@ def test_a_long_horizon_finds_the_stable_gain_though_no_start_is():
     assert best.stable
 
 
-@pytest.mark.parametrize("baseline", ["critic", "mean"])
+@pytest.mark.parametrize("baseline", ["state_critic", "critic", "mean"])
 def test_the_expected_update_is_the_mean_of_sampled_ones(baseline):
     problem, K = REAL.but(horizon=9, sensor_cov=0.3), [[0.5, 1.2]]
     keys = {"baseline": baseline, "gae_lambda": 0.8}

@@ -13,7 +13,7 @@ from helpers import (
 from numpy.testing import assert_allclose
 
 import pinklqr as pl
-from pinklqr.exact.pairs import between_steps
+from pinklqr.exact.pairs import Pairs
 from pinklqr.model.loop import ClosedLoop
 
 PINK = pl.ColoredNoise()
@@ -66,9 +66,10 @@ def test_against_the_dense_quadratic_form(seed, model):
     assert pl.coverage(problem, K, noise, part="whole") == pytest.approx(expected)
 
     maps[:, n:] += K @ maps[:, :n]  # from the action to its noise
-    pairs = between_steps(ClosedLoop.of(problem, K), noise.covariance_over(problem).dense()[None])
+    pairs = Pairs(ClosedLoop.of(problem, K), noise.covariance_over(problem), 12, 12)
+    lagged = pairs.between(range(12), np.tile(np.eye(maps.shape[1]), (1, 12, 1, 1)))
     (u, t), expected = np.tril_indices(12), maps[:, None] @ Sigma @ maps.mT
-    assert_allclose(pairs[0, u, :, t], expected[u, t], atol=1e-10 * expected.max())
+    assert_allclose(lagged[0, u - t, :, t], expected[u, t], atol=1e-10 * expected.max())
 
 
 def test_process_noise_belongs_to_the_noise_free_cost():

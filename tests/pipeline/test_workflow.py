@@ -130,15 +130,19 @@ def test_what_needs_the_built_system_is_refused_before_any_job(tmp_path):
     assert not written(tmp_path)
 
 
-def test_an_experiment_is_only_its_declaration(tmp_path):
+def test_an_experiment_is_only_its_declaration(tmp_path, monkeypatch):
     """Outside its own module and the paper's claims, no source file names an experiment."""
     names = "|".join(declared().keys() - {"problem", "noise", "coverage", "recommendation"})
     for folder in ("study", "pipeline", "io"):
         for path in (ROOT / "src/pinklqr" / folder).rglob("*.py"):
             assert not re.search(f'"({names})"', path.read_text("utf-8")), path
     systems = {"pendulum": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4, "horizon": 30}}
-    study = only(systems=systems, **dict.fromkeys(FIGURES.values(), True))
+    systems["whole"] = {"gymnasium": "Pendulum-v1"}
+    sections = {name: {"systems": ["pendulum"]} for name in FIGURES.values()}
+    study = only(systems=systems, **sections | {"training": {"systems": ["whole"]}})
+    monkeypatch.setattr("pinklqr.experiments.training._libraries", str)
     guide = {"demonstrations": [[0, 1], [1, 1]], "steps": 31, "tracking_gain": 1}
-    study["guidance"] = {"guide": guide, "state_limits": [-1, 1]}
+    study["spectra"] = study["robust_noise"] = study["audit"] = True
+    study["guidance"] = {"systems": ["pendulum"], "guide": guide, "state_limits": [-1, 1]}
     every = steps_of(write_study(tmp_path, study))
     assert {work.rule for work in every.jobs} >= FIGURES.keys()

@@ -150,6 +150,14 @@ def square_root(covariance: Array) -> Array:
     return root[:, None] * (vectors * np.sqrt(values)) @ vectors.T
 
 
+def whitening(moment: Array) -> Array:
+    """W with W Wᵀ a pseudo-inverse of each semidefinite matrix (..., n, n), in any units."""
+    scaled, root = unit_diagonal(np.nan_to_num(moment, posinf=0.0, neginf=0.0))
+    values, vectors = np.linalg.eigh(scaled)
+    stds = np.sqrt(np.where(values > 1e-13, values, np.inf))
+    return vectors / root[..., None] / stds[..., None, :]
+
+
 def spectral_radius(matrix: Array) -> Array:
     return np.abs(np.linalg.eigvals(matrix)).max(axis=-1)
 

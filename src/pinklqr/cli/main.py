@@ -127,14 +127,22 @@ def gain(
     as_csv: AsCsv = False,
     as_latex: AsLatex = False,
     learned: Annotated[bool, typer.Option("--learned", help="Learning's fixed point.")] = False,
-    baseline: Annotated[str | None, typer.Option(help="critic (default), mean or none.")] = None,
-    gae_lambda: Annotated[float | None, typer.Option(help="From 0 to 1, the default.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="state_critic (PPO's, the default), critic, mean or none.")
+    ] = None,
+    gae_lambda: Annotated[float | None, typer.Option(help="0.95 for PPO's critic, else 1.")] = None,
+    gamma: Annotated[float | None, typer.Option(help="0.99 for it, else the discount.")] = None,
+    bootstrap: Annotated[
+        bool | None, typer.Option(help="At the time limit; by default on.")
+    ] = None,
 ) -> None:
     """The best constant gain under the noise, or the one that a policy gradient learns."""
     form = _form(as_json, as_csv, as_latex)
-    learner = _given(baseline=baseline, gae_lambda=gae_lambda)
+    learner = _given(baseline=baseline, gae_lambda=gae_lambda, gamma=gamma, bootstrap=bootstrap)
     if learner and not learned:
-        raise ValueError("--baseline and --gae-lambda are for learning. Add --learned.")
+        raise ValueError(
+            f"--{next(iter(learner)).replace('_', '-')} is for learning. Add --learned."
+        )
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
     answer = partial(answers.learned_gain, **learner) if learned else answers.gain
     results = _each_system(study, read_study([study], flags), system, answer)

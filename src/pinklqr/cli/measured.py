@@ -34,7 +34,7 @@ def record(advice: MeasuredRecommendation) -> Record:
         "noise": noise_settings(advice.noise),
         "colors": colors,
         "confirmation": _confirmation(advice),
-        "action_noise": f"action_noise = pl.action_noise(pl.{advice.noise!r}, env)",
+        "explore_with": f"pl.explore_with(model, pl.{advice.noise!r})",
         "caveat": CAVEAT,
     }
 
@@ -86,8 +86,8 @@ def lines(answer: Record) -> Lines:
     if answer["binds"] != "sigma":
         yield "The other colors' σ are rough estimates for the same loss, and were not confirmed."
     yield "Spread: the observations' standard deviation, relative to the best. ±: a standard error."
-    yield "for Stable-Baselines3's action_noise, with pinklqr as pl and your environment as env:"
-    yield answer["action_noise"]
+    yield "for a model of Stable-Baselines3, with pinklqr as pl:"
+    yield answer["explore_with"]
     yield answer["caveat"]
 
 

@@ -47,7 +47,8 @@ def gain(result: Result) -> Record:
 
 
 def learned_gain(result: Result) -> Record:
-    record = gain(result) | pick(result, "cost_without_noise baseline gae_lambda attracts")
+    record = gain(result) | pick(result, "cost_without_noise baseline gae_lambda gamma attracts")
+    record["bootstrap"] = bool(result["bootstrap"])
     keys = "gain", "cost", "noise_free_cost"
     for gain_name, names in RIVAL_GAINS.items():
         record[gain_name] = {key: result[name] for key, name in zip(keys, names, strict=True)}

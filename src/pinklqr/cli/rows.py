@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from pinklqr.cli.records import TERMS, Record, episode_counts, pick
-from pinklqr.cli.text import gain_labels, noise_line
+from pinklqr.cli.text import gain_labels, learner_line, noise_line
 from pinklqr.experiments._datasets import Result
 from pinklqr.model.risk import CONFIDENCE
 
@@ -26,7 +26,7 @@ def gain(result: Result) -> Rows:
 def learned_gain(result: Result) -> Rows:
     doubt = "not locally stable" * (result["converged"] and not result["attracts"])
     shared = pick(result, "cost optimal_cost", cost="learned_cost") | _last_columns(result, doubt)
-    shared["setting"] += f"; baseline {result['baseline']}, λ = {result['gae_lambda']:g}"
+    shared["setting"] += f"; {learner_line(result)}"
     gains = {"learned": "gain", "optimal": "optimal_gain", "noise_free": "noise_free_gain"}
     return (entry | shared for entry in _entries(result, **gains))
 

@@ -74,7 +74,7 @@ def gain(result: Result) -> Lines:
 
 def learned_gain(result: Result) -> Lines:
     yield noise_line(result)
-    yield f"policy gradient with baseline {result['baseline']} and λ = {result['gae_lambda']:g}"
+    yield f"policy gradient with {learner_line(result)}"
     if not result["converged"]:
         yield f"LEARNING {result['reason'].upper()}: the gain below is only where it was given up."
     actions, inputs = gain_labels(result)
@@ -133,7 +133,7 @@ def recommendation(result: Result) -> Lines:
     yield f"The buffer holds {result['buffer']} samples. {others or 'Try others with --length.'}"
     yield from _rivals(result)
     yield from _stability(result)
-    yield "for Stable-Baselines3's action_noise, with your environment as env:"
+    yield "for TD3 or DDPG in Stable-Baselines3, with your environment as env:"
     yield result["pink_noise_rl"]
     yield CAVEAT
 
@@ -196,6 +196,13 @@ def robust_noise(result: Result) -> Lines:
 def _covered(result: Result) -> str:
     of = stored_space(result["of"])
     return of.replace("_", " ") if isinstance(of, str) else ", ".join(of)
+
+
+def learner_line(result: Result) -> str:
+    ending = ", not bootstrapped" * (
+        result["baseline"] == "state_critic" and not result["bootstrap"]
+    )
+    return "baseline {baseline}, λ = {gae_lambda:g}, γ = {gamma:g}".format_map(result) + ending
 
 
 def noise_line(result: Result) -> str:

@@ -26,6 +26,7 @@ from pinklqr.envs.policy_inputs import (
     network_inputs,
     shapes,
 )
+from pinklqr.envs.stable_baselines3 import library
 
 NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 LAST_OBSERVATIONS = ("_last_obs", "_last_original_obs")
@@ -40,7 +41,7 @@ class TrainedModel:
     def __init__(self, source: Any, vec_normalize: Any) -> None:
         saved = isinstance(source, Path)
         label = source.name if saved else "model"
-        _require_library(f"The policy {label}")
+        library(f"The policy {label}")
         data, weights = _read(source) if saved else (vars(source), source.policy.state_dict())
         if "_last_lstm_states" in data:
             raise ValueError(f"{label} is recurrent, and a policy must see the observation alone.")
@@ -96,7 +97,7 @@ def read_statistics(source: Any) -> tuple[Statistics, str]:
     """A copy of the statistics of a VecNormalize or its pickle, and words for the policy's name."""
     if source is None or source is False:
         return {}, ""
-    _require_library("A VecNormalize")
+    library("A VecNormalize")
     from stable_baselines3.common.vec_env import VecNormalize
 
     label, remedy = "VecNormalize", "Give one, or the .pkl file that its `save` wrote."
@@ -115,13 +116,6 @@ def read_statistics(source: Any) -> tuple[Statistics, str]:
         key: (rms.mean.copy(), np.sqrt(rms.var + source.epsilon), source.clip_obs)
         for key, rms in _by_key(moments).items()
     }, f", with {label}"
-
-
-def _require_library(what: str) -> None:
-    try:
-        import stable_baselines3  # noqa: F401
-    except ImportError:
-        raise ValueError(f"{what} needs the library: pip install stable-baselines3") from None
 
 
 def _read(path: Path) -> tuple[dict[str, Any], Any]:

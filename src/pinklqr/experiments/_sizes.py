@@ -80,7 +80,7 @@ class Workload:
         numbers = self.working_numbers + 1.4 * steps * (width**2 + is_dense * steps)  # moments
         numbers += min(1.1e7, 2100 * self.searches * problem.mask.size)  # they run in batches
         numbers += bool(self.variances) * steps**2 * (problem.actions + 3)
-        numbers += bool(self.fixed_points) * (steps * width) ** 2 / 2
+        numbers += bool(self.fixed_points) * min((steps * width) ** 2 / 8, 1e8)
         seconds = fmean(self._seconds(problem, noise) for noise in noises or [WhiteNoise()])
         return Size(
             seconds, BASE_MB + NUMBER_MB * numbers, NUMBER_MB * self.stored_numbers, self.pieces
@@ -91,7 +91,7 @@ class Workload:
         family = evaluator(problem, noise)
         times = family.run_times()
         search = times.gradient * (30 + 2 * min(entries, 60) if family.is_exact else 10)
-        update = steps**2 * (1e-8 * width**2 + 1e-10 * width**3)
+        update = steps * min(steps, 500) * (1e-8 * width**2 + 2e-11 * width**4)
         seconds = (
             self.costs * (times.cost + 1e-4)
             + self.variances * times.variance

@@ -9,12 +9,13 @@ from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.cost import cost_or_estimate, grid_costs
 from pinklqr.experiments._datasets import Result, gain_dims, on_grid, variable
 from pinklqr.experiments._gains import noise_free_variables
-from pinklqr.experiments._learning import LearningExperiment
+from pinklqr.experiments._learning import LearningExperiment, learner_attrs
 from pinklqr.experiments._sizes import Workload
 from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.learning.flow import Status
 from pinklqr.learning.gain import as_start, grid_fixed_points
-from pinklqr.learning.learner import Baseline, Learner, require_gaussian
+from pinklqr.learning.learner import Baseline, require_gaussian
+from pinklqr.learning.update import require_affordable
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.stability import is_stable
@@ -32,14 +33,16 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
     ignores = ("K",)
     figures = ("learned_gain_shift",)
 
-    baseline: Baseline = "critic"
+    baseline: Baseline = "state_critic"
 
     def check(self) -> None:
         super().check()
+        problem, learner = self.problem, self.learner_with(self.baseline)
+        start = as_start(problem, self.start)
         for noise in self.noise_models():
-            weakest = noise.scaled(self.noise_grid.sigma_factor.min())
-            check_optimisable(self.problem, require_gaussian(self.problem, weakest))
-        as_start(self.problem, self.start)
+            weakest = require_gaussian(problem, noise.scaled(self.noise_grid.sigma_factor.min()))
+            check_optimisable(problem, weakest)
+            require_affordable(problem, start, weakest, learner)
 
     def workload(self) -> Workload:
         points = self.point_count
@@ -50,7 +53,7 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
 
     def solve(self, items: Indices) -> dict[str, Array]:
         problem, noises = self.problem, self.noise_grid.take(items)
-        learner = Learner(self.baseline, self.gae_lambda)
+        learner = self.learner_with(self.baseline)
         learned = grid_fixed_points(problem, noises, learner, self.start)
         optima = grid_gains(problem, noises)
         pairs = zip(learned.gain, noises.noises(), strict=True)
@@ -94,5 +97,5 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
             "gain_shift": gains(shift, "learned gain - K0"),
             "shift_norm": per_point(np.linalg.norm(shift, axis=(1, 2)), "its Frobenius norm"),
         }
-        learner = {"baseline": self.baseline, "gae_lambda": self.gae_lambda}
+        learner = learner_attrs(self.learner_with(self.baseline))
         return self.result("The fixed point of learning", variables, **learner)

@@ -1,7 +1,7 @@
 """Real training runs in the plane of two entries of K, over the cost's contours."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -14,14 +14,18 @@ from pinklqr.experiments._sizes import Workload
 from pinklqr.learning.gain import learned_gain
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian
 from pinklqr.learning.training import Score, Trainer, train
+from pinklqr.learning.update import require_affordable
 from pinklqr.study.values import Number, count
 
 LEARNERS: dict[str, tuple[Baseline, Score]] = {
+    "state critic": ("state_critic", "usual"),
     "critic": ("critic", "usual"),
     "mean baseline": ("mean", "usual"),
     "unbiased score": ("critic", "unbiased"),
 }
-BASELINES: tuple[Baseline, ...] = ("critic", "mean")  # whose exact fixed points are marked
+# Their fixed points are marked.
+BASELINES: tuple[Baseline, ...] = ("state_critic", "critic", "mean")
+SETTINGS = ("gae_lambda", "its λ"), ("gamma", "its γ"), ("bootstrap", "whether it bootstraps")
 POINTS = 25  # on each axis of the contours
 STEP = 0.02  # the default step size, times ‖K₀‖² over the start's expected cost
 
@@ -44,17 +48,27 @@ class LearningPaths(LearningExperiment):
             raise ValueError("A plane needs a gain with two free entries. Use learned_grid.")
         noise, sizes = require_gaussian(self.problem, self.noise_model), np.zeros(self.runs)
         # This refuses noise that has no score, and a batch that is too large.
-        Trainer(self.problem, noise, Learner(), "unbiased", self.initial_gain, sizes, self.batch, 0)
+        for name, (_, score) in LEARNERS.items():
+            learner, start = self._learner(name), self.initial_gain
+            Trainer(self.problem, noise, learner, score, start, sizes, self.batch, 0)
+            require_affordable(self.problem, start, noise, learner)
+
+    def _learner(self, name: str) -> Learner:
+        baseline, score = LEARNERS[name]
+        return (
+            self.learner_with(baseline) if score == "usual" else Learner.of(self.problem, baseline)
+        )
 
     def workload(self) -> Workload:
         episodes = len(LEARNERS) * self.runs * self.iterations * self.batch
         return Workload(
-            costs=POINTS**2, fixed_points=2, training_episodes=episodes, working_numbers=2.1e7
+            costs=POINTS**2, fixed_points=3, training_episodes=episodes, working_numbers=2.1e7
         )
 
     def compute(self) -> Result:
         problem, noise, start = self.problem, self.noise_model, self.initial_gain
-        learned = [learned_gain(problem, noise, b, self.gae_lambda, start) for b in BASELINES]
+        learners = list(map(self.learner_with, BASELINES))
+        learned = [learned_gain(problem, noise, start=start, **vars(one)) for one in learners]
         best, K0 = learned[0].optimal.gain, learned[0].noise_free.gain
         start_cost = cost_or_estimate(problem, start, noise).total
         step_size = self.step_size or STEP * float(np.sum(K0**2)) / start_cost
@@ -75,6 +89,10 @@ class LearningPaths(LearningExperiment):
             ),
             "diverged": variable("learner run", diverged, "whether it did"),
             "baseline": per_baseline(BASELINES, "baseline of the usual score"),
+            **{
+                key: per_baseline([vars(one)[key] for one in learners], text)
+                for key, text in SETTINGS
+            },
             "learned_gain": variable(f"baseline {dims}", [p.gain for p in learned], "fixed point"),
             "converged": per_baseline([p.converged for p in learned], "whether it is one"),
             "attracts": per_baseline([p.attracts for p in learned], "whether it is locally stable"),
@@ -86,25 +104,15 @@ class LearningPaths(LearningExperiment):
             "second": variable("second", y, "value of the second entry"),
             "cost": variable("first second", costs, "expected cost, with other entries as in K*"),
         }
-        settings = {"batch": self.batch, "step_size": step_size, "gae_lambda": self.gae_lambda}
+        settings = {"batch": self.batch, "step_size": step_size}
         return self.result("Training runs", variables, **settings)
 
     def _training_paths(self, learner: str, step_size: float) -> Array:
         """The gains of every run, (runs, iterations + 1, m, n)."""
-        (baseline, score), noise = LEARNERS[learner], self.noise_model
-        gae_lambda = self.gae_lambda if score == "usual" else 1.0
-        counts, seed = (self.iterations, self.batch, self.runs), self.seed_for(noise, learner)
-        return train(
-            self.problem,
-            noise,
-            step_size,
-            *counts,
-            baseline,
-            gae_lambda,
-            score,
-            self.initial_gain,
-            seed,
-        ).gains
+        noise, counts = self.noise_model, (self.iterations, self.batch, self.runs)
+        keys: dict[str, Any] = vars(self._learner(learner)) | {"score": LEARNERS[learner][1]}
+        keys |= {"start": self.initial_gain, "seed": self.seed_for(noise, learner)}
+        return train(self.problem, noise, step_size, *counts, **keys).gains
 
     def _cost(self, K: Array) -> float:
         try:

@@ -13,11 +13,11 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.coverage import SingularCovariance
 from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.experiments._datasets import Result, gain_dims, on_grid, variable
-from pinklqr.experiments._learning import LearningExperiment
+from pinklqr.experiments._learning import LearningExperiment, learner_attrs
 from pinklqr.experiments._sizes import Workload
 from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.learning import speed
-from pinklqr.learning.learner import Baseline, Learner, require_score
+from pinklqr.learning.learner import Baseline, require_score
 from pinklqr.learning.training import Trainer, numbers_per_run
 from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.optimise.gain import optimal_gain
@@ -34,7 +34,7 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
     sweeps_sigma = False
     figures = ("episodes_to_learn",)
 
-    baseline: Baseline = "critic"
+    baseline: Baseline = "state_critic"
     batches: list[Annotated[int, count(2, 10**5)]] = Field(
         default=[4, 16, 64], min_length=1, max_length=12
     )
@@ -81,7 +81,7 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
 
     def workload(self) -> Workload:
         items = self.item_count()
-        per_run = numbers_per_run(self.problem, Learner(self.baseline), self.batches[-1])
+        per_run = numbers_per_run(self.problem, self.learner_with(self.baseline), self.batches[-1])
         return Workload(
             training_episodes=items * (TUNING + self.runs) * self.episodes / 4,
             working_numbers=max(TUNING, self.runs) * per_run,
@@ -118,7 +118,7 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
     def _trainer(
         self, noise: AdditiveNoise, batch: int, seed: list[int], sizes: Array, draw: int
     ) -> Trainer:
-        learner = Learner(self.baseline, self.gae_lambda)
+        learner = self.learner_with(self.baseline)
         return Trainer(
             self.problem, noise, learner, "usual", self.initial_gain, sizes, batch, [*seed, draw]
         )
@@ -157,7 +157,7 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
             "noise_free_gain": variable(dims, self.K0.gain, "best constant gain without noise"),
             "noise_free": variable("", self.K0.cost, "its cost"),
         }
-        learner = {"baseline": self.baseline, "gae_lambda": self.gae_lambda}
+        learner = learner_attrs(self.learner_with(self.baseline))
         return self.result("Episodes to learn", variables, most_episodes=self.episodes, **learner)
 
     def _excess_and_coverage(self, noise: AdditiveNoise) -> tuple[float, float]:

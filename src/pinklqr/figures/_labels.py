@@ -16,6 +16,13 @@ LOOPS = {
     "marginal": "marginal, and not stable",
     "unstable": "UNSTABLE, with spectral radius {spectral_radius:.6g}",
 }
+LEARNER = "baseline", "gae_lambda", "gamma", "bootstrap"
+BASELINES = {
+    "state_critic": "a critic of the state",
+    "critic": "a critic that knows the time",
+    "mean": "the mean as baseline",
+    "none": "no baseline",
+}
 RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -138,5 +145,10 @@ def variance_text(dataset: xr.Dataset) -> str:
 
 
 def learner_text(dataset: xr.Dataset) -> str:
-    words = {"critic": "a critic", "mean": "the mean as baseline", "none": "no baseline"}
-    return f"Learning with {words[dataset.attrs['baseline']]}, λ = {dataset.attrs['gae_lambda']:g}."
+    settings = dataset.attrs | {key: dataset[key].item() for key in LEARNER if key in dataset}
+    parts = [f"λ = {settings['gae_lambda']:g}"]
+    if "gamma" in settings:
+        parts.append(f"γ = {settings['gamma']:g}")
+    if settings["baseline"] == "state_critic" and not settings["bootstrap"]:
+        parts.append("not bootstrapped")
+    return f"{BASELINES[settings['baseline']].capitalize()}: {', '.join(parts)}."

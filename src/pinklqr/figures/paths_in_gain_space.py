@@ -6,12 +6,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pinklqr.figures._colors import BLUE, ORANGE
-from pinklqr.figures._labels import entry_names, noise_text, short, when
+from pinklqr.figures._colors import BLUE, OLIVE, ORANGE
+from pinklqr.figures._labels import entry_names, learner_text, noise_text, short, when
 from pinklqr.figures._page import Page
 
 LEVELS = np.array([1.005, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 5])  # as multiples of the least cost
-TRAINING = "Batches of {batch} episodes, step size {step_size:.2g}, λ = {gae_lambda:g}."
+COLORS = {"state_critic": BLUE, "critic": OLIVE, "mean": ORANGE}
+TRAINING = "Batches of {batch} episodes, step size {step_size:.2g}."
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
@@ -31,6 +32,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         row.footnote(
             noise_text(dataset),
             TRAINING.format(**dataset.attrs),
+            *(learner_text(dataset.sel(baseline=name)) for name in dataset["baseline"].values),
             "Grey: the expected cost. The learned gains are predicted, not fitted to the runs.",
             when(dataset["gain"].size > 2, "Other entries of K are held at K* for the contours."),
             when(diverged, f"{diverged} runs diverged."),
@@ -45,12 +47,14 @@ def _runs_and_gains(axes: Axes, dataset: xr.Dataset) -> None:
     def mark(gain: xr.DataArray, label: str, marker: str, color: str, size: float = 6.5) -> None:
         axes.plot(*xy(gain), marker, color=color, mec="black", markersize=size, label=label)
 
-    for name, color in zip(dataset["learner"].values, (BLUE, ORANGE, "0.15"), strict=True):
+    colors = [COLORS[name] for name in dataset["baseline"].values]
+    for name, color in zip(dataset["learner"].values, (*colors, "0.15"), strict=True):
         runs = axes.plot(*xy(dataset["paths"].sel(learner=name)), color=color, lw=0.5, alpha=0.6)
         runs[0].set_label(f"training: {name}")
     mark(dataset["start_gain"], "start", ".", "black")
     mark(dataset["noise_free_gain"], "K₀, best without noise", "s", "white")
     mark(dataset["gain"], "K*, best under noise", "*", "0.15", size=12)
-    for name, color in zip(dataset["baseline"].values, (BLUE, ORANGE), strict=True):
+    for name, color in zip(dataset["baseline"].values, colors, strict=True):
         if dataset["converged"].sel(baseline=name):
-            mark(dataset["learned_gain"].sel(baseline=name), f"learned: {name}", "o", color)
+            label = f"learned: {name.replace('_', ' ')}"
+            mark(dataset["learned_gain"].sel(baseline=name), label, "o", color)

@@ -15,6 +15,7 @@ from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import keep_freed_memory
 from pinklqr.exact.batches import in_batches
 from pinklqr.exact.cost import cost_or_estimate
+from pinklqr.exact.pairs import memories
 from pinklqr.learning.flow import FlowValues, Status, follow
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
 from pinklqr.learning.update import Update, mean_steps, seen_in
@@ -23,6 +24,7 @@ from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, is_stable, loop_radius, stability
 from pinklqr.noise import Noise, WhiteNoise
+from pinklqr.noise.covariance import stack
 from pinklqr.noise.grid import NoiseGrid, single
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.optimise.gain import check_optimisable, optimal_gain
@@ -80,9 +82,12 @@ class GridFixedPoints(NamedTuple):
 def learned_gain(
     problem: Problem,
     noise: Noise,
-    baseline: Baseline = "critic",
-    gae_lambda: float = 1.0,
+    baseline: Baseline = "state_critic",
+    gae_lambda: float | None = None,
     start: ArrayLike | None = None,
+    *,
+    gamma: float | None = None,
+    bootstrap: bool = True,
 ) -> LearnedGain:
     """Follows dK/dτ = −u(K), with u the `expected_update`, to a fixed point, u(K) = 0.
 
@@ -90,10 +95,8 @@ def learned_gain(
     ----------
     problem : Problem
     noise : additive noise model
-    baseline : "critic", "mean" or "none"
-        b[t] is E[Y[t] given s[t]], E[Y[t]], or zero.
-    gae_lambda : float
-        λ, from 0 to 1.
+    baseline, gae_lambda, gamma, bootstrap
+        The learner, as in `expected_update`. By default it is PPO's.
     start : (m, n) array
         A stabilising gain, by default `default_gain`.
 
@@ -106,12 +109,11 @@ def learned_gain(
     --------
     >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
     >>> pl.learned_gain(cart, pl.ColoredNoise(beta=1)).gain.round(3)
-    array([[0.905, 1.986]])
+    array([[1.043, 2.102]])
     """
     check_optimisable(problem, require_gaussian(problem, noise))
-    gains, statuses, attracts = grid_fixed_points(
-        problem, single(noise), Learner(baseline, gae_lambda), start
-    )
+    learner = Learner.of(problem, baseline, gae_lambda, gamma, bootstrap)
+    gains, statuses, attracts = grid_fixed_points(problem, single(noise), learner, start)
     best = (optimal_gain(problem, model).gain for model in (noise, WhiteNoise(0.0)))
     learned, optimal, noise_free = (evaluate_gain(problem, K, noise) for K in (gains[0], *best))
     status, radius = Status(statuses[0]).reason, loop_radius(problem, learned.gain)
@@ -177,21 +179,33 @@ def _grid_updates(
     in_basis, seen = basis.problem, seen_in(basis, problem)
     noises = [require_gaussian(problem, noise) for noise in grid.base_noises]
     require_gaussian(problem, noises[0].scaled(grid.sigma_factor.min()))
-    covariances = np.array([noise.covariance_over(problem).dense() for noise in noises])
+    covariances = [noise.covariance_over(problem) for noise in noises]
+    structures = [covariance.structure() for covariance in covariances]
+    structure_of = np.array(list(map(structures.index, structures)))
     precisions = np.array([step_precisions(problem, noise) for noise in noises])
     size = max(1, BATCH_NUMBERS // (problem.steps * sum(in_basis.H.shape)) ** 2)
 
+    def batch_update(gains: Array, points: Indices, memory: int) -> list[Array]:
+        # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.
+        rows = np.arange(len(points)).repeat(2 if len(points) == 1 < size else 1)
+        base, factor = grid.base_index[points[rows]], grid.sigma_factor[points[rows]]
+        covariance = stack([covariances[i] for i in base]).scaled(factor[:, None])
+        precision = precisions[base] / factor[:, None, None, None] ** 2
+        loop = ClosedLoop.on_outputs(in_basis, gains[rows])
+        update = mean_steps(loop, covariance, precision, learner, seen, memory)
+        return [value[: len(points)] for value in update]
+
     def updates(gains: Array, points: Indices) -> Update:
-        parts = []
-        for batch in tracked(in_batches(np.arange(len(points)), size), "updates"):
-            # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.
-            rows = batch.repeat(2 if len(batch) == 1 < size else 1)
-            base, power = grid.base_index[points[rows]], grid.sigma_factor[points[rows]] ** 2
-            noise, precision = covariances[base], precisions[base] / power[:, None, None, None]
-            noise *= power[:, None, None, None, None]
-            loop = ClosedLoop.on_outputs(in_basis, gains[rows])
-            update = mean_steps(loop, noise, precision, learner, seen)
-            parts.append([value[: len(batch)] for value in update])
-        return Update(*map(np.concatenate, zip(*parts, strict=True)))
+        """Gains go together if their loops forget equally soon, and their noises can be stacked."""
+        memory = memories(ClosedLoop.on_outputs(in_basis, gains))
+        kinds = memory * len(noises) + structure_of[grid.base_index[points]]
+        groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
+        batches = [batch for group in groups for batch in in_batches(group, size)]
+        parts = [
+            batch_update(gains[batch], points[batch], int(memory[batch[0]]))
+            for batch in tracked(batches, "updates")
+        ]
+        order = np.argsort(np.concatenate(batches))
+        return Update(*(np.concatenate(part)[order] for part in zip(*parts, strict=True)))
 
     return updates

@@ -1,36 +1,83 @@
 """The choices that define a policy gradient."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from itertools import pairwise
+from typing import Literal, Self, get_args
 
 import numpy as np
 
-from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, as_number, unit_diagonal
+from pinklqr._numerics.arrays import Array, as_flag, as_number, unit_diagonal
 from pinklqr.exact.families import evaluator
 from pinklqr.model.hardware import Augmentation
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise
 
-Baseline = Literal["critic", "mean", "none"]
+Baseline = Literal["state_critic", "critic", "mean", "none"]
 
+GAE_LAMBDA, GAMMA = 0.95, 0.99  # as PPO has them in Stable-Baselines3
+NEGLIGIBLE = 1e-14  # a weight (γλ)ᵏ
 SMALLEST_STD = 1e-100  # the score divides by its square, and must stay finite
 
 
 @dataclass(frozen=True)
 class Learner:
-    """Â[t] = Y[t] − b[t], where Y[t] = c[t] + γ ((1−λ) b[t+1] + λ Y[t+1]) and λ is `gae_lambda`.
+    """Â[t] = Y[t] − b[t], with Y[t] = c[t] + γ ((1−λ) b[t+1] + λ Y[t+1]): see `expected_update`."""
 
-    b[t] is E[Y[t] given s[t]] for the `critic`, E[Y[t]] for the `mean`, or else zero.
-    """
+    baseline: Baseline
+    gae_lambda: float
+    gamma: float
+    bootstrap: bool
 
-    baseline: Baseline = "critic"
-    gae_lambda: float = 1.0
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        baseline: Baseline = "state_critic",
+        gae_lambda: float | None = None,
+        gamma: float | None = None,
+        bootstrap: bool = True,
+    ) -> Self:
+        """Checked. The state critic has PPO's λ and γ, and other baselines the whole return."""
+        if baseline not in get_args(Baseline):
+            names = '"state_critic", "critic", "mean" or "none"'
+            raise ValueError(f"baseline must be {names}, not {baseline!r}.")
+        is_ppo = baseline == "state_critic"
+        usual_lambda, usual_gamma = (GAE_LAMBDA, GAMMA) if is_ppo else (1.0, problem.discount)
+        learner = cls(
+            baseline,
+            as_number("gae_lambda", usual_lambda if gae_lambda is None else gae_lambda, 0, 1),
+            as_number("gamma", usual_gamma if gamma is None else gamma, 0, 1),
+            as_flag("bootstrap", bootstrap) and is_ppo,
+        )
+        if learner.bootstrap and learner.gamma == 1:
+            raise ValueError(
+                "With gamma 1, a critic that bootstraps has no fixed point: its values grow "
+                "without end. Lower gamma, or set bootstrap to false."
+            )
+        return learner
 
-    def __post_init__(self) -> None:
-        if self.baseline not in get_args(Baseline):
-            raise ValueError(f'baseline must be "critic", "mean" or "none", not {self.baseline!r}.')
-        object.__setattr__(self, "gae_lambda", as_number("gae_lambda", self.gae_lambda, 0, 1))
+    @property
+    def decay(self) -> float:
+        """γλ."""
+        return self.gamma * self.gae_lambda
+
+    def lags(self, steps: int) -> int:
+        """How many steps, from its own on, an advantage depends on."""
+        if self.decay == 1:
+            return steps + 1
+        return min(steps + 1, 2 + int(np.log(NEGLIGIBLE) / np.log(max(self.decay, NEGLIGIBLE))))
+
+    def differences(self, values: Array) -> Array:
+        """γ b[t+1] − b[t] for t ≤ T, from b for t ≤ T+1 along the second axis."""
+        following = self.gamma * values[:, 1:]
+        following[:, -1] *= self.bootstrap
+        return following - values[:, :-1]
+
+    def discounted_sums(self, terms: Array) -> Array:
+        """Y[t] += γλ Y[t+1] along the second axis, from the last step down, in place."""
+        for later, step in pairwise(terms.swapaxes(0, 1)[::-1]):
+            step += self.decay * later
+        return terms
 
 
 def critic_inputs(problem: Problem) -> Array:
@@ -82,10 +129,8 @@ def inverse_covariance(covariance: Array, where: str) -> Array:
 
 
 def require_gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:
-    """The noise, if it is also Gaussian, and its covariance between all steps fits in memory."""
-    additive, size = require_score(problem, noise), problem.steps * sum(problem.augmented.H.shape)
-    what = "(horizon + 1) × (states + actions) for a policy gradient"
-    limits.require(what, size, limits.PAIRED_VARIABLES, "Shorten the horizon.")
+    """The noise, if it is also Gaussian."""
+    additive = require_score(problem, noise)
     if (additive.unit_mixture(problem.steps).chances > 0).sum() > 1:
         raise ValueError(
             "A buffer that persists across episodes and ends within one is not Gaussian, so the "

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count, as_number
 from pinklqr._numerics.progress import tracked
-from pinklqr.learning.critic import Critic, feature_count, features
+from pinklqr.learning.critic import critic_for, feature_count
 from pinklqr.learning.gain import as_start
 from pinklqr.learning.learner import (
     Baseline,
@@ -59,11 +59,14 @@ def train(
     iterations: int = 200,
     batch: int = 64,
     runs: int = 8,
-    baseline: Baseline = "critic",
-    gae_lambda: float = 1.0,
+    baseline: Baseline = "state_critic",
+    gae_lambda: float | None = None,
     score: Score = "usual",
     start: ArrayLike | None = None,
     seed: Seed = 0,
+    *,
+    gamma: float | None = None,
+    bootstrap: bool = True,
 ) -> Training:
     """K ← K − `step_size` · (the mean over `batch` episodes of −Σ_t score[t] y[t]ᵀ Â[t]).
 
@@ -77,11 +80,10 @@ def train(
     step_size : float
     iterations, batch, runs : int
         Steps in a run, episodes in a step, and runs side by side.
-    baseline : "critic", "mean" or "none"
-        b[t] is E[Y[t] given s[t]], E[Y[t]], or zero.
-    gae_lambda : float
-        λ, from 0 to 1.
+    baseline, gae_lambda, gamma, bootstrap
+        The learner, as in `expected_update`. By default it is PPO's.
     score : "usual" or "unbiased"
+        The unbiased one needs only the first step's baseline, so its critic knows the time.
     start : (m, n) array
         A stabilising gain, by default `default_gain`.
     seed : int
@@ -103,7 +105,8 @@ def train(
         "runs × iterations × entries of K", np.prod(shape, dtype=float), limits.STORED_NUMBERS / 5
     )
     step_sizes = np.full(runs, as_number("step_size", step_size, 0))
-    learner = Learner(baseline, gae_lambda)
+    baseline = "critic" if (score, baseline) == ("unbiased", "state_critic") else baseline
+    learner = Learner.of(problem, baseline, gae_lambda, gamma, bootstrap)
     trainer = Trainer(
         problem, noise, learner, score, as_start(problem, start), step_sizes, batch, seed
     )
@@ -149,11 +152,8 @@ class Trainer:
         self.runs, self.step_sizes = np.arange(len(step_sizes)), step_sizes
         self.gains = np.array([start] * len(step_sizes))
         self.rng, self.env, self.iteration = generator(seed, 0, 0), LinearEnvironment(problem), 0
-        self.critic = None
-        if learner.baseline == "critic":
-            self.critic = Critic(
-                len(self.runs), problem.steps, len(critic_inputs(problem)), self.batch
-            )
+        inputs = len(critic_inputs(problem))
+        self.critic = critic_for(learner, len(self.runs), problem.steps, inputs, self.batch)
 
     def keep(self, going: NDArray[np.bool_]) -> None:
         """Drops the runs that are not `going`."""
@@ -170,7 +170,7 @@ class Trainer:
         states, noise, costs = self._episodes()
         bounded = np.abs(states).max(axis=(1, 2, 3)) < DIVERGED
         states[~bounded] = costs[~bounded] = 0
-        updates = self._policy_gradient(states, noise, self._advantages(states, costs))
+        updates = self._policy_gradient(states[:, :-1], noise, self._advantages(states, costs))
         self.iteration += 1
         if self.critic and self.iteration <= self.critic.warm_up:
             updates[:] = 0
@@ -189,16 +189,17 @@ class Trainer:
         return -total * self.problem.mask / self.batch
 
     def _episodes(self) -> tuple[Array, Array, Array]:
-        """A batch per run: s (runs, T+1, n, batch), ε (runs, T+1, m, batch), and the costs."""
+        """A batch per run: s (runs, T+2, n, batch), ε (runs, T+1, m, batch), and the costs."""
         problem, episodes = self.problem, len(self.runs) * self.batch
         # With the episodes along the last axis, the noise of a step is contiguous.
         noise = self.noise.draw(problem, self.rng, episodes).transpose(1, 2, 0).copy()
         draws = NoiseDraws(self.noise, noise.transpose(2, 0, 1))
         policy = linear_feedback((self.gains @ problem.outputs).repeat(self.batch, axis=0))
-        states = np.empty((problem.steps, problem.states, episodes))
+        states = np.empty((problem.steps + 1, problem.states, episodes))
         costs = np.empty((problem.steps, episodes))
         for t, step in enumerate(rollout(self.env, policy, draws, self.rng)):
             states[t], _, costs[t] = step
+        states[-1] = self.env.z[: problem.states]
         return self._by_run(states), self._by_run(noise), self._by_run(costs)
 
     def _by_run(self, values: Array) -> Array:
@@ -206,37 +207,28 @@ class Trainer:
         return np.moveaxis(values.reshape(*values.shape[:-1], -1, self.batch), -2, 0)
 
     def _advantages(self, states: Array, costs: Array) -> Array:
-        """Â = Y − b, (runs, T+1, batch). A critic is then fitted to Y."""
-        gamma, lam = self.problem.discount, self.learner.gae_lambda
+        """Â = Y − b, (runs, T+1, batch)."""
         if self.critic:
-            phi = features(states if self.seen is None else self.seen @ states)
-            values = self.critic.values(phi)
-            if lam < 1:
-                costs[:, :-1] += gamma * (1 - lam) * values[:, 1:]
-            returns = _discounted_sums(costs, gamma * lam)
-            self.critic.fit(phi, returns)
-            return returns - values
-        returns = _discounted_sums(costs, gamma * lam)
+            return self.critic.advantages(
+                states if self.seen is None else self.seen @ states, costs
+            )
+        returns = self.learner.discounted_sums(costs)
         if self.learner.baseline == "mean":  # leave-one-out, so that the update keeps its size
             return (returns - returns.mean(axis=2, keepdims=True)) * self.batch / (self.batch - 1)
         return returns
 
 
-def _discounted_sums(returns: Array, decay: float) -> Array:
-    """Y[t] += decay · Y[t+1] from the last step down, in place. Y is (runs, T+1, batch)."""
-    for t in reversed(range(returns.shape[1] - 1)):
-        returns[:, t] += decay * returns[:, t + 1]
-    return returns
-
-
 def numbers_per_run(problem: Problem, learner: Learner, batch: int) -> int:
     """About how many numbers one run holds in memory."""
-    size = feature_count(len(critic_inputs(problem))) * (learner.baseline == "critic")
-    return problem.steps * (batch * (sum(problem.augmented.H.shape) + size) + size**2)
+    size = feature_count(len(critic_inputs(problem))) * learner.baseline.endswith("critic")
+    copies = 3 if learner.baseline == "state_critic" else 1
+    return problem.steps * (batch * (sum(problem.augmented.H.shape) + copies * size) + size**2)
 
 
 def _episode_precision(problem: Problem, noise: AdditiveNoise) -> Array:
     """Σ⁻¹ of the whole episode's noise, ((T+1) m, (T+1) m)."""
     size = problem.steps * problem.actions
+    what = "(horizon + 1) × actions for the unbiased score"
+    limits.require(what, size, limits.SPREAD_STEPS, "Shorten the horizon.")
     covariance = noise.covariance_over(problem).dense().reshape(size, size)
     return inverse_covariance(covariance, "over the episode, so it has no unbiased score")

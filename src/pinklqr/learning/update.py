@@ -1,10 +1,4 @@
-"""The expected policy-gradient update, exactly. docs/learning.md defines it.
-
-With z = (s, ε), each step's cost and each critic is a quadratic f(z[u]) with curvature M and slope
-2d at the mean. By Isserlis' theorem, with Σ = Cov(z[u], z[t]) and μ = E s[t]:
-
-    E[ε[t] s[t]ᵀ f] = E[ε sᵀ] E f + 2 (Σᵀd)_ε μᵀ + 2 (ΣᵀMΣ)_εs
-"""
+"""The expected policy-gradient update, exactly. docs/learning.md defines it."""
 
 from __future__ import annotations
 
@@ -13,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.arrays import Array, unit_diagonal
-from pinklqr.exact.pairs import between_steps
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array
+from pinklqr.exact.pairs import Pairs, distinct_steps, memories, pair_count
+from pinklqr.learning import state_critic, timed_baseline
 from pinklqr.learning.learner import (
     Baseline,
     Learner,
@@ -25,9 +21,8 @@ from pinklqr.learning.learner import (
 from pinklqr.model.basis import Basis, safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
-from pinklqr.noise import Noise
-
-RCOND = 1e-13  # a direction of the state with this share of the variance tells the critic nothing
+from pinklqr.noise import AdditiveNoise, Noise
+from pinklqr.noise.covariance import Covariance
 
 
 class Update(NamedTuple):
@@ -43,16 +38,18 @@ def expected_update(
     problem: Problem,
     K: ArrayLike,
     noise: Noise,
-    baseline: Baseline = "critic",
-    gae_lambda: float = 1.0,
+    baseline: Baseline = "state_critic",
+    gae_lambda: float | None = None,
+    gamma: float | None = None,
+    bootstrap: bool = True,
 ) -> Array:
     """The mean step of a policy gradient that scores its noise as if it were independent:
 
         u(K) = E[−Σ_t ε[t] y[t]ᵀ Â[t] / σ[t]²]        Â[t] = Y[t] − b[t]
         Y[t] = c[t] + γ ((1−λ) b[t+1] + λ Y[t+1])
 
-    σ[t] is σ times `action_scale` and the schedule. Learning moves K along −u. For white noise,
-    γ = 1 and λ = 1, u is the gradient of E[J].
+    σ[t] is σ times `action_scale` and the schedule. Learning moves K along −u. The defaults are
+    those of PPO in Stable-Baselines3. For white noise and γ = λ = 1, u is the gradient of E[J].
 
     Parameters
     ----------
@@ -60,10 +57,13 @@ def expected_update(
     K : (m, n) array
         The gain in a = −K s + ε, or (m, p) under static output feedback.
     noise : additive noise model
-    baseline : "critic", "mean" or "none"
-        b[t] is E[Y[t] given s[t]], E[Y[t]], or zero.
-    gae_lambda : float
-        λ, from 0 to 1.
+    baseline : "state_critic", "critic", "mean" or "none"
+        b is one quadratic of the state for all steps, at the fixed point of TD(λ). Or it knows the
+        time, and b[t] is E[Y[t] given s[t]], E[Y[t]], or zero.
+    gae_lambda, gamma : float
+        λ and γ: 0.95 and 0.99 for the state critic, and otherwise 1 and the problem's discount.
+    bootstrap : bool
+        Whether the state critic values s[T+1], as at a time limit, or takes the end for final.
 
     Returns
     -------
@@ -74,85 +74,84 @@ def expected_update(
     --------
     >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
     >>> pl.expected_update(cart, pl.lqr_gain(cart), pl.ColoredNoise(beta=1)).round(3)
-    array([[  8.014, -10.226]])
+    array([[  1.843, -14.627]])
     """
-    learner, additive = Learner(baseline, gae_lambda), require_gaussian(problem, noise)
-    basis = safe_basis(problem, K)
-    loop = ClosedLoop(basis.problem, basis.gain[None])
-    seen = seen_in(basis, problem)
-    covariance = additive.covariance_over(problem).dense()
-    precision = step_precisions(problem, additive)
-    update = mean_steps(loop, covariance[None], precision[None], learner, seen).step[0]
-    require_finite(update)
-    return update
+    learner = Learner.of(problem, baseline, gae_lambda, gamma, bootstrap)
+    additive, basis = require_gaussian(problem, noise), safe_basis(problem, K)
+    loop, precision = (
+        ClosedLoop(basis.problem, basis.gain[None]),
+        step_precisions(problem, additive),
+    )
+    covariance, memory = additive.covariance_over(problem), int(memories(loop)[0])
+    update = mean_steps(loop, covariance, precision[None], learner, seen_in(basis, problem), memory)
+    require_finite(update.step)
+    return update.step[0]
 
 
-def seen_in(basis: Basis, problem: Problem) -> Array | None:
-    """`critic_inputs` in this basis, or None if a critic sees the whole state."""
-    return None if problem.is_ideal else critic_inputs(problem) @ basis.to_states
+def seen_in(basis: Basis, problem: Problem) -> Array:
+    """`critic_inputs` in this basis. If that is the whole state, any coordinates will do."""
+    return np.eye(problem.states) if problem.is_ideal else critic_inputs(problem) @ basis.to_states
+
+
+def require_affordable(problem: Problem, K: Array, noise: AdditiveNoise, learner: Learner) -> None:
+    """Refuses what `expected_update` would find too large, without computing it."""
+    loop, inputs = ClosedLoop.of(problem, K), len(critic_inputs(problem))
+    _require_room(loop, noise.covariance_over(problem), learner, int(memories(loop)[0]), inputs)
+
+
+def _require_room(
+    loop: ClosedLoop, covariance: Covariance, learner: Learner, memory: int, inputs: int
+) -> None:
+    (n, m), steps = loop.problem.H.shape, loop.problem.steps
+    lags, shorten = learner.lags(steps), "Shorten the horizon, or lower gae_lambda."
+    numbers = pair_count(steps, distinct_steps(covariance, memory), lags) * m * (n + m)
+    what = "For a policy gradient, (pairs of steps that differ) × actions × (states + actions)"
+    limits.require(what, numbers, limits.PAIRED_NUMBERS, shorten)
+    what = "For a policy gradient, (horizon + 1) × (states + actions + 1)²"
+    limits.require(
+        what, steps * (n + m + 1) ** 2, limits.MOMENT_ENTRIES / 4, "Shorten the horizon."
+    )
+    if learner.baseline == "state_critic":
+        what = "For the state critic, (states + 1) × (states + actions + 1)"
+        entries = (inputs + 1) * (inputs + m + 1)
+        limits.require(what, entries, limits.CRITIC_ENTRIES, "Use another baseline.")
+    else:
+        what = "For a baseline that knows the time, (pairs of steps) × (states + actions)"
+        limits.require(
+            what, pair_count(steps, steps, lags) * (n + m), limits.PAIRED_NUMBERS, shorten
+        )
 
 
 @np.errstate(all="ignore")
 def mean_steps(
-    loop: ClosedLoop, noise: Array, precision: Array, learner: Learner, seen: Array | None
+    loop: ClosedLoop,
+    covariance: Covariance,
+    precision: Array,
+    learner: Learner,
+    seen: Array,
+    memory: int,
 ) -> Update:
-    """The `expected_update` of each gain of the loop.
+    """The `expected_update` of each gain of the loop, under its entry of the `covariance`.
 
-    `noise` is E[ε[t] ε[u]ᵀ], (batch, T+1, m, T+1, m), and the score is `precision`[t] ε[t], with
-    the shape (batch, T+1, m, m). A critic sees `seen` · s.
+    The score is `precision`[t] ε[t], (batch, T+1, m, m), and a critic sees `seen` · s.
     """
-    problem, n, t = loop.problem, loop.problem.states, np.arange(loop.problem.steps)
-    pairs = between_steps(loop, noise)
-    covariance = np.moveaxis(pairs[:, t, :, t], 0, 1)  # Cov z[t], (batch, T+1, n+m, n+m)
-    mean, moment = np.ascontiguousarray(loop.mean_paths()), covariance.copy()
-    moment[..., :n, :n] += mean @ mean.mT
-    M = _step_weights(loop)
-    costs = np.sum(M * moment, axis=(2, 3))
-    costs[:, -1] += problem.discount * np.vdot(problem.Q_final, problem.process_cov)
+    problem, (n, m) = loop.problem, loop.problem.H.shape
+    _require_room(loop, covariance, learner, memory, len(seen))
+    pairs = Pairs(loop, covariance, memory, learner.lags(problem.steps))
+    R = np.broadcast_to(problem.R, (*loop.W.shape[:2], m, m))
+    stage = np.ascontiguousarray(np.block([[loop.W, loop.V], [loop.V.mT, R]])[:, 0])
+    final = np.broadcast_to(np.pad(problem.discount * loop.W_final, (0, m)), stage.shape)
 
-    whiten = _whitening(covariance[..., :n, :n], seen) if learner.baseline == "critic" else None
-    omega = _return_moments(pairs, M, mean, whiten, problem.discount, learner.gae_lambda)
-    with_noise, X = omega[:, :, n:], covariance[:, :, n:, :n]
-    if whiten is not None:  # the critic takes out what the state already tells of the noise
-        with_noise = with_noise - X @ whiten @ (whiten.mT @ omega[:, :, :n])
-    per_step = 2 * (with_noise[..., :n] + with_noise[..., n:] @ mean.mT)  # E[ε[t] s[t]ᵀ Â[t]]
-    if learner.baseline == "none":  # any baseline cancels the term E[ε sᵀ] E[Y]
-        decay = problem.discount * learner.gae_lambda
-        per_step += (costs @ np.tril(decay ** np.abs(t - t[:, None])))[..., None, None] * X
-    update = -np.sum(precision @ per_step, axis=1) @ problem.outputs.T * problem.mask
-    return Update(update, costs.sum(axis=1), _natural_size(loop, moment.sum(axis=1)))
+    method = state_critic if learner.baseline == "state_critic" else timed_baseline
+    moment = method.score_moment(pairs, learner, (stage, final), seen, precision)
+    to_outputs = np.linalg.lstsq(seen.T, problem.outputs.T)[0]  # y is a linear function of f
 
-
-def _return_moments(
-    pairs: Array, M: Array, mean: Array, whiten: Array | None, gamma: float, lam: float
-) -> Array:
-    """Ω[t] = Σ_{u≥t} Σᵀ [M Σ_s, d], (batch, T+1, n+m, n+1), summed over the quadratics in Y[t].
-
-    Σ = Cov(z[u], z[t]) comes from `pairs`, and Σ_s is its columns for s[t]. Step u adds its cost
-    with the weight (γλ)ᵘ⁻ᵗ. With `whiten` and λ < 1 it also adds the critic b[u], which is the
-    regression of Y[u] on s[u], and so follows from Ω[u].
-    """
-    (batch, steps, size, _), n = M.shape, mean.shape[2]
-    d = M[..., :n] @ mean
-    weighted = np.empty((batch, steps, size, steps, n + 1))  # [M Σ_s, d] at [u, :, t]
-    omega = np.empty((batch, steps, size, n + 1))
-    decay = (gamma * lam) ** np.arange(steps - 1.0, -1, -1)
-    for u in reversed(range(steps)):
-        weighted[:, u, :, u] = np.dstack([M[:, u] @ pairs[:, u, :, u, :n], d[:, u]])
-        later = pairs[:, u:, :, u].reshape(batch, -1, size)
-        omega[:, u] = later.mT @ weighted[:, u:, :, u].reshape(batch, -1, n + 1)
-        curvature, slope = gamma * lam * M[:, u], gamma * lam * d[:, u]
-        if whiten is not None and lam < 1:
-            W = whiten[:, u]
-            critic = gamma * (1 - lam) * W @ (W.mT @ omega[:, u, :n])
-            curvature[:, :n, :n] += critic[..., :n] @ W @ W.mT
-            slope[:, :n] += critic[..., n:]
-        row = weighted[:, u, :, :u]
-        product = curvature @ pairs[:, u, :, :u].reshape(batch, size, -1)
-        row[..., :n], row[..., n] = product.reshape(batch, size, u, size)[..., :n], slope
-        if gamma * lam < 1:
-            row *= decay[steps - u :, None]
-    return omega
+    mean = np.ascontiguousarray(loop.mean_paths(problem.steps + 1)[..., 0])
+    summed, last = pairs.moments[:, :-1].sum(axis=1), pairs.moments[:, -1].copy()
+    summed[:, :n, :n] += mean[:, :-1].mT @ mean[:, :-1]
+    last[:, :n, :n] += mean[:, -1:].mT @ mean[:, -1:]
+    cost = np.sum(stage * summed + final * last, axis=(1, 2))
+    return Update(-moment @ to_outputs * problem.mask, cost, _natural_size(loop, summed))
 
 
 def _natural_size(loop: ClosedLoop, moment: Array) -> Array:
@@ -162,22 +161,3 @@ def _natural_size(loop: ClosedLoop, moment: Array) -> Array:
     a_squared = np.vecdot(to_actions @ moment, to_actions)
     y_squared = np.vecdot(outputs @ moment[:, :n, :n], outputs)
     return np.sqrt(a_squared[:, :, None] / np.where(y_squared > 0, y_squared, 1.0)[:, None])
-
-
-def _step_weights(loop: ClosedLoop) -> Array:
-    """M of each step's cost, (batch, T+1, n+m, n+m). The last takes the final cost."""
-    problem, (W, V) = loop.problem, (loop.W, loop.V)
-    R = np.broadcast_to(problem.R, (*W.shape[:2], *problem.R.shape))
-    M, last = np.block([[W, V], [V.mT, R]]).repeat(problem.steps, axis=1), loop.transition
-    M[:, -1] += problem.discount * last.mT @ problem.Q_final @ last
-    return M
-
-
-def _whitening(covariance: Array, seen: Array | None) -> Array:
-    """W with W Wᵀ a pseudo-inverse, since the state is at first confined to a subspace."""
-    if seen is not None:
-        return seen.T @ _whitening(seen @ covariance @ seen.T, None)
-    scaled, root = unit_diagonal(np.nan_to_num(covariance, posinf=0.0, neginf=0.0))
-    values, vectors = np.linalg.eigh(scaled)
-    stds = np.sqrt(np.where(values > RCOND, values, np.inf))
-    return vectors / root[..., None] / stds[..., None, :]

@@ -140,13 +140,13 @@ class ClosedLoop:
         """h[k] = CᵏH, (batch, count, n, m)."""
         return self.powers.applied(matmul, self.problem.H, count)
 
-    def mean_paths(self) -> Array:
-        """E[s[t]] = Cᵗ E[s0], (batch, T+1, n, 1)."""
-        return self.powers.applied(matmul, self.problem.s0_mean[:, None], self.problem.steps)
+    def mean_paths(self, count: int) -> Array:
+        """E[s[t]] = Cᵗ E[s0], (batch, count, n, 1)."""
+        return self.powers.applied(matmul, self.problem.s0_mean[:, None], count)
 
     def mean_path(self) -> Array:
         """E[s[t]] = Cᵗ E[s0], (T+1, n), for a loop of one gain."""
-        return self.mean_paths()[0, ..., 0]
+        return self.mean_paths(self.problem.steps)[0, ..., 0]
 
     def free_moments(self, start: Array, count: int, share: Array | float = 1.0) -> Array:
         """The Lyapunov recursion without exploration, (batch, count, n, n):

@@ -11,6 +11,7 @@ for stationary noise and a convolution otherwise, so neither forms the (T+1, T+1
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -92,6 +93,24 @@ class Covariance:
     def reach(self) -> int:
         """The largest lag at which samples are correlated."""
         return self.lags.shape[1] - 1
+
+    @property
+    def is_stationary(self) -> bool:
+        """Whether it depends on the lag alone."""
+        by_step = (factor for later, _, earlier in self.terms for factor in (later, earlier))
+        return type(self) is Covariance and self.mixing is None and all(f is None for f in by_step)
+
+    def with_later(self, t: int, count: int) -> Array:
+        """E[ε[t+k] ε[t]ᵀ] for k < count, (batch, count, m, m), once it has been `scaled`."""
+        k, factor = min(count, self.reach + 1), np.zeros(1)
+        for later, by_lag, earlier in self.terms:
+            parts = (later, np.s_[t : t + k]), (by_lag, np.s_[:k]), (earlier, np.s_[t : t + 1])
+            factor = factor + prod(part[:, where] for part, where in parts if part is not None)
+        channels = np.zeros((len(self.lags), count, 1, self.lags.shape[-1]))
+        channels[:, :k, 0] = self.lags[:, :k] * (factor * self._table_column(t, k))[..., None]
+        if self.mixing is None:
+            return channels * np.eye(channels.shape[-1])
+        return self.mixing[t : t + count] * channels @ self.mixing[t].T
 
     def channel_variance(self) -> Array:
         """E[z[t]²], (batch, steps, channels)."""
@@ -204,6 +223,9 @@ class Covariance:
     def _table_diagonal(self) -> Array:
         return np.ones(1)
 
+    def _table_column(self, t: int, count: int) -> Array:
+        return np.ones(1)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Tabulated(Covariance):
@@ -222,6 +244,9 @@ class Tabulated(Covariance):
 
     def _table_diagonal(self) -> Array:
         return np.diag(self.table)
+
+    def _table_column(self, t: int, count: int) -> Array:
+        return self.table[t : t + count, t]
 
     def _over_lags(self, a: Array, earlier: Array | None) -> Array:
         return _by_column(self._by_lag(earlier, a.shape[1]), a)

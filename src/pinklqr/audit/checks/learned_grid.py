@@ -7,7 +7,7 @@ import numpy as np
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import Finding, agrees, undecided
 from pinklqr.audit.gains import check_optimal_gain, check_shifts, check_stability
-from pinklqr.audit.reference.learning import update
+from pinklqr.audit.reference.learning import StoredLearner, update
 from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.problem import Array
 
@@ -26,8 +26,8 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
     yield check_stability(evidence, "the learned gain", evidence["gain"], *stability)
     for point in evidence.points_to_simulate(evidence.per_point("cost")):
         at, noise = f"at {evidence.label(point)}", evidence.noise_at(point)
-        baseline = evidence.attrs["baseline"]
-        yield from check_fixed_point(evidence, f"gain {at}", learned[point], noise, baseline, point)
+        learner = stored_learner(evidence)
+        yield from check_fixed_point(evidence, f"gain {at}", learned[point], noise, learner, point)
         converged = evidence["optimal_converged"].flat[point]
         yield from check_optimal_gain(evidence, f"K* {at}", optimal[point], noise, converged)
         names = "cost_without_noise", "optimal_cost_without_noise"
@@ -36,8 +36,15 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
         yield agrees(f"costs without noise {at}", stored, reference)
 
 
+def stored_learner(evidence: Evidence, index: int = 0) -> StoredLearner:
+    """From the attributes, or that entry of the variables. Before 0.5.0, γ was the discount."""
+    settings = {"gamma": evidence.problem.discount, **evidence.attrs}
+    settings |= {key: evidence[key][index] for key in StoredLearner._fields if key in evidence}
+    return StoredLearner(**{key: settings[key] for key in StoredLearner._fields if key in settings})
+
+
 def check_fixed_point(
-    evidence: Evidence, label: str, K: Array, noise: StoredNoise, baseline: str, index: int
+    evidence: Evidence, label: str, K: Array, noise: StoredNoise, learner: StoredLearner, index: int
 ) -> Iterator[Finding]:
     """u(K) = 0, and K is locally stable if all eigenvalues of ∂u/∂K have positive real parts.
 
@@ -49,7 +56,7 @@ def check_fixed_point(
     free = evidence.problem.mask == 1
 
     def u(gain: Array) -> Array:
-        return update(evidence.problem, gain, noise, baseline, evidence.attrs["gae_lambda"])[free]
+        return update(evidence.problem, gain, noise, learner)[free]
 
     # Zero is judged against how much u changes over a move as large as K, in units of cost.
     size = np.broadcast_to(np.abs(K).max(axis=0) + 1e-6 * np.abs(K).max() + 1e-30, K.shape)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pinklqr.audit.checks.learned_grid import check_fixed_point
+from pinklqr.audit.checks.learned_grid import check_fixed_point, stored_learner
 from pinklqr.audit.evidence import Evidence, evenly_spaced
 from pinklqr.audit.findings import Finding, agrees, undecided, within
 from pinklqr.audit.gains import check_optimal_gain
-from pinklqr.audit.reference.learning import update
+from pinklqr.audit.reference.learning import StoredLearner, update
 from pinklqr.audit.reference.problem import Array
 
 
@@ -24,17 +24,18 @@ def checks(evidence: Evidence) -> Iterator[Finding]:
         if np.isfinite(cost):
             yield agrees("a contour's cost against the reference", cost, evidence.cost(K, noise))
     for i, baseline in enumerate(map(str, evidence["baseline"])):
-        K = evidence["learned_gain"][i]
-        yield from check_fixed_point(evidence, f"learned gain, {baseline}", K, noise, baseline, i)
-        yield _check_steps(evidence, paths[i][~evidence["diverged"][i]], baseline)
+        K, learner = evidence["learned_gain"][i], stored_learner(evidence, i)
+        yield from check_fixed_point(evidence, f"learned gain, {baseline}", K, noise, learner, i)
+        yield _check_steps(evidence, paths[i][~evidence["diverged"][i]], learner)
 
 
-def _check_steps(evidence: Evidence, paths: Array, baseline: str) -> Finding:
+def _check_steps(evidence: Evidence, paths: Array, learner: StoredLearner) -> Finding:
     """Early steps of the paths (runs, iterations, m, p), less their expectations, average out.
 
     The critic is only fitted, so 2% of the first step is allowed beside four standard errors.
     """
-    problem, check = evidence.problem, f"training steps, {baseline}, against the reference update"
+    problem = evidence.problem
+    check = f"training steps, {learner.baseline}, against the reference update"
     warm_up, shape = paths.shape[1] // 20, paths.shape[2:]
     gains = paths[:4, warm_up : warm_up + 16]
     steps = -np.diff(gains, axis=1).reshape(-1, *shape) / evidence.attrs["step_size"]
@@ -42,7 +43,7 @@ def _check_steps(evidence: Evidence, paths: Array, baseline: str) -> Finding:
     if not is_warm or problem.steps * problem.mask.size > 1000:
         return undecided(check, 1, "too few steps of a warm critic, or too large to recompute")
     first, *expected = (
-        update(problem, K, evidence.noise, baseline, evidence.attrs["gae_lambda"])
+        update(problem, K, evidence.noise, learner)
         for K in (evidence["start_gain"], *gains[:, :-1].reshape(-1, *shape))
     )
     error = np.std(steps - expected, axis=0, ddof=1) / np.sqrt(len(steps))

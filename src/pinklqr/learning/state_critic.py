@@ -1,0 +1,104 @@
+"""PPO's own critic, exactly: one quadratic b(f) for all steps, at the fixed point of TD(λ).
+
+    δ[t] = c[t] + γ b(f[t+1]) − b(f[t])      Â[t] = δ[t] + γλ Â[t+1]      Σ_t E[φ(f[t]) Â[t]] = 0
+
+f is what the critic sees, and φ its monomials up to degree two. With a constant 1 appended to f,
+b = fᵀBf. Â[t] is a weighted sum of quadratics xᵀMx in later steps, and for p = (f, score) at step
+t, Isserlis' theorem gives
+
+    E[p pᵀ xᵀMx] = E[p pᵀ] E[xᵀMx] + 2 YᵀMY − 2 μ_p μ_pᵀ (μ_xᵀ M μ_x)        Y = E[x pᵀ]
+
+Summed over t, the block for (f, f) is the equation for B, and that for (score, f) is the update.
+"""
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array, whitening
+from pinklqr.exact.pairs import Pairs
+from pinklqr.learning.learner import Learner
+
+RIDGE = 1e-14  # for monomials that are zero throughout, or the same as others
+
+
+def score_moment(
+    pairs: Pairs, learner: Learner, weights: tuple[Array, Array], seen: Array, precision: Array
+) -> Array:
+    """Σ_t E[score[t] f[t]ᵀ Â[t]], (batch, m, seen), for f = `seen` · s and score = `precision` · ε.
+
+    `weights` are those of a step's cost and of the final one, on z = (s, ε), each (batch, ·, ·).
+    """
+    loop, (count, n), batch = pairs.loop, seen.shape, len(precision)
+    steps, size = loop.problem.steps, pairs.moments.shape[-1] + 1
+    mean = np.zeros((batch, steps + 1, size, 1))  # of (z, 1)
+    mean[:, :, :n], mean[:, :, -1] = loop.mean_paths(steps + 1), 1
+    squared = mean * mean.mT
+    moment = squared + np.pad(pairs.moments, [(0, 0), (0, 0), (0, 1), (0, 1)])
+    stage, final = (np.pad(M, [(0, 0), (0, 1), (0, 1)])[:, None] for M in weights)
+
+    # Fourth moments would square f's condition number twice, so f is whitened first.
+    raw = np.zeros((count + 1, size))
+    raw[:count, :n], raw[-1, -1] = seen, 1
+    pooled = raw @ moment[:, :-1].mean(axis=1) @ raw.T
+    white = whitening(pooled)
+    F, d = (white.mT @ raw)[:, None], count + 1
+    rows = np.zeros((batch, steps, d + size - 1 - n, size))  # from (z, 1) to p
+    rows[:, :, :d], rows[:, :, d:, n:-1] = F, precision
+
+    # E[p pᵀ Â] = of_costs + of_critic · B, with the entries of p pᵀ along the second axis.
+    of_costs, of_critic = _of_pairs(pairs, learner, (stage, final), F, rows, mean)
+    for factor, M in (1, moment), (-2, squared):
+        outer = factor * (rows @ M[:, :-1] @ rows.mT).reshape(batch, steps, -1).mT
+        costs = np.sum(stage * M[:, :-1], axis=(2, 3))[..., None]
+        costs[:, -1] += np.sum(final * M[:, -1:], axis=(2, 3))
+        values = (F @ M @ F.mT).reshape(batch, steps + 1, -1)
+        of_costs += outer @ learner.discounted_sums(costs)
+        of_critic += outer @ learner.discounted_sums(learner.differences(values))
+
+    p, (i, j) = rows.shape[2], np.triu_indices(d)
+    of_critic = of_critic[..., i * d + j] + of_critic[..., j * d + i]  # B is symmetric
+    A = np.nan_to_num(of_critic[:, i * p + j], posinf=0.0, neginf=0.0)  # an overflow shows below
+    ridge = RIDGE * np.abs(A).max(axis=(1, 2), keepdims=True, initial=1.0) * np.eye(len(i))
+    B = np.linalg.solve(A - ridge, -of_costs[:, i * p + j])
+    with_score = (of_costs + of_critic @ B).reshape(batch, p, p)[:, d:, :d]
+    return with_score @ white.mT @ pooled[..., :-1]  # back from the whitened f
+
+
+def _of_pairs(
+    pairs: Pairs, learner: Learner, weights: tuple[Array, Array], F: Array, rows: Array, mean: Array
+) -> tuple[Array, Array]:
+    """The sums of 2 YᵀMY: for the costs (batch, p², 1), and for each entry of B (batch, p², d²)."""
+    (batch, steps, p, _), d = rows.shape, F.shape[2]
+    of_costs, of_critic = np.zeros((batch, p, p)), np.zeros((batch, d * p, d * p))
+    for chunk in pairs.chunks():
+        own = rows[:, chunk.start : chunk.stop]
+        centred = pairs.between(chunk, own[..., :-1])
+        t, k = np.array(chunk), np.arange(centred.shape[1])[:, None]
+        later = mean[..., 0][:, np.minimum(t + k, steps)].mT
+        Y = np.ascontiguousarray(later)[..., None] * (own @ mean[:, t])[:, None, None, ..., 0]
+        Y[:, :, :-1] += centred
+        flat = Y.reshape(*Y.shape[:3], -1)
+
+        # How many steps of the episode each pair stands for: within it, and at its end.
+        last = np.where(t == pairs.distinct - 1, steps - 1, t)
+        within = np.maximum(np.minimum(last, steps - 1 - k) - t + 1, 0)
+        at_end = (t + k <= steps) & (last + k >= steps)
+        decay = learner.decay ** np.maximum(k - 1, 0) * (k > 0)
+        shares = within * learner.decay**k, at_end * decay
+        for M, share in zip(weights, shares, strict=True):
+            if M.any() and share.any():
+                weighted = (M @ flat).reshape(Y.shape) * share[:, None, :, None]
+                of_costs += Y.reshape(batch, -1, p).mT @ weighted.reshape(batch, -1, p)
+
+        share = (
+            learner.gamma * decay * ((1 - learner.gae_lambda) * within + learner.bootstrap * at_end)
+        )
+        features = (F @ flat).reshape(batch, -1, d, len(t), p).swapaxes(2, 3)
+        share[0] = within[0]  # for −b(f[t]), whose sign comes below
+        features = np.multiply(features, np.sqrt(share)[..., None, None], order="C")
+        now, then = (
+            features[:, 0].reshape(batch, -1, d * p),
+            features[:, 1:].reshape(batch, -1, d * p),
+        )
+        of_critic += then.mT @ then - now.mT @ now
+    of_critic = of_critic.reshape(batch, d, p, d, p).transpose(0, 2, 4, 1, 3)
+    return 2 * of_costs.reshape(batch, -1, 1), 2 * of_critic.reshape(batch, p * p, d * d)
