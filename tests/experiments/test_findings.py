@@ -439,9 +439,10 @@ def test_the_speed_of_learning():
             ]
             rows.append(row(footing.replace("sigma", "σ"), *cells))
     problem = case_of(ROOT / "config/examples/learning.yaml", "random").problem
-    rest = pl.learned_gain(problem, pl.ColoredNoise())
-    over = rest.noise_free_cost / rest.noise_free.noise_free_cost - 1
-    assert_says("docs/learning.md", *rows, f"converges {over:.0%} above the best noise-free cost")
+    ends = (pl.learned_gain(problem, pl.ColoredNoise(beta)) for beta in (0.5, 1))
+    half, pink = (end.noise_free_cost / end.noise_free.noise_free_cost - 1 for end in ends)
+    above = f"converges {half:.0%} above the best noise-free cost at β = 0.5, and {pink:.0%} above"
+    assert_says("docs/learning.md", *rows, above)
 
 
 def test_the_gap():

@@ -13,10 +13,10 @@ from pinklqr.figures._page import Page
 from pinklqr.figures._style import log_axis
 
 CENSORED = (
-    "Small numbers count the runs that never got there; past {:,} episodes a mark is drawn at that "
-    "height."
+    "The numbers on top count the runs that never got there; past {:,} episodes a mark is drawn at "
+    "that height."
 )
-OFFSET: dict[str, Any] = {"xytext": (2, 2), "textcoords": "offset points", "fontsize": 6}
+COUNT_SIZE = 6  # points
 
 
 def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
@@ -27,9 +27,10 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         criteria = dataset["footing"].values  # what the noises are matched in
         for axes, criterion, dashes in zip(panels, criteria, ("-", "--"), strict=True):
             matched, title = dataset.sel(footing=criterion), criterion.replace("sigma", "σ")
-            for i in range(dataset.sizes["batch"]):
+            for i in range(batches := dataset.sizes["batch"]):
                 _medians(axes, x.values, matched.isel(batch=i), most, line_style(i))
-            axes.set_title(title)
+                _counts(axes, x.values, matched["never"].isel(batch=i).values, i)
+            axes.set_title(title, pad=6 + COUNT_SIZE * batches * bool(dataset["never"].any()))
             curve = dataset["coverage"].sel(footing=criterion)
             coverage.plot(x, curve, dashes, color="0.4", label=title)
         for axes in panels:
@@ -55,6 +56,11 @@ def _medians(axes: Axes, x: np.ndarray, line: xr.Dataset, most: int, style: dict
     low, median, high = (line[name].values.clip(max=most) for name in ("low", "median", "high"))
     label = f"batch of {line['batch'].item()}"
     axes.errorbar(x, median, [median - low, high - median], capsize=2, label=label, **style)
-    for position, height, never in zip(x, high, line["never"].values, strict=True):
-        if never:
-            axes.annotate(f"{never}", (position, height), color=style["color"], **OFFSET)
+
+
+def _counts(axes: Axes, x: np.ndarray, never: np.ndarray, row: int) -> None:
+    """Above the panel, with a row for each batch size."""
+    place = axes.get_xaxis_transform(), "offset points"
+    keys: dict[str, Any] = {"color": line_style(row)["color"], "ha": "center", "size": COUNT_SIZE}
+    for position, count in zip(x[never > 0], never[never > 0], strict=True):
+        axes.annotate(f"{count}", (position, 1), (0, 1 + COUNT_SIZE * row), *place, **keys)

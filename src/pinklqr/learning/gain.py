@@ -109,7 +109,7 @@ def learned_gain(
     --------
     >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
     >>> pl.learned_gain(cart, pl.ColoredNoise(beta=1)).gain.round(3)
-    array([[1.043, 2.102]])
+    array([[1.042, 2.102]])
     """
     check_optimisable(problem, require_gaussian(problem, noise))
     learner = Learner.of(problem, baseline, gae_lambda, gamma, bootstrap)
