@@ -6,6 +6,7 @@ normalisation of advantages are the library's defaults.
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import product
 
 import gymnasium
@@ -24,6 +25,7 @@ PLANTS = {
         [[0.98, 0.19, 0.02], [-0.19, 0.94, 0.15], [0, 0, 0.6]], [0, 0.04, 0.4], 1, 1, horizon=40
     ),
 }
+ROWS = [(plant, "network") for plant in PLANTS] + [("Spring with a slow force", "quadratic")]
 COPIES, ITERATIONS, SEEDS = 256, 200, 4
 
 
@@ -71,7 +73,16 @@ class Gains(BaseCallback):
         return True
 
 
-def trained(plant, beta, seed):
+class Monomials(torch.nn.Module):
+    """In place of the critic's 32 hidden units, so that it is the quadratic that we predict for."""
+
+    def forward(self, s):
+        i, j = torch.triu_indices(s.shape[1], s.shape[1])
+        features = torch.cat([s, s[:, i] * s[:, j]], dim=1)
+        return torch.nn.functional.pad(features, (0, 32 - features.shape[1]))
+
+
+def trained(plant, critic, beta, seed):
     """The mean gain over the last quarter of training, from half the LQR gain."""
     torch.set_num_threads(1)
     problem = PLANTS[plant]
@@ -88,23 +99,25 @@ def trained(plant, beta, seed):
     linear = model.policy.action_net
     linear.weight.data = torch.tensor(-pl.lqr_gain(problem) / 2).float()
     linear.bias.requires_grad = model.policy.log_std.requires_grad = False
+    if critic == "quadratic":
+        model.policy.mlp_extractor.value_net = Monomials()
     pl.explore_with(model, pl.ColoredNoise(beta), problem)
     model.learn(ITERATIONS * problem.steps * COPIES, gains := Gains())
     return np.mean(gains.seen[-ITERATIONS // 4 :], axis=0)
 
 
 def main(workers):
-    print("| plant | β | K* | predicted | PPO | its error | PPO to the prediction | PPO to K* |")
-    print("|---" * 8 + "|")
+    print("| plant | critic | β | K* | predicted | PPO | its error | to predicted | to K* |")
+    print("|---" * 9 + "|")
     with ProcessPoolExecutor(workers) as pool:
-        for plant, beta in product(PLANTS, (0, 1, 2)):
+        for (plant, critic), beta in product(ROWS, (0, 1, 2)):
             learned = pl.learned_gain(PLANTS[plant], pl.ColoredNoise(beta))
-            runs = np.array(list(pool.map(trained, [plant] * SEEDS, [beta] * SEEDS, range(SEEDS))))
+            runs = np.array(list(pool.map(partial(trained, plant, critic, beta), range(SEEDS))))
             best, predicted, mean = learned.optimal.gain[0], learned.gain[0], runs.mean(axis=0)
             error = runs.std(axis=0, ddof=1) / SEEDS**0.5
             cells = [", ".join(f"{entry:.2f}" for entry in K) for K in (best, predicted, mean)]
             cells += [f"{np.linalg.norm(d):.3f}" for d in (error, mean - predicted, mean - best)]
-            print(f"| {plant} | {beta} | {' | '.join(cells)} |", flush=True)
+            print(f"| {plant} | {critic} | {beta} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

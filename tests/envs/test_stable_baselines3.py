@@ -471,7 +471,8 @@ def test_explore_with_gives_the_environment_our_noise(algorithm):
     samples = algorithm in (sb3.SAC, sb3.PPO)
     noise = pl.ColoredNoise([1, 2], 1 if samples else 0.05)
     model = pl.explore_with(frozen(algorithm, env), noise)
-    model.learn(96 * STEPS * COPIES, lambda *_: model.predict(Recorder.position) is not None)
+    seen = torch.tensor(Recorder.position[None])
+    model.learn(96 * STEPS * COPIES, lambda *_: [model.predict(seen[0]), model.policy(seen)])
     actions = np.reshape([copy.unwrapped.applied for copy in env.envs], (COPIES, -1, STEPS, 2))
     actions = actions[:, 1:]  # the first episode holds the steps before learning_starts
     if samples:

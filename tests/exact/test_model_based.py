@@ -60,9 +60,9 @@ def test_reference_values(beta, loss):
 
 def test_real_fits_under_pink_noise():
     problem = NOISY.but(horizon=20)
-    draws = 0.3 * colorednoise.powerlaw_psd_gaussian(1, (1000, 200, 1, 21), random_state=1)
-    losses = real_losses(problem, LQR, lambda t, s, rng: draws[..., t], 200)
-    assert standard_errors(pl.model_based_loss(problem, LQR, PINK, 200), losses) < 3
+    draws = 0.3 * colorednoise.powerlaw_psd_gaussian(1, (1000, 250, 1, 21), random_state=1)
+    losses = real_losses(problem, LQR, lambda t, s, rng: draws[..., t], 250)
+    assert standard_errors(pl.model_based_loss(problem, LQR, PINK, 250), losses) < 3
 
 
 @pytest.mark.parametrize(
@@ -118,9 +118,9 @@ def test_refusals(changes, noise, cause):
 
 
 def test_too_few_episodes_are_refused():
-    with pytest.raises(ValueError, match="from 20 episodes"):
-        pl.model_based_loss(NOISY, LQR, PINK, episodes=19)
-    with pytest.raises(ValueError, match="from 200 episodes"):  # ten share each draw
+    with pytest.raises(ValueError, match="from 40 episodes"):
+        pl.model_based_loss(NOISY, LQR, PINK, episodes=39)
+    with pytest.raises(ValueError, match="from 400 episodes"):  # ten share each draw
         pl.model_based_loss(NOISY, LQR, pl.ColoredNoise(1, 0.3, length=1010, run_on=True))
     # Here the first order all but vanishes, and after 15 episodes real fits lose thrice as much.
     weak = pl.Problem(0, 0.12, 1, 16, horizon=3, process_cov=0.01)
@@ -161,7 +161,7 @@ def test_a_recommendation_counts_episodes():
         loss = pl.model_based_loss(NOISY, LQR, one.noise, 10**6) * 10**6 / one.episodes_to_fit
         assert loss == pytest.approx(0.001 * best_cost)
     loud = pl.recommend(NOISY, LQR, sigma=10)
-    assert (loud.episodes_to_fit, loud.enough_episodes) == (None, 20)
+    assert (loud.episodes_to_fit, loud.enough_episodes) == (None, 40)
     clipped = NOISY.but(action_limits=(-1, 1))
     assert pl.recommend(clipped, LQR).enough_episodes
     assert pl.recommend(clipped, LQR, sigma=3).enough_episodes is None
@@ -182,7 +182,7 @@ def test_the_command_and_the_audit(tmp_path):
     answer = json.loads(as_json)
     answer = answer["cart"]
     white, rows = answer["rivals"]["white"], list(csv.DictReader(as_csv.splitlines()))
-    assert (answer["episodes_to_fit"], answer["enough_episodes"]) == (None, 20)
+    assert (answer["episodes_to_fit"], answer["enough_episodes"]) == (None, 40)
     assert [row["episodes_to_fit"] for row in rows[:2]] == ["", str(white["episodes_to_fit"])]
-    assert " ≤ 20\n" in text
+    assert " ≤ 40\n" in text
     assert f"  {np.ceil(white['episodes_to_fit']):.0f}\n" in text

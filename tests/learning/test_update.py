@@ -116,6 +116,7 @@ def test_the_state_critic_against_dense_quadratic_forms(seed):
         {"s0_mean": 0, "s0_cov": 0},
     ][seed % 5]
     problem, K = random_problem(seed, 3, 2, seed % 2 == 1, horizon=9, **keys)
+    K = pl.default_gain(problem) if problem.has_late_actions else K  # or the critic may diverge
     noise = [pl.ColoredNoise([0.5, 2], length=6), pl.OUNoise(), pl.ColoredNoise(schedule=[1, 0.2])]
     learner = (
         "state_critic",
@@ -150,9 +151,19 @@ def test_a_long_episode_in_which_the_loop_and_the_advantage_forget(monkeypatch, 
 def test_a_robot_over_a_thousand_steps_against_sampled_updates():
     problem = pl.Problem(*pl.random_plant(11, 3, 1), 1, 1, horizon=999)
     exact = pl.expected_update(problem, pl.lqr_gain(problem), PINK)
-    sampled = pl.train(problem, PINK, 0, 30, 100, 1).updates[0, 10:]
-    assert standard_errors(exact, sampled).max() < 5  # of 33, each from 20 batches
+    sampled = pl.train(problem, PINK, 0, 90, 100, 1).updates[0, 40:]  # once the critic has settled
+    assert standard_errors(exact, sampled).max() < 5  # of 33, each from 50 batches
     assert np.linalg.norm(sampled.mean(axis=0) - exact) < 0.1 * np.linalg.norm(exact)
+
+
+def test_a_critic_that_bootstraps_from_outside_its_data_diverges():
+    problem = pl.Problem([[1, 0.01], [0, 1]], [5e-5, 0.01], 1, 1, s0_mean=[0.5, 0.5])
+    noise = pl.ColoredNoise(sigma=0.3)
+    assert abs(pl.train(problem, noise, 0, 60, 128, 1).updates[0, -1]).max() > 1e12
+    with pytest.raises(ValueError, match="state critic diverges"):
+        pl.expected_update(problem, pl.lqr_gain(problem), noise)
+    assert pl.learned_gain(problem, noise).status == "diverged"
+    assert pl.learned_gain(problem, noise, bootstrap=False).converged
 
 
 def test_a_state_that_never_moves_tells_the_critic_nothing():

@@ -32,9 +32,12 @@ def _excluded_save_params(model: Any) -> list[str]:
 
 
 def collect_rollouts(model: Any, *arguments: Any, **keys: Any) -> Any:
-    """PPO collects with its policy's `forward`. Callbacks that run in between use `predict`."""
+    """PPO collects with its policy's `forward`. A second call within a step is a callback's."""
 
     def forward(*inputs: Any, **options: Any) -> Any:
+        if model._last_obs is model._z_reached:
+            return type(model.policy).forward(model.policy, *inputs, **options)
+        model._z_reached = model._last_obs
         _restart(model._z_noises, model._last_episode_starts)
         with _sampling(model.policy.action_dist, model._z_noises, squashed=False):
             return type(model.policy).forward(model.policy, *inputs, **options)

@@ -90,11 +90,10 @@ def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
     """
     noise, sb3 = _additive(noise), library("action_noise")
     half, count = half_range(action_range(env)), getattr(env, "num_envs", 1)
-    if problem is not None and problem.actions != len(half):
-        raise ValueError(f"The problem has {problem.actions} actions, and env has {len(half)}.")
+    steps = _episode_steps(noise, env, problem)
     # The library adds the noise to actions that are normalised to [−1, 1].
     scale = (half if problem is None else problem.action_scale) / half
-    single = _episode_noise(noise, _episode_steps(noise, env, problem), scale)
+    single = _episode_noise(noise, steps, scale)
     return single if count == 1 else sb3.common.noise.VectorizedActionNoise(single, count)
 
 
@@ -117,6 +116,8 @@ def _additive(noise: Noise) -> AdditiveNoise:
 
 
 def _episode_steps(noise: Noise, env: Any, problem: Problem | None) -> int:
+    if problem is not None and problem.actions != (actions := action_range(env).shape[1]):
+        raise ValueError(f"The problem has {problem.actions} actions, and env has {actions}.")
     if steps := problem.steps if problem else _time_limit(env) or getattr(noise, "length", None):
         return steps
     raise ValueError(

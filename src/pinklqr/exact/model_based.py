@@ -31,9 +31,9 @@ from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import simulate
 
 TARGET = 1e-3  # a count of episodes is for this loss, as a share of the best cost per step
-SAMPLE_ERROR = 0.2  # the share by which a sample's Z⁻¹ may exceed its limit, on average
-SMALL_ERROR = 0.02  # the mean square of a relative error in the model, up to which it is linear
-SMALL_LOSS = 0.01  # of the best cost, up to which that is quadratic in the gain
+SAMPLE_ERROR = 0.1  # the share by which a sample's Z⁻¹ may exceed its limit, on average
+SMALL_ERROR = 0.005  # the mean square of a relative error in the model, up to which it is linear
+SMALL_LOSS = 0.0025  # of the best cost, up to which that is quadratic in the gain
 SINGULAR = 1e-10  # the least eigenvalue of Z's correlation matrix at which Z⁻¹ keeps its digits
 TAIL_EPISODES, SCATTER_EPISODES = 4000, 64
 LEAST_SCATTER = 4  # a sample is not believed below this, the bound for three dimensions

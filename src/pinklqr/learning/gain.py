@@ -49,8 +49,10 @@ class EvaluatedGain(NamedTuple):
 class LearnedGain(HasLoop):
     """Where learning ends, and what that gain costs with the noise on and off.
 
-    `status` is "converged", "diverged" or "did not settle"; only the first is a fixed point. It
-    `attracts` if it is locally stable under learning, whereas `stable` is about its closed loop.
+    `status` is "converged", "diverged" or "did not settle"; only the first is a fixed point, of
+    both the gain and the critic. It `attracts` if it is locally stable under learning, whereas
+    `stable` is about its closed loop.
+
     Beside it stand K* as `optimal`, and the best gain without noise as `noise_free`.
     """
 
@@ -168,12 +170,16 @@ def grid_fixed_points(
     with np.errstate(all="ignore"):
         endpoints = follow(list(start[free] / unit), values)
     x, status, locally_stable = map(np.array, zip(*endpoints, strict=True))
-    return GridFixedPoints(as_gains(x, points), status, locally_stable)
+    gains = as_gains(x, points)
+    if learner.bootstrap:  # only then can the critic's own fixed point repel
+        critic_diverges = np.isnan(updates(gains, points, True).step).any(axis=(1, 2))
+        status[critic_diverges], locally_stable[critic_diverges] = Status.DIVERGED, False
+    return GridFixedPoints(gains, status, locally_stable)
 
 
 def _grid_updates(
     problem: Problem, grid: NoiseGrid, learner: Learner, start: Array
-) -> Callable[[Array, Indices], Update]:
+) -> Callable[..., Update]:
     """A function that gives the expected update of each gain, under the noise of its grid point."""
     basis = safe_basis(problem, start)
     in_basis, seen = basis.problem, seen_in(basis, problem)
@@ -185,24 +191,24 @@ def _grid_updates(
     precisions = np.array([step_precisions(problem, noise) for noise in noises])
     size = max(1, BATCH_NUMBERS // (problem.steps * sum(in_basis.H.shape)) ** 2)
 
-    def batch_update(gains: Array, points: Indices, memory: int) -> list[Array]:
+    def batch_update(gains: Array, points: Indices, memory: int, strict: bool) -> list[Array]:
         # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.
         rows = np.arange(len(points)).repeat(2 if len(points) == 1 < size else 1)
         base, factor = grid.base_index[points[rows]], grid.sigma_factor[points[rows]]
         covariance = stack([covariances[i] for i in base]).scaled(factor[:, None])
         precision = precisions[base] / factor[:, None, None, None] ** 2
         loop = ClosedLoop.on_outputs(in_basis, gains[rows])
-        update = mean_steps(loop, covariance, precision, learner, seen, memory)
+        update = mean_steps(loop, covariance, precision, learner, seen, memory, strict)
         return [value[: len(points)] for value in update]
 
-    def updates(gains: Array, points: Indices) -> Update:
+    def updates(gains: Array, points: Indices, strict: bool = False) -> Update:
         """Gains go together if their loops forget equally soon, and their noises can be stacked."""
         memory = memories(ClosedLoop.on_outputs(in_basis, gains))
         kinds = memory * len(noises) + structure_of[grid.base_index[points]]
         groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
         batches = [batch for group in groups for batch in in_batches(group, size)]
         parts = [
-            batch_update(gains[batch], points[batch], int(memory[batch[0]]))
+            batch_update(gains[batch], points[batch], int(memory[batch[0]]), strict)
             for batch in tracked(batches, "updates")
         ]
         order = np.argsort(np.concatenate(batches))

@@ -21,11 +21,17 @@ RIDGE = 1e-14  # for monomials that are zero throughout, or the same as others
 
 
 def score_moment(
-    pairs: Pairs, learner: Learner, weights: tuple[Array, Array], seen: Array, precision: Array
+    pairs: Pairs,
+    learner: Learner,
+    weights: tuple[Array, Array],
+    seen: Array,
+    precision: Array,
+    strict: bool = False,
 ) -> Array:
     """Σ_t E[score[t] f[t]ᵀ Â[t]], (batch, m, seen), for f = `seen` · s and score = `precision` · ε.
 
     `weights` are those of a step's cost and of the final one, on z = (s, ε), each (batch, ·, ·).
+    If `strict`, it is NaN where the critic's own learning leads away from its fixed point.
     """
     loop, (count, n), batch = pairs.loop, seen.shape, len(precision)
     steps, size = loop.problem.steps, pairs.moments.shape[-1] + 1
@@ -59,8 +65,20 @@ def score_moment(
     A = np.nan_to_num(of_critic[:, i * p + j], posinf=0.0, neginf=0.0)  # an overflow shows below
     ridge = RIDGE * np.abs(A).max(axis=(1, 2), keepdims=True, initial=1.0) * np.eye(len(i))
     B = np.linalg.solve(A - ridge, -of_costs[:, i * p + j])
+    if strict and learner.bootstrap:
+        B[_repels(A, F @ moment[:, :-1] @ F.mT, F @ squared[:, :-1] @ F.mT)] = np.nan
     with_score = (of_costs + of_critic @ B).reshape(batch, p, p)[:, d:, :d]
     return with_score @ white.mT @ pooled[..., :-1]  # back from the whitened f
+
+
+def _repels(A: Array, moment: Array, squared: Array) -> Array:
+    """Whether regression on its own returns, dB/dτ = (Σ_t E[φ φᵀ])⁻¹ A B + …, has a growing mode."""
+    (batch, steps, d, _), (i, j) = moment.shape, np.triu_indices(moment.shape[-1])
+    flat = (M.reshape(batch, steps, -1) for M in (moment, squared))
+    paired, means = ((M.mT @ M).reshape(batch, d, d, d, d) for M in flat)
+    fourth = paired + paired.transpose(0, 1, 3, 2, 4) + paired.transpose(0, 1, 3, 4, 2) - 2 * means
+    white = whitening(fourth[:, i, j][:, :, i, j])
+    return np.linalg.eigvals(white.mT @ A @ white).real.max(axis=1) > 1e-9
 
 
 def _of_pairs(

@@ -49,7 +49,8 @@ def expected_update(
         Y[t] = c[t] + γ ((1−λ) b[t+1] + λ Y[t+1])
 
     σ[t] is σ times `action_scale` and the schedule. Learning moves K along −u. The defaults are
-    those of PPO in Stable-Baselines3. For white noise and γ = λ = 1, u is the gradient of E[J].
+    those of PPO in Stable-Baselines3. For white noise and γ = λ = 1 without bootstrapping, u is the
+    gradient of E[J].
 
     Parameters
     ----------
@@ -83,7 +84,14 @@ def expected_update(
         step_precisions(problem, additive),
     )
     covariance, memory = additive.covariance_over(problem), int(memories(loop)[0])
-    update = mean_steps(loop, covariance, precision[None], learner, seen_in(basis, problem), memory)
+    seen = seen_in(basis, problem)
+    update = mean_steps(loop, covariance, precision[None], learner, seen, memory, strict=True)
+    if np.isfinite(update.cost).all() and np.isnan(update.step).any() and learner.bootstrap:
+        raise ValueError(
+            "Under this gain the state critic diverges: it bootstraps from last states that lie "
+            "outside those it is fitted to. Lengthen the horizon, spread the start, set bootstrap "
+            'to false, or use baseline="critic".'
+        )
     require_finite(update.step)
     return update.step[0]
 
@@ -130,10 +138,12 @@ def mean_steps(
     learner: Learner,
     seen: Array,
     memory: int,
+    strict: bool = False,
 ) -> Update:
     """The `expected_update` of each gain of the loop, under its entry of the `covariance`.
 
-    The score is `precision`[t] ε[t], (batch, T+1, m, m), and a critic sees `seen` · s.
+    The score is `precision`[t] ε[t], (batch, T+1, m, m), and a critic sees `seen` · s. If `strict`,
+    the step is NaN where the state critic diverges.
     """
     problem, (n, m) = loop.problem, loop.problem.H.shape
     _require_room(loop, covariance, learner, memory, len(seen))
@@ -142,8 +152,10 @@ def mean_steps(
     stage = np.ascontiguousarray(np.block([[loop.W, loop.V], [loop.V.mT, R]])[:, 0])
     final = np.broadcast_to(np.pad(problem.discount * loop.W_final, (0, m)), stage.shape)
 
-    method = state_critic if learner.baseline == "state_critic" else timed_baseline
-    moment = method.score_moment(pairs, learner, (stage, final), seen, precision)
+    if learner.baseline == "state_critic":
+        moment = state_critic.score_moment(pairs, learner, (stage, final), seen, precision, strict)
+    else:
+        moment = timed_baseline.score_moment(pairs, learner, (stage, final), seen, precision)
     to_outputs = np.linalg.lstsq(seen.T, problem.outputs.T)[0]  # y is a linear function of f
 
     mean = np.ascontiguousarray(loop.mean_paths(problem.steps + 1)[..., 0])
