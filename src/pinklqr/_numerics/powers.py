@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.stacks import Action, arranged, matmul, summed, zeros
+from pinklqr._numerics.stacks import Action, arranged, matmul, summed, tall, zeros
 
 DECAYED = 3e-8  # of an entry's earlier size; second moments hold its square
 ROUGHLY_DECAYED = 1e-3
@@ -94,6 +94,30 @@ class Powers:
 
     def _add(self, level: int, by_square: Array) -> None:
         self._by_square[level] = self._by_square.get(level, 0) + by_square
+
+
+def power_stack(C: Array, count: int) -> Array:
+    """Cᵏ for k < count, (batch, count, n, n), from C (batch, n, n). A round is one product."""
+    stack = np.empty((len(C), count, *C.shape[1:]))
+    stack[:, 0], stack[:, 1] = np.eye(C.shape[1]), C
+    for s, low, high in _doublings(count):
+        np.matmul(tall(stack[:, low]), stack[:, s], out=tall(stack[:, high]))
+    return stack
+
+
+def by_power_stack(stack: Array, by_stack: Array) -> Array:
+    """The adjoint of `power_stack`: the derivative in C. It overwrites `by_stack`."""
+    for s, low, high in reversed(_doublings(stack.shape[1])):
+        by_high = tall(by_stack[:, high])
+        tall(by_stack[:, low])[:] += by_high @ stack[:, s].mT.copy()
+        by_stack[:, s] += tall(stack[:, low]).mT @ by_high
+    return by_stack[:, 1]
+
+
+def _doublings(count: int) -> list[tuple[int, slice, slice]]:
+    """Each s, with the k and k + s that Cˢ joins."""
+    sizes = (2**level for level in range((count - 2).bit_length()))
+    return [(s, slice(1, min(s + 1, count - s)), slice(s + 1, 2 * s + 1)) for s in sizes]
 
 
 def lyapunov(C: Array, F: Array) -> Array:

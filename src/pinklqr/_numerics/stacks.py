@@ -62,6 +62,11 @@ def _tall_product(stack: Array, constant: Array) -> Array:
     return tall.reshape(len(tall), steps, rows, constant.shape[-1])
 
 
+def tall(stack: Array) -> Array:
+    """A stack's matrices one above the other, (batch, time · rows, columns)."""
+    return stack.reshape(len(stack), -1, stack.shape[-1])
+
+
 def _is_constant(stack: Array) -> bool:
     return stack.ndim == 2 or (stack.ndim == 4 and stack.shape[1] == 1)
 

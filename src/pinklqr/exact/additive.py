@@ -17,6 +17,7 @@ from pinklqr.exact.episode_sums import EpisodeSums
 from pinklqr.exact.evaluator import Cost, Evaluator, GridCosts, Objective, Objectives, RunTimes
 from pinklqr.exact.forced_response import ForcedResponse, evaluate_steady_state
 from pinklqr.exact.risk_curve import RiskCurve
+from pinklqr.exact.stationary_sums import StationarySums
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
@@ -111,7 +112,7 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
 
     def objectives(self, grid: NoiseGrid) -> Iterator[Objectives]:
         problem = self.problem.augmented
-        n, m = problem.H.shape
+        (n, m), stationary = problem.H.shape, StationarySums(problem)
         # A search keeps its noise's lags, its last steps and a few metrics.
         size = max(1, 4 * BATCH_NUMBERS // (m * problem.steps + 32 * m * n + 4 * n * n))
         for positions, covariances in stacked_covariances(problem, grid.base_noises):
@@ -123,7 +124,7 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
             double_sums = [DoubleSum(problem, covariances.take(i)) for i in each]
             for batch in in_batches(members, size):
                 base = np.searchsorted(positions, grid.base_index[batch])
-                at = partial(_objective, problem, covariances, double_sums, base)
+                at = partial(_objective, problem, covariances, stationary, double_sums, base)
                 yield Objectives(batch, at, direct[base] * grid.sigma_factor[batch] ** 2)
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
@@ -141,6 +142,7 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
 def _objective(
     problem: Problem,
     covariances: Covariance,
+    stationary: StationarySums,
     double_sums: list[DoubleSum],
     base: Indices,
     which: Indices,
@@ -157,22 +159,30 @@ def _objective(
     size, is_tiny = max(2, batch_size(problem) // 2), min(problem.H.shape) <= TINY
     if double_sums:
         size = max(2, BATCH_NUMBERS // (problem.H.size * max(problem.steps, 4 * problem.states)))
+    slow = stationary.shortest_tail if covariances.is_stationary else problem.steps + 1
+    r = np.ascontiguousarray(covariance.autocovariance()) if slow <= problem.steps else None
 
-    def evaluate(K: Array, points: Indices, tail: int) -> Evaluation:
-        # NumPy sums a batch of one tiny matrix in another order, and so rounds differently.
-        padded = np.arange(len(K)).repeat(2 if len(K) == 1 and is_tiny else 1)
+    def evaluate(K: Array, points: Indices, tail: int) -> Iterator[Evaluation]:
         if double_sums and (double_sum := double_sums[noise[points[0]]]).applies(tail):
-            return double_sum.evaluate(ClosedLoop(problem, K), factors[points], tail)
-        sums = EpisodeSums(ClosedLoop(problem, K[padded]), tail)
-        return sums.evaluate(covariance.take(points[padded])).take(slice(len(K)))
+            for i in in_batches(np.arange(len(K)), size):
+                yield double_sum.evaluate(ClosedLoop(problem, K[i]), factors[points[i]], tail)
+        elif r is not None and tail >= slow:
+            for i in in_batches(np.arange(len(K)), stationary.batch_size):
+                yield stationary.evaluate(ClosedLoop(problem, K[i]), r[points[i]])
+        else:
+            for i in in_batches(np.arange(len(K)), size):
+                # NumPy sums a batch of one tiny matrix in another order, and so rounds differently.
+                padded = i.repeat(2 if len(i) == 1 and is_tiny else 1)
+                sums = EpisodeSums(ClosedLoop(problem, K[padded]), tail)
+                yield sums.evaluate(covariance.take(points[padded])).take(slice(len(i)))
 
     def objective(K: Array, points: Indices) -> Evaluation:
         """Gains whose loops decay equally soon go together, and for a double sum share a noise."""
-        tails = decay_steps(ClosedLoop(problem, K).C, problem.steps, negligible)
+        longest = problem.steps if double_sums else min(problem.steps, slow)
+        tails = decay_steps(ClosedLoop(problem, K).C, longest, negligible)
         kinds = tails * len(double_sums) + noise[points] if double_sums else tails
         groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
-        batches = [batch for group in groups for batch in in_batches(group, size)]
-        evaluations = (evaluate(K[batch], points[batch], int(tails[batch[0]])) for batch in batches)
-        return Evaluation.joined(evaluations).take(np.argsort(np.concatenate(batches)))
+        evaluations = (e for i in groups for e in evaluate(K[i], points[i], int(tails[i[0]])))
+        return Evaluation.joined(evaluations).take(np.argsort(np.concatenate(groups)))
 
     return objective

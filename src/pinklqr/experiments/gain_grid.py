@@ -19,7 +19,7 @@ from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.io.results import Dataset
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable
-from pinklqr.noise import Noise, WhiteNoise
+from pinklqr.noise import Noise
 from pinklqr.noise.grid import NoiseGrid, as_axis, sweep
 from pinklqr.optimise.gain import check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
@@ -121,7 +121,8 @@ def _against_K0(
 ) -> Result:
     """Adds how far K* lies from K0, the best gain without noise, and what it saves over that."""
     silent = np.flatnonzero(noises.sigma_factor == 0)
-    K0 = optima.point(silent[0]) if len(silent) else optimal_gain(problem, WhiteNoise(0.0))
+    off = noises.base_noises[0].scaled(0.0)  # so that it rounds as such a grid point does
+    K0 = optima.point(silent[0]) if len(silent) else optimal_gain(problem, off)
     noise_free, costs = grid_costs(problem, K0.gain, noises)
     cost_of_K0, shift = noise_free + costs.excess, optima.gain - K0.gain
     per_point = partial(on_grid, grid, "")

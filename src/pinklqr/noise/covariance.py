@@ -100,6 +100,12 @@ class Covariance:
         by_step = (factor for later, _, earlier in self.terms for factor in (later, earlier))
         return type(self) is Covariance and self.mixing is None and all(f is None for f in by_step)
 
+    def autocovariance(self) -> Array:
+        """r(k) = E[z[t] z[t−k]], shaped as `lags`, for one that `is_stationary`."""
+        count = self.reach + 1
+        factors = (np.ones((1, 1)) if by_lag is None else by_lag for _, by_lag, _ in self.terms)
+        return self.lags * sum((by_lag[:, :count, None] for by_lag in factors), np.zeros(()))
+
     def with_later(self, t: int, count: int) -> Array:
         """E[ε[t+k] ε[t]ᵀ] for k < count, (batch, count, m, m), once it has been `scaled`."""
         k, factor = min(count, self.reach + 1), np.zeros(1)

@@ -1,0 +1,42 @@
+"""The kernel for slow loops, against the episode as one dense quadratic form."""
+
+import numpy as np
+import pytest
+from helpers import cost_gradient, random_problem
+from numpy.testing import assert_allclose
+from reference import colored_covariance, dense_cost
+
+import pinklqr as pl
+from pinklqr.exact.stationary_sums import StationarySums
+from pinklqr.model.loop import ClosedLoop
+
+
+def evaluated(problem, K, noise):
+    lags = noise.covariance_over(problem).autocovariance()
+    return StationarySums(problem).evaluate(ClosedLoop.of(problem, K), lags)
+
+
+@pytest.mark.parametrize("discount", [1, 0.95, 0.3])
+@pytest.mark.parametrize("horizon", [8, 34, 35, 36, 41], ids=lambda T: f"{T + 1} steps")
+@pytest.mark.parametrize("full", [False, True], ids=["plain", "full"])
+def test_cost_and_gradient(horizon, discount, full):
+    problem, K = random_problem(horizon, 3, 2, full, horizon=horizon, discount=discount)
+    noise = pl.ColoredNoise([0.5, 2])
+    covariances = [
+        scale**2 * colored_covariance(beta, problem.steps)
+        for beta, scale in zip([0.5, 2], problem.action_scale, strict=True)
+    ]
+    evaluation, direct = evaluated(problem, K, noise), pl.expected_cost(problem, K, noise).direct
+    expected = dense_cost(problem, K, covariances)[0].sum()
+    assert evaluation.cost[0] + direct == pytest.approx(expected, rel=1e-12)
+    assert_allclose(evaluation.gradient[0], cost_gradient(problem, K, noise), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("radius", [0, 0.9997, 1 - 1e-9, 1, 1 + 1e-9, 1.05])
+@pytest.mark.parametrize("noise", [pl.WhiteNoise(), pl.ColoredNoise(2, length=999, run_on=True)])
+def test_no_digit_is_lost_at_any_spectral_radius(radius, noise):
+    jordan = radius * np.eye(3) + 0.002 * np.eye(3, k=1)
+    problem, K = pl.Problem(jordan, [0, 0, 0.002], 1, 1, 999, process_cov=1e-6), np.zeros((1, 3))
+    cost = pl.expected_cost(problem, K, noise)
+    expected = cost.noise_free + cost.propagated + cost.cross
+    assert evaluated(problem, K, noise).cost[0] == pytest.approx(expected, rel=1e-12)
