@@ -96,7 +96,7 @@ class Workload:
             self.costs * (times.cost + 1e-4)
             + self.variances * times.variance
             + self.searches * search
-            + self.fixed_points * ((20 + 4 * entries) * update + 2e-3)
+            + self.fixed_points * (min(20 + 4 * entries, 100) * update + 2e-3)
             + self.slow_episodes * steps * TASK_STEP_SECONDS
         )
         # Some noise has an exact cost, but cannot be drawn over a long horizon.

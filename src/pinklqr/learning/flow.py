@@ -6,7 +6,7 @@ The flow is stiff, so these are implicit Euler steps, which become Newton's as Î
 many flows with one batched f, each is a generator that yields points and is sent the values.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -49,9 +49,7 @@ class FlowValues(NamedTuple):
 Flow = Generator[Array, FlowValues, Endpoint]
 
 
-def follow(
-    starts: Sequence[Array], values: Callable[[Array, Indices], FlowValues]
-) -> list[Endpoint]:
+def follow(starts: Array, values: Callable[[Array, Indices], FlowValues]) -> list[Endpoint]:
     """The endpoint of the flow from each start. `values` evaluates f at points (points, d), given
     the number of the flow that each belongs to."""
     flows = list(map(_flow, starts))

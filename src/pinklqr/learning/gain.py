@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,15 @@ from numpy.typing import ArrayLike, NDArray
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
-from pinklqr._numerics.stacks import keep_freed_memory
+from pinklqr._numerics.stacks import keep_freed_memory, matmul
 from pinklqr.exact.batches import in_batches
 from pinklqr.exact.cost import cost_or_estimate
 from pinklqr.exact.pairs import memories
+from pinklqr.learning.anderson import Point, stable_fixed_point
 from pinklqr.learning.flow import FlowValues, Status, follow
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
 from pinklqr.learning.update import Update, mean_steps, seen_in
-from pinklqr.model.basis import safe_basis
+from pinklqr.model.basis import gramian, safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, is_stable, loop_radius, stability
@@ -32,6 +34,7 @@ from pinklqr.optimise.gain import check_optimisable, optimal_gain
 TOLERANCE = 1e-10  # the change in cost that u predicts for a natural change in K, over the cost
 DIVERGED = 1e3  # the growth in cost at which learning with an unstable loop is said to diverge
 BATCH_NUMBERS = 2**20
+MANY_ENTRIES, FEW_AT_ONCE = 16, 8  # a Jacobian is then expensive, and batches gain little
 
 
 class EvaluatedGain(NamedTuple):
@@ -141,40 +144,75 @@ def as_start(problem: Problem, start: ArrayLike | None) -> Array:
 def grid_fixed_points(
     problem: Problem, grid: NoiseGrid, learner: Learner, start: ArrayLike | None
 ) -> GridFixedPoints:
-    """`learned_gain` at every grid point, whose result does not depend on the other points.
-
-    The flow runs over x, the free entries of K in units of their natural size at the start.
-    """
+    """`learned_gain` at every grid point, whose result does not depend on the other points."""
     keep_freed_memory()
-    start, free, points = as_start(problem, start), problem.mask == 1, np.arange(len(grid))
-    updates = _grid_updates(problem, grid, learner, start)
-    first = updates(np.array([start] * len(grid)), points)
+    start, points = as_start(problem, start), np.arange(len(grid))
+    updates, gains = _grid_updates(problem, grid, learner, start), np.array([start] * len(grid))
+    first = updates(gains, points)
     require_finite(*first)
-    unit = first.size[:, free]
-
-    def as_gains(x: Array, points: Indices) -> Array:
-        gains = np.zeros((len(x), *free.shape))
-        gains[:, free] = x * unit[points]
-        return gains
-
-    def values(x: Array, points: Indices) -> FlowValues:
-        gains = as_gains(x, points)
-        step, cost, _ = updates(gains, points)
-        if (diverged := ~(cost <= DIVERGED * first.cost[points])).any():
-            radii = ClosedLoop.on_outputs(problem, gains[diverged]).radii
-            diverged[diverged] = ~is_stable(radii)
-        u = step[:, free]
-        is_zero = np.abs(u * unit[points]).max(axis=1) <= TOLERANCE * cost
-        return FlowValues(u / unit[points], is_zero, diverged)
-
+    status, locally_stable = np.full(len(grid), Status.CONVERGED), np.zeros(len(grid), bool)
     with np.errstate(all="ignore"):
-        endpoints = follow(list(start[free] / unit), values)
-    x, status, locally_stable = map(np.array, zip(*endpoints, strict=True))
-    gains = as_gains(x, points)
+        if problem.mask.sum() >= MANY_ENTRIES and _batch_size(problem) < FEW_AT_ONCE:
+            for i in tracked(points, "grid points"):
+                update = partial(updates, points=points[[i]])
+                if (K := _accelerated(problem, learner, update, start)) is not None:
+                    gains[i], locally_stable[i] = K, True
+        if len(rest := points[~locally_stable]):
+            ends = _followed(problem, updates, start, first, rest)
+            gains[rest], status[rest], locally_stable[rest] = ends
     if learner.bootstrap:  # only then can the critic's own fixed point repel
         critic_diverges = np.isnan(updates(gains, points, True).step).any(axis=(1, 2))
         status[critic_diverges], locally_stable[critic_diverges] = Status.DIVERGED, False
     return GridFixedPoints(gains, status, locally_stable)
+
+
+def _followed(
+    problem: Problem, updates: Callable[..., Update], start: Array, first: Update, points: Indices
+) -> GridFixedPoints:
+    """The flow runs over x, the free entries of K in units of their natural size at the start."""
+    free = problem.mask == 1
+    unit, most_cost = first.size[points][:, free], DIVERGED * first.cost[points]
+
+    def values(x: Array, flows: Indices) -> FlowValues:
+        gains = _as_gains(x * unit[flows], free)
+        step, cost, *_ = updates(gains, points[flows])
+        if (diverged := ~(cost <= most_cost[flows])).any():
+            radii = ClosedLoop.on_outputs(problem, gains[diverged]).radii
+            diverged[diverged] = ~is_stable(radii)
+        u = step[:, free]
+        is_zero = np.abs(u * unit[flows]).max(axis=1) <= TOLERANCE * cost
+        return FlowValues(u / unit[flows], is_zero, diverged)
+
+    x, status, locally_stable = map(np.array, zip(*follow(start[free] / unit, values), strict=True))
+    return GridFixedPoints(_as_gains(x * unit, free), status, locally_stable)
+
+
+def _accelerated(
+    problem: Problem, learner: Learner, update: Callable[[Array], Update], start: Array
+) -> Array | None:
+    """By `anderson.py`, in the metric 2 U ⊗ Σ_t E[y yᵀ], with U = R + HᵀPH halfway through."""
+    free, H = problem.mask == 1, problem.augmented.H
+
+    def at(x: Array) -> Point:
+        gains = _as_gains(x[None], free)
+        step, cost, size, moment = (part[0] for part in update(gains))
+        loop = ClosedLoop.on_outputs(problem, gains)
+        P = gramian(matmul, learner.gamma**0.5 * loop.C.mT, loop.W, 1 + problem.steps // 2)[0, 0]
+        metric = np.kron(2 * (problem.R + H.T @ P @ H), moment)[free.ravel()][:, free.ravel()]
+        return Point(step[free], np.abs(step * size).max() <= TOLERANCE * cost, cost, metric)
+
+    x = stable_fixed_point(at, start[free])
+    return None if x is None else _as_gains(x[None], free)[0]
+
+
+def _as_gains(entries: Array, free: NDArray[np.bool_]) -> Array:
+    gains = np.zeros((len(entries), *free.shape))
+    gains[:, free] = entries
+    return gains
+
+
+def _batch_size(problem: Problem) -> int:
+    return max(1, BATCH_NUMBERS // (problem.steps * sum(problem.augmented.H.shape)) ** 2)
 
 
 def _grid_updates(
@@ -189,7 +227,7 @@ def _grid_updates(
     structures = [covariance.structure() for covariance in covariances]
     structure_of = np.array(list(map(structures.index, structures)))
     precisions = np.array([step_precisions(problem, noise) for noise in noises])
-    size = max(1, BATCH_NUMBERS // (problem.steps * sum(in_basis.H.shape)) ** 2)
+    size = _batch_size(problem)
 
     def batch_update(gains: Array, points: Indices, memory: int, strict: bool) -> list[Array]:
         # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.

@@ -12,6 +12,7 @@ Summed over t, the block for (f, f) is the equation for B, and that for (score, 
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, whitening
 from pinklqr.exact.pairs import Pairs
@@ -71,8 +72,8 @@ def score_moment(
     return with_score @ white.mT @ pooled[..., :-1]  # back from the whitened f
 
 
-def _repels(A: Array, moment: Array, squared: Array) -> Array:
-    """Whether regression on its own returns, dB/dτ = (Σ_t E[φ φᵀ])⁻¹ A B + …, has a growing mode."""
+def _repels(A: Array, moment: Array, squared: Array) -> NDArray[np.bool_]:
+    """Whether regression on its own returns, dB/dτ = (Σ_t E[φφᵀ])⁻¹ A B + …, has a mode grow."""
     (batch, steps, d, _), (i, j) = moment.shape, np.triu_indices(moment.shape[-1])
     flat = (M.reshape(batch, steps, -1) for M in (moment, squared))
     paired, means = ((M.mT @ M).reshape(batch, d, d, d, d) for M in flat)

@@ -26,12 +26,13 @@ from pinklqr.noise.covariance import Covariance
 
 
 class Update(NamedTuple):
-    """For a batch of gains: u (batch, m, p), the undiscounted cost, and each entry's natural
-    size, which is its action's root mean square over its output's."""
+    """For a batch of gains: u (batch, m, p), the undiscounted cost, each entry's natural size,
+    which is its action's root mean square over its output's, and Σ_t E[y yᵀ], (batch, p, p)."""
 
     step: Array
     cost: Array
     size: Array
+    output_moment: Array
 
 
 def expected_update(
@@ -163,13 +164,14 @@ def mean_steps(
     summed[:, :n, :n] += mean[:, :-1].mT @ mean[:, :-1]
     last[:, :n, :n] += mean[:, -1:].mT @ mean[:, -1:]
     cost = np.sum(stage * summed + final * last, axis=(1, 2))
-    return Update(-moment @ to_outputs * problem.mask, cost, _natural_size(loop, summed))
+    of_outputs = problem.outputs @ summed[:, :n, :n] @ problem.outputs.T
+    size = _natural_size(loop, summed, of_outputs)
+    return Update(-moment @ to_outputs * problem.mask, cost, size, of_outputs)
 
 
-def _natural_size(loop: ClosedLoop, moment: Array) -> Array:
+def _natural_size(loop: ClosedLoop, moment: Array, of_outputs: Array) -> Array:
     """RMS(a_i) / RMS(y_j), (batch, m, p), from Σ_t E[z zᵀ], (batch, n+m, n+m)."""
-    (n, m), outputs = loop.problem.H.shape, loop.problem.outputs
+    m, y_squared = loop.problem.actions, np.einsum("bii->bi", of_outputs)
     to_actions = np.dstack([-loop.K[:, 0], np.broadcast_to(np.eye(m), (len(moment), m, m))])
     a_squared = np.vecdot(to_actions @ moment, to_actions)
-    y_squared = np.vecdot(outputs @ moment[:, :n, :n], outputs)
     return np.sqrt(a_squared[:, :, None] / np.where(y_squared > 0, y_squared, 1.0)[:, None])

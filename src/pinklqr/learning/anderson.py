@@ -1,0 +1,84 @@
+"""A locally stable fixed point of u(K), without its Jacobian J, which takes an update per entry.
+
+J is roughly the metric M = L Lᵀ of the natural gradient. Anderson acceleration corrects the step
+−M⁻¹u by the last secants, and Arnoldi's method then shows whether the fixed point is stable.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.progress import tracked
+
+SECANTS = 30
+INDEPENDENT = 1e-4  # a secant counts if this share of it is not in the others
+LONGEST_STEP = 0.2  # its squared length in the metric, over the cost
+OVERSHOOT = 1.5  # a step that multiplies the cost by this is taken back
+DIFFERENCE = 1e-6  # the length of a move that measures J, over the root of the cost
+UNEXPLAINED = 1e-4  # the share of a generic vector that may lie along a mode that was not seen
+
+
+class Point(NamedTuple):
+    """At the free entries x of a gain: u, whether it is zero to rounding, the cost, and M."""
+
+    u: Array
+    is_zero: bool
+    cost: float
+    metric: Array
+
+
+def stable_fixed_point(at: Callable[[Array], Point], x: Array) -> Array | None:
+    """One near x, or None if none is found in about as many updates as two Jacobians take."""
+    from scipy.linalg import cho_solve, cholesky
+
+    xs: list[Array] = []
+    naturals: list[Array] = []  # M⁻¹u at each of them
+    cost = np.inf
+    for _ in tracked(range(40 + 2 * len(x)), "steps of learning"):
+        here = at(x)
+        if xs and not here.cost < OVERSHOOT * cost:
+            x, xs, naturals = xs[-1] + (x - xs[-1]) / 4, xs[-1:], naturals[-1:]
+            continue
+        cost = here.cost
+        try:
+            L = cholesky(here.metric, lower=True)
+            natural = cho_solve((L, True), here.u)
+        except (np.linalg.LinAlgError, ValueError):  # an output that never varies, or an overflow
+            return None
+        if here.is_zero:
+            return x if _is_stable(at, x, here, L) else None
+        xs, naturals = [*xs[-SECANTS:], x], [*naturals[-SECANTS:], natural]
+        moves, changes = np.diff(xs, axis=0), np.diff(naturals, axis=0)
+        lengths = np.linalg.norm(changes @ L, axis=1) + np.finfo(float).tiny
+        weights = np.linalg.lstsq((changes @ L).T / lengths, natural @ L, INDEPENDENT)[0] / lengths
+        step = natural + weights @ (moves - changes)
+        x = x - step * min(1, np.sqrt(LONGEST_STEP * here.cost / np.sum((step @ L) ** 2)))
+    return None
+
+
+def _is_stable(at: Callable[[Array], Point], x: Array, here: Point, L: Array) -> bool:
+    """Whether all eigenvalues of J have positive real parts, as they do if J + Jᵀ is definite.
+
+    H is L⁻¹ J L⁻ᵀ on the Krylov space V of a generic vector. While H + Hᵀ is definite, GMRES could
+    not reduce that vector's part along an unstable mode. So it may stop once the residual is small.
+    Otherwise V grows to the whole space.
+    """
+    size, inverse, h = len(x), np.linalg.inv(L), DIFFERENCE * np.sqrt(here.cost)
+    V, H = np.zeros((size + 1, size)), np.zeros((size + 1, size))
+    V[0] = np.random.default_rng(0).standard_normal(size)
+    V[0] /= np.linalg.norm(V[0])
+    for k in tracked(range(1, size + 1), "modes of learning"):
+        v = inverse @ (at(x + h * V[k - 1] @ inverse).u - here.u) / h
+        for _ in range(2):  # Gram–Schmidt twice keeps V orthogonal
+            H[:k, k - 1] += (along := V[:k] @ v)
+            v = v - along @ V[:k]
+        H[k, k - 1] = np.linalg.norm(v)
+        V[k] = v / H[k, k - 1]
+        if not np.isfinite(H).all():
+            return False
+        residual = np.linalg.qr(H[: k + 1, :k], "complete").Q[0, -1]
+        if abs(residual) < UNEXPLAINED and np.linalg.eigvalsh(H[:k, :k] + H[:k, :k].T)[0] > 0:
+            return True
+    return bool((np.linalg.eigvals(L @ V[:-1].T @ H[:-1] @ V[:-1] @ L.T).real > 0).all())

@@ -1,0 +1,37 @@
+"""The fixed point of a gain with many entries, and its stability, against the whole Jacobian."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pinklqr as pl
+from pinklqr.learning import gain
+from pinklqr.learning.anderson import Point, stable_fixed_point
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("rate", [1e-3, -1e-3, -0.5])
+def test_one_unstable_mode_in_sixty_is_seen(seed, rate):
+    rng = np.random.default_rng(seed)
+    modes = np.eye(60) + 0.02 * rng.standard_normal((60, 60))
+    J = modes * np.append(rng.uniform(0.7, 1.5, 59), rate) @ np.linalg.inv(modes)
+    # The start lies along the stable modes, so the way to the fixed point shows nothing.
+    end = stable_fixed_point(
+        lambda x: Point(J @ x, abs(J @ x).max() < 1e-10, 100.0, np.eye(60)), modes[:, :5].sum(1)
+    )
+    assert (end is not None) == (rate > 0)
+
+
+@pytest.mark.parametrize("baseline", ["state_critic", "mean"])
+@pytest.mark.parametrize("keys", [{}, {"mask": np.tri(3, 6, 3)}, {"action_delay": 1}])
+def test_it_ends_where_the_flow_does(monkeypatch, keys, baseline):
+    problem = pl.Problem(*pl.random_plant(6, 3, 1), 1, 1, 20, **keys)
+    noise = pl.ColoredNoise(sigma=0.5)
+    followed = pl.learned_gain(problem, noise, baseline)
+    monkeypatch.setattr(gain, "MANY_ENTRIES", 1)
+    monkeypatch.setattr(gain, "FEW_AT_ONCE", np.inf)
+    monkeypatch.delattr(gain, "follow")
+    accelerated = pl.learned_gain(problem, noise, baseline)
+    assert followed.attracts
+    assert accelerated.attracts
+    assert_allclose(accelerated.gain, followed.gain, atol=1e-7)
