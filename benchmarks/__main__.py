@@ -6,6 +6,7 @@ from benchmarks import (
     learning,
     library,
     measuring,
+    release,
     robots,
     saturation,
     spectrum,
@@ -39,6 +40,10 @@ ROWS = [
     workflow.monte_carlo_memory,
     workflow.paper,
     library.start_up,
+    release.slow_grids,
+    release.papers_grid,
+    release.learned_gains,
+    release.studies,
     sweep.across_the_board,
     library.gains_against_jax,  # last, since its threads stay behind
     robots.robots_against_jax,

@@ -31,7 +31,7 @@ def gains_against_scipy():
         assert_allclose(grid["gain"][cell], gain, atol=1e-4)
         assert_allclose(grid["cost"][cell], cost, rtol=1e-9)
     theirs *= grid["cost"].size / len(sample)
-    row("41×41 gains: times faster than SciPy", theirs / ours, seconds(theirs, ours), at_least=200)
+    row("41×41 gains: times faster than SciPy", theirs / ours, seconds(theirs, ours), at_least=250)
 
 
 def gains_against_jax():

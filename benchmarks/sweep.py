@@ -20,10 +20,15 @@ from matplotlib.figure import Figure
 
 import pinklqr as pl
 from benchmarks.measure import seconds, timed
+from benchmarks.plants import arm
 
-# States, actions and T. No other benchmark or test has these plants.
-SIZES = {"small": (3, 1, 100), "robot": (18, 5, 100), "robot, 10 × T": (18, 5, 1000)}
-SEED, PINK = 1701, pl.ColoredNoise(sigma=0.3)
+# G, H and T. No other benchmark or test has these plants.
+SIZES = {
+    "small": (*pl.random_plant(3, 1, 1701), 100),
+    "robot": (*pl.random_plant(18, 5, 1701), 1000),
+    "arm": (*arm(5, 0.01), 1000),
+}
+PINK = pl.ColoredNoise(sigma=0.3)
 BETAS, SIGMAS = np.linspace(0, 2, 11), np.linspace(0.1, 1, 10)
 SEARCH = 20  # evaluations, which no search does without
 CALL = 1e-4  # seconds that a few dozen calls of NumPy take, however little they do
@@ -41,19 +46,20 @@ def _floor(flops=0, draws=0, written=0):
     return CALL + float(_rates() @ [flops, draws, written])
 
 
-def _problem(n, m, T, limited=False):
-    problem = pl.Problem(*pl.random_plant(n, m, SEED), 1, 1, T, s0_cov=0.01)
+def _problem(G, H, T, limited=False):
+    problem = pl.Problem(G, H, 1, 1, T, s0_cov=0.01)
     return problem.but(state_limits=(-5, 5), action_limits=(-3, 3)) if limited else problem
 
 
-def _features(n, m, T):
+def _features(G, H, T):
     """Each one's call, and its floor."""
-    p, limited, d = _problem(n, m, T), _problem(n, m, T, True), n + m
+    p, limited, (n, m), d = _problem(G, H, T), _problem(G, H, T, True), H.shape, sum(H.shape)
     K, time_ = pl.lqr_gain(p), np.linspace(0, 1, T + 1)[:, None]
     walk = _floor(4 * T * n * n * d, 0, T * n * n)  # S ← C S Cᵀ + … at each step
     sums = _floor(12 * n**3 * np.log2(T) + 4 * T * n * m)  # the same in total, by doubling
     tails = _floor(0, 20 * T * d)  # a bivariate normal probability is worth about ten draws
-    update = _floor(2 * T * T * d * d * n, 0, T * T * d * d / 2)
+    pairs = T * min(T, 500) / 2  # PPO's γλ leaves no weight on steps that are further apart
+    update = _floor(4 * pairs * d * d * n, 0, pairs * d * d)
 
     def episodes(count):
         return _floor(count * T * 2 * d * (n + d), count * T * m)
@@ -74,6 +80,13 @@ def _features(n, m, T):
         "`covariances`": (partial(pl.covariances, p, K, PINK), walk),
         "`cost_std`": (partial(pl.cost_std, p, K, PINK), _floor(n * (m * T) ** 2, 0, (m * T) ** 2)),
         "`optimal_gain`": (partial(pl.optimal_gain, p, PINK), SEARCH * sums),
+        "The same, OU noise": (partial(pl.optimal_gain, p, pl.OUNoise(0.3)), SEARCH * sums),
+        "The same, with delay, lag and sensor noise": (
+            partial(
+                pl.optimal_gain, p.but(action_delay=2, actuator_lag=0.3, sensor_cov=1e-4), PINK
+            ),
+            SEARCH * sums,
+        ),
         "`optimal_average_gain`": (
             partial(pl.optimal_average_gain, p, pl.ColoredNoise(length=32)),
             SEARCH * sums,
@@ -110,6 +123,10 @@ def _features(n, m, T):
             partial(pl.robust_noise, [p, p.but(R=100)]),
             3 * SEARCH * _floor(4 * T * m * n * n) + 82 * sums,
         ),
+        "`model_based_loss`": (
+            partial(pl.model_based_loss, p.but(process_cov=1e-4), K, PINK, 10**6),
+            sums + _floor(40 * m * n**4),
+        ),
         "`expected_update`": (partial(pl.expected_update, p, K, PINK), update),
         "`learned_gain`": (partial(pl.learned_gain, p, PINK), SEARCH * update),
         "`train`, 10⁴ episodes": (
@@ -140,8 +157,8 @@ def _importing(modules):
     return timed(partial(_python, "-c", f"import {modules}"), 3)[0]
 
 
-def _study(folder, n, m, T, **sections):
-    system = {"random": {"states": n, "actions": m, "seed": SEED}, "s0_cov": 0.01, "horizon": T}
+def _study(folder, G, H, T, **sections):
+    system = {"G": G.tolist(), "H": H.tolist(), "s0_cov": 0.01, "horizon": T}
     path = Path(folder, "study.json")
     path.write_text(json.dumps({"systems": {"plant": system}, "noise": {"sigma": 0.3}} | sections))
     return path
@@ -211,9 +228,9 @@ def _through_the_workflow(size, floors):
 def across_the_board():
     columns = []
     with warnings.catch_warnings(action="ignore"):
-        for size in SIZES.values():
+        for name, size in SIZES.items():
             found = _from_python(size)
-            print(f"Timed from Python at {size}.", file=sys.stderr, flush=True)
+            print(f"Timed from Python: {name}.", file=sys.stderr, flush=True)
             floors = {name: floor for name, (_, floor) in found.items()}
             columns.append(
                 found | _from_a_shell(size, floors) | _through_the_workflow(size, floors)

@@ -1,6 +1,7 @@
 """The table of verdicts over all of a study's results."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -30,16 +31,16 @@ COLUMNS = {
 
 class Audit(AuditKeys):
     def run(self) -> Dataset:
-        return audit(self._inputs, self.seed or 0, self.episodes)
+        return audit(self._inputs, self.seed or 0, self.episodes, self._threads)
 
 
-def audit(results: Mapping[str, Dataset], seed: int, episodes: int | None = None) -> Dataset:
+def audit(
+    results: Mapping[str, Dataset], seed: int, episodes: int | None = None, processes: int = 1
+) -> Dataset:
     """One row per check of the results, which are given by their paths."""
-    checked = [
-        (path, finding)
-        for path, dataset in results.items()
-        for finding in findings(Evidence(dataset, seed, episodes, results.values()))
-    ]
+    every = list(results.values())
+    by_result = _in_processes([Evidence(one, seed, episodes, every) for one in every], processes)
+    checked = [(path, one) for path, own in zip(results, by_result, strict=True) for one in own]
     sampled = sum(finding.comparisons for _, finding in checked if finding.episodes)
     rows = []
     for path, finding in checked:
@@ -76,6 +77,24 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield undecided("the file can be recomputed", 1, str(error))
     except (ValueError, KeyError) as error:
         yield Finding(f"the file can be recomputed: {error}", 1, 0.0, 0.0, np.inf)
+
+
+_shared: list[Evidence] = []  # in a worker, which gets the results once and not with each task
+
+
+def _in_processes(evidence: list[Evidence], processes: int) -> list[list[Finding]]:
+    if processes == 1:
+        return [list(findings(one)) for one in evidence]
+    with ProcessPoolExecutor(processes, initializer=_share, initargs=(evidence,)) as pool:
+        return list(pool.map(_shared_findings, range(len(evidence))))
+
+
+def _share(evidence: list[Evidence]) -> None:
+    _shared[:] = evidence
+
+
+def _shared_findings(index: int) -> list[Finding]:
+    return list(findings(_shared[index]))
 
 
 def _caveats(results: Mapping[str, Dataset]) -> Iterator[str]:

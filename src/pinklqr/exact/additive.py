@@ -136,7 +136,11 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
         cost = steps * (2e-8 * (n + m) ** 2 + 2e-10 * (n + m) ** 3)
         products = 4 if len(self.noise.unit_mixture(steps).flips) else 1
         variance = m**2 * steps**2 * products * (3e-8 + 1e-10 * steps)
-        return RunTimes(cost, cost / 2, variance)
+        gradient = cost / 2
+        if self.covariance.is_stationary:
+            slowest = steps**0.5 * (2e-6 + 5e-8 * (n + m) ** 2 + 8e-10 * (n + m) ** 3)
+            gradient = min(gradient, slowest)
+        return RunTimes(cost, gradient, variance)
 
 
 def _objective(

@@ -16,6 +16,7 @@ from pinklqr.sampling.simulation import block_size
 
 JOB_SECONDS = 60  # work is split into jobs of about this length, up to MOST_AUTOMATIC_JOBS
 MOST_AUTOMATIC_JOBS = 200
+FEW_JOBS = 4  # so many may be shorter, to keep a laptop's cores busy
 TRIVIAL_SECONDS = 10  # less than this is not worth a trip through the queue
 TRIVIAL_MB = 1500
 MOST_THREADS = 8
@@ -35,10 +36,11 @@ class Size:
     working_mb: float = BASE_MB
     result_mb: float = 0.0
     pieces: int = 1
+    seconds_per_thread: float = 2 * JOB_SECONDS
 
     @property
     def threads(self) -> int:
-        return max(1, min(MOST_THREADS, self.pieces, int(self.seconds // (2 * JOB_SECONDS))))
+        return max(1, min(MOST_THREADS, self.pieces, int(self.seconds // self.seconds_per_thread)))
 
     @property
     def is_trivial(self) -> bool:
@@ -48,7 +50,8 @@ class Size:
         return threads * self.working_mb + self.result_mb
 
     def jobs(self, requested: int | None) -> int:
-        automatic = min(MOST_AUTOMATIC_JOBS, ceil(self.seconds / JOB_SECONDS))
+        few = min(FEW_JOBS, int(self.seconds // TRIVIAL_SECONDS))
+        automatic = min(MOST_AUTOMATIC_JOBS, max(few, ceil(self.seconds / JOB_SECONDS)))
         return max(1, min(self.pieces, requested or automatic))
 
     def share(self, jobs: int) -> "Size":

@@ -1,5 +1,7 @@
 """Runs one rule's function, and writes what it returns to the rule's outputs."""
 
+import atexit
+import gc
 import sys
 import warnings
 from argparse import ArgumentParser, Namespace
@@ -85,6 +87,9 @@ def _write(dataset: Dataset, path: Path, kind: str) -> None:
 
 if __name__ == "__main__":
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
+    # Imports make many objects and little garbage, and collecting at exit only takes time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         main(sys.argv[1:])
     except (ValueError, OSError) as error:

@@ -131,7 +131,8 @@ class Plan:
         effort = max(1.0, (audit.episodes or 0) / 20_000)
         seconds = effort * sum(0.3 + min(size.seconds / 5, 60) for size in sizes)
         stored = BASE_MB + sum(size.result_mb for size in sizes) / 2
-        size = Size(seconds, max(size.working_mb for size in sizes), stored)
+        # Nothing else is left to run by then, so even a short audit takes several cores.
+        size = Size(seconds, max(size.working_mb for size in sizes), stored, len(sizes), 1.0)
         yield PlannedJob("audit", Audit().but(seed=self.study.seed, episodes=audit.episodes), size)
         yield PlannedJob("audit_gate", Gate(), Size())
         if audit.paper_claims and Claims().can_judge(job.step for job in self.results):

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import version
@@ -33,6 +34,7 @@ def file_digest(paths: Iterable[Path | str]) -> str:
     return digest(hashes)
 
 
+@cache
 def source_file(name: str) -> Path:
     """The module in which pinklqr.a.b, or pinklqr.a.b.Class.method, is defined."""
     path = PACKAGE
@@ -61,11 +63,20 @@ def _imported_names(node: ast.AST, package: str) -> Iterator[str]:
             yield from _imported_names(child, package)
 
 
+def _up_to_last_import(source: bytes) -> ast.AST:
+    """Every job parses a hundred modules, so it stops at the first definition that follows."""
+    definition = re.compile(rb"\n\n(def |class |@)").search(source, max(source.rfind(b"import"), 0))
+    try:
+        return ast.parse(source[: definition.start()] if definition else source)
+    except SyntaxError:  # that was within a string
+        return ast.parse(source)
+
+
 @cache
 def _imported(file: Path) -> set[Path]:
     """Estimates of size change no output."""
     package = ".".join(file.parent.relative_to(PACKAGE.parent).parts)
-    names = _imported_names(ast.parse(file.read_bytes()), package)
+    names = _imported_names(_up_to_last_import(file.read_bytes()), package)
     return {
         module
         for module in (source_file(name) for name in names if name.split(".")[0] == "pinklqr")

@@ -18,6 +18,7 @@ from math import ceil, gcd
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
 from pinklqr.audit.reference.primitive import mixing
@@ -167,8 +168,8 @@ class StoredNoise:
 
         # An episode starts wherever some number of earlier episodes has left the buffer.
         earlier = rng.integers(self.length, size=(episodes, 1)) * self["run_on"]
-        positions = earlier * self.steps % self.length + np.arange(self.steps)
-        shape = episodes, int(positions.max()) // self.length + 1, self.length
+        first = earlier * self.steps % self.length
+        shape = episodes, int(first.max() + self.steps - 1) // self.length + 1, self.length
         if self["kind"] == "sinusoids":
             powers, phases = self._sinusoids(np.arange(self.length))
             amplitudes = np.sqrt(powers[:, channel % powers.shape[1]])
@@ -179,7 +180,8 @@ class StoredNoise:
             buffers = powerlaw_psd_gaussian(beta, shape, self["fmin"], rng)
             if self["unit_variance"]:
                 buffers /= np.sqrt(np.fft.irfft(self.power_spectrum(beta), self.length)[0])
-        return np.take_along_axis(buffers.reshape(episodes, -1), positions, 1)
+        windows = sliding_window_view(buffers.reshape(episodes, -1), self.steps, axis=1)
+        return windows[np.arange(episodes), first[:, 0]]
 
     def _sinusoids(self, t: Array) -> tuple[Array, Array]:
         """The power (sinusoids, channels) of those that have any, and their phases at t."""

@@ -7,7 +7,7 @@ import numpy as np
 from pinklqr.audit.reference.noise import StoredNoise
 from pinklqr.audit.reference.problem import Actuator, Array, StoredProblem
 
-BATCH_NUMBERS = 2**23
+BATCH_NUMBERS = 2**22
 
 
 class Episodes(NamedTuple):
@@ -19,7 +19,7 @@ class Episodes(NamedTuple):
 def action(K: Array, noise: StoredNoise, draws: Array, t: int, y: Array) -> Array:
     """a = −Ky + ε[t], or −(K + Δ)y under parameter noise, for the measured y (episodes, p)."""
     if noise.is_additive:
-        return draws[:, t] - y @ K.T
+        return draws[:, t] - (K @ y.T).T
     return -np.einsum("eij,ej->ei", K + draws[:, t // noise.hold], y)
 
 
@@ -36,7 +36,7 @@ def simulate(
     start_rng, noise_rng, process_rng, sensor_rng = np.random.default_rng(seed).spawn(4)
     (n, m), steps = problem.H.shape, problem.steps
     low, high = problem.limits()[..., n:]
-    dynamics = np.vstack([problem.G.T, problem.H.T])
+    dynamics, is_disturbed = np.hstack([problem.G, problem.H]), problem.process_cov.any()
 
     def batch(count: int) -> Episodes:
         s = problem.s0_mean + _normal(start_rng, problem.s0_cov, count)
@@ -44,21 +44,24 @@ def simulate(
         v = _normal(sensor_rng, problem.sensor_cov, count, steps)
         s, actuator = problem.with_stored_noise(s, v[:, 0]), Actuator(problem)
         draws = noise.draw(problem, noise_rng, count)
-        costs, paths = np.zeros(count), np.empty((count, steps if keep_paths else 0, n + m))
+        # The episodes lie side by side in memory, which suits NumPy for a few states.
+        draws, z = np.moveaxis(np.moveaxis(draws, 0, -1).copy(), -1, 0), np.empty((n + m, count))
+        costs, paths = np.zeros(count), np.empty((steps if keep_paths else 0, n + m, count))
         for t in range(steps):
             a = action(K, noise, draws, t, problem.measured(s, v[:, t]))
-            z = np.concatenate([s, np.clip(a, low[t], high[t]) if clip else a], axis=1)
+            z[:n], z[n:] = s.T, (np.clip(a, low[t], high[t]) if clip else a).T
             if keep_paths:
-                paths[:, t] = z
-            costs += problem.discount**t * np.einsum("ei,ei->e", z @ problem.stage_weight, z)
+                paths[t] = z
+            costs += problem.discount**t * np.einsum("ie,ie->e", problem.stage_weight @ z, z)
             if problem.has_late_actions:
-                z = np.concatenate([s, actuator(z[:, n:])], axis=1)
-            s = z @ dynamics + w[:, t] if problem.process_cov.any() else z @ dynamics
+                z[n:] = actuator(z[n:].T.copy()).T
+            s = (dynamics @ z).T + w[:, t] if is_disturbed else (dynamics @ z).T
             s = problem.with_stored_noise(s, v[:, t])
         costs += problem.discount**steps * np.vecdot(s @ problem.Q_final, s)
-        return Episodes(costs, paths, v[:, : paths.shape[1]].copy())
+        return Episodes(costs, np.moveaxis(paths, -1, 0), v[:, : len(paths)].copy())
 
-    size = max(1, BATCH_NUMBERS // (path_numbers(problem) + noise.numbers_per_draw(problem)))
+    kept = steps * (n * is_disturbed + problem.sensors + (n + m) * keep_paths)
+    size = max(1, BATCH_NUMBERS // (n + m + kept + noise.numbers_per_draw(problem)))
     batches = [batch(min(size, episodes - done)) for done in range(0, episodes, size)]
     return Episodes(*map(np.concatenate, zip(*batches, strict=True)))
 
