@@ -32,6 +32,14 @@ def test_cost_and_gradient(horizon, discount, full):
     assert_allclose(evaluation.gradient[0], cost_gradient(problem, K, noise), rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("noise", [pl.OUNoise([1, 2]), pl.ColoredNoise([1, 2], length=8)])
+def test_a_covariance_averaged_over_time(noise):
+    covariance = noise.covariance_over(random_problem(0, 3, 2, horizon=20)[0])
+    lags = covariance.averaged_over_time().autocovariance()[0]
+    expected = [[covariance.matrix(j).trace(k) / 21 for j in (0, 1)] for k in range(len(lags))]
+    assert_allclose(lags, expected)
+
+
 @pytest.mark.parametrize("radius", [0, 0.9997, 1 - 1e-9, 1, 1 + 1e-9, 1.05])
 @pytest.mark.parametrize("noise", [pl.WhiteNoise(), pl.ColoredNoise(2, length=999, run_on=True)])
 def test_no_digit_is_lost_at_any_spectral_radius(radius, noise):

@@ -15,17 +15,21 @@ def test_one_unstable_mode_in_sixty_is_seen(seed, rate):
     rng = np.random.default_rng(seed)
     modes = np.eye(60) + 0.02 * rng.standard_normal((60, 60))
     J = modes * np.append(rng.uniform(0.7, 1.5, 59), rate) @ np.linalg.inv(modes)
+
+    def at(x):
+        return Point(J @ x, 1e-10, 100.0, np.eye(60))
+
     # The start lies along the stable modes, so the way to the fixed point shows nothing.
-    end = stable_fixed_point(
-        lambda x: Point(J @ x, abs(J @ x).max() < 1e-10, 100.0, np.eye(60)), modes[:, :5].sum(1)
-    )
+    end = stable_fixed_point(at, at, modes[:, :5].sum(axis=1))
     assert (end is not None) == (rate > 0)
 
 
 @pytest.mark.parametrize("baseline", ["state_critic", "mean"])
-@pytest.mark.parametrize("keys", [{}, {"mask": np.tri(3, 6, 3)}, {"action_delay": 1}])
-def test_it_ends_where_the_flow_does(monkeypatch, keys, baseline):
-    problem = pl.Problem(*pl.random_plant(6, 3, 1), 1, 1, 20, **keys)
+@pytest.mark.parametrize(
+    ("keys", "horizon"), [({}, 170), ({"mask": np.tri(3, 6, 3)}, 20), ({"action_delay": 1}, 20)]
+)
+def test_it_ends_where_the_flow_does(monkeypatch, keys, horizon, baseline):
+    problem = pl.Problem(*pl.random_plant(6, 3, 1), 1, 1, horizon, **keys)
     noise = pl.ColoredNoise(sigma=0.5)
     followed = pl.learned_gain(problem, noise, baseline)
     monkeypatch.setattr(gain, "MANY_ENTRIES", 1)

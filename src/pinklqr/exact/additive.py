@@ -158,6 +158,8 @@ def _objective(
     Each grid point has the `base` entry of the covariances, and of any double sums.
     """
     noise = base[which]
+    if rough and not double_sums and problem.steps >= 3 * stationary.shortest_tail:
+        covariances = covariances.averaged_over_time()  # which is enough to tell minima apart
     covariance = covariances.take(noise).scaled(factors[:, None])
     negligible = ROUGHLY_DECAYED if rough else DECAYED
     size, is_tiny = max(2, batch_size(problem) // 2), min(problem.H.shape) <= TINY

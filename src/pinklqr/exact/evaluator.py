@@ -121,8 +121,8 @@ class Objectives(NamedTuple):
     """Some points of a grid of noises, and what to minimise for them.
 
     `at(which, factors, rough)` is the objective whose problem i has the noise of `points[which[i]]`
-    at that factor on σ. If `rough` it needs only six digits. It leaves out `fixed_cost` (points,),
-    which no gain can change.
+    at that factor on σ. If `rough` it need only tell minima apart. It leaves out `fixed_cost`
+    (points,), which no gain can change.
     """
 
     points: Indices

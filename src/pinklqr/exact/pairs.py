@@ -13,13 +13,14 @@ from pinklqr._numerics.powers import decay_steps
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.noise.covariance import Covariance
 
-FORGOTTEN = 1e-13  # of an entry of Cᵏ; a Jacobian by differences would feel a coarser cut
+# Of an entry of Cᵏ, or of a step's weight. A Jacobian by differences would feel a coarser cut.
+FORGOTTEN = 1e-13
 CHUNK_NUMBERS = 2**21  # of one gain
 
 
-def memories(loop: ClosedLoop) -> Indices:
+def memories(loop: ClosedLoop, cut: float = FORGOTTEN) -> Indices:
     """For each gain, the steps after which Cᵏ has decayed, or else T+1."""
-    return decay_steps(loop.C, loop.problem.steps, FORGOTTEN)
+    return decay_steps(loop.C, loop.problem.steps, cut)
 
 
 def distinct_steps(covariance: Covariance, memory: int) -> int:

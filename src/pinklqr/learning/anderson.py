@@ -16,40 +16,53 @@ SECANTS = 30
 INDEPENDENT = 1e-4  # a secant counts if this share of it is not in the others
 LONGEST_STEP = 0.2  # its squared length in the metric, over the cost
 OVERSHOOT = 1.5  # a step that multiplies the cost by this is taken back
+NEARLY = 1e6  # tolerances from the root, where the defect is first measured
+PROGRESS = 1e-3  # and again, once the error has shrunk to this share
 DIFFERENCE = 1e-6  # the length of a move that measures J, over the root of the cost
 UNEXPLAINED = 1e-4  # the share of a generic vector that may lie along a mode that was not seen
 
 
 class Point(NamedTuple):
-    """At the free entries x of a gain: u, whether it is zero to rounding, the cost, and M."""
+    """At a gain's free entries x: u, how small it must be to count as zero, the cost, and M."""
 
     u: Array
-    is_zero: bool
+    tolerance: Array
     cost: float
     metric: Array
 
 
-def stable_fixed_point(at: Callable[[Array], Point], x: Array) -> Array | None:
-    """One near x, or None if none is found in about as many updates as two Jacobians take."""
+Field = Callable[[Array], Point]
+
+
+def stable_fixed_point(exactly: Field, roughly: Field, x: Array) -> Array | None:
+    """One near x, or None if none is found in about as many updates as two Jacobians take.
+
+    It solves for the rough u plus its defect, which is measured a few times on the way.
+    """
     from scipy.linalg import cho_solve, cholesky
 
     xs: list[Array] = []
     naturals: list[Array] = []  # M⁻¹u at each of them
-    cost = np.inf
+    cost, defect, slack = np.inf, 0 * x, NEARLY
     for _ in tracked(range(40 + 2 * len(x)), "steps of learning"):
-        here = at(x)
+        here = roughly(x)
         if xs and not here.cost < OVERSHOOT * cost:
             x, xs, naturals = xs[-1] + (x - xs[-1]) / 4, xs[-1:], naturals[-1:]
             continue
         cost = here.cost
         try:
             L = cholesky(here.metric, lower=True)
-            natural = cho_solve((L, True), here.u)
+            natural = cho_solve((L, True), here.u + defect)
         except (np.linalg.LinAlgError, ValueError):  # an output that never varies, or an overflow
             return None
-        if here.is_zero:
-            return x if _is_stable(at, x, here, L) else None
         xs, naturals = [*xs[-SECANTS:], x], [*naturals[-SECANTS:], natural]
+        if np.max(abs(here.u + defect) / here.tolerance) <= slack:
+            error = np.max(abs(u := exactly(x).u) / here.tolerance)
+            if error <= 1:
+                return x if _is_stable(roughly, x, here, L) else None
+            shift = cho_solve((L, True), u - here.u - defect, check_finite=False)
+            defect, naturals = u - here.u, [one + shift for one in naturals]
+            natural, slack = naturals[-1], max(error * PROGRESS, 1 / 4)
         moves, changes = np.diff(xs, axis=0), np.diff(naturals, axis=0)
         lengths = np.linalg.norm(changes @ L, axis=1) + np.finfo(float).tiny
         weights = np.linalg.lstsq((changes @ L).T / lengths, natural @ L, INDEPENDENT)[0] / lengths
@@ -58,7 +71,7 @@ def stable_fixed_point(at: Callable[[Array], Point], x: Array) -> Array | None:
     return None
 
 
-def _is_stable(at: Callable[[Array], Point], x: Array, here: Point, L: Array) -> bool:
+def _is_stable(at: Field, x: Array, here: Point, L: Array) -> bool:
     """Whether all eigenvalues of J have positive real parts, as they do if J + Jᵀ is definite.
 
     H is L⁻¹ J L⁻ᵀ on the Krylov space V of a generic vector. While H + Hᵀ is definite, GMRES could

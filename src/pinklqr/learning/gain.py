@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +16,7 @@ from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.stacks import keep_freed_memory, matmul
 from pinklqr.exact.batches import in_batches
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.exact.pairs import memories
+from pinklqr.exact.pairs import FORGOTTEN, memories
 from pinklqr.learning.anderson import Point, stable_fixed_point
 from pinklqr.learning.flow import FlowValues, Status, follow
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
@@ -33,6 +33,7 @@ from pinklqr.optimise.gain import check_optimisable, optimal_gain
 
 TOLERANCE = 1e-10  # the change in cost that u predicts for a natural change in K, over the cost
 DIVERGED = 1e3  # the growth in cost at which learning with an unstable loop is said to diverge
+ROUGH_CUT = 1e-4  # in place of FORGOTTEN, which leaves a long episode far fewer pairs of steps
 BATCH_NUMBERS = 2**20
 MANY_ENTRIES, FEW_AT_ONCE = 16, 8  # a Jacobian is then expensive, and batches gain little
 
@@ -148,8 +149,6 @@ def grid_fixed_points(
     keep_freed_memory()
     start, points = as_start(problem, start), np.arange(len(grid))
     updates, gains = _grid_updates(problem, grid, learner, start), np.array([start] * len(grid))
-    first = updates(gains, points)
-    require_finite(*first)
     status, locally_stable = np.full(len(grid), Status.CONVERGED), np.zeros(len(grid), bool)
     with np.errstate(all="ignore"):
         if problem.mask.sum() >= MANY_ENTRIES and _batch_size(problem) < FEW_AT_ONCE:
@@ -158,7 +157,7 @@ def grid_fixed_points(
                 if (K := _accelerated(problem, learner, update, start)) is not None:
                     gains[i], locally_stable[i] = K, True
         if len(rest := points[~locally_stable]):
-            ends = _followed(problem, updates, start, first, rest)
+            ends = _followed(problem, updates, start, rest)
             gains[rest], status[rest], locally_stable[rest] = ends
     if learner.bootstrap:  # only then can the critic's own fixed point repel
         critic_diverges = np.isnan(updates(gains, points, True).step).any(axis=(1, 2))
@@ -167,11 +166,12 @@ def grid_fixed_points(
 
 
 def _followed(
-    problem: Problem, updates: Callable[..., Update], start: Array, first: Update, points: Indices
+    problem: Problem, updates: Callable[..., Update], start: Array, points: Indices
 ) -> GridFixedPoints:
     """The flow runs over x, the free entries of K in units of their natural size at the start."""
-    free = problem.mask == 1
-    unit, most_cost = first.size[points][:, free], DIVERGED * first.cost[points]
+    free, first = problem.mask == 1, updates(np.array([start] * len(points)), points)
+    require_finite(*first)
+    unit, most_cost = first.size[:, free], DIVERGED * first.cost
 
     def values(x: Array, flows: Indices) -> FlowValues:
         gains = _as_gains(x * unit[flows], free)
@@ -188,20 +188,20 @@ def _followed(
 
 
 def _accelerated(
-    problem: Problem, learner: Learner, update: Callable[[Array], Update], start: Array
+    problem: Problem, learner: Learner, update: Callable[..., Update], start: Array
 ) -> Array | None:
     """By `anderson.py`, in the metric 2 U ⊗ Σ_t E[y yᵀ], with U = R + HᵀPH halfway through."""
     free, H = problem.mask == 1, problem.augmented.H
 
-    def at(x: Array) -> Point:
+    def at(cut: float, x: Array) -> Point:
         gains = _as_gains(x[None], free)
-        step, cost, size, moment = (part[0] for part in update(gains))
+        step, cost, size, moment = (part[0] for part in update(gains, cut=cut))
         loop = ClosedLoop.on_outputs(problem, gains)
         P = gramian(matmul, learner.gamma**0.5 * loop.C.mT, loop.W, 1 + problem.steps // 2)[0, 0]
         metric = np.kron(2 * (problem.R + H.T @ P @ H), moment)[free.ravel()][:, free.ravel()]
-        return Point(step[free], np.abs(step * size).max() <= TOLERANCE * cost, cost, metric)
+        return Point(step[free], TOLERANCE * cost / size[free], cost, metric)
 
-    x = stable_fixed_point(at, start[free])
+    x = stable_fixed_point(partial(at, FORGOTTEN), partial(at, ROUGH_CUT), start[free])
     return None if x is None else _as_gains(x[None], free)[0]
 
 
@@ -229,24 +229,26 @@ def _grid_updates(
     precisions = np.array([step_precisions(problem, noise) for noise in noises])
     size = _batch_size(problem)
 
-    def batch_update(gains: Array, points: Indices, memory: int, strict: bool) -> list[Array]:
+    def batch_update(gains: Array, points: Indices, memory: int, *how: Any) -> list[Array]:
         # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.
         rows = np.arange(len(points)).repeat(2 if len(points) == 1 < size else 1)
         base, factor = grid.base_index[points[rows]], grid.sigma_factor[points[rows]]
         covariance = stack([covariances[i] for i in base]).scaled(factor[:, None])
         precision = precisions[base] / factor[:, None, None, None] ** 2
         loop = ClosedLoop.on_outputs(in_basis, gains[rows])
-        update = mean_steps(loop, covariance, precision, learner, seen, memory, strict)
+        update = mean_steps(loop, covariance, precision, learner, seen, memory, *how)
         return [value[: len(points)] for value in update]
 
-    def updates(gains: Array, points: Indices, strict: bool = False) -> Update:
+    def updates(
+        gains: Array, points: Indices, strict: bool = False, cut: float = FORGOTTEN
+    ) -> Update:
         """Gains go together if their loops forget equally soon, and their noises can be stacked."""
-        memory = memories(ClosedLoop.on_outputs(in_basis, gains))
+        memory = memories(ClosedLoop.on_outputs(in_basis, gains), cut)
         kinds = memory * len(noises) + structure_of[grid.base_index[points]]
         groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
         batches = [batch for group in groups for batch in in_batches(group, size)]
         parts = [
-            batch_update(gains[batch], points[batch], int(memory[batch[0]]), strict)
+            batch_update(gains[batch], points[batch], int(memory[batch[0]]), strict, cut)
             for batch in tracked(batches, "updates")
         ]
         order = np.argsort(np.concatenate(batches))

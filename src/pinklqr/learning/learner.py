@@ -8,6 +8,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array, as_flag, as_number, unit_diagonal
 from pinklqr.exact.families import evaluator
+from pinklqr.exact.pairs import FORGOTTEN
 from pinklqr.model.hardware import Augmentation
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, Noise
@@ -15,7 +16,6 @@ from pinklqr.noise import AdditiveNoise, Noise
 Baseline = Literal["state_critic", "critic", "mean", "none"]
 
 GAE_LAMBDA, GAMMA = 0.95, 0.99  # as PPO has them in Stable-Baselines3
-NEGLIGIBLE = 1e-14  # a weight (γλ)ᵏ
 SMALLEST_STD = 1e-100  # the score divides by its square, and must stay finite
 
 
@@ -61,11 +61,11 @@ class Learner:
         """γλ."""
         return self.gamma * self.gae_lambda
 
-    def lags(self, steps: int) -> int:
-        """How many steps, from its own on, an advantage depends on."""
+    def lags(self, steps: int, cut: float = FORGOTTEN) -> int:
+        """How many steps, from its own on, an advantage depends on by more than (γλ)ᵏ = `cut`."""
         if self.decay == 1:
             return steps + 1
-        return min(steps + 1, 2 + int(np.log(NEGLIGIBLE) / np.log(max(self.decay, NEGLIGIBLE))))
+        return min(steps + 1, 2 + int(np.log(cut) / np.log(max(self.decay, cut))))
 
     def differences(self, values: Array) -> Array:
         """γ b[t+1] − b[t] for t ≤ T, from b for t ≤ T+1 along the second axis."""

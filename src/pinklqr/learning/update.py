@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
-from pinklqr.exact.pairs import Pairs, distinct_steps, memories, pair_count
+from pinklqr.exact.pairs import FORGOTTEN, Pairs, distinct_steps, memories, pair_count
 from pinklqr.learning import state_critic, timed_baseline
 from pinklqr.learning.learner import (
     Baseline,
@@ -140,6 +140,7 @@ def mean_steps(
     seen: Array,
     memory: int,
     strict: bool = False,
+    cut: float = FORGOTTEN,
 ) -> Update:
     """The `expected_update` of each gain of the loop, under its entry of the `covariance`.
 
@@ -148,7 +149,7 @@ def mean_steps(
     """
     problem, (n, m) = loop.problem, loop.problem.H.shape
     _require_room(loop, covariance, learner, memory, len(seen))
-    pairs = Pairs(loop, covariance, memory, learner.lags(problem.steps))
+    pairs = Pairs(loop, covariance, memory, learner.lags(problem.steps, cut))
     R = np.broadcast_to(problem.R, (*loop.W.shape[:2], m, m))
     stage = np.ascontiguousarray(np.block([[loop.W, loop.V], [loop.V.mT, R]])[:, 0])
     final = np.broadcast_to(np.pad(problem.discount * loop.W_final, (0, m)), stage.shape)

@@ -106,6 +106,17 @@ class Covariance:
         factors = (np.ones((1, 1)) if by_lag is None else by_lag for _, by_lag, _ in self.terms)
         return self.lags * sum((by_lag[:, :count, None] for by_lag in factors), np.zeros(()))
 
+    def averaged_over_time(self) -> "Covariance":
+        """A stationary one with r(k) = Σ_t E[z[t] z[t−k]] / steps, unless it mixes its channels."""
+        if self.is_stationary or self.mixing is not None:
+            return self
+        ones, sums = np.ones((1, self.steps, 1, 1)), np.empty(self.lags.shape)
+        for i, r in enumerate(sums):  # one by one, so that none rounds by its neighbours
+            one = self.take(np.array([i]))
+            r[0] = one.channel_variance()[0].sum(axis=0)
+            r[1:] = one.cross_moment_transposed(ones, self.reach)[0, :, 0]
+        return Covariance(sums / self.steps, self.steps)
+
     def with_later(self, t: int, count: int) -> Array:
         """E[ε[t+k] ε[t]ᵀ] for k < count, (batch, count, m, m), once it has been `scaled`."""
         k, factor = min(count, self.reach + 1), np.zeros(1)
