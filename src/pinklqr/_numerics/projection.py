@@ -1,11 +1,21 @@
-"""Projection of the origin onto a polyhedron: a quadratic program, alone or for many bounds."""
+"""Projection onto a polyhedron: a quadratic program, for one point or for many."""
+
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pinklqr._numerics.active_set import EMPTY, FEW, ActiveSets, pivot, widened
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.progress import tracked
 
 TOLERANCE = 1e-9  # by which a constraint may be violated, where its normal has length 1
+CREDIT = 60.0  # the most that a step inherits: see `_by_regions`
+BATCH_NUMBERS = 2**23  # in the points that are projected together, and in their active normals
+GROWTH = 4  # of the number of solved points, from one round to the next
+MARGIN = 4  # neighbours on each side of an active constraint that may take its place
+KNOT_SPACING = 16  # in constraints
 
 
 class Infeasible(ValueError):
@@ -33,13 +43,18 @@ def nearest(normals: Array, slack: Array, guess: Indices | None = None) -> tuple
         if -residual[-1] < 1e-13:
             raise Infeasible
         v = -residual[:-1] * (size / residual[-1])
-        violation, allowed = normals @ v - slack, TOLERANCE * (1 + float(np.linalg.norm(v)))
+        violation, allowed = normals @ v - slack, float(_allowed(v))
         if violation.max() <= allowed:
             return v, np.flatnonzero(working)[weights > 0]
         violation[working] = -np.inf
         if violation.max() <= allowed:
             raise Infeasible
         working |= _most_violated(violation, allowed)
+
+
+def _allowed(v: Array) -> Array:
+    """The violation that may be left after a move by v, or by each of its rows."""
+    return np.asarray(TOLERANCE * (1 + np.sqrt(np.vecdot(v, v))))
 
 
 def _most_violated(violation: Array, allowed: float) -> NDArray[np.bool_]:
@@ -50,28 +65,173 @@ def _most_violated(violation: Array, allowed: float) -> NDArray[np.bool_]:
     return peaks
 
 
-def each_nearest(normals: Array, slack: Array, shift: Array, x: Array) -> Array:
-    """`nearest` for slack − shift · x, for each row of x, (rows, size of v).
+def each_nearest(normals: Array, slack: Array, bases: Array, x: Array) -> Array:
+    """bases[t] · v, where v moves the point x[row, t] · bases[t] onto normals · y ≤ slack.
 
-    Where the same constraints are active, v is affine in x. So each solution is tried on the other
-    rows, and kept for those whose KKT conditions it meets.
+    `bases` is (steps, d, size of v), and both x and the result are (rows, steps, d).
     """
-    v = np.zeros((len(x), normals.shape[1]))
+    moves, credit = np.zeros(x.shape), CREDIT
+    pending: dict[int, Indices] = {}
+    count = 0
+    for t, basis in enumerate(tracked(bases, "constrained steps")):
+        moves[:, t], waiting, credit = _by_regions(normals, slack, basis, x[:, t], credit)
+        if len(waiting):
+            pending[t], count = waiting, count + len(waiting)
+        if pending and (count * normals.shape[1] >= BATCH_NUMBERS or t == len(bases) - 1):
+            points = np.vstack([x[rows, u] @ bases[u] for u, rows in pending.items()])
+            v = _Projections(normals, slack, points).solve()
+            for u, rows in pending.items():
+                moves[rows, u], v = v[: len(rows)] @ bases[u].T, v[len(rows) :]
+            pending, count = {}, 0
+    return moves
+
+
+def _by_regions(
+    normals: Array, slack: Array, basis: Array, x: Array, credit: float
+) -> tuple[Array, Indices, float]:
+    """One step's moves where they come cheap, the rows that still wait, and the credit left.
+
+    Where the same constraints are active, v is affine in x. So a solution is tried on the other
+    rows, and kept for those whose KKT conditions it meets. That has a price, and earns the rows
+    that it solves. Over a long horizon it seldom pays, since such regions are tiny.
+    """
+    moves, shift = np.zeros(x.shape), normals @ basis.T
+    reached = np.abs(shift) @ np.abs(x).max(axis=0, initial=0) > slack
     x, affine = np.column_stack([np.ones(len(x)), x]), np.column_stack([slack, -shift])
-    waiting = np.flatnonzero((x @ affine.T).min(axis=1, initial=0) < -TOLERANCE)
-    row, active = 0, None
-    while len(waiting):
+    waiting = np.flatnonzero((affine[reached] @ x.T).min(axis=0, initial=0) < -TOLERANCE)
+    # Measured in points projected in step, which gain most where neighbouring steps are alike.
+    price = min(max(len(slack) / 60, 3), 30)
+    # A small allowance finds out when it begins to pay again.
+    row, active, credit = 0, None, min(credit, CREDIT) + len(waiting) / 32
+    while credit >= price and len(waiting) >= price / 2:
         # The row nearest to the last one has nearly its active constraints.
         place = np.square(x[waiting] - x[row]).sum(axis=1).argmin()
         row, waiting = waiting[place], np.delete(waiting, place)
-        v[row], active = nearest(normals, affine @ x[row], active)
-        if len(waiting):
-            Q, R = np.linalg.qr(normals[active].T)
-            along = np.linalg.solve(R.T, affine[active])
-            to_v, to_multipliers = Q @ along, -np.linalg.solve(R, along)
-            dual_feasible = np.flatnonzero((x[waiting] @ to_multipliers.T >= 0).all(axis=1))
-            margins = x[waiting[dual_feasible]] @ (affine - normals @ to_v).T
-            solved = dual_feasible[margins.min(axis=1) >= -TOLERANCE]
-            v[waiting[solved]] = x[waiting[solved]] @ to_v.T
-            waiting = np.delete(waiting, solved)
-    return v
+        v, active = nearest(normals, affine @ x[row], active)
+        moves[row] = basis @ v
+        Q, R = np.linalg.qr(normals[active].T)
+        along = np.linalg.solve(R.T, affine[active])
+        to_v, to_multipliers = Q @ along, -np.linalg.solve(R, along)
+        dual_feasible = np.flatnonzero((to_multipliers @ x[waiting].T >= 0).all(axis=0))
+        margins = (affine - normals @ to_v) @ x[waiting[dual_feasible]].T
+        solved = dual_feasible[margins.min(axis=0) >= -TOLERANCE]
+        moves[waiting[solved]] = x[waiting[solved]] @ (basis @ to_v).T
+        waiting = np.delete(waiting, solved)
+        credit += 1 + len(solved) - price
+    return moves, waiting, credit
+
+
+class _Projections:
+    """Many points, of which those that are near in order are near in time."""
+
+    def __init__(self, normals: Array, slack: Array, points: Array) -> None:
+        # The last constraint, 0 ≤ 0, is the one that `EMPTY` picks.
+        self.normals, self.slack = np.pad(normals, [(0, 1), (0, 0)]), np.append(slack, 0)
+        self.points, self.moves = points, np.zeros(points.shape)
+        self.active = np.full((len(points), 1), EMPTY)
+
+    def solve(self) -> Array:
+        """The v that moves each point onto the polyhedron.
+
+        A few points are solved first, and then ever more between them. Each starts from the active
+        constraints of the nearest solved one, which leaves it a few pivots.
+        """
+        # The golden ratio spreads every first part of this order over the steps and the rows.
+        order = np.argsort(np.arange(len(self.points)) * (np.sqrt(5) - 1) / 2 % 1)
+        counts = [len(order)]
+        while counts[0] > 8 * FEW:
+            counts.insert(0, counts[0] // GROWTH)
+        self._one_by_one(order[: counts[0]])
+        for before, after in pairwise(counts):
+            known, fresh = np.sort(order[:before]), np.sort(order[before:after])
+            parts = min(self._parts(fresh), len(known))
+            pairs = zip(np.array_split(fresh, parts), np.array_split(known, parts), strict=True)
+            left = np.hstack([self._in_step(a, self._closest(a, b)) for a, b in pairs])
+            for _ in range(3):
+                if len(left) > FEW:
+                    groups = np.array_split(left, self._parts(left))
+                    left = np.hstack([self._in_step(rows) for rows in groups])
+            self._one_by_one(left)
+        return self.moves
+
+    def _parts(self, rows: Indices) -> int:
+        """Large groups share the cost of NumPy's calls, and small ones have fewer constraints."""
+        most = BATCH_NUMBERS / max(self.active.shape[1] * self.points.shape[1], len(self.slack))
+        return int(np.ceil(len(rows) / np.clip(most, 1, max(500, 4 * np.sqrt(len(rows))))))
+
+    def _closest(self, rows: Indices, known: Indices) -> Indices:
+        closeness = self.points[rows] @ self.points[known].T
+        closeness -= np.square(self.points[known]).sum(axis=1) / 2
+        return known[closeness.argmax(axis=1)]
+
+    def _one_by_one(self, rows: Indices) -> None:
+        for row in rows:
+            guess = self.active[row][self.active[row] != EMPTY]
+            slack = self.slack - self.normals @ self.points[row]
+            v, active = nearest(self.normals, slack, guess)
+            self._keep(np.array([row]), v[None], active[None])
+
+    @np.errstate(all="ignore")  # whatever goes wrong fails the KKT conditions
+    def _in_step(self, rows: Indices, sources: Indices | None = None) -> Indices:
+        """Pivots from the active constraints of `sources`, or goes on from an earlier attempt.
+        Gives the rows that are still unsolved."""
+        if len(rows) <= FEW:
+            return rows
+        distinct, which = np.unique(rows if sources is None else sources, return_inverse=True)
+        guesses, points = -np.sort(-self.active[distinct], axis=1), self.points[rows]
+        guesses = guesses[:, : (guesses != EMPTY).sum(axis=1).max() + 1]
+        likely = self._likely(guesses, points + self.moves[rows] if sources is None else None)
+        normals, slack = self.normals[likely], self.slack[likely]
+        guesses = np.where(guesses == EMPTY, EMPTY, np.searchsorted(likely, guesses))
+        try:
+            sets = ActiveSets.guessed(normals, slack, points, guesses, which)
+        except np.linalg.LinAlgError:
+            return rows
+        # A stricter tolerance costs few pivots, and nearly parallel normals magnify what is left.
+        active, multipliers = pivot(normals, slack, points, sets, TOLERANCE / 100)
+        active = np.where(active == EMPTY, EMPTY, likely[active])
+        N = self.normals.take(active, axis=0)
+        v = -(multipliers[:, None] @ N)[:, 0]
+        self._keep(rows, v, active)
+
+        y, allowed = points + v, _allowed(v)
+        gaps = np.abs((N @ y[..., None])[..., 0] - self.slack[active]).max(axis=1)
+        # The KKT conditions, of which the active constraints must hold almost to rounding.
+        solved = (multipliers >= 0).all(axis=1) & np.isfinite(allowed) & (gaps <= allowed / 1000)
+        return rows[~(solved & (self._excess(y)[1].max(axis=1, initial=0) <= allowed))]
+
+    def _likely(self, guesses: Indices, attempts: Array | None) -> Indices:
+        """The constraints that pivots look at: those near a guess, or that an attempt violates."""
+        likely = np.append(np.unique(guesses)[:, None] + np.arange(-MARGIN, MARGIN + 1), EMPTY)
+        if attempts is not None:
+            reached, excess = self._excess(attempts)
+            likely = np.append(likely, reached[(excess > TOLERANCE).any(axis=0)])
+        return np.unique(likely % len(self.slack))
+
+    def _keep(self, rows: Indices, v: Array, active: Indices) -> None:
+        self.active = widened(self.active, active.shape[1], EMPTY)
+        self.moves[rows], self.active[rows] = v, EMPTY
+        self.active[rows, : active.shape[1]] = active
+
+    def _excess(self, y: Array) -> tuple[Indices, Array]:
+        """The constraints that some row of y may violate, and normals · y − slack for those.
+
+        A normal is within its bend of the line between two knots. So their products with y bound
+        its own, and most constraints are ruled out unseen.
+        """
+        centre, (position, bend) = y.mean(axis=0), self._bends
+        spread = y - centre
+        at_knots = (spread @ self.normals[::KNOT_SPACING].T).max(axis=0)
+        bound = self.normals @ centre + np.interp(position, np.arange(len(at_knots)), at_knots)
+        bound += bend * np.sqrt(np.vecdot(spread, spread).max())
+        reached = np.flatnonzero(~(bound < self.slack))  # which keeps all if y has a NaN
+        excess = y @ self.normals[reached].T
+        excess -= self.slack[reached]
+        return reached, excess
+
+    @cached_property
+    def _bends(self) -> tuple[Array, Array]:
+        """Each normal's position among the knots, and its distance from their interpolation."""
+        knots, position = self.normals[::KNOT_SPACING], np.arange(len(self.slack)) / KNOT_SPACING
+        line = [np.interp(position, np.arange(len(knots)), column) for column in knots.T]
+        return position, np.linalg.norm(self.normals.T - line, axis=0)

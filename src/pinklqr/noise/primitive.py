@@ -19,7 +19,6 @@ from pinklqr._numerics.arrays import (
     as_semidefinite,
     as_vector,
 )
-from pinklqr._numerics.progress import tracked
 from pinklqr._numerics.projection import Infeasible, each_nearest, nearest
 from pinklqr.io.demonstrations import Demonstration, read_demonstrations
 from pinklqr.model.bounds import as_side
@@ -119,10 +118,8 @@ class MovementPrimitive:
         """How far each step's own ξ moves its point of `path()`. Both are (episodes, T+1, d)."""
         moved = np.einsum("tij,etj->eti", self.gain, actions)
         if self.constraints:
-            (normals, slack), offsets = self._polyhedron, self.free_path - self.path()
-            for t, L in enumerate(tracked(self.root, "constrained steps")):
-                projected = each_nearest(normals, slack, self.share * normals @ L.T, actions[:, t])
-                moved[:, t] += projected @ L.T + offsets[t]
+            moved += each_nearest(*self._polyhedron, self.root, self.share * actions)
+            moved += self.free_path - self.path()
         return moved
 
     @cached_property
