@@ -43,6 +43,7 @@ ROWS = [
     release.slow_grids,
     release.papers_grid,
     release.learned_gains,
+    release.constrained_episodes,
     release.studies,
     sweep.across_the_board,
     library.gains_against_jax,  # last, since its threads stay behind

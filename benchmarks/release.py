@@ -84,6 +84,21 @@ def learned_gains():
         _compare(f"learned gain, 18×5, {name}", setup, work, {"plant": plant}, 1e-8, 10)
 
 
+def constrained_episodes():
+    setup = """
+t, p = np.linspace(0, 1, 1001)[:, None], pl.Problem(*pl.random_plant(6, 2, 3), 1, 1, 1000)
+path = pl.MovementPrimitive(np.sin(5 * t + phases), 0.2 + t + 0 * phases, 30, constraints=walls)
+noise = pl.GuidedNoise(path, np.ones((2, len(phases))), pl.ColoredNoise(1, 3))
+"""
+    work = "pl.simulate(p, pl.lqr_gain(p), noise, 100, keep=0).costs"
+    for name, phases, walls in (
+        ("two walls", [0.0], ([1, -1], [0.5, 0.7])),
+        ("a triangle", [0.0, 1.5], ([[1, 1], [-1, 1], [0, -1]], [1.1, 1.1, 0.8])),
+    ):
+        given = {"phases": np.array(phases), "walls": walls}
+        _compare(f"100 episodes within {name}", setup, work, given, 1e-6, 10)
+
+
 def _run(side, study):
     """The seconds of a run on two cores, the share of them that were busy, and its best costs."""
     with TemporaryDirectory() as folder:

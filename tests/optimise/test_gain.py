@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import pinklqr as pl
+from benchmarks.plants import arm
 from pinklqr.optimise import gain
 
 PINK = pl.ColoredNoise()
@@ -128,3 +129,13 @@ def test_the_best_gain(noise):
     best = pl.optimal_gain(problem, noise)
     assert best.converged
     assert best.cost == pytest.approx(rival.fun, rel=1e-9)
+
+
+@pytest.mark.parametrize("beta", [0, 1, 2])
+def test_it_may_pay_to_let_one_of_several_growing_modes_go(beta):
+    """An upright arm over one second. A search from a stable gain ends at twice the cost."""
+    problem = pl.Problem(*arm(5, 0.01), 1, 1, 100, s0_cov=0.01)
+    noise = pl.ColoredNoise(beta, 0.3, length=32)
+    best = pl.optimal_gain(problem, noise)
+    assert not best.stable
+    assert best.cost < pl.expected_cost(problem, pl.lqr_gain(problem), noise).total / 2

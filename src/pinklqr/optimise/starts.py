@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from pinklqr._numerics.arrays import Array, regularised_inverse
+from pinklqr._numerics.arrays import Array, regularised_inverse, spectral_radius
 from pinklqr.model.basis import source_costs
 from pinklqr.model.loop import ClosedLoop
-from pinklqr.model.lqr import starting_gain
+from pinklqr.model.lqr import riccati_step, starting_gain
 from pinklqr.model.problem import Problem
+from pinklqr.model.stability import MARGIN, is_stable
 
 # Under a delay or a lag: the factors on Q, how many starts are kept, and the most that one may
 # cost, as a ratio to the cheapest.
 LATE_STATE_WEIGHTS, LATE_STARTS, LATE_RATIO = (1.0, 1e2, 1e-2, 1e-4, 1e-6), 5, 1e3
+MOST_RICCATI_STEPS = 5000
 
 
 def starting_gains(problem: Problem) -> Array:
@@ -27,9 +29,31 @@ def starting_gains(problem: Problem) -> Array:
     if problem.actions > 1 or problem.is_structured:
         starts += [lqr / 2, lqr / 4, starting_gain(problem, 1e-2), starting_gain(problem, 1e4)]
         starts += [lqr / 10, 1.5 * lqr]
+    starts += _not_yet_stabilising(problem)
     if problem.is_structured:
         starts = [_closest_structured(problem, K, lqr) for K in starts]
     return np.array(starts)
+
+
+def _not_yet_stabilising(problem: Problem) -> list[Array]:
+    """The finite-horizon gains with a quarter, half and all of the episode to go, while unstable.
+
+    In a short episode it may pay to let a slow mode grow and hold the fast ones. No stable start
+    leads there, and without feedback the fast modes would swamp the cost.
+    """
+    gains, P, steps = [], problem.Q_final, min(problem.steps, MOST_RICCATI_STEPS)
+    if spectral_radius(problem.G) <= 1 + MARGIN:
+        return []
+    for to_go in range(1, steps + 1):
+        if not np.isfinite(problem.H.T @ P @ problem.H).all():
+            break
+        K, P = riccati_step(problem, P)
+        is_kept = to_go in (steps // 4, steps // 2, steps)
+        if is_kept or to_go % 16 == 0:
+            if not np.isfinite(K).all() or is_stable(spectral_radius(problem.G - problem.H @ K)):
+                break
+            gains += [K] * is_kept
+    return gains
 
 
 def _for_late_actions(problem: Problem) -> Array:
@@ -44,7 +68,7 @@ def _for_late_actions(problem: Problem) -> Array:
         K = starting_gain(ideal, state_weight)
         ahead = {d: K @ np.linalg.matrix_power(ideal.G - ideal.H @ K, d) for d in set(delays)}
         gains += [K, np.nan_to_num([ahead[d][j] for j, d in enumerate(delays)], posinf=0, neginf=0)]
-    gains += [gains[0] / 4, gains[1] / 4, 0 * gains[0]]
+    gains += [gains[0] / 4, gains[1] / 4, 0 * gains[0], *_not_yet_stabilising(ideal)]
     if problem.is_structured:
         gains = [_closest_structured(ideal, K, gains[0]) for K in gains]
     starts = np.array(gains)
