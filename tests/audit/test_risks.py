@@ -30,7 +30,7 @@ def toppled(tmp_path_factory):
 
 def test_sampled_risks_pass_the_audit(toppled):
     assert "0 failed, 0 inconclusive" in (toppled / "audit_summary.txt").read_text()
-    assert "SAMPLED" in pl.plot(toppled / "plant/recommendation.nc").caption
+    assert "(sampled" in pl.plot(toppled / "plant/recommendation.nc").caption
 
 
 @pytest.mark.parametrize("name", ["episode_risk", "risk_failures", "clipped_cost"])

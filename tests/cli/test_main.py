@@ -13,6 +13,7 @@ from helpers import (
 )
 
 import pinklqr as pl
+from pinklqr.cli.main import parser
 
 STUDY = {"systems": {"cart": CART | {"s0_mean": [0.5, 0.5], "horizon": 5, "noise": {"beta": 0}}}}
 
@@ -23,8 +24,8 @@ def test_cost_with_flags_that_beat_the_study(tmp_path):
     assert answer["noise_free"] == pytest.approx(13.6742134)
     assert answer["excess"] == pytest.approx((51.18653947 - 13.6742134) / 4)
     assert answer["total"] == pytest.approx(answer["noise_free"] + answer["excess"])
-    table = pinklqr(*command).stdout
-    assert "cart: LQR gain, s₀ = (0.5, 0.5), T = 30" in table
+    table = pinklqr(*command, "--verbose").stdout
+    assert "model: LQR gain, s₀ = (0.5, 0.5), T = 30" in table
     assert "23.052295" in table
 
 
@@ -44,7 +45,7 @@ def test_gain_marks_an_unstable_optimum(tmp_path):
 def test_an_estimate_is_never_printed_as_the_expected_cost(tmp_path):
     study = {"systems": {"big": {"random": {"states": 9}}}, "noise": {"kind": "parameter"}}
     table = pinklqr("cost", write_study(tmp_path, study), "--sigma", 0.01).stdout
-    assert "ESTIMATE" in table
+    assert table.startswith("big: estimated cost")
     assert "expected cost" not in table
     refused = pinklqr("cost", tmp_path / "study.yaml", check=False)
     assert (refused.returncode, refused.stdout) == (1, "")
@@ -60,7 +61,7 @@ def test_every_answer_says_when_its_loop_is_not_stable(tmp_path):
     path = write_study(tmp_path, {"systems": systems})
     for name in ("cost", "recommend"):
         said = command(name, path)
-        assert (said.stdout.count("UNSTABLE"), said.stdout.count("marginal"), said.stderr) == (
+        assert (said.stdout.count("is unstable"), said.stdout.count("marginal"), said.stderr) == (
             2,
             1,
             "",
@@ -77,10 +78,17 @@ def test_a_missing_argument_and_the_schema():
     assert "systems" in json.loads(pinklqr("schema").stdout)["properties"]
 
 
+def test_every_command_and_option_has_its_help():
+    for name, one in {"": parser(), **parser().commands}.items():
+        assert one.help
+        assert [p.name for p in one.params if not (p.help or "").endswith(".")] == [], name
+    assert "..." not in command("--help").stdout.partition("Commands:")[2]
+
+
 def test_init_then_recommend(tmp_path):
     pinklqr("init", cwd=tmp_path)
     assert "already exists" in pinklqr("init", cwd=tmp_path, check=False).stderr
-    said = pinklqr("recommend", "study.yaml", "--budget", "5%", cwd=tmp_path).stdout
+    said = pinklqr("recommend", "study.yaml", "--budget", "5%", "--verbose", cwd=tmp_path).stdout
     for words in ("edge of the range", "ColoredActionNoise(beta=[2.0]", "not a promise"):
         assert words in said
     answer = pinklqr("recommend", "study.yaml", "--budget", "3", "--json", cwd=tmp_path).stdout

@@ -13,6 +13,6 @@ def test_quick_answers_show_the_risk(tmp_path, command):
     study = write_study(tmp_path, {"systems": {"cart": LIMITED_CART}})
     loud, soft = (pinklqr(command, study, "--beta", 2, "--sigma", s).stdout for s in (3, 0.1))
     assert "of episodes fail" in soft
-    assert "NO LONGER" not in soft
-    assert "NO LONGER DESCRIBES THE TASK" in loud
+    assert "no longer" not in soft
+    assert "no longer describes the task" in loud
     assert "reach 5% at σ =" in loud

@@ -16,8 +16,8 @@ import pinklqr as pl
 def test_the_clipped_cost_stands_beside_the_exact_one(tmp_path):
     system = TOPPLING | {"G": 0.9, "horizon": 50}
     study = write_study(tmp_path, {"systems": {"plant": system}})
-    assert "WITH CLIPPING" not in command("cost", study, "--sigma", 0.3).stdout
-    assert "WITH CLIPPING" in command("cost", study, "--sigma", 2).stdout
+    assert "With clipping" not in command("cost", study, "--sigma", 0.3).stdout
+    assert "With clipping" in command("cost", study, "--sigma", 2).stdout
     risk = json.loads(command("cost", study, "--sigma", 2, "--json").stdout)["plant"]["risk"]
     problem, noise = pl.Problem(**system), pl.ColoredNoise(1, 2)
     costs = pl.simulate(problem, pl.lqr_gain(problem), noise, 20_000, enforce_limits=True).costs

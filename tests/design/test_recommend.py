@@ -133,10 +133,10 @@ def test_advice_within_limits_from_a_study(tmp_path, section):
         tmp_path, only(systems={"cart": system}, recommendation=section, audit=True)
     )
     assert "0 failed" in (run_jobs(tmp_path, study) / "audit_summary.txt").read_text()
-    said = pinklqr("recommend", study).stdout
+    said = pinklqr("recommend", study, "--verbose").stdout
     for words in ("of half the action range", "of episodes fail", "The buffer holds 31 samples"):
         assert words in said
-    assert ("NO COLOR KEEPS" in said) == (section == {"sigma": 30})
+    assert ("No color keeps" in said) == (section == {"sigma": 30})
 
 
 @pytest.mark.parametrize(

@@ -131,8 +131,8 @@ def test_the_command_says_where_a_task_stops_being_linear(saved, tmp_path):
     saved(robots.drone(0.0))
     study = write_study(tmp_path, {"systems": {"drone": {"mjcf": "robot.xml", "horizon": 400}}})
     small, large = (command("cost", study, "--sigma", s, "--beta", 2).stdout for s in (0.02, 0.6))
-    assert "NOT LINEAR" not in small
-    assert "NOT LINEAR" in large
+    assert "not linear" not in small
+    assert "not linear" in large
     assert "On the real task" in large
 
 

@@ -13,16 +13,19 @@ import pytest
 import stable_baselines3 as sb3
 import torch
 from helpers import (
+    CART,
     LQR,
     ROOT,
     blocks,
     cart,
+    command,
     load,
     only,
     python,
     run_jobs,
     standard_errors,
     table_rows,
+    write_study,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import colored_covariance
@@ -177,6 +180,19 @@ def test_the_recommended_line():
 
     # The copies of that library's noise share their first buffer.
     assert_is(applied(sb3.TD3, options)[2:], advice.best.noise, still([1, 2]))
+
+
+def test_the_commands_last_line(tmp_path):
+    keys = {"H": [[0.005, 0], [0.1, 0.1]], "horizon": STEPS - 1, "action_scale": [1, 2]}
+    study = write_study(tmp_path, {"systems": {"cart": CART | keys}})
+    line = command("recommend", study).stdout.splitlines()[-1]
+
+    def options(env):
+        model = eval(line, {"pl": pl, "model": sb3.TD3("MlpPolicy", env, buffer_size=1)})
+        return {"action_noise": model.action_noise}
+
+    advice = pl.recommend(pl.Problem(**CART | keys))
+    assert_is(applied(sb3.TD3, options), advice.noise, still([1, 2]))
 
 
 @pytest.mark.parametrize("algorithm", [sb3.TD3, sb3.DDPG])

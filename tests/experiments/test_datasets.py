@@ -98,7 +98,7 @@ def test_every_file_and_figure_says_when_its_loop_is_not_stable(tmp_path):
         if name in (*sections, "recommendation"):
             dataset = load(results, f"cart/{name}")
             assert dataset.attrs["stability"] == "unstable"
-            assert "UNSTABLE" in words(import_module(f"pinklqr.figures.{figure}"), dataset)[0]
+            assert "is unstable" in words(import_module(f"pinklqr.figures.{figure}"), dataset)[0]
 
 
 def test_rounding_in_sigma_does_not_change_the_draws():

@@ -150,12 +150,12 @@ def test_refusals(tmp_path, system, sections, words):
 
 def test_the_command_takes_a_name_and_shows_a_sparse_goal():
     name, flags = "MountainCarContinuous-v0", ["--sigma", 0.5, "--episodes", 32, "--cores", 1]
-    printed = command("recommend", name, *flags).stdout.splitlines()
-    assert printed[0] == f"{name}, measured without a policy, T = 998"
+    printed = command("recommend", name, *flags, "--verbose").stdout.splitlines()
+    assert printed[2].startswith(f"{name}, measured without a policy, T = 998;")
     answer = json.loads(command("recommend", name, *flags, "--json").stdout)[name]
     white, _, pink, *_ = answer["colors"]
     assert white["best_returns"][0] < 0 < 70 < pink["best_returns"][2]
-    assert f"{pink['best_returns'][0]:.3g}" in printed[-7]
+    assert f"{pink['best_returns'][0]:.3g}" in printed[6]
     noise = eval(answer["explore_with"].removeprefix("pl.explore_with(model, ")[:-1])
     assert noise == pl.ColoredNoise(answer["beta"], 0.5, length=999, run_on=True)
 

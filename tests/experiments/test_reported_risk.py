@@ -39,8 +39,8 @@ def test_every_result_and_figure_shows_the_risk(tmp_path):
             dataset = xr.load_dataset(results / f"cart/{name}.nc")
             text, _ = words(import_module(f"pinklqr.figures.{figure}"), dataset)
             assert "Risk of meeting a limit" in text
-            assert ("NO LONGER DESCRIBES" in text) == dataset["past_limits"].any()
-            assert ("SAMPLED" in text) == (not dataset["risk_exact"].all())
+            assert ("no longer describes" in text) == dataset["past_limits"].any()
+            assert ("(sampled" in text) == (not dataset["risk_exact"].all())
             dataset["clipped_share"] = dataset["clipped_share"] + 0.2
             assert any(f.judge(100)[0] == "FAIL" for f in stored_risks(Evidence(dataset, 0)))
     grid = xr.load_dataset(results / "cart/gain_grid.nc").sel(beta=2, sigma=1)

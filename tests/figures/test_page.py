@@ -57,7 +57,7 @@ def test_without_titles_a_figure_keeps_its_warnings_and_tells_its_rows_apart():
     plants = {"steady": cart(), "falling": cart(state_limits=(-1, 1))}
     result = pl.run("cost_split", plants, {"falling": [-1, -1]})
     said = visible_text(pl.plot(result, titles=False, footnotes=False))
-    assert all(words in said for words in ("steady", "falling", "UNSTABLE", "above 5%"))
+    assert all(words in said for words in ("steady", "falling", "is unstable", "above 5%"))
     assert "T = 30" not in said
     assert "share" not in said
     assert "steady" not in visible_text(pl.plot(result["steady"], titles=False))

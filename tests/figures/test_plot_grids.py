@@ -20,6 +20,6 @@ def test_a_grid_is_drawn_in_any_order_and_in_part():
 
 def test_a_part_of_a_grid_does_not_keep_the_risk_of_the_whole():
     grid = pl.cost_grid(cart(action_limits=(-2, 2)), LQR, PINK, beta=[0, 1], sigma=[0.05, 2])
-    assert "NO LONGER" in pl.plot(grid).caption
-    assert "NO LONGER" in pl.plot(grid.sel(sigma=2)).caption
-    assert "NO LONGER" not in pl.plot(grid.sel(sigma=[0.05])).caption
+    assert "no longer" in pl.plot(grid).caption
+    assert "no longer" in pl.plot(grid.sel(sigma=2)).caption
+    assert "no longer" not in pl.plot(grid.sel(sigma=[0.05])).caption

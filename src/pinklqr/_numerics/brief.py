@@ -16,6 +16,11 @@ def brief(value: Any) -> str:
     return f"[{', '.join(map(brief, array))}]" if array.ndim else f"{float(array):.6g}"
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as 1 action, or 2 actions."""
+    return f"{count} {noun if count == 1 else plural or f'{noun}s'}"
+
+
 def briefly(owner: object, *names: str, **values: Any) -> str:
     """`Class(name=value, …)`, with the owner's attributes `names` and then the further `values`."""
     shown = {name: getattr(owner, name) for name in names} | values

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from pinklqr._numerics.brief import counted
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
 from pinklqr.audit.gains import check_stored_gain
@@ -55,7 +56,8 @@ def audit(
         "seed": storable_seed(seed),
         "sampled_comparisons": sampled,
         "false_alarm_rate": FALSE_ALARM,
-        "summary": f"Audit: {passed} checks passed, {failed} failed, {unsure} inconclusive.",
+        "summary": f"Audit: {counted(passed, 'check')} passed, {failed} failed, "
+        f"{unsure} inconclusive.",
         "caveats": "".join(_caveats(results)),
     }
     return Result(columns, attrs).to_dataset()

@@ -7,11 +7,11 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import typer
+from typer.core import TyperGroup
 
 import pinklqr
 from pinklqr._numerics.arrays import as_number
@@ -24,7 +24,10 @@ from pinklqr.experiments._datasets import Result
 from pinklqr.experiments._study import Study, read_study
 
 app = typer.Typer(
-    help="Exact costs and optimal gains of linear-quadratic control under exploration noise.",
+    help="Which exploration noise to choose in RL and control: computed exactly on a linear "
+    "model, or measured on a Gymnasium task.\n\n"
+    "Start with `pinklqr recommend Pendulum-v1`, or with `pinklqr init` for a plant of your own. "
+    "`pinklqr COMMAND --help` explains each command.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -41,18 +44,47 @@ RECOMMENDATION = text.recommendation, records.recommendation, rows.recommendatio
 
 Answer = TypeVar("Answer")
 
-StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.")]
-StudyAndFlags = Annotated[list[str] | None, typer.Argument(metavar="[STUDY] [SNAKEMAKE FLAGS]")]
-Out = Annotated[Path, typer.Option(help="The folder that gets results/ and figures/.")]
-Slurm = Annotated[bool, typer.Option("--slurm", help="Submit large jobs to Slurm.")]
-Verbose = Annotated[bool, typer.Option("--verbose", help="Show Snakemake's own log.")]
-Beta = Annotated[float | None, typer.Option(help="The noise's color.")]
-Sigma = Annotated[float | None, typer.Option(help="The noise's scale.")]
-Horizon = Annotated[float | None, typer.Option(metavar="INTEGER", help="T, the last step.")]
-Systems = Annotated[list[str] | None, typer.Option("--system", help="Only this system.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-AsCsv = Annotated[bool, typer.Option("--csv", help="Print a table as CSV.")]
-AsLatex = Annotated[bool, typer.Option("--latex", help="Print a table for LaTeX's booktabs.")]
+
+def _option(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar)
+
+
+StudyFile = Annotated[
+    Path, typer.Argument(metavar="STUDY", help="A study file, such as `pinklqr init` writes.")
+]
+StudyAndFlags = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[STUDY] [SNAKEMAKE FLAGS]",
+        help="A study file, by default the paper's. Other flags go to Snakemake, such as "
+        "--cores 4, --dry-run or --config horizon=100.",
+    ),
+]
+Out = Annotated[Path, _option("The folder that gets results/ and figures/.", metavar="DIR")]
+Slurm = Annotated[bool, _option("Submit large jobs to Slurm.", "--slurm")]
+ShowLog = Annotated[bool, _option("Show Snakemake's own log.", "--verbose")]
+Beta = Annotated[
+    float | None,
+    _option("The noise's color β, in place of the study's: 0 is white, 1 pink, 2 red."),
+]
+Sigma = Annotated[float | None, _option("The noise's scale σ, in place of the study's.")]
+Horizon = Annotated[
+    float | None,
+    _option("T, in place of the study's or task's. An episode has T + 1 steps.", metavar="INTEGER"),
+]
+Systems = Annotated[
+    list[str] | None,
+    _option("Only this system of the study. Repeat it for several.", "--system", metavar="NAME"),
+]
+Verbose = Annotated[bool, _option("Add details and digits to the text.", "--verbose")]
+AsJson = Annotated[bool, _option("Print everything as JSON, with all digits.", "--json")]
+AsCsv = Annotated[bool, _option("Print a table as CSV, with all digits.", "--csv")]
+AsLatex = Annotated[bool, _option("Print a table for LaTeX's booktabs.", "--latex")]
+
+
+def parser() -> TyperGroup:
+    """The whole command line, as Click has it: its `commands`, each with `help` and `params`."""
+    return cast(TyperGroup, typer.main.get_command(app))
 
 
 def _print_version(wanted: bool) -> None:
@@ -63,140 +95,129 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version)] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version and exit.", callback=_print_version)
+    ] = False,
 ) -> None:
     pass
 
 
-@app.command(context_settings=PASS_ON)
-def run(
-    out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False, verbose: Verbose = False
-) -> None:
-    """Run a study, or without one the paper. Further flags go to Snakemake."""
-    from pinklqr.cli.launch import snakemake_command, split_arguments
-
-    study, flags = split_arguments(arguments or [])
-    os.execv(sys.executable, snakemake_command(study, out, flags, slurm, verbose))
-
-
-@app.command(context_settings=PASS_ON)
-def report(
-    out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False, verbose: Verbose = False
-) -> None:
-    """Run a study, then write report.html with its figures, audit, settings and job graph."""
-    from pinklqr.cli.launch import snakemake_command, split_arguments
-    from pinklqr.pipeline.folder import set_aside
-
-    study, flags = split_arguments(arguments or [])
-    command = snakemake_command(study, out, flags, slurm, verbose)
-    page = out.absolute() / "report.html"
-    for extra in ([], ["--report", page.name]):
-        if extra and page.exists() and REPORT_MARK not in page.read_bytes():
-            print(set_aside(page), file=sys.stderr)
-        if status := subprocess.run([*command, *extra], check=False).returncode:
-            raise typer.Exit(status)
-    print(f"The report is {page}", file=sys.stderr)
-
-
 @app.command()
-def cost(
-    study: StudyFile,
-    beta: Beta = None,
-    sigma: Sigma = None,
-    horizon: Horizon = None,
-    system: Systems = None,
-    as_json: AsJson = False,
-    as_csv: AsCsv = False,
-    as_latex: AsLatex = False,
+def init(
+    study: Annotated[
+        Path, typer.Argument(metavar="STUDY", help="The file to write, which must be new.")
+    ] = Path("study.yaml"),
 ) -> None:
-    """The expected cost under each system's gain."""
-    form = _form(as_json, as_csv, as_latex)
-    flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    results = _each_system(study, read_study([study], flags), system, answers.cost)
-    _print_by_system(form, results, *COST)
+    """Write a commented study file to start from.
 
-
-@app.command()
-def gain(
-    study: StudyFile,
-    beta: Beta = None,
-    sigma: Sigma = None,
-    horizon: Horizon = None,
-    system: Systems = None,
-    as_json: AsJson = False,
-    as_csv: AsCsv = False,
-    as_latex: AsLatex = False,
-    learned: Annotated[bool, typer.Option("--learned", help="Learning's fixed point.")] = False,
-    baseline: Annotated[
-        str | None, typer.Option(help="state_critic (PPO's, the default), critic, mean or none.")
-    ] = None,
-    gae_lambda: Annotated[float | None, typer.Option(help="0.95 for PPO's critic, else 1.")] = None,
-    gamma: Annotated[float | None, typer.Option(help="0.99 for it, else the discount.")] = None,
-    bootstrap: Annotated[
-        bool | None, typer.Option(help="At the time limit; by default on.")
-    ] = None,
-) -> None:
-    """The best constant gain under the noise, or the one that a policy gradient learns."""
-    form = _form(as_json, as_csv, as_latex)
-    learner = _given(baseline=baseline, gae_lambda=gae_lambda, gamma=gamma, bootstrap=bootstrap)
-    if learner and not learned:
-        raise ValueError(
-            f"--{next(iter(learner)).replace('_', '-')} is for learning. Add --learned."
-        )
-    flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    answer = partial(answers.learned_gain, **learner) if learned else answers.gain
-    results = _each_system(study, read_study([study], flags), system, answer)
-    _print_by_system(form, results, *(LEARNED_GAIN if learned else GAIN))
+    It describes a cart. Put your own matrices, or a task's name, in its place.
+    """
+    template = Path(__file__).with_name("template.yaml").read_bytes()
+    try:
+        with study.open("xb") as stream:
+            stream.write(template)
+    except FileExistsError:
+        raise ValueError(f"{study} already exists. Name another file.") from None
+    print(f"Wrote {study}. Edit it, then try `pinklqr recommend {study}`.")
 
 
 @app.command()
 def recommend(
     study: Annotated[
-        str, typer.Argument(metavar="STUDY or TASK", help="A study file, or a name: Hopper-v5.")
+        str,
+        typer.Argument(
+            metavar="STUDY or TASK",
+            help="A study file, a Gymnasium task such as Hopper-v5, or an MJCF file (.xml).",
+        ),
     ],
     policy: Annotated[
-        Path | None, typer.Option(help="A task's trained policy: a .zip, .onnx or .npz file.")
+        Path | None,
+        _option(
+            "The task's trained policy: a .zip of Stable-Baselines3, or a .onnx or .npz file. "
+            "By default the agent is untrained.",
+            metavar="FILE",
+        ),
     ] = None,
     vec_normalize: Annotated[
         str | None,
-        typer.Option(help="The file of that policy's VecNormalize statistics, or False."),
+        _option("That policy's VecNormalize statistics, or False to use none.", metavar="FILE"),
     ] = None,
     budget: Annotated[
         str | None,
-        typer.Option(
-            help="Extra cost or lost return, as a share or absolute. Without limits, 10%."
+        _option(
+            "What the noise may cost: an amount, or a share such as 5%. On a model it is extra "
+            "cost, by default 10% of the noise-free cost unless there are limits. With a policy it "
+            "is lost return, by default 10% of what the policy gains over none.",
+            metavar="AMOUNT",
         ),
     ] = None,
     risk: Annotated[
         float | None,
-        typer.Option(help="Of failure, 0.05 with limits. With a policy, of added terminations."),
+        _option(
+            "On a model with limits, the share of episodes that may fail and of steps that may be "
+            "clipped, by default 0.05. With a policy, the share of added terminations."
+        ),
     ] = None,
     sigma: Annotated[
-        float | None, typer.Option(help="Compare the colors at this scale; untrained, at 0.3.")
+        float | None,
+        _option("Compare the colors at this σ. For an untrained agent it is 0.3 by default."),
     ] = None,
-    length: Annotated[int | None, typer.Option(help="Samples in the noise's buffer.")] = None,
+    length: Annotated[
+        int | None, _option("Samples in the noise's buffer, by default those of an episode.")
+    ] = None,
     episodes: Annotated[
-        int | None, typer.Option(help="Of a task: for each color, or that confirm the choice.")
+        int | None,
+        _option(
+            "Episodes of the real task: for each color if the agent is untrained, and otherwise "
+            "to confirm the choice."
+        ),
     ] = None,
-    robust: Annotated[bool, typer.Option("--robust", help="One noise for all systems.")] = False,
+    robust: Annotated[
+        bool, _option("Find one color for all the study's systems, by its worst case.", "--robust")
+    ] = False,
     beta_range: Annotated[
-        tuple[float, float] | None, typer.Option(help="Where to search; 0 2 by default.")
+        tuple[float, float] | None,
+        _option("Where β is searched, by default from 0 to 2.", metavar="LOW HIGH"),
     ] = None,
     of: Annotated[
         str | None,
-        typer.Option(help="states (default), states_and_actions, or state names such as x,z."),
+        _option(
+            "What to cover on a model: states (the default), states_and_actions, or state names "
+            "such as x,z.",
+            metavar="WHAT",
+        ),
     ] = None,
-    part: Annotated[str | None, typer.Option(help="noise (default) or whole.")] = None,
+    part: Annotated[
+        str | None,
+        _option(
+            "Which spread counts on a model: noise (the default), the departure from the "
+            "noise-free path, or whole, all that varies.",
+            metavar="NAME",
+        ),
+    ] = None,
     horizon: Horizon = None,
-    seed: Annotated[int | None, typer.Option(help="Of measured episodes.")] = None,
-    cores: Annotated[int | None, typer.Option(help="That measure episodes; all.")] = None,
+    seed: Annotated[
+        int | None, _option("The seed of measured episodes, by default the study's or 0.")
+    ] = None,
+    cores: Annotated[int | None, _option("Cores that measure episodes, by default all.")] = None,
     system: Systems = None,
+    verbose: Verbose = False,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     as_latex: AsLatex = False,
 ) -> None:
-    """The colored noise that covers most: computed on a linear model, or measured on a task."""
-    form, source = _form(as_json, as_csv, as_latex), Path(study)
+    """Choose the noise's color β and scale σ.
+
+    The best noise covers most within a budget or a risk. For a study's linear models that is
+    computed. For a task's name, and for a task without a linear model, five colors are measured.
+
+    The table's spread is the standard deviation of the states or observations, as a geometric mean
+    over directions, and relative to that under the best noise. It is no promise about learning.
+    The last line is Python, given `import pinklqr as pl` and a `model` of Stable-Baselines3.
+
+    Example: pinklqr recommend Hopper-v5
+    """
+    form, source = _form(verbose, as_json, as_csv, as_latex), Path(study)
     names = [name.strip() for name in of.split(",")] if of and "," in of else None
     shared = _given(beta_range=beta_range, of=names or of)
     per_system = _given(budget=budget, risk=risk, sigma=sigma, part=part, episodes=episodes)
@@ -218,7 +239,7 @@ def recommend(
         def answer(settings: Study, name: str) -> Result | MeasuredRecommendation:
             try:
                 if not (policy or settings.systems[name].policy):
-                    return answers.recommendation(settings, name)
+                    return _recommendation(settings, name)
             except NoLinearModel as error:
                 print(f"{name} is measured. {error}", file=sys.stderr)
             return answers.measured_recommendation(settings, name, shared | per_system | to_measure)
@@ -227,6 +248,13 @@ def recommend(
         flags = _given(horizon=horizon, recommendation=shared | per_system | _given(noise=noise))
         results = _each_system(source, read_study([source], flags), system, answer)
         _print_by_system(form, results, *RECOMMENDATION)
+
+
+def _recommendation(study: Study, name: str) -> Result:
+    """A task's σ is a share of half its action range, unless the study gives another scale."""
+    result = answers.recommendation(study, name)
+    scale = dict(study)["recommendation"].merged(study, name).get("action_scale")
+    return result.assign(is_share_of_range="task" in result and scale is None)
 
 
 def _policy(path: Path | None, statistics: str | None) -> pinklqr.Policy | None:
@@ -242,18 +270,145 @@ def _print_robust_noise(form: str, source: Path, study: Study, names: list[str] 
     spectra = _each_system(source, study, names or section.systems, resolve)
     with error_prefix(str(source)):
         result = answers.robust_noise(dict(study)["robust_noise"], spectra)
-    lines, table = text.robust_noise(result), rows.robust_noise(result)
+    lines, table = text.robust_noise(result, form == "verbose"), rows.robust_noise(result)
     _print(form, lines, records.robust_noise(result), table)
 
 
 @app.command()
+def cost(
+    study: StudyFile,
+    beta: Beta = None,
+    sigma: Sigma = None,
+    horizon: Horizon = None,
+    system: Systems = None,
+    verbose: Verbose = False,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    as_latex: AsLatex = False,
+) -> None:
+    """Compute the expected cost under a noise.
+
+    Each system of the study is judged under its gain K, by default the LQR gain. With limits, the
+    answer also has the risk of failure and the share of clipped steps.
+
+    Example: pinklqr cost study.yaml --beta 1 --sigma 0.3
+    """
+    form = _form(verbose, as_json, as_csv, as_latex)
+    flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
+    results = _each_system(study, read_study([study], flags), system, answers.cost)
+    _print_by_system(form, results, *COST)
+
+
+@app.command()
+def gain(
+    study: StudyFile,
+    beta: Beta = None,
+    sigma: Sigma = None,
+    horizon: Horizon = None,
+    system: Systems = None,
+    verbose: Verbose = False,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    as_latex: AsLatex = False,
+    learned: Annotated[
+        bool, _option("Find the gain at which a policy gradient settles.", "--learned")
+    ] = False,
+    baseline: Annotated[
+        str | None,
+        _option(
+            "With --learned: state_critic (PPO's, the default), critic (which knows the time), "
+            "mean or none.",
+            metavar="NAME",
+        ),
+    ] = None,
+    gae_lambda: Annotated[
+        float | None, _option("With --learned: GAE's λ. By default 0.95 for state_critic, else 1.")
+    ] = None,
+    gamma: Annotated[
+        float | None,
+        _option(
+            "With --learned: the learner's γ. By default 0.99 for state_critic, else the discount."
+        ),
+    ] = None,
+    bootstrap: Annotated[
+        bool | None,
+        _option(
+            "With --learned: whether state_critic bootstraps at the time limit, as by default."
+        ),
+    ] = None,
+) -> None:
+    """Find the best gain under a noise, or the learned one.
+
+    The best constant gain K* has the least expected cost with the noise on. With --learned, the
+    fixed point of a policy gradient is set beside K* and the best gain without noise.
+
+    Example: pinklqr gain study.yaml --beta 1 --sigma 0.3
+    """
+    form = _form(verbose, as_json, as_csv, as_latex)
+    learner = _given(baseline=baseline, gae_lambda=gae_lambda, gamma=gamma, bootstrap=bootstrap)
+    if learner and not learned:
+        raise ValueError(
+            f"--{next(iter(learner)).replace('_', '-')} is for learning. Add --learned."
+        )
+    flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
+    answer = partial(answers.learned_gain, **learner) if learned else answers.gain
+    results = _each_system(study, read_study([study], flags), system, answer)
+    _print_by_system(form, results, *(LEARNED_GAIN if learned else GAIN))
+
+
+@app.command(context_settings=PASS_ON)
+def run(
+    out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False, verbose: ShowLog = False
+) -> None:
+    """Compute a study's results and figures, or the paper's.
+
+    Results go to DIR/results and figures to DIR/figures. Another run computes only what changed.
+
+    Example: pinklqr run study.yaml --out out
+    """
+    from pinklqr.cli.launch import snakemake_command, split_arguments
+
+    study, flags = split_arguments(arguments or [])
+    os.execv(sys.executable, snakemake_command(study, out, flags, slurm, verbose))
+
+
+@app.command(context_settings=PASS_ON)
+def report(
+    out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False, verbose: ShowLog = False
+) -> None:
+    """Run a study, and write one web page about it.
+
+    DIR/report.html holds its figures, audit, settings and job graph.
+
+    Example: pinklqr report study.yaml --out out
+    """
+    from pinklqr.cli.launch import snakemake_command, split_arguments
+    from pinklqr.pipeline.folder import set_aside
+
+    study, flags = split_arguments(arguments or [])
+    command = snakemake_command(study, out, flags, slurm, verbose)
+    page = out.absolute() / "report.html"
+    for extra in ([], ["--report", page.name]):
+        if extra and page.exists() and REPORT_MARK not in page.read_bytes():
+            print(set_aside(page), file=sys.stderr)
+        if status := subprocess.run([*command, *extra], check=False).returncode:
+            raise typer.Exit(status)
+    print(f"The report is {page}", file=sys.stderr)
+
+
+@app.command()
 def diff(
-    old: Annotated[Path, typer.Argument(metavar="OLD", help="An output folder.")],
-    new: Annotated[Path, typer.Argument(metavar="NEW", help="Another.")],
-    tolerance: Annotated[float, typer.Option(help="Smaller relative changes are ignored.")] = 1e-9,
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="An output folder of `pinklqr run`.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The folder to compare with it.")],
+    tolerance: Annotated[float, _option("Smaller relative changes are ignored.")] = 1e-9,
     as_json: AsJson = False,
 ) -> None:
-    """Which settings and numbers differ. It exits with 0 if none do, 1 if some do, 2 on trouble."""
+    """List the settings and numbers in which two runs differ.
+
+    The exit status is 0 if none do, 1 if some do, and 2 if the folders cannot be compared.
+
+    Example: pinklqr diff out other
+    """
     from pinklqr.cli.differences import lines
     from pinklqr.pipeline.differences import differences
 
@@ -267,18 +422,6 @@ def diff(
     else:
         print("\n".join(lines(changes, tolerance)))
     raise typer.Exit(int(any(change.kind != "version" for change in changes)))
-
-
-@app.command()
-def init(study: StudyFile = Path("study.yaml")) -> None:
-    """Write a commented study to start from."""
-    template = Path(__file__).with_name("template.yaml").read_bytes()
-    try:
-        with study.open("xb") as stream:
-            stream.write(template)
-    except FileExistsError:
-        raise ValueError(f"{study} already exists. Name another file.") from None
-    print(f"Wrote {study}. Edit it, then see `pinklqr cost` or `pinklqr run`.")
 
 
 @app.command()
@@ -311,16 +454,17 @@ def _each_system(
     return by_name
 
 
-def _form(as_json: bool, as_csv: bool, as_latex: bool) -> str:
+def _form(verbose: bool, as_json: bool, as_csv: bool, as_latex: bool) -> str:
     if as_json + as_csv + as_latex > 1:
         raise ValueError("Choose one of --json, --csv and --latex.")
-    return "json" if as_json else "csv" if as_csv else "latex" if as_latex else "text"
+    as_text = "verbose" if verbose else "text"
+    return "json" if as_json else "csv" if as_csv else "latex" if as_latex else as_text
 
 
 def _print_by_system(
     form: str,
     results: Mapping[str, Result | MeasuredRecommendation],
-    as_lines: Callable[[Result], Iterator[str]],
+    as_lines: Callable[[str, Result, bool], Iterator[str]],
     as_record: Callable[[Result], records.Record],
     as_rows: Callable[[Result], rows.Rows],
 ) -> None:
@@ -329,13 +473,13 @@ def _print_by_system(
     table: list[records.Record] = []
     for name, result in results.items():
         if isinstance(result, Result):
-            record[name], heading = as_record(result), f"{name}: {result['setting']}"
-            body, own_rows = chain(text.linearisation(result), as_lines(result)), as_rows(result)
+            record[name], own_rows = as_record(result), as_rows(result)
+            body = as_lines(name, result, form == "verbose")
         else:
             record[name] = measured.record(result)
-            heading = f"{name}: " * (name != result.task) + result.setting
-            body, own_rows = chain(measured.lines(record[name])), measured.rows(record[name])
-        lines += ["\n" * bool(lines) + heading, *(f"  {line}" for line in body)]
+            own_rows = measured.rows(record[name])
+            body = measured.lines(name, record[name], form == "verbose")
+        lines += [*[""] * bool(lines), *body]
         table += ({"system": name} | row for row in own_rows)
     _print(form, lines, record, table)
 
@@ -343,7 +487,7 @@ def _print_by_system(
 def _print(
     form: str, lines: Iterable[str], record: records.Record, table: Iterable[records.Record]
 ) -> None:
-    if form == "text":
+    if form in ("text", "verbose"):
         print("\n".join(lines))
     elif form == "json":
         print(json.dumps(record, allow_nan=False, default=lambda array: array.tolist()))

@@ -1,12 +1,12 @@
 """A measured recommendation as a record for --json, and from that as lines and as rows."""
 
 from collections.abc import Iterator
-from math import floor, log10
 
 import numpy as np
 
+from pinklqr.cli import text
 from pinklqr.cli.records import Record
-from pinklqr.cli.text import Lines, table
+from pinklqr.cli.text import Lines, rounded, with_error
 from pinklqr.envs.measure import Measurement
 from pinklqr.envs.recommend import MeasuredRecommendation
 from pinklqr.model.risk import percent
@@ -71,71 +71,63 @@ def _confirmation(advice: MeasuredRecommendation) -> Record | None:
     )
 
 
-def lines(answer: Record) -> Lines:
-    yield "best: β = {beta:g}, σ = {sigma:g} of half the action range".format_map(answer)
-    if others := ", ".join(f"{beta:g}" for beta in answer["tied"] if beta != answer["beta"]):
-        preferred = "pink" if answer["beta"] == 1 else "the nearest to pink"
-        yield f"It is a tie: β = {others} cannot be told from it, and {preferred} is preferred."
-    elif answer["outcome"] == "edge":
-        yield "That β is the edge of the range searched, and not a true optimum."
-    if answer["confirmation"]:
-        yield from _confirmed(answer["confirmation"], answer["allowed"])
-    if answer["binds"] in BINDS:
-        yield BINDS[answer["binds"]]
-    yield from _colors(answer)
+def lines(name: str, answer: Record, verbose: bool) -> Lines:
+    beta, sigma, fresh = answer["beta"], f"{answer['sigma']:.12g}", answer["confirmation"]
+    yield f"{name}: β = {beta:g}, σ = {sigma} {text.OF_RANGE}"
+    limits = ["at this σ, which was set and not searched for"] * (answer["binds"] == "sigma")
+    if fresh:
+        limits.append(f"losing at most {rounded(fresh['loss']['allowed'])} of the return")
+    if fresh and (risk := fresh.get("added_terminations")):
+        limits.append(f"with at most {percent(risk['allowed'])} more terminations")
+    yield text.judged_by("observations", ", ".join(limits))
+    yield f"{answer['setting']}; ± is a standard error."
+    yield from _colors(answer, verbose)
     if answer["binds"] != "sigma":
         yield "The other colors' σ are rough estimates for the same loss, and were not confirmed."
-    yield "Spread: the observations' standard deviation, relative to the best. ±: a standard error."
-    yield "for a model of Stable-Baselines3, with pinklqr as pl:"
-    yield answer["explore_with"]
-    yield answer["caveat"]
+    if others := ", ".join(f"{other:g}" for other in answer["tied"] if other != beta):
+        preferred = "pink" if beta == 1 else "the nearest to pink"
+        yield f"It is a tie: β = {others} cannot be told from it, and {preferred} is preferred."
+    elif answer["outcome"] == "edge":
+        low, *_, high = (color["beta"] for color in answer["colors"])
+        yield text.at_edge(beta, f"{low:g} to {high:g}")
+    if fresh:
+        yield from _confirmed(fresh, verbose)
+    if not answer["allowed"]:
+        yield "At this σ it is not shown to keep to the constraints. Drop --sigma to find one."
+    if answer["binds"] in BINDS and (verbose or answer["binds"] == "action range"):
+        yield BINDS[answer["binds"]]
+    if verbose:
+        yield "Spread: the observations' standard deviation, relative to the best."
+        yield answer["caveat"]
+    yield from text.line_to_paste(beta, sigma, answer["noise"]["length"], answer["horizon"] + 1)
 
 
-def _confirmed(fresh: Record, is_allowed: bool) -> Lines:
+def _confirmed(fresh: Record, verbose: bool) -> Lines:
     loss, without = fresh["loss"], fresh["noise_free"]
-    gain = fresh["gain_over_no_policy"]
-    lost = _with_error(loss["mean"], loss["error"])
-    whole = _with_error(without["mean_return"], without["return_error"])
+    lost = with_error(loss["mean"], loss["error"])
+    whole = with_error(without["mean_return"], without["return_error"])
     yield f"On {fresh['episodes']} fresh episodes it loses {lost} of a return of {whole}."
-    yield f"The budget is {_rounded(loss['allowed'])}. The policy gains {_rounded(gain)} over none."
-    risk = fresh.get("added_terminations")
-    if risk or fresh["termination_rate"] or without["termination_rate"]:
-        allowed = f" The risk allows {percent(risk['allowed'])} more." if risk else ""
-        yield (
-            f"{fresh['termination_rate']:.1%} of them terminate, and "
-            f"{without['termination_rate']:.1%} without noise.{allowed}"
-        )
-    if not is_allowed:
-        yield "AT THIS σ IT IS NOT SHOWN TO KEEP TO THE CONSTRAINTS. Drop --sigma to find one."
+    rates = fresh["termination_rate"], without["termination_rate"]
+    if any(rates) or "added_terminations" in fresh:
+        yield "{} of them terminate, and {} without noise.".format(*map(percent, rates))
+    if verbose:
+        yield f"The policy gains {rounded(fresh['gain_over_no_policy'])} over none."
 
 
-def _colors(answer: Record) -> Lines:
-    at_one_sigma = answer["binds"] == "sigma"
-    cells = [["β", "σ", "spread", *["return", "best episodes", "terminated"] * at_one_sigma]]
+def _colors(answer: Record, verbose: bool) -> Lines:
+    rows = []
     for color in answer["colors"]:
-        spread = _with_error(color["spread"], color["spread_error"])
-        cells.append(
-            row := [f"{color['beta']:g}", f"{color['sigma']:.{3 if at_one_sigma else 2}g}", spread]
-        )
-        if at_one_sigma:
-            count = color["episodes"]
-            row.append(_with_error(color["mean_return"], color["return_error"]))
-            row.append(", ".join(map(_rounded, color["best_returns"])))
-            row.append(f"{round(color['termination_rate'] * count)} of {count}")
-    return table(cells)
-
-
-def _rounded(value: float) -> str:
-    """To three digits, without an exponent below a million."""
-    return f"{float(f'{value:.3g}'):g}"
-
-
-def _with_error(value: float, error: float) -> str:
-    """Both to the error's second digit, or its first if that is above 2."""
-    if not error > 1e-9 * abs(value):
-        return f"{value:.6g}"
-    digits = -floor(log10(error / 3))
-    return " ± ".join(f"{round(v, digits) + 0.0:.{max(digits, 0)}f}" for v in (value, error))
+        row = {"β": f"{color['beta']:g} {text.COLORS.get(color['beta'], '')}".strip()}
+        if answer["binds"] != "sigma":
+            row["σ"] = f"{color['sigma']:.{3 if color['beta'] == answer['beta'] else 2}g}"
+        row["spread"] = with_error(color["spread"], color["spread_error"])
+        if count := color.get("episodes"):
+            row["return"] = with_error(color["mean_return"], color["return_error"])
+            row["terminated"] = f"{round(color['termination_rate'] * count)} of {count}"
+        if count and verbose:
+            row["best episodes"] = ", ".join(map(rounded, color["best_returns"]))
+        rows.append(row)
+    return text.table([list(rows[0]), *(list(row.values()) for row in rows)])
 
 
 def rows(answer: Record) -> Iterator[Record]:

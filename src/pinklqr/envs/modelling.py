@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_array, as_count, as_number, as_vector
+from pinklqr._numerics.brief import counted
 from pinklqr.envs import agreement
 from pinklqr.envs.actuation import effective_range, neutral_action
 from pinklqr.envs.environments import half_range, layers
@@ -234,7 +235,8 @@ class Modeller:
         stats, given = self._statistics(), self.state_names
         names, size = self.simulator.coordinates.names(len(stats.mean)), len(stats.movable)
         if given is not None and not len(given) == len(set(given)) == size:
-            raise ValueError(f"state_names must be {size} different names; found {list(given)}.")
+            wanted = counted(size, "name", "different names")
+            raise ValueError(f"state_names must be {wanted}; found {list(given)}.")
         for i, name in zip(stats.movable, given or (), strict=False):
             names[i] = str(name)
         return names

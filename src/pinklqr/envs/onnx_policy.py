@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.brief import counted
 from pinklqr.envs.policy_inputs import (
     SAME_TASK,
     OnObservations,
@@ -74,8 +75,8 @@ class OnnxPolicy:
         wanted = {key: shape for key, _, shape in matches}
         if not wanted or len(wanted) < len(inputs):
             raise ValueError(
-                f"{self.path} has {len(inputs)} inputs. Export it with the observation alone, or "
-                "one input for each of its keys. Recurrent policies are not supported."
+                f"{self.path} has {counted(len(inputs), 'input')}. Export it with the observation "
+                "alone, or one input for each of its keys. Recurrent policies are not supported."
             )
         stacks = network_inputs(observation_space, wanted, self.statistics)
         feeds = [
@@ -107,9 +108,10 @@ class OnnxPolicy:
                 f"{self.path} fails on this task's observations. {SAME_TASK} ({_first_line(error)})"
             ) from None
         if actions.shape[1] != m:
+            entries = counted(actions.shape[1], "entry", "entries")
             raise ValueError(
-                f"The output {self.output!r} of {self.path} has {actions.shape[1]} entries, and "
-                f"the task has {m} actions. Check the task, or name the right output 'action'."
+                f"The output {self.output!r} of {self.path} has {entries}, and the task has "
+                f"{counted(m, 'action')}. Check the task, or name the right output 'action'."
             )
         if not np.array_equal(actions, in_parts(probe), equal_nan=True):  # as dropout makes it
             raise ValueError(f"{self.path} draws random numbers. {DETERMINISTIC}")

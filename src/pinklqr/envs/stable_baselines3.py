@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.brief import counted
 from pinklqr.envs import unpickling
 from pinklqr.envs.colored_sampling import color_sampling
 from pinklqr.envs.environments import action_range, episode_steps, half_range
@@ -117,7 +118,8 @@ def _additive(noise: Noise) -> AdditiveNoise:
 
 def _episode_steps(noise: Noise, env: Any, problem: Problem | None) -> int:
     if problem is not None and problem.actions != (actions := action_range(env).shape[1]):
-        raise ValueError(f"The problem has {problem.actions} actions, and env has {actions}.")
+        own = counted(problem.actions, "action")
+        raise ValueError(f"The problem has {own}, and env has {actions}.")
     if steps := problem.steps if problem else _time_limit(env) or getattr(noise, "length", None):
         return steps
     raise ValueError(

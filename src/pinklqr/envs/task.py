@@ -52,7 +52,7 @@ class GymTask:
     Examples
     --------
     >>> pl.GymTask("Pendulum-v1", s0_cov=1e-4).problem
-    Problem(2 states, 1 actions, horizon=199)
+    Problem(2 states, 1 action, horizon=199)
     """
 
     def __init__(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, spectral_radius
+from pinklqr._numerics.brief import counted
 from pinklqr.exact.evaluator import Cost, Evaluator, Objective, Objectives, RunTimes
 from pinklqr.exact.quadrature import node_count
 from pinklqr.exact.random_gain import RandomGain
@@ -51,9 +52,10 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
 
     def require_exact(self, what: str) -> None:
         if not self.is_exact:
+            entries = counted(int(np.count_nonzero(self.std)), "entry", "entries")
             raise ValueError(
                 f"{what} needs the exact cost, which is out of reach for parameter noise on "
-                f"{np.count_nonzero(self.std)} entries held for {self.hold} steps. Redraw it more "
+                f"{entries} held for {self.hold} steps. Redraw it more "
                 "often (resample_every 1 is exact at any size), or perturb fewer entries."
             )
 

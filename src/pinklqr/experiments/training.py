@@ -12,6 +12,7 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.brief import counted
 from pinklqr._numerics.progress import tracked
 from pinklqr.envs.deep_training import (
     EPISODES,
@@ -133,7 +134,8 @@ class Train(SplitIntoJobs):
             "title": "Training from scratch",
             "system": self.system,
             "gymnasium": self.gymnasium,
-            "setting": f"{self.gymnasium}, an update every {self.steps_per_update} steps",
+            "setting": f"{self.gymnasium}, an update every "
+            + counted(self.steps_per_update, "step"),
             "noise": json.dumps(noise_settings(self.noise_model)),
             "sweep": "",
             "network": str(NETWORK),

@@ -14,7 +14,7 @@ RISKY = "Some risks are above 5%"
 CLIPPED = "Clipping moves some costs"
 LOOPS = {
     "marginal": "marginal, and not stable",
-    "unstable": "UNSTABLE, with spectral radius {spectral_radius:.6g}",
+    "unstable": "unstable, with spectral radius {spectral_radius:.6g}",
 }
 LEARNER = "baseline", "gae_lambda", "gamma", "bootstrap"
 BASELINES = {
@@ -41,6 +41,10 @@ def legend_name(name: object) -> str:
     return f" {short(name)}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def number(value: float) -> str:
     """Three digits, as one would print them: 3.33·10⁻⁵."""
     digits, _, exponent = f"{float(f'{value:.3g}'):g}".partition("e")
@@ -60,8 +64,14 @@ def alerts(dataset: xr.Dataset) -> list[str]:
     """What puts the numbers in doubt."""
     loop = LOOPS.get(dataset.attrs.get("stability", ""), "").format(**dataset.attrs)
     estimated = "estimated" in dataset.attrs or ("exact" in dataset and not dataset["exact"].all())
-    notes = when(loop, f"The closed loop is {loop}"), when(estimated, "Some numbers are ESTIMATES")
+    notes = when(loop, f"The closed loop is {loop}"), when(estimated, "Some numbers are estimates")
     return list(filter(None, [*notes, dataset.attrs.get("outdated")]))
+
+
+def risk_text(dataset: xr.Dataset) -> str:
+    """The stored note on the risk, without the capitals that files have in it."""
+    note = dataset.attrs.get("risk_note", "")
+    return re.sub("SAMPLED|THE LINEAR [A-Z ]+", lambda words: words[0].lower(), note)
 
 
 def is_risky(dataset: xr.Dataset) -> bool:

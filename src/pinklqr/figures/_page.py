@@ -19,6 +19,7 @@ from pinklqr.figures._labels import (
     alerts,
     clipping_matters,
     is_risky,
+    risk_text,
     setting_text,
     when,
 )
@@ -149,7 +150,7 @@ class Row:
         risks = when(is_risky(dataset), RISKY), when(clipping_matters(dataset), CLIPPED)
         self.title(
             ". ".join([heading, *doubts]),
-            task + dataset.attrs.get("risk_note", ""),
+            task + risk_text(dataset),
             always=[when(among_others, name), *doubts, *risks],
         )
 

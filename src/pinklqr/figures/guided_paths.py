@@ -29,7 +29,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         risk, episodes = dataset.attrs["risk"], dataset.attrs["episodes"]
         row.footnote(
             f"Each σ is set so that {risk:.1%} of episodes touch a wall (grey). The numbers are",
-            f"ESTIMATES from {episodes:,} further episodes.",
+            f"estimates from {episodes:,} further episodes.",
             BOUND.format(dataset["touched_bound"].max()) if "touched_bound" in dataset else "",
             when(is_constrained, "Violations: the share of those that violate a constraint."),
             when(dataset["capped"].any(), "*No σ that was tried has that much risk."),

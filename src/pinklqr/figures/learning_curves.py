@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import xarray as xr
 
 from pinklqr.figures._colors import GREEN, GREY, noise_color
-from pinklqr.figures._labels import noise_text, when
+from pinklqr.figures._labels import counted, noise_text, when
 from pinklqr.figures._page import Page
 
 SAC = "In SAC, the given noise colors the policy's sample, white is that sample, and others add."
@@ -27,5 +27,5 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         row.footnote(
             f"Given: {noise_text(dataset)} White and OU noise have the same σ.",
             when("SAC" in algorithms, SAC),
-            f"Means of {dataset.sizes['run']} runs, with 95% bootstrap intervals.",
+            f"Means of {counted(dataset.sizes['run'], 'run')}, with 95% bootstrap intervals.",
         )

@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from pinklqr.figures._colors import BLUE, OLIVE, ORANGE
-from pinklqr.figures._labels import entry_names, learner_text, noise_text, short, when
+from pinklqr.figures._labels import counted, entry_names, learner_text, noise_text, short, when
 from pinklqr.figures._page import Page
 
 LEVELS = np.array([1.005, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 5])  # as multiples of the least cost
@@ -35,7 +35,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
             *(learner_text(dataset.sel(baseline=name)) for name in dataset["baseline"].values),
             "Grey: the expected cost. The learned gains are predicted, not fitted to the runs.",
             when(dataset["gain"].size > 2, "Other entries of K are held at K* for the contours."),
-            when(diverged, f"{diverged} runs diverged."),
+            when(diverged, f"{counted(diverged, 'run')} diverged."),
             when(not dataset["converged"].all(), "Some baseline reaches no fixed point."),
         )
 

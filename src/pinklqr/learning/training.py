@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count, as_number
+from pinklqr._numerics.brief import counted
 from pinklqr._numerics.progress import tracked
 from pinklqr.learning.critic import critic_for, feature_count
 from pinklqr.learning.gain import as_start
@@ -49,7 +50,8 @@ class Training:
 
     def __repr__(self) -> str:
         runs, iterations = self.updates.shape[:2]
-        return f"Training({runs} runs of {iterations} iterations, {self.diverged.sum()} diverged)"
+        size = f"{counted(runs, 'run')} of {counted(iterations, 'iteration')}"
+        return f"Training({size}, {self.diverged.sum()} diverged)"
 
 
 def train(

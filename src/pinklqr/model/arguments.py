@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_array, as_matrix, as_semidefinite, as_vector
+from pinklqr._numerics.brief import counted
 from pinklqr.model.bounds import as_limits
 from pinklqr.model.hardware import hardware_arrays
 
@@ -132,7 +133,8 @@ def as_names(name: str, labels: Sequence[object], size: int) -> tuple[str, ...]:
     """So many different names."""
     names = tuple(map(str, np.array(labels, dtype=object, ndmin=1)))
     if not len(names) == len(set(names)) == size:
-        raise ValueError(f"{name} must be {size} different names; found {list(names)}.")
+        wanted = counted(size, "name", "different names")
+        raise ValueError(f"{name} must be {wanted}; found {list(names)}.")
     return names
 
 

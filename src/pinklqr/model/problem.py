@@ -22,6 +22,7 @@ from pinklqr._numerics.arrays import (
     as_positive,
     square_root,
 )
+from pinklqr._numerics.brief import counted
 from pinklqr.model.arguments import as_names, as_plant, full_arrays
 from pinklqr.model.bounds import LIMITS, as_pair
 from pinklqr.model.fields import FIELDS
@@ -105,7 +106,7 @@ class Problem(_Checked):
     Examples
     --------
     >>> pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=[10, 1], R=1, horizon=100)
-    Problem(2 states, 1 actions, horizon=100)
+    Problem(2 states, 1 action, horizon=100)
     """
 
     # These are the fields that dataclasses.replace passes on. The other arguments travel as they
@@ -187,7 +188,8 @@ class Problem(_Checked):
 
     def __repr__(self) -> str:
         settings = ", ".join([f"horizon={self.horizon}", *in_words(self)])
-        return f"Problem({self.states} states, {self.actions} actions, {settings})"
+        sizes = f"{counted(self.states, 'state')}, {counted(self.actions, 'action')}"
+        return f"Problem({sizes}, {settings})"
 
     @classmethod
     def from_state_space(

@@ -19,6 +19,7 @@ from pinklqr._numerics.arrays import (
     as_semidefinite,
     as_vector,
 )
+from pinklqr._numerics.brief import counted
 from pinklqr._numerics.projection import Infeasible, each_nearest, nearest
 from pinklqr.io.demonstrations import Demonstration, read_demonstrations
 from pinklqr.model.bounds import as_side
@@ -78,8 +79,9 @@ class MovementPrimitive:
             self.path()  # refuses constraints that no path meets
 
     def __repr__(self) -> str:
-        constrained = f", {len(self.constraints[0])} constraints" if self.constraints else ""
-        return f"MovementPrimitive({self.steps} steps, {self.outputs} outputs{constrained})"
+        sizes = [counted(self.steps, "step"), counted(self.outputs, "output")]
+        sizes += [counted(len(self.constraints[0]), "constraint")] if self.constraints else []
+        return f"MovementPrimitive({', '.join(sizes)})"
 
     @classmethod
     def from_demonstrations(
@@ -237,6 +239,6 @@ def _constraints(given: Any, steps: int, d: int) -> tuple[Array, Array] | None:
         return A, np.broadcast_to(b, (steps, len(A)))
     except (TypeError, ValueError):
         raise ValueError(
-            f"constraints must be (A, b) for A · path ≤ b. A has a row of {d} numbers, not all "
-            f"zero, for each constraint. b has a number for each, or {steps} rows of those."
+            f"constraints must be (A, b) for A · path ≤ b. A has a row of {counted(d, 'number')}, "
+            f"not all zero, for each constraint. b has a number for each, or {steps} rows of those."
         ) from None

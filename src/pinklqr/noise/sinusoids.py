@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array
+from pinklqr._numerics.brief import counted
 from pinklqr.noise.base import PerAction
 from pinklqr.noise.buffered import BufferedNoise
 from pinklqr.noise.episode import EpisodeLike
@@ -52,7 +53,7 @@ class SinusoidNoise(BufferedNoise):
         self._store(power=power)
 
     def label(self) -> str:
-        return f"{np.count_nonzero(self.power)} sinusoids"
+        return counted(int(np.count_nonzero(self.power)), "sinusoid")
 
     def check(self, episode: EpisodeLike) -> None:
         super().check(episode)
@@ -61,8 +62,8 @@ class SinusoidNoise(BufferedNoise):
             raise ValueError(f"power needs one column, or {count}; found {columns}.")
         if rows != length // 2 + 1:
             raise ValueError(
-                f"power has {rows} rows, and a draw of {length} samples has {length // 2 + 1} "
-                "frequencies. Set length to that of the draw that it was made for."
+                f"power has {counted(rows, 'row')}, and a draw of {length} samples has "
+                f"{length // 2 + 1} frequencies. Set length to that of the draw it was made for."
             )
 
     def spectrum(self, length: int) -> Array:

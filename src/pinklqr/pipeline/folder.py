@@ -8,6 +8,7 @@ from threading import ThreadError
 
 from fasteners import InterProcessLock
 
+from pinklqr._numerics.brief import counted
 from pinklqr.pipeline.provenance import STAMP, is_result, stamp
 from pinklqr.pipeline.stamps import read_stamps
 
@@ -92,7 +93,8 @@ def status_lines(jobs: Sequence[Job], results: Path, figures: Path) -> list[str]
     if due := len(outputs) - len(up_to_date):
         return [
             *lines,
-            f"{due} of {len(outputs)} outputs are still due in {results.absolute().parent}",
+            f"{due} of {counted(len(outputs), 'output')} {'is' if due == 1 else 'are'} still due "
+            f"in {results.absolute().parent}",
         ]
     lines += [
         Path(path).read_text("utf-8").rpartition(f"\n{STAMP}")[0]
