@@ -50,6 +50,9 @@ def test_a_large_plant_in_a_file_runs(tmp_path):
 
 def test_the_study_is_found_among_snakemakes_flags():
     assert split_arguments(["--cores", "2"]) == (PAPER, ["--cores", "2"])
+    for target in ("figures/fig5_optimal_gain.png", "out/results/random/cost_grid.nc"):
+        assert split_arguments([target]) == (PAPER, [target])
+    assert str(split_arguments(["figures/study.yaml"])[0]) == "figures/study.yaml"
     study, flags = split_arguments(["--profile", "p.yaml", "-n", "a=1.yaml"])
     assert (study.name, flags) == ("a=1.yaml", ["--profile", "p.yaml", "-n"])
 

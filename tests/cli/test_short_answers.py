@@ -127,10 +127,10 @@ def test_an_ordinary_answer_is_short_and_verbose_ends_alike(tmp_path, words):
 
 
 def test_the_spread_is_relative_to_the_best(tmp_path):
-    rows = {row[0]: row[1:] for row in map(str.split, said(tmp_path, CART, "recommend")[4:8])}
+    best, white = (line.split()[-1] for line in said(tmp_path, CART, "recommend")[4:6])
     advice = pl.recommend(cart(), LQR)
     spread = np.exp((advice.rivals["white"].coverage - advice.best.coverage) / 4)
-    assert (rows["best"][1], rows["white"][1]) == ("1.00", f"{spread:.2f}")
+    assert (best, white) == ("1.00", f"{spread:.2f}")
 
 
 @pytest.mark.parametrize("flags", [[], ["--learned"]])

@@ -148,7 +148,7 @@ def test_the_risk_holds_in_a_plain_loop(action_limits):
 
 def test_the_default_gain_stabilises_where_the_ideal_one_does_not():
     problem = pl.Problem(**CART, action_delay=9, horizon=400)
-    with pytest.warns(pl.StabilityWarning, match="UNSTABLE"):
+    with pytest.warns(pl.StabilityWarning, match="is unstable"):
         assert_array_equal(pl.lqr_gain(problem), LQR)
     for variant in (problem, problem.but(discount=0.5), pl.pd_problem(problem, [1, 0], 0.1)):
         path = pl.simulate(variant.but(horizon=3000), pl.default_gain(variant), pl.WhiteNoise(0), 3)

@@ -27,6 +27,6 @@ def test_every_function_of_a_gain_warns_once_unless_the_loop_is_stable(
     function = pickle.loads(pickle.dumps(getattr(pl, function)))
     function(cart(), LQR, *arguments)
     assert not [w for w in recwarn if w.category is pl.StabilityWarning]
-    with pytest.warns(pl.StabilityWarning, match="UNSTABLE") as caught:
+    with pytest.warns(pl.StabilityWarning, match="is unstable") as caught:
         function(cart(), -LQR, *arguments)
     assert [w.filename for w in caught] == [__file__]

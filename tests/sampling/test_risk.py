@@ -24,7 +24,7 @@ def test_reference_values(sigma, leaving):
     error = np.sqrt(leaving * (1 / risk.episodes + 1 / 20_000))
     assert risk.failures / risk.episodes == pytest.approx(leaving, abs=4 * error)
     assert leaving < risk.episode < 1.5 * leaving
-    assert "SAMPLED" in repr(risk)
+    assert "sampled=" in repr(risk)
 
 
 def test_scaling_keeps_its_promise_and_wastes_little():

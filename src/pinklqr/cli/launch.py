@@ -26,7 +26,8 @@ def split_arguments(arguments: Sequence[str]) -> tuple[Path, list[str]]:
         raise ValueError("Name the study and the folder like this: pinklqr run STUDY --out DIR.")
     for i, word in enumerate(flags):
         is_yaml = word.endswith((".yaml", ".yml", ".json"))
-        if not word.startswith("-") and (i == 0 or (is_yaml and "profile" not in flags[i - 1])):
+        is_first = i == 0 and (is_yaml or not re.search("(^|/)(results|figures)/", word))
+        if not word.startswith("-") and (is_first or (is_yaml and "profile" not in flags[i - 1])):
             return Path(flags.pop(i)), flags
     return PAPER, flags
 

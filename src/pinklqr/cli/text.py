@@ -205,7 +205,8 @@ def _about_the_noise(result: Result) -> Lines:
 
 def _rivals(best: Result, verbose: bool) -> Lines:
     equal = "σ" if best["binds"] == "sigma" else "risk" if "risk" in best else "cost"
-    schemes = {"best": best} | {k.replace("ou", "OU"): v for k, v in best["rivals"].items()}
+    rivals = {name.replace("ou", "OU"): rival for name, rival in best["rivals"].items()}
+    schemes = {f"β = {best['best_beta']:g}": best} | rivals
     each = schemes.values()
     columns = {
         f"at equal {equal}": list(schemes),

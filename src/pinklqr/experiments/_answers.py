@@ -129,7 +129,7 @@ def _with_risk(result: Result, risk: Risk | None) -> Result:
     if risk is None:
         return result
     sentences = [
-        f"WITH CLIPPING: {risk.cost_in_words}" if risk.clipping_matters else "",
+        f"With clipping: {risk.cost_in_words}" if risk.clipping_matters else "",
         f"risk: {risk.in_words}",
         risk_note(risk.worst),
     ]

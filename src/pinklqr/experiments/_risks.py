@@ -8,16 +8,7 @@ import numpy as np
 from pinklqr.exact.risk import grid_risks
 from pinklqr.experiments._datasets import Result, Variables, stored_noise, variable
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import (
-    ACCEPTABLE_RISK,
-    CONFIDENCE,
-    MODEL_INVALID,
-    NEAR_LIMITS,
-    SMALL,
-    Risk,
-    is_acceptable,
-    percent,
-)
+from pinklqr.model.risk import ACCEPTABLE_RISK, CONFIDENCE, Risk, is_acceptable, percent, risk_note
 from pinklqr.noise import noise_from_settings
 from pinklqr.noise.grid import NoiseGrid, sweep
 
@@ -74,7 +65,7 @@ def _noises(result: Result) -> tuple[list[str], NoiseGrid]:
 def _note(result: Result, dims: list[str], risks: list[Risk]) -> str:
     """The risk, and what clipping does to the cost, in a few sentences for figures."""
     worst = np.array([risk.worst for risk in risks])
-    sampled = "" if all(risk.exact for risk in risks) else f" (SAMPLED, {CONFIDENCE})"
+    sampled = "" if all(risk.exact for risk in risks) else f" (sampled, {CONFIDENCE})"
     if len(risks) == 1:
         sampled, numbers = "", risks[0].in_words
     elif len(dims) == 1 and len(risks) <= MOST_LISTED:
@@ -88,8 +79,4 @@ def _note(result: Result, dims: list[str], risks: list[Risk]) -> str:
         most = max(moved, key=lambda risk: abs(risk.clipped_cost / risk.linear_cost - 1))
         where = f" in {len(moved)} of {len(risks)} cases; at worst," * (len(risks) > 1)
         notes.append(f"Clipping moves the cost{where or ':'} {most.cost_in_words}.")
-    if not is_acceptable(worst).all():
-        notes.append(f"Above {ACCEPTABLE_RISK:.0%}, {MODEL_INVALID}.")
-    elif worst.max() >= SMALL:
-        notes.append(f"{NEAR_LIMITS}.")
-    return " ".join(notes)
+    return " ".join([*notes, risk_note(worst.max())]).rstrip()

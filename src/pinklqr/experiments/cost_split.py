@@ -30,7 +30,7 @@ class CostSplit(SystemExperiment):
         variables |= {
             "t": time_axis(self.problem),
             "per_step": variable("t", cost.per_step, "expected cost per step"),
-            "cost": variable("", cost.total, "expected cost, an ESTIMATE unless exact"),
+            "cost": variable("", cost.total, "expected cost, an estimate unless exact"),
             "exact": variable("", cost.exact, "false if the excess was estimated by sampling"),
             "standard_error": variable("", cost.standard_error, "error of the estimate"),
             "trustworthy": variable("", cost.trustworthy, "false if the excess is missing"),

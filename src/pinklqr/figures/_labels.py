@@ -68,12 +68,6 @@ def alerts(dataset: xr.Dataset) -> list[str]:
     return list(filter(None, [*notes, dataset.attrs.get("outdated")]))
 
 
-def risk_text(dataset: xr.Dataset) -> str:
-    """The stored note on the risk, without the capitals that files have in it."""
-    note = dataset.attrs.get("risk_note", "")
-    return re.sub("SAMPLED|THE LINEAR [A-Z ]+", lambda words: words[0].lower(), note)
-
-
 def is_risky(dataset: xr.Dataset) -> bool:
     return bool(np.any(dataset.get("past_limits", False)))
 

@@ -19,7 +19,6 @@ from pinklqr.figures._labels import (
     alerts,
     clipping_matters,
     is_risky,
-    risk_text,
     setting_text,
     when,
 )
@@ -150,7 +149,7 @@ class Row:
         risks = when(is_risky(dataset), RISKY), when(clipping_matters(dataset), CLIPPED)
         self.title(
             ". ".join([heading, *doubts]),
-            task + risk_text(dataset),
+            task + dataset.attrs.get("risk_note", ""),
             always=[when(among_others, name), *doubts, *risks],
         )
 

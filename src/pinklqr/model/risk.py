@@ -9,23 +9,36 @@ from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.brief import briefly
 
 SMALL, ACCEPTABLE_RISK = 0.01, 0.05  # past these, outputs advise caution or reject the model
-MODEL_INVALID = "THE LINEAR ANSWER NO LONGER DESCRIBES THE TASK"
+MODEL_INVALID = "the linear answer no longer describes the task"
 NEAR_LIMITS = "Near the limits, failures and saturation can change the real cost"
 CONFIDENCE = "99.7% confidence"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Risk:
-    """`episode` is an upper bound on the chance that an episode of the clipped loop fails.
+    """The result of `limit_risk`.
 
-    It fails if a state or a constraint leaves its limits or, where none would stop it, if the loop
-    diverges. If `exact` it is analytic. Otherwise it is a 99.7% confidence bound from so many
-    `failures` in `episodes` that were sampled.
+    An episode fails if a state or a constraint leaves its limits or, where none would stop it, if
+    the loop diverges.
 
-    `outside` (T+1, n) and `clipped` (T+1, m) are the linear loop's chances, at each step, that a
-    state or an action is past its limits. `clipped_cost` is the clipped loop's mean cost over the
-    episodes that do not fail, beside the `linear_cost`. It is NaN where clipping is too rare to be
-    sampled, or nearly all fail. `clipping_matters` if it moves their cost by over 3%.
+    Attributes
+    ----------
+    episode : float
+        An upper bound on the chance that an episode of the clipped loop fails.
+    exact, failures, episodes
+        The bound is analytic if `exact`. Otherwise it is a 99.7% confidence bound from so many
+        `failures` in `episodes` that were sampled.
+    outside, clipped : (T+1, n) and (T+1, m) arrays
+        The linear loop's exact chances, at each step, that a state or an action is past its limits.
+    clipped_share : float
+        The share of steps with a clipped action, summed over actions.
+    worst : float
+        The larger of `episode` and `clipped_share`.
+    clipped_cost, clipped_cost_error, linear_cost : float
+        The clipped loop's mean cost over the episodes that do not fail, with its error, beside the
+        linear loop's. It is NaN where clipping is too rare to be sampled, or nearly all fail.
+    clipping_matters : bool
+        Whether clipping moves their cost by over 3%.
     """
 
     outside: Array
@@ -52,7 +65,7 @@ class Risk:
     @property
     def in_words(self) -> str:
         bound = f"{'up to ' * bool(self.episode >= 1e-4)}{percent(self.episode)} of episodes fail"
-        sample = f" (SAMPLED: {self.failures:,} of {self.episodes:,} did; {CONFIDENCE})"
+        sample = f" (sampled: {self.failures:,} of {self.episodes:,} did; {CONFIDENCE})"
         clipped = f"{percent(self.clipped_share)} of steps are clipped"
         return f"{bound}{sample * (not self.exact)}, and {clipped}"
 
@@ -64,7 +77,7 @@ class Risk:
         return f"clipped {episodes} cost {cost}; without limits {linear}"
 
     def __repr__(self) -> str:
-        sampled = {} if self.exact else {"SAMPLED": f"{self.failures} of {self.episodes} failed"}
+        sampled = {} if self.exact else {"sampled": f"{self.failures} of {self.episodes} failed"}
         cost = ["clipped_cost"] * self.clipping_matters
         return briefly(self, "episode", "clipped_share", *cost, **sampled)
 
@@ -86,7 +99,9 @@ def is_acceptable(risk: ArrayLike) -> NDArray[np.bool_]:
 
 def risk_note(worst: float) -> str:
     """A sentence for a risk that matters, and nothing for a small one."""
-    return "" if worst < SMALL else f"{NEAR_LIMITS if is_acceptable(worst) else MODEL_INVALID}."
+    if not is_acceptable(worst):
+        return f"Above {ACCEPTABLE_RISK:.0%}, {MODEL_INVALID}."
+    return "" if worst < SMALL else f"{NEAR_LIMITS}."
 
 
 def percent(chance: float) -> str:

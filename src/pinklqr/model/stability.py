@@ -20,7 +20,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class StabilityWarning(UserWarning):
-    """The answer is right for this horizon, but the loop behind it is not stable."""
+    """The answer is right for this horizon, but the loop behind it is not stable.
+
+    Every function that takes a gain gives it. By the `spectral_radius` of G − HK, a loop's
+    `stability` is "stable", "marginal" (from 1 − 10⁻⁸ to 1 + 10⁻⁷) or "unstable".
+    """
 
 
 class HasLoop:
@@ -61,7 +65,7 @@ def stability_note(radius: float) -> str:
     return {
         "stable": "",
         "marginal": "The loop is marginal, and not stable: one of its modes does not decay.",
-        "unstable": f"The loop is UNSTABLE: its spectral radius is {radius:.8g}.",
+        "unstable": f"The loop is unstable: its spectral radius is {radius:.8g}.",
     }[stability(radius)]
 
 
