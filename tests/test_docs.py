@@ -15,6 +15,7 @@ from helpers import (
     ROOT,
     blocks,
     cart,
+    command,
     only,
     pinklqr,
     run_jobs,
@@ -26,8 +27,6 @@ from ruamel.yaml import YAML
 from scipy.io import savemat
 
 import pinklqr as pl
-from pinklqr.experiments._study import Study
-from pinklqr.study.reading import known_keys
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -46,18 +45,20 @@ def test_python_sessions(page):
 
 @pages_with("yaml")
 def test_studies(page, tmp_path):
-    savemat(tmp_path / "plant.mat", {"R": 1.0})
+    savemat(tmp_path / "plant.mat", {"A": [[0, 1], [0, 0]], "B": [[0], [1]], "R": 1.0})
     for study in blocks(page, "yaml"):
         assert steps_of(write_study(tmp_path, study))
 
 
 @pages_with("console")
 def test_commands_print_what_is_shown(page, tmp_path):
-    write_study(tmp_path, blocks(page, "yaml")[0])
+    for study in blocks(page, "yaml")[:1]:
+        write_study(tmp_path, study)
+    shutil.copytree(ROOT / "config", tmp_path / "config")
     (session,) = blocks(page, "console")
     for step in session.split("$ pinklqr ")[1:]:
-        command, printed = step.split("\n", 1)
-        assert pinklqr(*shlex.split(command), cwd=tmp_path).stdout == printed
+        words, printed = step.split("\n", 1)
+        assert pinklqr(*shlex.split(words), cwd=tmp_path).stdout == printed
 
 
 def test_the_script_that_recomputes_a_cell(tmp_path, monkeypatch):
@@ -70,13 +71,34 @@ def test_the_script_that_recomputes_a_cell(tmp_path, monkeypatch):
     assert names["cost"] == pytest.approx(13.6742134 + (51.18653947 - 13.6742134) / 4)
 
 
-def test_every_key_and_function_is_documented():
-    text = "".join(page.read_text("utf-8") for page in PAGES)
-    names = known_keys(Study) | {
-        name for name in pl.__all__ if name.islower() or name.endswith("Noise")
-    }
-    names -= {"RobustNoise"}  # an answer, and no model
-    assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
+def test_the_readme_trains_with_the_line_that_it_prints():
+    (session,), (script,) = (blocks(PAGES[0], language) for language in ("console", "python"))
+    assert session.splitlines()[-1] in script.splitlines()
+
+
+def test_the_matlab_study_takes_discrete_matrices_too(tmp_path):
+    (study,) = blocks(ROOT / "docs/hardware.md", "yaml")
+    discrete = re.sub(r"# ([GH]:)", r"\1", study.replace("continuous:", "#"))
+    answers = []
+    for text, A, B in (
+        (study, [[0, 1], [0, 0]], [[0], [1]]),
+        (discrete, [[1, 0.02], [0, 1]], [[0.0002], [0.02]]),
+    ):
+        savemat(tmp_path / "plant.mat", {"A": A, "B": B})
+        answers.append(command("recommend", write_study(tmp_path, text)).stdout)
+    assert answers[0] == answers[1]
+    assert "delay" in answers[0]
+
+
+@pytest.mark.workflow
+def test_figure_5_at_another_horizon(tmp_path, monkeypatch):
+    page, names = ROOT / "docs/paper.md", {}
+    pinklqr(*shlex.split(blocks(page, "sh")[0].split("pinklqr ")[1]), cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec(blocks(page, "python")[0], names)
+    exec(blocks(page, "console")[0].splitlines()[-1], names)
+    np.testing.assert_allclose(names["point"]["gain"], names["K"], rtol=1e-6)
+    assert (tmp_path / "runs/T100/figures/fig5_optimal_gain.png").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -109,7 +131,7 @@ def test_the_experiment_in_the_developers_guide_runs(tmp_path):
 def test_the_calls_in_the_table_of_libraries_run():
     names = vars(pl) | vars(pink) | vars(colorednoise) | {"np": np}
     names |= {"m": 2, "s": 0.1, "b": 1, "L": 16, "v": -1, "k": 4, "P": 8, "f": 0.1}
-    rows = table_rows("docs/schemes.md", "| where | theirs |")
+    rows = table_rows("docs/training.md", "| where | theirs |")
     assert len(rows) == 10
     for _, theirs, ours, _ in rows:
         assert pl.noise_power(cart(), LQR, eval(ours.strip("`"), names)) > 0

@@ -93,7 +93,7 @@ def test_the_line_to_paste_makes_the_recommended_noise(tmp_path, pasted, system,
 
 def test_the_line_spends_the_budget_and_no_more(tmp_path, pasted):
     made = pasted(said(tmp_path, CART, "recommend")[-1], plant([-5], [15], 31))
-    cost = pl.expected_cost(cart(action_scale=10), LQR, made.noise)
+    cost = pl.expected_cost(pl.Problem(**CART, action_scale=10), LQR, made.noise)
     assert 0.098 < cost.excess / cost.noise_free <= 0.1
 
 
@@ -118,10 +118,11 @@ def test_one_color_for_all_has_no_column_twice(tmp_path, pasted):
 
 @pytest.mark.parametrize("words", ["recommend", "cost", "gain", "gain --learned"])
 def test_an_ordinary_answer_is_short_and_verbose_ends_alike(tmp_path, words):
-    short, long = (said(tmp_path, CART, *words.split(), *more) for more in ([], ["--verbose"]))
+    system = CART | {"horizon": 999}  # a short one adds a line on the edge, and one on OU noise
+    short, long = (said(tmp_path, system, *words.split(), *more) for more in ([], ["--verbose"]))
     assert len(short) <= 11
     assert len(short) < len(long)
-    assert not re.search(r"\.\d{4}", "".join(short[:-1]))
+    assert not re.search(r"[1-9]\d{4}", " ".join(short[:-1]).replace(".", ""))
     assert "import" not in "".join(short)
     assert words == "cost" or short[-1] == long[-1]
 

@@ -44,7 +44,7 @@ HALF = (HIGH - LOW) / 2
 SYMBOLS = {"m": 2, "s": 0.05, "b": 1.5, "L": 8, "v": -1.0, "k": 4}
 NAMES = vars(theirs) | vars(pink) | vars(pl) | SYMBOLS | {"np": np}
 ROWS = [
-    [cell.strip("`") for cell in row] for row in table_rows("docs/schemes.md", "| where | theirs |")
+    [cell.strip("`") for cell in row] for row in table_rows("docs/training.md", "| where | theirs")
 ]
 
 
@@ -215,8 +215,9 @@ def test_the_tables_ppo_noises(row):
     assert_is(added, eval(ours, NAMES), still(float(scale)))
 
 
-def test_the_training_script_in_the_docs():
-    (script,) = blocks(ROOT / "docs/tasks.md", "python")
+@pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
+def test_the_training_scripts_in_the_docs(page):
+    (script,) = blocks(ROOT / page, "python")
     names = {}
     exec(script.replace("100_000", "300"), names)
     assert names["model"].num_timesteps == 300

@@ -148,7 +148,7 @@ def test_the_counts_against_real_fits():
             steps = draws.reshape(1000, episodes, problem.steps, -1)
             losses = real_losses(problem, K, lambda t, *_, e=steps: e[:, :, t], episodes)
             ratios.append(losses.mean() / pl.model_based_loss(problem, K, best.noise, episodes))
-    text = " ".join((ROOT / "docs/choosing.md").read_text("utf-8").split())
+    text = " ".join((ROOT / "docs/findings.md").read_text("utf-8").split())
     said = f"On {len(ratios)} random plants, real fits to the count shown lost "
     said += f"{min(ratios):.2f} to {max(ratios):.2f} times"
     assert said in text

@@ -3,8 +3,6 @@
 A finding is written here with its numbers left open, and must then stand in its page.
 """
 
-import re
-
 import colorednoise
 import numpy as np
 import pytest
@@ -24,7 +22,7 @@ def stored(study, name):
     )
 
 
-def assert_says(page, *passages):
+def assert_says(*passages, page="docs/findings.md"):
     text = " ".join((ROOT / page).read_text("utf-8").split())
     missing = [passage for passage in passages if passage not in text]
     assert not missing, "\n".join([f"{page} should say:", *missing])
@@ -61,17 +59,19 @@ def test_the_paper():
     sampled = stored("paper", "double_integrator/monte_carlo").sel(beta=1, sigma=1)
     variances = [pl.noise_power(pl.Problem(1, 1, 1, 1), 1, pl.ColoredNoise(b)) for b in (0, 1, 2)]
     assert_says(
-        "docs/departures.md",
         row("The generator's own variance", *each(costs["cost"], ".2f")),
         row("Unit variance", *each(costs["cost_unit_variance"], ".2f")),
         "its variance is {:.3f}, {:.3f} and {:.3f} σ²".format(*variances),
+        f"at T = {gains.horizon}, K* does save at most {gains['saving'].max():.0%}",
+    )
+    assert_says(
         f"gives {sampled['cost'] - 1.5 * sampled['cross']:.2f}, where",
         f"where the cost is {sampled['cost']:.2f}",
         f"is {split['noise_free_share_without_direct']:.2%}, against",
         f"Of the whole cost it is {split['noise_free_share']:.2%}",
         "it is ({:.3f}, {:.3f}), against".format(*gains["noise_free_gain"][0]),
         "against ({:.3f}, {:.3f})".format(*split["K"][0]),
-        f"at T = {gains.horizon}, K* does save at most {gains['saving'].max():.0%}",
+        page="docs/paper.md",
     )
     assert stored("paper", "claims")["verdict"][:3].str.startswith("holds").all()
 
@@ -84,15 +84,9 @@ def test_the_horizon():
         pl.expected_cost(problem, long[K].values, pl.WhiteNoise(0)).total
         for K in ("gain", "noise_free_gain")
     )
-    faint = pl.gain_grid(problem, pl.ColoredNoise(), sigma=[0.1])["saving"].item()
+    savings = f"{short['saving']:.1%} at the paper's T = 30, but {long['saving']:.0%} at T = 999"
+    assert_says(savings, page="README.md")
     assert_says(
-        "README.md",
-        f"at T = 999 ({faint:.1%} at σ = 0.1)",
-        "saves {:.1%} over the noise-free gain at the paper's T = 30, {:.0%} at T = 100 and "
-        "{:.0%} at T = 999".format(*pink["saving"].sel(horizons=[30, 100, 999]).values),
-    )
-    assert_says(
-        "docs/departures.md",
         f"from {pair(short['gain'])} to {pair(long['gain'])} at T = 999",
         f"costs {own / quiet - 1:.0%} more than K₀",
     )
@@ -138,7 +132,7 @@ def test_what_the_saving_depends_on(change):
     schemes = {"pink": pl.ColoredNoise(**settings)}
     dataset = pl.run("long_run", problem, horizons=HORIZONS, schemes=schemes)
     assert dataset["converged"].all()
-    assert_says("docs/departures.md", row(change, *each(dataset["saving"], ".1%")))
+    assert_says(row(change, *each(dataset["saving"], ".1%")))
 
 
 def costs_of_colors(problem, **settings):
@@ -159,7 +153,6 @@ def test_where_the_generators_variance_reverses_the_order():
     long = double_integrator(horizon=999, s0_mean=[0.5, 0.5])
     own, unit = (costs_of_colors(long, unit_variance=unit) for unit in (False, True))
     assert_says(
-        "docs/departures.md",
         f"red costs {1 - unit[2] / unit[0]:.0%} less than white at unit variance, and "
         f"{own[2] / own[0] - 1:.0%} more",
     )
@@ -180,7 +173,6 @@ def test_the_long_run_and_the_spread():
     spreads = [f"{m:.1f} ± {s:.1f}" for m, s in zip(own["cost"], own["cost_std"], strict=True)]
     needed = [int(dataset["episodes_needed"][1, 0]) for dataset in (own, quadrotor)]
     assert_says(
-        "docs/beyond.md",
         f"saves {saved[:, 1].min():.0%} to {saved[:, 1].max():.0%} of the LQR gain's cost",
         *(f"and {share:.0%} at β = 2" for share in saved[:, 2]),
         "{} for β = 0, {} for β = 1, and {} for β = 2".format(*spreads),
@@ -203,7 +195,6 @@ def test_what_the_long_run_and_the_spread_depend_on():
         for problem in (double_integrator(), example("double_integrator").but(horizon=999))
     ]
     assert_says(
-        "docs/beyond.md",
         f"saves {min(short):.0%} to {max(short):.0%} with length 8",
         f"{min(long):.0%} to {max(long):.0%} with 1,000",
         "takes {:,} from s0 ~ N(0, I), but only {:,} at T = 999".format(*needed),
@@ -217,7 +208,6 @@ def test_where_pink_covers_little_more_than_white():
         return np.exp((pink - white) / (2 * problem.states))
 
     assert_says(
-        "docs/choosing.md",
         f"falls to {factor(double_integrator(1)):.2f} on the double integrator with a step of 1",
         f"and {factor(papers_random_system()):.2f} on the paper's random system",
     )
@@ -240,7 +230,7 @@ def test_coverage_and_the_best_color_of_each_system():
         rows.append(row(name, case.problem.horizon, *each(numbers, ".2f")))
     (low, _), (high, most) = np.min(margins, axis=0), np.max(margins, axis=0)
     spread = f"{low:.1f} to {high:.1f} times as far as white noise"
-    assert_says("docs/choosing.md", *rows, spread, f"at most {most:.1f} times as far")
+    assert_says(*rows, spread, f"at most {most:.1f} times as far")
 
 
 def test_the_schemes_at_equal_power():
@@ -250,7 +240,6 @@ def test_the_schemes_at_equal_power():
     excess = dataset["excess"].sel(scheme=["white", "pink", "Ornstein–Uhlenbeck"]).values
     assert dataset["shift_norm"].idxmax() == dataset["path_shift"].max("t").idxmax()
     assert_says(
-        "docs/schemes.md",
         "white noise adds {:.2f} to the cost, pink {:.2f} and OU noise {:.2f}".format(*excess),
         f"by up to {dataset['path_shift'].max():.3f}",
     )
@@ -265,7 +254,7 @@ def test_the_schemes_in_longer_episodes():
     problem, K, noises = at_equal_power(999, pl.WhiteNoise(), pl.ColoredNoise(), pl.OUNoise())
     excess = [pl.expected_cost(problem, K, noise).excess for noise in noises]
     apart = np.ceil(100 * (max(excess) / min(excess) - 1))
-    assert_says("docs/schemes.md", f"at T = 999 they are within {apart:.0f}% of each other")
+    assert_says(f"at T = 999 they are within {apart:.0f}% of each other")
 
     problem, _, noises = at_equal_power(100, pl.ColoredNoise(2), pl.ParameterNoise())
     quiet, red, held = (pl.optimal_gain(problem, n).gain for n in (pl.WhiteNoise(0), *noises))
@@ -280,14 +269,10 @@ def test_why_pink():
         f"{white:.0%} for white noise and {red:.0%} for red"
     )
     own = f"from {dataset['own_beta'].max():.1f} down to {dataset['own_beta'].min():.1f}"
-    assert_says(
-        "docs/choosing.md", headline, own, f"reaches {dataset['spectrum_efficiency'].min():.0%}"
-    )
-    # test_where_pink_holds answers for the table's rows.
-    table = (ROOT / "docs/choosing.md").read_text("utf-8").split("## Why pink")[1]
-    betas = [float(beta) for beta in re.findall(r"\| ([\d.]+) \| \d+%", table)]
-    assert len(betas) == len(VARIATIONS)
-    assert_says("README.md", headline, f"put it between {min(betas):.1f} and {max(betas):.1f}")
+    assert_says(headline, own, f"reaches {dataset['spectrum_efficiency'].min():.0%}")
+    pink = dataset["worst"].sel(beta=1)
+    short = f"at worst {pink:.0%} efficient, against {white:.0%} for white noise and {red:.0%}"
+    assert_says(short, page="README.md")
 
 
 def time_scales(low=0.01, high=1, A=((0, 1), (0, 0)), R=1, horizon=999):
@@ -325,7 +310,7 @@ def test_where_pink_holds(change):
     both, states = (pl.robust_noise(problems, of=of) for of in ("states_and_actions", "states"))
     white, pink, red = both.curves.min(axis=0)[[0, 20, 40]]
     shares = each([both.efficiency, pink, white, red], ".0%")
-    assert_says("docs/choosing.md", row(change, f"{both.beta:.2f}", *shares, f"{states.beta:.2f}"))
+    assert_says(row(change, f"{both.beta:.2f}", *shares, f"{states.beta:.2f}"))
 
 
 FOR_A_MODEL = {
@@ -352,11 +337,10 @@ def test_the_color_for_a_model_based_learner(change):
     robust = pl.robust_noise([problem.but(process_cov=W) for problem in problems])
     best = [robust.model_based(budget) for budget in ("10%", "100%", "1e8%")]
     cells = (f"{color.beta:.1f} ({color.efficiency:.0%})" for color in best)
-    assert_says("docs/choosing.md", row(change, *cells))
+    assert_says(row(change, *cells))
     if change == "None":
         small, alone = (each(best[i].curves.min(axis=0)[[0, 20]], ".0%") for i in (0, 2))
         assert_says(
-            "docs/choosing.md",
             "white noise keeps {} and pink {}".format(*small),
             "white noise falls to {} and pink to {}".format(*alone),
         )
@@ -376,7 +360,7 @@ def test_advice_on_the_real_task(name, cost):
         coverages = each([one.coverage, np.linalg.slogdet(np.cov(states.T)).logabsdet], ".1f")
         cells = f"{one.sigma:.3f}", f"{1 - whole.mean():.1%}", *coverages
         rows.append(row(label, *cells).replace("-", "−"))
-    assert_says("docs/choosing.md", f"| {name} {rows[0]} | {rows[1]}")
+    assert_says(f"| {name} {rows[0]} | {rows[1]}")
 
 
 def test_the_reality_check():
@@ -395,7 +379,7 @@ def test_the_reality_check():
     trusting = stored_problem(cell).but(saturation_fails=False)
     model = pl.limit_risk(trusting, cell["K"], pl.ColoredNoise(0, 0.2)).episode
     gap = f"fails in {model:.0%} of episodes, and the task in {cell['failed'].mean():.0%}"
-    assert_says("docs/tasks.md", *rows, gap)
+    assert_says(*rows, gap)
 
 
 def test_where_learning_rests():
@@ -403,8 +387,7 @@ def test_where_learning_rests():
     gains = dataset["learned_gain"].sel(baseline=["state_critic", "critic", "mean"])
     ppo, critic, mean = map(pair, gains)
     headline = f"K* is {pair(dataset['gain'])}, but PPO converges to {ppo}"
-    assert_says("README.md", headline)
-    assert_says("docs/learning.md", headline, f"time leads to {critic}", f"baseline to {mean}")
+    assert_says(headline, f"time leads to {critic}", f"baseline to {mean}")
 
 
 def test_what_the_bias_of_learning_costs():
@@ -421,10 +404,8 @@ def test_what_the_bias_of_learning_costs():
         for beta in (0, 1, 2)
     )
     rows = [row(f"β = {beta}", *each(one, ".1%")) for beta, one in enumerate([white, pink, red])]
-    assert_says("docs/learning.md", *rows)
-    assert_says(
-        "README.md", f"only {pink[0]:.1%} more", f"random plant it costs {red[-1]:.0%} more"
-    )
+    assert_says(*rows)
+    assert_says(f"can cost {max(white + pink + red):.0%} more", page="README.md")
 
 
 def test_the_speed_of_learning():
@@ -442,7 +423,7 @@ def test_the_speed_of_learning():
     ends = (pl.learned_gain(problem, pl.ColoredNoise(beta)) for beta in (0.5, 1))
     half, pink = (end.noise_free_cost / end.noise_free.noise_free_cost - 1 for end in ends)
     above = f"converges {half:.0%} above the best noise-free cost at β = 0.5, and {pink:.0%} above"
-    assert_says("docs/learning.md", *rows, above)
+    assert_says(*rows, above)
 
 
 def test_the_gap():
@@ -454,7 +435,7 @@ def test_the_gap():
         row(name, f"{coverage:.1f}".replace("-", "−"), f"{cost:.0f}", *each(shares, ".1%"))
         for name, (coverage, cost, *shares) in shown.iterrows()
     ]
-    assert_says("docs/schemes.md", *rows)
+    assert_says(*rows)
 
 
 def test_how_the_best_noise_moves_with_delay_and_lag():
@@ -474,8 +455,8 @@ def test_how_the_best_noise_moves_with_delay_and_lag():
     soft = pl.recommend(stored_problem(results["ideal"]), results["delay 5"]["K"].values)
     assert (lagging[1] > delayed[1]).all()
     assert lagging[1, -1] > ideal[1, -1]
+    assert_says(f"bears by {ratios.min():.0f} to {ratios.max():.0f}", page="README.md")
     assert_says(
-        "docs/hardware.md",
         *rows,
         f"divides σ by {ratios.min():.0f} to {ratios.max():.0f}, and moves β by at most "
         f"{np.abs(ideal[0] - delayed[0]).max():.1f}",

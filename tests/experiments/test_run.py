@@ -39,7 +39,7 @@ def assert_same_result(fresh, stored):
 
 
 def test_every_experiment_gives_what_the_workflow_stores(tmp_path):
-    assert {*SECTIONS, "reality_check", "measurement"} == set(EXPERIMENTS)
+    assert {*SECTIONS, "reality_check", "measurement", "training"} == set(EXPERIMENTS)
     names = {"state_names": ["x", "v"]}
     study = only(systems={"system": CART | OWN | names}, seed=3, **SECTIONS)
     results = run_jobs(tmp_path, study)

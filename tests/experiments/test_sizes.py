@@ -15,7 +15,7 @@ def test_jobs_and_resources_follow_the_size_of_the_work(tmp_path):
     small = steps_of(write_study(tmp_path, STUDY)).jobs
     assert len(small) == 15
     assert all(work.size.is_trivial for work in small)
-    sweep = {"sweep": {name: {"start": 0, "stop": 2, "num": 601} for name in ("beta", "sigma")}}
+    sweep = {"sweep": {name: {"start": 0, "stop": 2, "num": 751} for name in ("beta", "sigma")}}
     robot = {"robot": {"random": {"states": 26, "actions": 6}, "horizon": 10_000}}
     large = steps_of(write_study(tmp_path, only(systems=robot, gain_grid=sweep))).jobs
     parts = [work for work in large if work.part]

@@ -1,4 +1,4 @@
-"""docs/task-findings.md, held to `make why_pink_tasks` and `make gait`.
+"""The findings on real tasks, held to `make why_pink_tasks` and `make gait`.
 
 Contacts are chaotic, so another machine may draw other samples. Each `value ± error` of the page
 must be within four standard errors of its difference from the value that is measured here.
@@ -25,7 +25,7 @@ def stored(study):
 
 def assert_says(passage, *estimates):
     """The page has this passage, with each (value, error) in place of a {}."""
-    text = " ".join((ROOT / "docs/task-findings.md").read_text("utf-8").split())
+    text = " ".join((ROOT / "docs/findings.md").read_text("utf-8").split())
     wanted = passage.format(*(f"{value:.4g} ± {error:.2g}" for value, error in estimates))
     found = re.search(re.escape(passage).replace(r"\{\}", ESTIMATE), text)
     assert found, f"The page should say: {wanted}"

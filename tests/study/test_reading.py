@@ -204,7 +204,8 @@ def test_refusals_name_the_file_the_key_and_the_remedy(tmp_path, text, message):
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
-def test_shipped_studies_fit_the_schema_and_survive_being_frozen(tmp_path, path):
+def test_shipped_studies_fit_the_schema_and_survive_being_frozen(tmp_path, monkeypatch, path):
+    monkeypatch.setattr("pinklqr.experiments.training.version", str)  # PyTorch is not installed
     jsonschema.validate(YAML(typ="safe").load(path), Study.model_json_schema())
     frozen = json.dumps(read_study([path]).model_dump(mode="json", exclude_unset=True))
     assert settings_of(write_study(tmp_path, frozen)) == settings_of(path)
