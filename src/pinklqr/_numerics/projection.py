@@ -25,9 +25,16 @@ class Infeasible(ValueError):
 def nearest(normals: Array, slack: Array, guess: Indices | None = None) -> tuple[Array, Indices]:
     """argmin ‖v‖ with normals · v ≤ slack, and the constraints that are active there.
 
-    This is Lawson and Hanson's reduction to non-negative least squares. A `guess` of the active
-    constraints saves time.
+    A `guess` of the active constraints saves time.
     """
+    try:
+        return _least_distance(normals, slack, guess)
+    except Infeasible:  # rounding can make the two sides of an equality miss each other
+        return _least_distance(normals, slack + TOLERANCE / 10, guess)
+
+
+def _least_distance(normals: Array, slack: Array, guess: Indices | None) -> tuple[Array, Indices]:
+    """Lawson and Hanson's reduction of that problem to non-negative least squares."""
     from scipy.optimize import nnls
 
     size = -slack.min(initial=0.0)
