@@ -25,11 +25,13 @@ SAME_POINT = 1e-4  # a search this close to the best one of its problem is dropp
 SAME_BASIN = 1e-2  # so is one this close, if the cost between them is a parabola
 LONGEST_STEP = 1.0  # its squared length; a longer one tends to make the loop unstable
 HOPELESS = 1e8  # and a start that costs this much more than the best one
+FAR_BEHIND = 4.0  # or this much more, and is too slow to catch up. See `Searches.drop_stragglers`
 TIE = 1e-10  # the earlier start wins unless a later one is better by this
 
 ASYMMETRY = 0.03  # of the first step
 PARABOLA = 0.05  # how far the cost may depart from one, relative to its curvature
 ITERATIONS = 500  # and as many again for each 100 entries of the gain
+LAP = 25  # the iterations over which a search's pace is measured
 MOST_RESTARTS = 4
 
 
@@ -82,7 +84,9 @@ def minimize(
     """The least cost of each problem over its starts. `mask` (m, p) is 1 where a gain may move."""
     searches = Searches(objective, starts, mask)
     with progress("searches for a gain", count := len(searches.active)) as report:
-        for _ in range(ITERATIONS * (1 + min(mask.size, 500) // 100)):
+        for done in range(most := ITERATIONS * (1 + min(mask.size, 500) // 100)):
+            if done % LAP == 0 and done:
+                searches.drop_stragglers(most / LAP)
             direction = searches.directions(settled)
             if not len(searches.active):
                 break
@@ -115,6 +119,7 @@ class Searches:
         self.curvature, self.is_first_step = starts.curvature, True
         self.step_length, self.restarts = np.ones(count), np.zeros(count, dtype=int)
         self.predicted = np.full(count, np.inf)  # the decrease that a full step predicts
+        self.cost_a_lap_ago = self.now.cost.copy()
 
     def directions(self, settled: float) -> Array:
         """The next direction of each search that goes on. The others end here."""
@@ -163,6 +168,17 @@ class Searches:
         self.restarts[active[stuck]] += 1
         self.step_length[active[stuck]] = 1.0
         self.curvature.reset(active[stuck | (accepted & (change < -trial.size))])
+
+    def drop_stragglers(self, laps: float) -> None:
+        """Drop those far behind the best, which so many laps like the last would not bring level.
+
+        A cost that an unstable mode swamps falls by a factor each lap, so the pace is a logarithm.
+        """
+        active, now, best = self.active, self.now, self._best_rivals()
+        behind = np.log1p((now.cost[active] - now.cost[best]) / now.size[best])
+        pace = np.log1p((self.cost_a_lap_ago[active] - now.cost[active]) / now.size[active])
+        self.alive[active] = ~(behind > np.maximum(np.log(FAR_BEHIND), laps * pace))
+        self.active, self.cost_a_lap_ago = active[self.alive[active]], now.cost.copy()
 
     def outcome(self) -> Outcome:
         """Among tied searches, the first that converged is the best."""
@@ -222,11 +238,14 @@ class Searches:
         share = self._by_problem(np.nan_to_num(share)).max(axis=1).repeat(self.starts_each)
         return np.where(share > 0, np.minimum(10 * share, 1), 1)
 
+    def _best_rivals(self) -> Indices:
+        """For each active search, the cheapest one of its problem."""
+        problem = self.active // self.starts_each
+        return problem * self.starts_each + self._by_problem(self.now.cost)[problem].argmin(axis=1)
+
     def _is_redundant(self) -> NDArray[np.bool_]:
         """Which searches are bound for the same minimum as the best one of their problem."""
-        active, now = self.active, self.now
-        problem = active // self.starts_each
-        best = problem * self.starts_each + self._by_problem(now.cost)[problem].argmin(axis=1)
+        active, now, best = self.active, self.now, self._best_rivals()
         apart = self.gain[active] - self.gain[best]
         distance = self._squared_norm(apart, best) / (self.movable[active] * now.size[best])
         slope, best_slope = (dot(now.gradient[at], apart) for at in (active, best))
