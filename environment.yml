@@ -9,4 +9,4 @@ dependencies:
   # Snakemake is not on conda-forge. Taking everything through pip gives the versions that make uses.
   - pip:
       - --constraint constraints.txt
-      - --editable .
+      - --editable .[tasks,slurm]

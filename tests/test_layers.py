@@ -89,7 +89,7 @@ def test_only_the_minor_releases_of_snakemake_that_ci_tries_are_allowed():
     pin = re.search(rf"^snakemake=={major}\.(\d+)", (ROOT / "constraints.txt").read_text(), re.M)
     assert set(range(lowest, beyond)) == {lowest, int(pin[1])}
     conda = YAML(typ="safe").load(ROOT / "environment.yml")["dependencies"]
-    assert {"pip": ["--constraint constraints.txt", "--editable ."]} in conda
+    assert {"pip": ["--constraint constraints.txt", "--editable .[tasks,slurm]"]} in conda
     assert "snakemake" not in str(conda)
 
 
