@@ -1,5 +1,5 @@
 # "Pink Noise LQR" (Hollenstein, Zarić, Tosatto and Piater, EWRL 2025).
-# Each setting is marked [paper] or [ours]. docs/departures.md gives the reasons for ours.
+# Each setting is marked [paper] or [ours]. docs/paper.md gives the reasons for ours.
 
 seed: 0  # [ours]
 

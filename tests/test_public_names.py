@@ -43,7 +43,7 @@ def test_reprs_are_short_and_say_what_matters():
 
 
 def is_called_by_users(name):
-    return name[0].islower() or name.endswith(("Noise", "Task", "Problem", "Primitive"))
+    return name[0].islower() or name.endswith(("Noise", "Task", "Policy", "Problem", "Primitive"))
 
 
 @pytest.mark.parametrize(

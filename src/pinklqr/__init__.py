@@ -1,4 +1,12 @@
-"""Exact costs and optimal gains of linear-quadratic control under exploration noise."""
+"""Exact costs and optimal gains of linear-quadratic control under exploration noise.
+
+The examples follow `import pinklqr as pl`. Shapes count n states, m actions, p outputs that the
+policy sees (n by default) and T+1 steps.
+
+Bad input raises `ValueError`, with the cause and the remedy. So does a loop that overflows within
+the horizon. A call that takes more than two seconds shows a progress bar in a terminal or notebook,
+and none in a log.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

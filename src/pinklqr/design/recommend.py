@@ -57,10 +57,43 @@ class _BetaSearch(NamedTuple):
 class Recommendation(HasLoop):
     """The result of `recommend`. It is about the linear model, and promises nothing of learning.
 
-    `outcome` says whether the best β lies inside the range, on its edge, or is tied with all.
-    `sufficient` is the smallest β searched that gets 90% of the benefit. `curve` has one
-    candidate for each of `betas`. σ is a factor on `action_scale`. `pink_noise_rl` is a line of
-    Python that makes this `action_noise` for Stable-Baselines3, given the environment as `env`.
+    Attributes
+    ----------
+    beta, sigma, length, noise
+        The choice. σ is a factor on `action_scale`.
+    plant_sigma, range_share : (m,) arrays
+        σ in the plant's action units, and as a share of half the action range.
+    outcome : "interior", "edge" or "tie"
+        Whether the best β lies inside the range, on its edge, or is tied with all.
+    binds : str
+        What sets σ: "budget", "early ends", "clipping", "real episodes" or a given "sigma".
+    best
+        The choice as a candidate: its `noise`, `sigma`, `coverage`, `excess` cost and `risk`.
+    sufficient_beta, sufficient
+        The smallest β searched that gets 90% of the benefit, and its candidate.
+    betas, curve
+        The β searched, and a candidate for each.
+    rivals, margins : dict
+        The candidates of white, pink and Ornstein–Uhlenbeck noise, and the best coverage less each
+        one's.
+    beta_by_length, beta_by_cost : dict
+        The best β for other buffers and, where a task's cost had to be given, for other costs.
+    budget, noise_free : float
+        The extra cost that was allowed, if it was bounded, and the cost without noise.
+    episodes_to_fit, enough_episodes : float
+        The episodes after which `model_based_loss` is 0.1% of the best cost per step. Where those
+        are too few to be trusted, the first is None and the second an upper bound.
+    trial
+        From `GymTask.recommend`: how many real `episodes` `failed`, at that `share` of the model's
+        σ.
+    pink_noise_rl : str
+        A line of Python that makes this `action_noise` for Stable-Baselines3, given `env`.
+    spectral_radius, stability, stable
+        Of the loop: see `StabilityWarning`.
+
+    Methods
+    -------
+    spread_ratio
     """
 
     beta: float

@@ -43,11 +43,24 @@ class RobustColor:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RobustNoise:
-    """`noise` is the best color, `beta`, and `spectrum` the best free spectrum, at variance 1.
+    """The result of `robust_noise`.
 
-    `efficiencies` and `spectrum_efficiencies` have an entry per plant. No spectrum's worst passes
-    1 + `gap` times this one's, by the plants' `weights`.
-    `curves` (plants, betas) peak at `own_betas`.
+    Attributes
+    ----------
+    beta, noise, spectrum
+        The best color, its noise, and the best free spectrum, at variance 1.
+    efficiency, spectrum_efficiency : float
+        Of that color and that spectrum, in the worst case.
+    efficiencies, spectrum_efficiencies : (plants,) arrays
+        The same on each plant.
+    gap, weights
+        No spectrum's worst passes 1 + `gap` times this one's, by the plants' `weights`.
+    betas, curves, own_betas
+        The β searched, the efficiency at each, (plants, betas), and each plant's best β.
+
+    Methods
+    -------
+    model_based
     """
 
     beta: float

@@ -24,7 +24,19 @@ GAP = 1e-4
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BestSpectrum(HasLoop):
-    """`noise` adds `budget` to the cost, and no spectrum's coverage passes `coverage` + `gap`."""
+    """The result of `best_spectrum`.
+
+    Attributes
+    ----------
+    noise : SinusoidNoise
+        The best spectrum.
+    coverage, gap : float
+        No spectrum's coverage passes `coverage` + `gap`.
+    budget : float
+        What the noise adds to the cost.
+    spectral_radius, stability, stable
+        Of the loop: see `StabilityWarning`.
+    """
 
     noise: SinusoidNoise
     coverage: float

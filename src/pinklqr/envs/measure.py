@@ -22,9 +22,23 @@ from pinklqr.sampling.simulation import Seed
 class Measurement:
     """The result of `measure`. Each `…_error` is a standard error over the episodes.
 
-    `returns`, `lengths`, `terminated` and reset `seeds` are per episode. `coverage` is the
-    log-determinant of the observations' covariance, on those `entries` of the flattened
-    observation that vary on their own. `observations` has the episodes that were kept.
+    Attributes
+    ----------
+    returns, lengths, terminated, seeds : (episodes,) arrays
+        Termination may be failure or success. The seeds are those of the resets.
+    mean_return, mean_length, termination_rate : float
+        Their means.
+    return_error, length_error, termination_error : float
+        The errors of those.
+    coverage, coverage_error : float
+        The log-determinant of the observations' covariance, over all steps.
+    entries : array
+        Those of the flattened observation that vary on their own, and count. Two coverages compare
+        only on the same entries.
+    observations : list of arrays
+        Of the first `keep` episodes.
+    task, policy, noise
+        What was measured.
     """
 
     task: str

@@ -47,10 +47,25 @@ class MeasuredColor(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MeasuredRecommendation:
-    """The result of `recommend` on a task. It holds for that `policy`, and not for learning.
+    """The result of `recommend` on a task. It holds for that policy, and not for learning.
 
-    `tied` are the β that could not be told from the best. A trained policy has an `allowance`, and
-    a `confirmation` on fresh episodes. `steps` counts all the task's steps that were taken.
+    Attributes
+    ----------
+    beta, sigma, noise
+        The choice. σ is a share of half the action range.
+    outcome, tied
+        "interior", "edge" or "tie", and the β that could not be told from the best.
+    colors : list
+        Each color's `beta`, `sigma` and `runs`, and its `spread` over the best one's, with
+        `spread_error`.
+    binds : str
+        What sets σ.
+    allowance, confirmation, is_allowed
+        For a trained policy: what the noise may cost, fresh episodes, and whether they kept to it.
+    task, policy, horizon, setting
+        What was measured. `setting` says it in words.
+    dimensions, steps : int
+        How many entries of the observation count, and all the task's steps that were taken.
     """
 
     task: str

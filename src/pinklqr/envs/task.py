@@ -28,10 +28,26 @@ from pinklqr.sampling.simulation import Runs, Seed, model_or_samples, replay
 class GymTask:
     """An environment, linearised about an equilibrium: the operating point (`state`, `action`).
 
-    `problem` models the deviation from it, with G = ∂step/∂s and H = ∂step/∂a, and has state limits
-    where episodes end or states stop. `left_out` names the coordinates that no action moves.
-    `model_error` is how far one linear step misses from the start, as a share of its change.
-    The model is held against whole episodes of the task, and refused if they disagree.
+    The model is held against whole episodes of the task, and refused if they disagree. Unless you
+    give the argument in brackets, it takes from the task:
+
+    - The equilibrium (`state`, `action`): the one nearest to the mean reset. Its action is sought
+      from the middle of the range or, for a servo, from its rest.
+    - G and H: central differences through the environment's own `step`, with your wrappers.
+    - The cost (`Q` and `R` together, and `N`): the reward's fall from its peak, where that is a
+      convex quadratic. The equilibrium then moves to the peak.
+    - The horizon (`horizon`): the length that episodes really have. Only an outermost `TimeLimit`
+      can be exceeded.
+    - The start (`s0_mean`, `s0_cov`): the mean and covariance of 8,192 resets, or 512 in
+      dm_control. If you give one, the other is zero.
+    - The action's scale (`action_scale`): half the action space's range.
+    - The action's limits (`action_limits`): that range, or less where a wrapper clips or a motor's
+      force runs out.
+    - The state's limits (`state_limits`): where an episode terminates, is truncated or makes a
+      contact, the ranges of joints and activations, and values at which a state is clamped.
+    - Linear constraints (`constraint_matrix`, `constraint_limits`): the force limits of servos,
+      the ranges of tendons, and ends across a corner of those limits.
+    - Names (`state_names`): the joints.
 
     Parameters
     ----------
@@ -48,6 +64,22 @@ class GymTask:
     **settings
         Further arguments of `Problem`. They replace the task's horizon, start, action scale and
         limits. `action_delay`, `actuator_lag` and `sensor_cov` also apply to its rollouts.
+
+    Attributes
+    ----------
+    problem : Problem
+        It models the departure from the operating point.
+    state, action : (n,) and (m,) arrays
+        The operating point.
+    state_names, action_names, left_out : lists of str
+        The coordinates, and those that are left out because no action moves them.
+    model_error : float
+        How far one linear step misses from the start, as a share of its change.
+
+    Methods
+    -------
+    recommend
+    rollout
 
     Examples
     --------

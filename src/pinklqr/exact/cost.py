@@ -50,7 +50,7 @@ def is_exact(problem: Problem, noise: Noise) -> bool:
 def expected_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
     """E[J] = E[Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa)] under a = −K s + ε, with any final cost.
 
-    Under additive noise this is the paper's Eq. 12 + Eq. 13 + Eq. 14: see `forced_response.py`.
+    Under additive noise this is the paper's Eq. 12 + Eq. 13 + Eq. 14: see docs/mathematics.md.
     Unless `is_exact`, it is an estimate with an EstimateWarning, or is refused as untrustworthy.
 
     Parameters

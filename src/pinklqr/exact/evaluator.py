@@ -33,11 +33,26 @@ class Untrustworthy(ValueError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cost(HasLoop):
-    """total = noise_free + excess; under additive noise, excess = direct + propagated + cross.
+    """The result of `expected_cost`. Under parameter noise the excess is not split.
 
-    `terms` holds each term per step, (T+1,). If `exact` is false the excess was estimated, with
-    `standard_error`. With a `doubt` there is no estimate either, and both are NaN. The last step
-    includes the final cost.
+    Attributes
+    ----------
+    total : float
+        `noise_free` + `excess`.
+    noise_free, excess : float
+        The cost without exploration, process noise included, and all that exploration adds.
+    direct, propagated, cross : float
+        The parts of the excess: the paper's Eq. 13, and the two sums of its Eq. 14.
+    per_step : (T+1,) array
+        The total at each step. The last includes the final cost.
+    terms : dict of (T+1,) arrays
+        Each term at each step.
+    exact, standard_error
+        If it is not `exact`, the excess was estimated with that error.
+    trustworthy, doubt
+        With a `doubt`, which says why, there is no estimate either, and both numbers are NaN.
+    spectral_radius, stability, stable
+        Of the loop: see `StabilityWarning`.
     """
 
     terms: dict[str, Array]

@@ -84,7 +84,7 @@ def scale_to_risk(
     """The noise with the largest σ at which `episode` ≤ `risk`, and few steps are clipped.
 
     The risk is `limit_risk`'s, so the promise holds with clipping. Where it is sampled, σ is a few
-    percent below the largest safe one. If the start alone breaks the risk, it raises ValueError.
+    percent below the largest safe one. If the start alone breaks either, it raises ValueError.
 
     Parameters
     ----------

@@ -79,10 +79,10 @@ class OnEachSystem(Experiment):
     """An experiment that runs once on each system, under some noise."""
 
     systems: list[SystemName] | None = Field(
-        default=None, min_length=1, description="All of them by default."
+        default=None, min_length=1, description="The names of those to run it on. Default: all."
     )
     system: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
-    noise: NoiseSettings | None = None
+    noise: NoiseSettings | None = Field(default=None, description="The exploration scheme.")
 
     def merged(self, study: TopLevel, name: str) -> dict[str, Any]:
         """On one system, the section's settings beat the system's, and those the top level's."""

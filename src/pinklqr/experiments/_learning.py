@@ -16,19 +16,28 @@ from pinklqr.study.values import Matrix, Number
 LOW_GAIN = 0.01  # the factor on Q whose default gain is the default start of a training run
 
 Share = Annotated[Number, Field(ge=0, le=1)]
+BaselineKey = Annotated[
+    Baseline,
+    Field(description="`state_critic` (PPO's), `critic` (which knows the time), `mean` or `none`."),
+]
 
 
 class LearningExperiment(SystemExperiment):
     gae_lambda: Share | None = Field(
-        default=None, description="0.95 for the state critic, and 1 for other baselines."
+        default=None, description="GAE's λ. Default: 0.95 for the state critic, else 1."
     )
     gamma: Share | None = Field(
-        default=None, description="The learner's own: 0.99 for the state critic, else the discount."
+        default=None,
+        description="The learner's own γ. Default: 0.99 for the state critic, else the discount.",
     )
     bootstrap: bool = Field(
         default=True, description="Whether the state critic values the state after the last step."
     )
-    start: Matrix | None = Field(default=None, description="The gain at which learning begins.")
+    start: Matrix | None = Field(
+        default=None,
+        description="The gain at which learning begins. Default: the default gain for Q / 100, "
+        "which has much to learn.",
+    )
 
     def learner_with(self, baseline: Baseline) -> Learner:
         return Learner.of(self.problem, baseline, self.gae_lambda, self.gamma, self.bootstrap)

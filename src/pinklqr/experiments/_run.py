@@ -49,7 +49,7 @@ def run(
     action_names: Names = None,
     **settings: Any,
 ) -> Dataset | dict[str, Dataset]:
-    """One experiment of a study, which gives the dataset that the workflow would store.
+    """One experiment of a study, which gives the dataset that the workflow would store, unaudited.
 
     Parameters
     ----------

@@ -1,5 +1,6 @@
 """A whole study: the top level of study/schema.py, with a section for each experiment."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,12 @@ SECTIONS: dict[str, type[Section]] = {
     if issubclass(model, Experiment) and model.is_section
 } | {"audit": AuditKeys}
 
+
+def _summary(model: type[Section]) -> str | None:
+    """What a section computes. An experiment says so at the top of its module."""
+    return (sys.modules[model.__module__] if issubclass(model, Experiment) else model).__doc__
+
+
 if TYPE_CHECKING:
 
     class Study(TopLevel):
@@ -26,8 +33,8 @@ else:
     Study = create_model(
         "Study",
         __base__=TopLevel,
-        __doc__="A pinklqr study.",
-        **{name: section(model) for name, model in SECTIONS.items()},
+        __doc__="A pinklqr study, in YAML or JSON. See docs/study-files.md.",
+        **{name: section(model, _summary(model)) for name, model in SECTIONS.items()},
     )
 
 

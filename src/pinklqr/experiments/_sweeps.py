@@ -46,7 +46,7 @@ class NoiseSweep(OnEachSystem):
     sweep: dict[str, Axis] | None = Field(
         default=None,
         max_length=2,
-        description="One or two fields of the noise, each a list or {start, stop, num}.",
+        description="One or two fields of the noise, each a list or `{start, stop, num}`.",
     )
 
     def with_defaults(self) -> Self:
@@ -138,7 +138,7 @@ class SplitIntoJobs(OnEachSystem):
 
     jobs: Annotated[int, count(1, MOST_JOBS)] | None = Field(
         default=None,
-        description="Into how many jobs to split it; by default this follows the size of the work.",
+        description="Into how many jobs to split it. Default: by the size of the work.",
     )
     part: SkipJsonSchema[Annotated[tuple[int, int] | None, FromAbove]] = None
 

@@ -24,7 +24,7 @@ class Spectrum(SystemExperiment):
     figures = ("best_power",)
 
     budget: Budget = Field(
-        default="10%", description="A share of the noise-free cost, or an absolute extra cost."
+        default="10%", description="The extra cost: an amount, or a share of the noise-free cost."
     )
     of: Covered = "states"
     beta_range: BetaRange = (0.0, 2.0)

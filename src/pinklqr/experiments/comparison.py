@@ -38,12 +38,16 @@ DEPLOYED = {
 
 
 class Comparison(MatchedComparison):
+    """Each scheme stands alone, and takes nothing from `noise`."""
+
     draws_at_random = True
     figures = ("scheme_comparison",)
     usual_schemes = ADDITIVE | DEPLOYED | EACH_STEP
 
     power: Annotated[Number, Field(gt=0)] = Field(
-        default=0.1, description="The mean square of what each scheme adds to the action."
+        default=0.1,
+        description="The mean square of what each scheme adds to the action. Default: 0.1, or "
+        "less on a system with limits.",
     )
 
     def with_safe_sigma(self, section: Self) -> Self:

@@ -31,7 +31,8 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
         The gain in a = −K s + ε, or (m, p) for static output feedback.
     noise : noise model
     **axes : lists of numbers
-        Fields of the noise, such as beta and sigma. Every combination is a grid point.
+        Fields of the noise, such as beta and sigma. Every combination is a grid point, and the
+        axes keep this order.
 
     Returns
     -------

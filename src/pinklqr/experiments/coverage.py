@@ -22,6 +22,8 @@ PARTS: tuple[Part, ...] = ("noise", "whole")
 
 
 class Coverage(MatchedComparison):
+    """Each scheme stands alone, and takes nothing from `noise`."""
+
     figures = ("coverage_per_cost",)
 
     def check_scheme(self, noise: Noise) -> None:

@@ -37,7 +37,8 @@ def gain_grid(problem: Problem, noise: Noise, **axes: ArrayLike) -> Dataset:
     problem : Problem
     noise : noise model
     **axes : lists of numbers
-        Fields of the noise, such as beta and sigma. Every combination is a grid point.
+        Fields of the noise, such as beta and sigma. Every combination is a grid point, and the
+        axes keep this order.
 
     Returns
     -------

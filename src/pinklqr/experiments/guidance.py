@@ -37,16 +37,24 @@ MOST_DOUBLINGS = 4  # of the σ at which the bound on the risk is met without co
 
 
 class Guidance(MatchedComparison):
-    """The primitive's outputs are the first states."""
+    """Each scheme stands alone, and takes nothing from `noise`."""
 
     draws_at_random = True
     stores_risks = False  # it counts the episodes that touch a wall itself
     figures = ("guided_paths",)
     usual_schemes = {name: ADDITIVE[name] for name in ("white", "pink")}  # noqa: RUF012
 
-    guide: GuideKeys | None = None
-    risk: Annotated[Number, AfterValidator(as_risk), Field(ge=0.001, le=0.5)] = 0.05
-    episodes: Annotated[int, count(100, 10**6)] = 4000
+    guide: GuideKeys | None = Field(
+        default=None,
+        description="The movement primitive, whose outputs are the first states. Default: "
+        "required.",
+    )
+    risk: Annotated[Number, AfterValidator(as_risk), Field(ge=0.001, le=0.5)] = Field(
+        default=0.05, description="The share of episodes that may touch a wall."
+    )
+    episodes: Annotated[int, count(100, 10**6)] = Field(
+        default=4000, description="Simulated under each noise."
+    )
 
     @cached_property
     def guides(self) -> dict[str, Guide | None]:

@@ -4,17 +4,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.exact.cost import cost_or_estimate, grid_costs
 from pinklqr.experiments._datasets import Result, gain_dims, on_grid, variable
 from pinklqr.experiments._gains import noise_free_variables
-from pinklqr.experiments._learning import LearningExperiment, learner_attrs
+from pinklqr.experiments._learning import BaselineKey, LearningExperiment, learner_attrs
 from pinklqr.experiments._sizes import Workload
 from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.learning.flow import Status
 from pinklqr.learning.gain import as_start, grid_fixed_points
-from pinklqr.learning.learner import Baseline, require_gaussian
+from pinklqr.learning.learner import require_gaussian
 from pinklqr.learning.update import require_affordable
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop
@@ -22,6 +23,7 @@ from pinklqr.model.stability import is_stable
 from pinklqr.noise import WhiteNoise
 from pinklqr.optimise.gain import check_optimisable, grid_gains, optimal_gain
 from pinklqr.optimise.minimize import Stop
+from pinklqr.study.values import Matrix
 
 STATUSES = ", ".join(f"{status.value} {status.reason}" for status in Status)
 
@@ -33,7 +35,11 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
     ignores = ("K",)
     figures = ("learned_gain_shift",)
 
-    baseline: Baseline = "state_critic"
+    baseline: BaselineKey = "state_critic"
+    start: Matrix | None = Field(
+        default=None,
+        description="The gain at which learning begins. Default: LQR, or its counterpart.",
+    )
 
     def check(self) -> None:
         super().check()

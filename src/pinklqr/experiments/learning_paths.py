@@ -35,11 +35,14 @@ class LearningPaths(LearningExperiment):
     ignores = ("K",)
     figures = ("paths_in_gain_space",)
 
-    batch: Annotated[int, count(2, 10**6)] = 128
-    iterations: Annotated[int, count(10, 10**5)] = 1500
-    runs: Annotated[int, count(1, 100)] = 4
+    batch: Annotated[int, count(2, 10**6)] = Field(default=128, description="Episodes in a step.")
+    iterations: Annotated[int, count(10, 10**5)] = Field(
+        default=1500, description="Steps in a run."
+    )
+    runs: Annotated[int, count(1, 100)] = Field(default=4, description="Training runs.")
     step_size: Annotated[Number, Field(gt=0)] | None = Field(
-        default=None, description="By default it follows the size of the gain and of the cost."
+        default=None,
+        description="The learning rate. Default: by the size of the gain and of the cost.",
     )
 
     def check(self) -> None:

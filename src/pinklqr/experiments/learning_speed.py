@@ -13,11 +13,11 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.coverage import SingularCovariance
 from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.experiments._datasets import Result, gain_dims, on_grid, variable
-from pinklqr.experiments._learning import LearningExperiment, learner_attrs
+from pinklqr.experiments._learning import BaselineKey, LearningExperiment, learner_attrs
 from pinklqr.experiments._sizes import Workload
 from pinklqr.experiments._sweeps import ParallelSweep
 from pinklqr.learning import speed
-from pinklqr.learning.learner import Baseline, require_score
+from pinklqr.learning.learner import require_score
 from pinklqr.learning.training import Trainer, numbers_per_run
 from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.optimise.gain import optimal_gain
@@ -29,14 +29,19 @@ TUNING = len(speed.STEP_SIZES) * speed.TUNING_RUNS  # runs that choose the step 
 
 
 class LearningSpeed(ParallelSweep, LearningExperiment):
+    """Its sweep has one field."""
+
     draws_at_random = True
     default_points = 5
     sweeps_sigma = False
     figures = ("episodes_to_learn",)
 
-    baseline: Baseline = "state_critic"
+    baseline: BaselineKey = "state_critic"
     batches: list[Annotated[int, count(2, 10**5)]] = Field(
-        default=[4, 16, 64], min_length=1, max_length=12
+        default=[4, 16, 64],
+        min_length=1,
+        max_length=12,
+        description="The batch sizes, in episodes.",
     )
     runs: Annotated[int, count(8, 10**4)] = Field(default=200, description="Per grid point.")
     episodes: Annotated[int, count(2, 10**7)] = Field(

@@ -28,10 +28,17 @@ MISSING = "missing without a steady state"
 
 
 class LongRun(SchemeComparison):
+    """What a scheme leaves out comes from `noise`."""
+
     ignores = ("discount",)
     figures = ("long_run_gain",)
 
-    horizons: list[Horizon] = Field(default=[10, 30, 100, 300, 1000], min_length=1, max_length=100)
+    horizons: list[Horizon] = Field(
+        default=[10, 30, 100, 300, 1000],
+        min_length=1,
+        max_length=100,
+        description="The values of T.",
+    )
 
     def default_schemes(self) -> dict[str, NoiseKeys]:
         """Colored noise has a steady state only with a stated length."""

@@ -52,6 +52,8 @@ OUTCOMES = {
 
 
 class Measure(SplitIntoJobs, NoiseSweep):
+    """It runs on the tasks without a linear model or, if you name the section, on all tasks."""
+
     on_by_default = draws_at_random = True
     needs_model = False
     default_points = 5
@@ -59,11 +61,13 @@ class Measure(SplitIntoJobs, NoiseSweep):
     figures = ("measured_return", "measured_paths", "coverage_over_beta")
 
     horizon: Horizon | None = Field(
-        default=None, description="T. Episodes are cut after T + 1 steps, or at their time limit."
+        default=None,
+        description="T. Episodes are cut after T + 1 steps. Default: the task's time limit.",
     )
     episodes: Episodes = Field(default=64, description="Per grid point.")
     episodes_of: dict[str, Episodes] = Field(
-        default={}, description="Another number for some systems, such as those that end early."
+        default={},
+        description="Another number for some systems, such as those that end early: `{name: 512}`.",
     )
     gymnasium: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
     mjcf: SkipJsonSchema[Annotated[Mjcf | None, FromAbove]] = None

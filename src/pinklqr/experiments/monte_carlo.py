@@ -4,6 +4,7 @@ from functools import cached_property, partial
 from math import ceil
 
 import numpy as np
+from pydantic import Field
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
@@ -25,7 +26,7 @@ class MonteCarlo(ParallelSweep):
     draws_at_random = True
     previews = ("sampled_costs",)
 
-    episodes: Episodes = 100_000
+    episodes: Episodes = Field(default=100_000, description="Per grid point.")
 
     def check(self) -> None:
         limits.require("The number of grid points", self.point_count, MOST_POINTS)

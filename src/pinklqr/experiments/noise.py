@@ -20,7 +20,7 @@ class Draws(SweepExperiment):
     ignores: ClassVar[tuple[str, ...]] = ("K",)
 
     episodes: Episodes | None = Field(
-        default=None, description="1,000 by default; fewer for very long episodes."
+        default=None, description="Per grid point. Default: 1000, fewer if they are very long."
     )
 
     @property

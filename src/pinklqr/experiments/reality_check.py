@@ -32,6 +32,8 @@ MOST_POINTS = 200
 
 
 class RealityCheck(ParallelSweep):
+    """It runs on the tasks."""
+
     draws_at_random = True
     default_sigmas = [0.01, 0.03, 0.1, 0.3]  # noqa: RUF012
     figures = ("predicted_and_measured",)
@@ -39,7 +41,8 @@ class RealityCheck(ParallelSweep):
     episodes: Annotated[int, count(2, 10**6)] = Field(default=128, description="Per grid point.")
     recommended: bool | None = Field(
         default=None,
-        description="Add the recommended beta and sigma to the sweep; true if none is given.",
+        description="Add the recommended β and σ to the sweep. Default: `true`, unless you give "
+        "a sweep.",
     )
     recommendation: SkipJsonSchema[Annotated[tuple[float, float] | None, FromAbove]] = None
 

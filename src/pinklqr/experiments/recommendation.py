@@ -24,24 +24,33 @@ from pinklqr.study.values import BetaRange, Budget, Covered, Number, count
 
 
 class Recommend(SystemExperiment):
+    """Of `noise` it uses only `length`."""
+
     figures = ("recommended_noise",)
 
     budget: Budget | None = Field(
         default=None,
-        description="A share of the noise-free cost, or an extra cost. 10% if there are no limits.",
+        description="The extra cost: an amount, or a share of the noise-free cost. Default: "
+        "10%, unless there are limits.",
     )
     risk: Annotated[Number, AfterValidator(as_risk)] | None = Field(
-        default=None, description="Of failure, and of clipped steps. 0.05 if there are limits."
+        default=None,
+        description="The share of episodes that may fail, and of steps that may be clipped. "
+        "Default: 0.05, if there are limits.",
     )
     sigma: Annotated[Number, Field(gt=0)] | None = Field(
-        default=None, description="Compare the colors at this sigma."
+        default=None, description="Compare the colors at this σ."
     )
     episodes: Annotated[int, count(0, 10**5)] = Field(
         default=EPISODES, description="Validation rollouts of a task's noise."
     )
     beta_range: BetaRange = (0.0, 2.0)
     of: Covered = "states"
-    part: Part = "noise"
+    part: Part = Field(
+        default="noise",
+        description="Which spread counts: `noise`, the departure from the noise-free path, or "
+        "`whole`, all that varies.",
+    )
     length: SkipJsonSchema[Annotated[int | None, FromAbove]] = None
 
     def with_defaults(self) -> Self:

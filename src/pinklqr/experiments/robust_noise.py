@@ -23,12 +23,12 @@ from pinklqr.study.values import count
 
 
 class Robust(Experiment):
-    """It runs on the results of `best_spectrum`, with that section's systems, `of` and range."""
+    """It runs `best_spectrum`, and takes that section's systems and keys."""
 
     figures = ("efficiency_over_beta",)
 
     length: Annotated[int, count(2, limits.NOISE_LENGTH)] | None = Field(
-        default=None, description="Of the color's buffer; the longest episode by default."
+        default=None, description="Samples in the color's buffer. Default: the longest episode."
     )
 
     def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:

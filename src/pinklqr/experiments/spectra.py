@@ -28,15 +28,23 @@ MOST_DECADES = 24
 
 
 class Spectra(Experiment):
+    """The noise is always plain colored noise."""
+
     needs_system = needs_model = False
     on_by_default = draws_at_random = True
     figures = ("fig1_noise_sequences", "fig2_power_spectra")
 
     sweep: dict[Literal["beta"], Axis] = Field(
-        default={"beta": [0.0, 0.5, 1.0, 1.5, 2.0]}, min_length=1
+        default={"beta": [0.0, 0.5, 1.0, 1.5, 2.0]},
+        min_length=1,
+        description="The values of `beta`: a list or `{start, stop, num}`.",
     )
-    length: Annotated[int, count(8, 10**6)] = 256
-    draws: Episodes = 2000
+    length: Annotated[int, count(8, 10**6)] = Field(
+        default=256, description="Samples in a sequence."
+    )
+    draws: Episodes = Field(
+        default=2000, description="Sequences over which each spectrum is averaged."
+    )
 
     @property
     def betas(self) -> Array:

@@ -24,12 +24,16 @@ Probability = Annotated[Number, Field(ge=0.5, le=0.999999)]
 
 
 class Spread(SchemeComparison):
+    """What a scheme leaves out comes from `noise`."""
+
     draws_at_random = True
     figures = ("cost_spread",)
 
-    episodes: Episodes = 50_000
-    confidence: Probability = 0.95
-    power: Probability = Field(default=0.8, description="Of the test that tells two schemes apart.")
+    episodes: Episodes = Field(default=50_000, description="Simulated under each scheme.")
+    confidence: Probability = Field(
+        default=0.95, description="The confidence level of the test that tells two schemes apart."
+    )
+    power: Probability = Field(default=0.8, description="The power of that test.")
 
     def check(self) -> None:
         episodes = len(self.noise_models()) * self.episodes

@@ -41,14 +41,20 @@ Steps = Annotated[int, count(200, 10**7)]
 
 
 class Train(SplitIntoJobs):
+    """It runs on the registered tasks, and needs Stable-Baselines3."""
+
     draws_at_random = True
     needs_model = False
     figures = ("learning_curves",)
 
-    algorithms: list[Algorithm] = Field(default=["TD3", "SAC"], min_length=1, max_length=2)
+    algorithms: list[Algorithm] = Field(
+        default=["TD3", "SAC"], min_length=1, max_length=2, description="`TD3`, `SAC` or both."
+    )
     seeds: Annotated[int, count(2, 1000)] = Field(default=8, description="Runs under each noise.")
-    timesteps: Steps = Field(default=100_000, description="Of the task, in each run.")
-    timesteps_of: dict[str, Steps] = Field(default={}, description="Another for some systems.")
+    timesteps: Steps = Field(default=100_000, description="Steps of the task in each run.")
+    timesteps_of: dict[str, Steps] = Field(
+        default={}, description="Another number for some systems: `{name: 20000}`."
+    )
     updates: Annotated[int, count(1, 10**7)] = Field(
         default=10_000, description="Gradient steps in each run, and at most one per timestep."
     )

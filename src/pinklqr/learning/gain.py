@@ -51,13 +51,23 @@ class EvaluatedGain(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearnedGain(HasLoop):
-    """Where learning ends, and what that gain costs with the noise on and off.
+    """The result of `learned_gain`.
 
-    `status` is "converged", "diverged" or "did not settle"; only the first is a fixed point, of
-    both the gain and the critic. It `attracts` if it is locally stable under learning, whereas
-    `stable` is about its closed loop.
-
-    Beside it stand K* as `optimal`, and the best gain without noise as `noise_free`.
+    Attributes
+    ----------
+    gain : (m, p) array
+        Where learning ends.
+    cost, noise_free_cost : float
+        Its expected cost with the noise on and off.
+    status, converged
+        "converged", "diverged" or "did not settle". Only the first is a fixed point, of both the
+        gain and the critic.
+    attracts : bool
+        Whether it is locally stable under learning.
+    optimal, noise_free
+        K*, and the best gain without noise. Each has `gain`, `cost` and `noise_free_cost`.
+    spectral_radius, stability, stable
+        Of the loop: see `StabilityWarning`.
     """
 
     gain: Array

@@ -36,9 +36,16 @@ DIVERGED = 1e30  # a state beyond this ends its run
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Training:
-    """`gains` (runs, iterations + 1, m, p), and the sampled `updates` between them.
+    """The result of `train`.
 
-    Both are NaN from where a run has `diverged`. An update is zero while the critic warms up.
+    Attributes
+    ----------
+    gains : (runs, iterations + 1, m, p) array
+        They are NaN from where a run has diverged, as are its updates.
+    updates : (runs, iterations, m, p) array
+        The sampled steps between them, which are zero while the critic warms up.
+    diverged : (runs,) array
+        Whether each run diverged.
     """
 
     gains: Array

@@ -62,7 +62,8 @@ class Problem(_Checked):
 
         J = Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa) + γᵀ⁺¹ s[T+1]ᵀ Q_final s[T+1]
 
-    A square cost or covariance may be a number or a diagonal. `but` gives a changed copy.
+    A square cost or covariance may be a number or a diagonal, and a matrix may be sparse. It is
+    immutable, and has its arguments as attributes.
 
     Parameters
     ----------
@@ -102,6 +103,16 @@ class Problem(_Checked):
     memory : int
         So many last states were added to the plant's, as under `pd_problem`. They do not count
         towards coverage, and a start given for the plant alone is extended to them.
+
+    Attributes
+    ----------
+    states, actions, steps : int
+        n, m and T+1.
+
+    Methods
+    -------
+    but
+    from_state_space
 
     Examples
     --------
@@ -198,6 +209,7 @@ class Problem(_Checked):
         """From a python-control or SciPy state-space object; a continuous one needs the step `dt`.
 
         Only its A and B are used. `settings` are the further arguments of `Problem`.
+        python-control's `dt=None` means unspecified, and is refused.
         """
         return cls(*discrete_matrices(system, dt), Q, R, **settings)
 

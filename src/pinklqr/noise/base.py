@@ -48,9 +48,11 @@ class Noise(ABC):
         return np.asarray(vars(self)["sigma"], dtype=float)
 
     def with_fields(self, **values: Any) -> Self:
+        """A copy with these arguments changed. Every noise model has it."""
         return replace(self, **values)
 
     def scaled(self, factor: float) -> Self:
+        """A copy with σ times `factor`. Every noise model has it."""
         return self.with_fields(sigma=self.scale * factor)
 
     def at_unit_variance(self) -> Self | None:

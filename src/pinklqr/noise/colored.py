@@ -36,6 +36,11 @@ class ColoredNoise(BufferedNoise):
     schedule : list of float
         Factors on σ, spaced evenly over the episode and interpolated linearly.
 
+    Methods
+    -------
+    with_fields
+    scaled
+
     Examples
     --------
     >>> pl.ColoredNoise(beta=1, sigma=0.3, length=1024, run_on=True)

@@ -19,7 +19,7 @@ class OUNoise(AdditiveNoise):
     Parameters
     ----------
     sigma : float, or one per action
-        It is not the standard deviation.
+        In action units, times `action_scale`. It is not the standard deviation.
     theta, dt : float
         `dt` is the noise's own, whatever the plant's step.
     stationary : bool

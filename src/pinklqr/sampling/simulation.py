@@ -28,12 +28,20 @@ BLOCK_NUMBERS = 2**22  # fewer episodes per block where each needs many numbers
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Runs:
-    """`costs` (episodes,), their mean per step `step_costs` (T+1,), and the paths that were kept:
-    `states` (kept, T+1, n) and `actions` (kept, T+1, m).
+    """The result of `simulate`. An episode that terminates costs nothing more.
 
-    The actions are as commanded, and `sensor_noise` (kept, T+1, sensors or 0) is v on those paths.
-    `lengths` (episodes,) count the actions taken: T+1, unless the episode terminated. Its path is
-    NaN from then on, and it costs nothing more.
+    Attributes
+    ----------
+    costs : (episodes,) array
+        Each episode's cost.
+    step_costs : (T+1,) array
+        The mean cost at each step.
+    lengths : (episodes,) array
+        The actions taken: T+1, unless the episode terminated.
+    states, actions : (keep, T+1, n) and (keep, T+1, m) arrays
+        The paths that were kept, which are NaN after a termination. Actions are as commanded.
+    sensor_noise : (keep, T+1, sensors or 0) array
+        v on those paths.
     """
 
     costs: Array
@@ -66,7 +74,7 @@ def simulate(
     K : (m, n) array
         The gain in a = −K s + ε, or (m, p) under static output feedback.
     noise : noise model, or (episodes, T+1, m) array
-        Stored samples are added as they are.
+        Stored samples are added as they are, without `action_scale`.
     episodes : int
         By default 1,000, or all that are stored.
     seed : int

@@ -45,16 +45,20 @@ class Look(Step):
         Number,
         BeforeValidator(_inches, json_schema_input_type=float | str),
         AfterValidator(_check_width),
-    ] = Field(default=7.2, description="In inches, or with a unit: 8.5cm, 85mm, 246pt.")
-    titles: bool = Field(default=True, description="Each system's gain, start and horizon.")
-    footnotes: bool = True
+    ] = Field(
+        default=7.2, description="From 3 to 20 inches, or with a unit: `8.5cm`, `85mm`, `246pt`."
+    )
+    titles: bool = Field(
+        default=True, description="Show each system's name, gain, start and horizon."
+    )
+    footnotes: bool = Field(default=True, description="Show the noise, and what the marks mean.")
 
 
 class Figures(Look):
-    """How figures look, and in which formats they are saved."""
+    """How figures look, and in which formats they are saved. See docs/figures.md."""
 
     formats: Annotated[list[Format], BeforeValidator(_sorted_formats)] = Field(
-        default=["png", "pdf"]
+        default=["png", "pdf"], description="Any of `png`, `svg` and `pdf`."
     )
 
     @property

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
-from pydantic import BeforeValidator, Discriminator, Tag, create_model
+from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model
 
 from pinklqr.noise import KINDS, Noise, noise_from_settings
 from pinklqr.noise.guide import Guide
@@ -20,6 +20,30 @@ TYPES: dict[Any, Any] = {
     float: Number,
     int | None: Annotated[int, count(1)],
     Guide | None: GuideKeys,
+}
+MEANINGS = {
+    "sigma": "The scale σ, in action units times `action_scale`: one number, or one per "
+    "action, or for `parameter` one per entry of K. Default: 1, or less on a "
+    "system with limits.",
+    "beta": "The color β: 0 is white, 1 pink and 2 red. One number, or one per action.",
+    "length": "Samples in one draw. A longer draw is cut off, and a shorter one is "
+    "followed by independent draws. Default: T + 1.",
+    "fmin": "The spectrum is flat below this frequency, in cycles per step.",
+    "unit_variance": "Rescale the generator's variance, which exceeds σ², to σ².",
+    "run_on": "The buffer persists across episodes, as in `pink-noise-rl`.",
+    "theta": "θ, the pull towards zero.",
+    "dt": "The noise's own step, whatever the plant's.",
+    "stationary": "Start from the steady state, and not from zero.",
+    "spectrum": "The density at evenly spaced frequencies from 0 to ½ cycle per step, "
+    "joined by straight lines. All ones is white noise of variance 1.",
+    "autocovariance": "r(0), r(1), …, and zero beyond.",
+    "covariance": "E[z[t] z[u]], at least (T+1, T+1).",
+    "power": "The variance at each frequency k / `length`, for k ≤ `length` / 2, with "
+    "one column or one per action.",
+    "resample_every": "Steps between draws of Δ. Default: once per episode.",
+    "schedule": "Factors on σ, spread evenly from t = 0 to T and joined by straight lines. "
+    "`[1, 0]` fades the noise out.",
+    "guide": "A movement primitive that the noise drives.",
 }
 
 
@@ -42,12 +66,20 @@ class NoiseKeys(Model):
         return noise_from_settings(self.given())
 
 
+def _key(name: str, default: Any) -> Any:
+    """A key that is left out is None, so only its description can state the noise's default."""
+    meaning = MEANINGS[name]
+    if isinstance(default, bool | float) and "Default:" not in meaning:
+        meaning += f" Default: `{str(default).lower().removesuffix('.0')}`."
+    return Field(default=None, description=meaning)
+
+
 def _model(
     name: str, doc: str | None, noises: Iterable[type[Noise]], **extra: Any
 ) -> type[NoiseKeys]:
     """A model with an optional key for each field of these noises."""
     keys: dict[str, Any] = {
-        field.name: (TYPES.get(hints[field.name], Matrix) | None, None)
+        field.name: (TYPES.get(hints[field.name], Matrix) | None, _key(field.name, field.default))
         for noise, hints in ((noise, get_type_hints(noise)) for noise in noises)
         for field in fields(noise)
     }
@@ -58,7 +90,10 @@ def _model(
 
 MODELS = {
     kind: _model(
-        noise.__name__, str(noise.__doc__).split("\n\n")[0], [noise], kind=(Literal[kind], ...)
+        noise.__name__,
+        str(noise.__doc__).split("\n\n")[0],
+        [noise],
+        kind=(Literal[kind], Field(description="The exploration scheme.")),
     )
     for kind, noise in KINDS.items()
 }

@@ -12,7 +12,7 @@ from pinklqr.study.values import Episodes, Seed, SystemName, count
 MOST_SYSTEMS = 40
 
 
-def section(model: type[Section]) -> Any:
+def section(model: type[Section], description: str | None) -> Any:
     """A field for which true or false may stand in for the whole section."""
 
     def expand(value: Any) -> Any:
@@ -21,28 +21,39 @@ def section(model: type[Section]) -> Any:
         return {} if value is None else value
 
     switchable = BeforeValidator(expand, json_schema_input_type=model | bool | None)
-    return Annotated[model, switchable], model(enabled=model.on_by_default)
+    default = model(enabled=model.on_by_default)
+    return Annotated[model, switchable], Field(default=default, description=description)
 
 
 class AuditKeys(Section):
+    """Checks of the stored results against independent evidence. See docs/results.md."""
+
     on_by_default = True
 
     episodes: Episodes | None = Field(
-        default=None,
-        description="Per simulated check: 20,000 by default, fewer for large problems.",
+        default=None, description="Per simulated check. Default: 20000, fewer for large problems."
     )
     paper_claims: bool = Field(
         default=False,
-        description="Also judge the paper's claims; needs the paper's systems and experiments.",
+        description="Also judge the paper's claims. It needs the paper's systems and experiments.",
     )
 
 
 class TopLevel(Shared):
-    format_version: Annotated[Literal[1], count(1)] = 1
-    seed: Seed = 0
-    systems: dict[SystemName, System] = Field(min_length=1, max_length=MOST_SYSTEMS)
+    format_version: Annotated[Literal[1], count(1)] = Field(
+        default=1, description="The version of this format."
+    )
+    seed: Seed = Field(default=0, description="The seed of all random draws.")
+    systems: dict[SystemName, System] = Field(
+        min_length=1,
+        max_length=MOST_SYSTEMS,
+        description="The systems, by name. A name has up to 64 letters, digits, spaces and `_ - "
+        "+ .`, because it names a folder.",
+    )
     figures: Annotated[Figures, BeforeValidator(lambda given: {} if given is None else given)] = (
-        Figures()
+        Field(
+            default=Figures(), description="How figures look, and in which formats they are saved."
+        )
     )
 
     @field_validator("systems", mode="wrap")

@@ -62,5 +62,7 @@ class Section(Step):
     on_by_default: ClassVar[bool] = False
 
     enabled: bool = Field(
-        default=True, description="`false` in place of the whole section says the same."
+        default=True,
+        description="Whether it runs. `true` or `false` may stand for the whole section. "
+        "Default: true, if the section is given.",
     )

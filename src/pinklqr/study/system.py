@@ -12,63 +12,78 @@ from pinklqr.study.values import Delay, Horizon, Label, Limits, Matrix, Model, N
 
 
 class Shared(Model):
-    """Settings that the top level, a system and an experiment may each give."""
+    """Settings that the top level, a system and an experiment may each give.
+
+    A flag beats an experiment's section, which beats the system, the top level and the default, in
+    that order. This works key by key, also inside `noise`, where another `kind` starts afresh.
+    A task brings its own defaults for the horizon, start, scale and limits.
+    """
 
     horizon: Horizon | None = Field(
-        default=None, description="T, 30 by default. An episode has T + 1 cost terms."
+        default=None, description="T. An episode has T + 1 cost terms. Default: 30."
     )
     s0_mean: Matrix | None = Field(
-        default=None,
-        description="Mean of the start. With neither this nor s0_cov the start is N(0, I).",
+        default=None, description="The mean of the Gaussian start. Default: 0."
     )
     s0_cov: Matrix | None = Field(
-        default=None, description="Covariance of the start: a number, a diagonal or a matrix."
+        default=None,
+        description="The covariance of the start. Default: I, or 0 if `s0_mean` is given.",
     )
     action_scale: Matrix | None = Field(
         default=None,
-        description="Factor on sigma: half the action range, for the action_noise of TD3.",
+        description="A factor on σ: one number, or one per action. For TD3's `action_noise` it "
+        "is half the action range. Default: 1.",
     )
     discount: Annotated[Number, Field(gt=0, le=1)] | None = Field(
-        default=None, description="Step t costs discount^t times as much; 1 by default."
+        default=None,
+        description="γ. Step t costs γᵗ times as much, also for the LQR gain. Default: 1.",
     )
     state_limits: Limits | None = Field(
         default=None,
-        description="[low, high], outside which episodes terminate; null for no limit.",
+        description="`[low, high]` or `{low, high}`, outside which episodes terminate. Each "
+        "side is a number, one per state or a row per step, with null for no limit.",
     )
     action_limits: Limits | None = Field(
-        default=None, description="[low, high], at which actions saturate."
+        default=None, description="`[low, high]` or `{low, high}`, at which actions saturate."
     )
     constraint_matrix: Matrix | None = Field(
-        default=None, description="A row per linear constraint, over the states and then actions."
+        default=None,
+        description="Linear constraints, such as a servo's force: a row for each, and a column "
+        "per state and then per action.",
     )
     constraint_limits: Limits | None = Field(
         default=None,
-        description="[low, high] of constraint_matrix @ (s, a), outside which episodes terminate.",
+        description="`[low, high]`, each one number or one per row. An episode fails unless low "
+        "≤ `constraint_matrix` · (s, a) ≤ high at every step, with a as clipped.",
     )
-    noise: NoiseSettings | None = None
+    noise: NoiseSettings | None = Field(
+        default=None, description="The exploration scheme. Default: `{kind: colored, beta: 1}`."
+    )
 
 
 class Continuous(Model):
     """ds/dt = A s + B a, with the action held for dt."""
 
-    A: Matrix
-    B: Matrix
-    dt: Annotated[Number, Field(gt=0)]
+    A: Matrix = Field(description="(n, n).")
+    B: Matrix = Field(description="(n, m).")
+    dt: Annotated[Number, Field(gt=0)] = Field(description="The time for which an action is held.")
 
 
 class Random(Model):
     """A seeded Gaussian plant with spectral radius 1."""
 
-    states: Annotated[int, count(1, limits.STATES)]
-    actions: Annotated[int, count(1, limits.ACTIONS)] = 1
-    seed: Seed | None = Field(default=None, description="The study's seed by default.")
+    states: Annotated[int, count(1, limits.STATES)] = Field(description="n.")
+    actions: Annotated[int, count(1, limits.ACTIONS)] = Field(default=1, description="m.")
+    seed: Seed | None = Field(
+        default=None, description="The seed of G and H. Default: the study's."
+    )
 
 
 class PD(Model):
     """PD control with a finite-difference derivative. Gains are [Kp, Kd]."""
 
     position: Matrix = Field(description="The rows that give the position from the state.")
-    dt: Annotated[Number, Field(gt=0)]
+    dt: Annotated[Number, Field(gt=0)] = Field(description="The step of the finite difference.")
 
 
 def _or_its_path(model: type[Model]) -> BeforeValidator:
@@ -81,8 +96,8 @@ def _or_its_path(model: type[Model]) -> BeforeValidator:
 class Mjcf(Model):
     """A MuJoCo model file, found relative to the study file."""
 
-    file: str
-    keyframe: Label | None = Field(default=None, description="The start; the first by default.")
+    file: str = Field(description="Its path, from the study's folder.")
+    keyframe: Label | None = Field(default=None, description="The start. Default: the first.")
     frame_skip: Annotated[int, count(1, 10_000)] = Field(
         default=1, description="Steps of the simulator for which an action is held."
     )
@@ -92,48 +107,90 @@ class Mjcf(Model):
 class PlantKeys(Model):
     """A plant, given by G and H, by `continuous`, `random`, `gymnasium` or `mjcf`, and its cost."""
 
-    G: Matrix | None = Field(default=None, description="s[t+1] = G s[t] + H a[t].")
-    H: Matrix | None = None
-    continuous: Continuous | None = None
-    random: Random | None = None
-    gymnasium: str | None = Field(
-        default=None, description="A registered task, such as InvertedPendulum-v5."
+    G: Matrix | None = Field(
+        default=None, description="A discrete plant, s[t+1] = G s[t] + H a[t]. G is (n, n)."
     )
-    mjcf: Annotated[Mjcf, _or_its_path(Mjcf)] | None = None
+    H: Matrix | None = Field(default=None, description="(n, m), for n states and m actions.")
+    continuous: Continuous | None = Field(
+        default=None, description="A continuous plant, ds/dt = A s + B a."
+    )
+    random: Random | None = Field(
+        default=None, description="A Gaussian G scaled to spectral radius 1, and H ~ N(0, 1/n)."
+    )
+    gymnasium: str | None = Field(
+        default=None,
+        description="A registered task, such as InvertedPendulum-v5. See docs/tasks.md.",
+    )
+    mjcf: Annotated[Mjcf, _or_its_path(Mjcf)] | None = Field(
+        default=None, description="A MuJoCo model file as such a task. Its path alone will do."
+    )
     state: dict[Label, Number] | list[Number] | None = Field(
-        default=None, description="Near which the task's operating point is sought."
+        default=None,
+        description="Near which a task's equilibrium is sought: a vector, or names with values. "
+        "Default: the mean reset.",
     )
     action: list[Number] | None = Field(
-        default=None, description="From which the action that holds it there is sought."
+        default=None,
+        description="From which the action that holds it there is sought. Default: the middle "
+        "of the range, or a servo's rest.",
     )
-    Q: Matrix = Field(default=1.0, description="State cost: a number, a diagonal or a matrix.")
-    R: Matrix = Field(default=1.0, description="Action cost: a number, a diagonal or a matrix.")
-    N: Matrix | None = Field(default=None, description="Cross cost: each step adds 2 s'Na.")
+    Q: Matrix = Field(
+        default=1.0,
+        description="Each step costs sᵀQs. Q is positive semidefinite. Default: 1, or from a "
+        "task's reward.",
+    )
+    R: Matrix = Field(
+        default=1.0,
+        description="Each step costs aᵀRa. R is positive semidefinite. Default: 1, or from a "
+        "task's reward.",
+    )
+    N: Matrix | None = Field(
+        default=None,
+        description="Each step also costs 2 sᵀNa. N is (n, m), and [[Q, N], [Nᵀ, R]] is "
+        "positive semidefinite. Default: 0.",
+    )
     Q_final: Matrix | None = Field(
-        default=None, description="Cost of the state after the last step."
+        default=None,
+        description="The state after the last action, s[T+1], costs sᵀ Q_final s. Default: 0.",
     )
     process_cov: Matrix | None = Field(
-        default=None, description="Covariance of noise added to each next state."
+        default=None,
+        description="The covariance of Gaussian noise added to the state at each step, also for "
+        "a `continuous` plant. Default: 0.",
     )
     action_delay: Delay | None = Field(
-        default=None, description="Steps by which actions reach the plant late."
+        default=None,
+        description="Steps by which actions reach the plant late. See docs/hardware.md. "
+        "Default: 0.",
     )
     actuator_lag: Matrix | None = Field(
         default=None,
-        description="Share of the applied action that lasts a step, exp(-dt/tau), or one each.",
+        description="The share of the applied action that lasts a step, exp(−dt/τ): one number, "
+        "or one per action. Default: 0.",
     )
     sensor_cov: Matrix | None = Field(
-        default=None, description="Covariance of white noise on what the policy measures."
+        default=None,
+        description="The covariance of white noise on what the policy measures. Default: 0.",
     )
     outputs: Matrix | None = Field(
-        default=None, description="Static output feedback: the policy sees outputs @ state."
+        default=None,
+        description="Static output feedback: the policy sees `outputs` · s. Default: I.",
     )
     mask: Matrix | None = Field(
-        default=None, description="1 where an entry of the gain is free, 0 where it is zero."
+        default=None,
+        description="1 or true where an entry of the gain is free, and 0 or false where it is "
+        "zero. Default: all free.",
     )
-    pd: PD | None = None
-    state_names: list[Label] | None = None
-    action_names: list[Label] | None = None
+    pd: PD | None = Field(
+        default=None,
+        description="PD control with a finite-difference derivative. Gains are [Kp, Kd].",
+    )
+    state_names: list[Label] | None = Field(
+        default=None, description="Labels for figures and files, and for `of`. Default: s1, s2, …."
+    )
+    action_names: list[Label] | None = Field(
+        default=None, description="Labels for figures and files. Default: a1, a2, …."
+    )
 
     @property
     def task(self) -> str | dict[str, Any] | None:
@@ -170,7 +227,7 @@ class PlantKeys(Model):
 class PolicyFile(Model):
     """Linear weights or an ONNX network, found relative to the study file."""
 
-    file: str
+    file: str = Field(description="Its path, from the study's folder.")
     digest: SkipJsonSchema[Annotated[str | None, FromAbove]] = None  # so that a change reruns
 
     @field_validator("file")
@@ -185,11 +242,22 @@ class PolicyFile(Model):
 
 
 class System(PlantKeys, Shared):
-    """A plant and its cost, with its own gain and settings."""
+    """A plant and its cost, with its own gain and settings.
 
-    K: Matrix | None = Field(default=None, description="The gain in a = -K s; LQR by default.")
+    Give exactly one plant: `G` and `H`, `continuous`, `random`, `gymnasium` or `mjcf`. A square
+    cost or covariance may be a number (times the identity) or a diagonal, and a single column may
+    be a flat list. Rounding in `Q` or `s0_cov` is forgiven, up to that of single precision.
+    """
+
+    K: Matrix | None = Field(
+        default=None,
+        description="The gain in a = −K s. Default: LQR, or its counterpart under a structure, "
+        "a delay or a lag.",
+    )
     policy: Annotated[PolicyFile, _or_its_path(PolicyFile)] | None = Field(
-        default=None, description="A task's trained policy, under which it is measured."
+        default=None,
+        description="A task's trained policy, under which it is measured: linear weights or an "
+        "ONNX network. Its path alone will do. See docs/measuring.md.",
     )
     # Why the task can only be measured. It is set once that is known.
     no_model: SkipJsonSchema[Annotated[str | None, FromAbove]] = None

@@ -66,7 +66,11 @@ Horizon = Annotated[int, count(1, limits.HORIZON)]
 Episodes = Annotated[int, count(2, limits.EPISODES)]
 Seed = Annotated[int, count(0)]
 Delay = Annotated[int, BeforeValidator(lambda steps: as_delay(_number(steps)))]
-BetaRange = Annotated[tuple[Number, Number], AfterValidator(check_beta_range)]
+BetaRange = Annotated[
+    tuple[Number, Number],
+    AfterValidator(check_beta_range),
+    Field(description="Where β is searched."),
+]
 
 
 def _budget(budget: str | float) -> str | float:
@@ -78,20 +82,46 @@ Budget = Annotated[str | Number, AfterValidator(_budget)]
 
 
 class MatrixFile(Model):
-    """An array in a .npz, .npy, .mat, .nc or .csv file, found relative to the study file."""
+    """Any matrix may come from a file, as in `{file: plant.npz, name: H}`.
 
-    file: str
+    - `.npz`, `.mat` (any version, also `-v7.3`): named arrays, dense or, in `.mat`, sparse. Of an
+      `ss` object, save the matrices. In Octave, save with `-v7`.
+    - `.npy`: one array.
+    - `.nc`: named variables, such as those of a result.
+    - `.csv`, `.tsv`, `.txt`: one matrix in UTF-8, split by commas, semicolons, tabs or spaces.
+      Titles and `#` comments are skipped.
+
+    A table's header and index are skipped where they are evident: names in text, and the row
+    numbers that pandas and R write by default. The matrix's shape settles others. What is still
+    open is refused, with the key that settles it. Numbers written as `0.0` are never labels, so
+    what `np.savetxt` writes needs no key.
+    """
+
+    file: str = Field(
+        description="The path, from the study's folder. Editing the file reruns what depends on it."
+    )
     name: str | None = Field(
         default=None,
-        description="Its name in a .npz, .mat or .nc file, such as sys.A; by default the key.",
+        description="The array's name in a .npz, .mat or .nc file. `sys.A` is a struct's field. "
+        "Default: the key.",
     )
     header: bool | None = Field(
-        default=None, description="Whether a table's first row, such as 0,1,2, names the columns."
+        default=None,
+        description="Whether a table's first row of numbers names the columns. It is asked for "
+        "when that row is `0,1,2,…`, as pandas writes unnamed columns, or `0` in a "
+        "single column.",
     )
     index: bool | None = Field(
-        default=None, description="Whether a table's first column labels the rows."
+        default=None,
+        description="Whether a table's first column labels the rows. It is asked for when that "
+        "column counts up from `0` or `1`, or only it has no name. A table of one "
+        "row whose index has a name, or no header, needs it unasked.",
     )
-    decimal: Literal[".", ","] | None = Field(default=None, description="A table's decimal mark.")
+    decimal: Literal[".", ","] | None = Field(
+        default=None,
+        description='A table\'s decimal mark, `"."` or `","`. It is asked for when `0,5` could '
+        "be two columns, or `1,250` a thousands separator.",
+    )
 
 
 def _from_file(given: dict[str, Any], key: str, rows: int | None = None) -> Any:
@@ -187,9 +217,11 @@ Limits = Annotated[
 class Range(Model):
     """Evenly spaced values, both ends included."""
 
-    start: Number
-    stop: Number
-    num: Annotated[int, count(1, limits.GRID_POINTS)] = 41
+    start: Number = Field(description="The first value.")
+    stop: Number = Field(description="The last value.")
+    num: Annotated[int, count(1, limits.GRID_POINTS)] = Field(
+        default=41, description="How many values."
+    )
 
 
 def _axis(value: Any) -> list[float] | dict[str, Any]:
@@ -226,6 +258,6 @@ def _folder_name(name: str) -> str:
 Label = Annotated[str, BeforeValidator(_text), Field(min_length=1, max_length=64)]
 Covered = Annotated[
     Label | list[Label],
-    Field(description="What coverage is of: states, states_and_actions, or a list of state names."),
+    Field(description="What to cover: `states`, `states_and_actions`, or a list of state names."),
 ]
 SystemName = Annotated[str, BeforeValidator(_text), AfterValidator(_folder_name)]
