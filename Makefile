@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 TORCH ?= torch==2.13.0
 STUDIES = hardware horizon beyond schemes why_pink learning gap tasks why_pink_tasks gait
 
-.PHONY: paper $(STUDIES) training ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint bench lock
+.PHONY: paper $(STUDIES) training ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint reference docs bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
@@ -66,6 +66,13 @@ lint: .venv/dev
 	$(BIN)/python -m mypy src
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m snakefmt --check Snakefile workflow
 
+reference: .venv/dev
+	$(BIN)/python docs/reference/generate.py
+
+# A broken link or anchor fails the build.
+docs: .venv/docs
+	$(BIN)/python -m mkdocs build --strict
+
 bench: .venv/dev .venv/bench
 	$(BIN)/python -m benchmarks $(ROWS)
 
@@ -80,7 +87,7 @@ lock:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev .venv/tasks .venv/dm-control .venv/box2d .venv/slurm .venv/bench .venv/notebook: .venv/runtime
+.venv/dev .venv/tasks .venv/dm-control .venv/box2d .venv/slurm .venv/bench .venv/notebook .venv/docs: .venv/runtime
 	$(INSTALL) --editable '.[$(@F)]'
 	touch $@
 
