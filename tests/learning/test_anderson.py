@@ -1,11 +1,14 @@
 """The fixed point of a gain with many entries, and its stability, against the whole Jacobian."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import pinklqr as pl
-from pinklqr.learning import gain
+from benchmarks.plants import beam
+from pinklqr.learning import anderson, gain
 from pinklqr.learning.anderson import Point, stable_fixed_point
 
 
@@ -20,7 +23,7 @@ def test_one_unstable_mode_in_sixty_is_seen(seed, rate):
         return Point(J @ x, 1e-10, 100.0, np.eye(60))
 
     # The start lies along the stable modes, so the way to the fixed point shows nothing.
-    end = stable_fixed_point(at, at, modes[:, :5].sum(axis=1))
+    end = stable_fixed_point(at, at, modes[:, :5].sum(axis=1), np.ones((6, 10), bool))
     assert (end is not None) == (rate > 0)
 
 
@@ -39,3 +42,14 @@ def test_it_ends_where_the_flow_does(monkeypatch, keys, horizon, baseline):
     assert followed.attracts
     assert accelerated.attracts
     assert_allclose(accelerated.gain, followed.gain, atol=1e-7)
+
+
+def test_the_factor_that_all_actions_share_saves_updates_on_a_beam(monkeypatch):
+    problem, counts, gains = pl.Problem(*beam(6, 3, 0.01), 1, 1, 100), [], []
+    for misfit in (anderson.MISFIT, 0):  # no factor fits that well
+        monkeypatch.setattr(anderson, "MISFIT", misfit)
+        with patch.object(gain, "mean_steps", wraps=gain.mean_steps) as update:
+            gains.append(pl.learned_gain(problem, pl.ColoredNoise(), "critic").gain)
+        counts.append(update.call_count)
+    assert_allclose(*gains, atol=1e-6)
+    assert counts[0] < 0.75 * counts[1]

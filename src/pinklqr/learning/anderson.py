@@ -8,12 +8,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.progress import tracked
 
 SECANTS = 30
 INDEPENDENT = 1e-4  # a secant counts if this share of it is not in the others
+RIDGE = 1e-2  # holds `_by_shared_factor` to the identity where no secant of length 1 tells more
+MISFIT = 0.25  # the share of M's squared error that it may leave, if it is to be used
 LONGEST_STEP = 0.2  # its squared length in the metric, over the cost
 OVERSHOOT = 1.5  # a step that multiplies the cost by this is taken back
 NEARLY = 1e6  # tolerances from the root, where the defect is first measured
@@ -34,12 +37,15 @@ class Point(NamedTuple):
 Field = Callable[[Array], Point]
 
 
-def stable_fixed_point(exactly: Field, roughly: Field, x: Array) -> Array | None:
+def stable_fixed_point(
+    exactly: Field, roughly: Field, x: Array, free: NDArray[np.bool_]
+) -> Array | None:
     """One near x, or None if none is found in about as many updates as two Jacobians take.
 
-    It solves for the rough u plus its defect, which is measured a few times on the way.
+    It solves for the rough u plus its defect, which is measured a few times on the way. x holds the
+    entries of K that are `free`.
     """
-    from scipy.linalg import cho_solve, cholesky
+    from scipy.linalg import cho_solve, cholesky, solve_triangular
 
     xs: list[Array] = []
     naturals: list[Array] = []  # M⁻¹u at each of them
@@ -64,11 +70,30 @@ def stable_fixed_point(exactly: Field, roughly: Field, x: Array) -> Array | None
             defect, naturals = u - here.u, [one + shift for one in naturals]
             natural, slack = naturals[-1], max(error * PROGRESS, 1 / 4)
         moves, changes = np.diff(xs, axis=0), np.diff(naturals, axis=0)
-        lengths = np.linalg.norm(changes @ L, axis=1) + np.finfo(float).tiny
-        weights = np.linalg.lstsq((changes @ L).T / lengths, natural @ L, INDEPENDENT)[0] / lengths
-        step = natural + weights @ (moves - changes)
-        x = x - step * min(1, np.sqrt(LONGEST_STEP * here.cost / np.sum((step @ L) ** 2)))
+        lengths = np.linalg.norm(changes @ L, axis=1, keepdims=True) + np.finfo(float).tiny
+        moves, changes = moves @ L / lengths, changes @ L / lengths  # now M is the identity
+        weights = np.linalg.lstsq(changes.T, natural @ L, INDEPENDENT)[0]
+        rest = natural @ L - weights @ changes
+        step = weights @ moves + _by_shared_factor(rest, changes, moves, free)
+        step *= min(1, np.sqrt(LONGEST_STEP * here.cost / (step @ step)))
+        x = x - solve_triangular(L.T, step, check_finite=False)
     return None
+
+
+def _by_shared_factor(v: Array, changes: Array, moves: Array, free: NDArray[np.bool_]) -> Array:
+    """v times the one factor on all rows of K that best turns the secants' changes into moves.
+
+    Correlated noise scales and turns each mode of the loop by a factor that M lacks. That is much
+    the same for every action, so a secant tells of it once for each row.
+    """
+    gains = np.zeros((2 * len(moves) + 1, *free.shape))
+    gains[:, free] = np.vstack([changes, moves - changes, v])
+    Y, Z = gains[:-1].reshape(2, len(moves) * len(free), free.shape[1])
+    correction = np.linalg.solve(Y.T @ Y + RIDGE * np.eye(free.shape[1]), Y.T @ Z)
+    # Any factor fits as many rows as it has columns, so only the further rows speak for it.
+    misfit, spare = np.sum((Y @ correction - Z) ** 2), len(Y) - free.shape[1]
+    is_shared = misfit * len(Y) < MISFIT * np.sum(Z**2) * spare
+    return v + (gains[-1] @ correction)[free] if is_shared else v
 
 
 def _is_stable(at: Field, x: Array, here: Point, L: Array) -> bool:

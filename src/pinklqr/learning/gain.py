@@ -211,7 +211,7 @@ def _accelerated(
         metric = np.kron(2 * (problem.R + H.T @ P @ H), moment)[free.ravel()][:, free.ravel()]
         return Point(step[free], TOLERANCE * cost / size[free], cost, metric)
 
-    x = stable_fixed_point(partial(at, FORGOTTEN), partial(at, ROUGH_CUT), start[free])
+    x = stable_fixed_point(partial(at, FORGOTTEN), partial(at, ROUGH_CUT), start[free], free)
     return None if x is None else _as_gains(x[None], free)[0]
 
 
