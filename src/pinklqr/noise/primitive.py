@@ -48,6 +48,11 @@ class MovementPrimitive:
     constraints : (A, b)
         A η[t] ≤ b at every step. A is (F, d), and b is (F,), or (T+1, F) with inf for none.
 
+    Methods
+    -------
+    from_demonstrations
+    path
+
     Examples
     --------
     >>> primitive = pl.MovementPrimitive([0, 1, 2], [0.01, 1, 0.01], constraints=([1], 1.5))
@@ -120,7 +125,10 @@ class MovementPrimitive:
         """How far each step's own ξ moves its point of `path()`. Both are (episodes, T+1, d)."""
         moved = np.einsum("tij,etj->eti", self.gain, actions)
         if self.constraints:
-            moved += each_nearest(*self._polyhedron, self.root, self.share * actions)
+            try:
+                moved += each_nearest(*self._polyhedron, self.root, self.share * actions)
+            except Infeasible:  # the constraints leave no more room than rounding
+                raise ValueError(self._why_infeasible()) from None
             moved += self.free_path - self.path()
         return moved
 
