@@ -265,6 +265,12 @@ MUTATIONS = {
     ),
     "a state critic that stops at the time limit": (
         "state critic",
+        "learning/state_critic.py",
+        "learner.bootstrap * at_end",
+        "0 * at_end",
+    ),
+    "a sampled critic that stops there": (
+        "training",
         "learning/learner.py",
         "following[:, -1] *= self.bootstrap",
         "following[:, -1] *= 0",

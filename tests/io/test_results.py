@@ -1,11 +1,12 @@
 """Studies and results stored with each release. The files in released/ never change."""
 
+import re
 import shutil
 
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import FIGURES, ROOT, run_jobs
+from helpers import FIGURES, ROOT, run_jobs, write_study
 from matplotlib.text import Text
 
 import pinklqr as pl
@@ -45,17 +46,23 @@ def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
         page = pl.plot(path, titles=False)
         assert page.axes
         said = " ".join(text.get_text() for text in page.findobj(Text))
-        assert ("RECOMPUTE" in said) == ignores_clipping(xr.load_dataset(path))
+        assert ("recompute this" in said) == ignores_clipping(xr.load_dataset(path))
 
 
 @pytest.mark.workflow
 def test_a_stored_study_gives_the_same_numbers_in_its_own_folder(release, tmp_path):
     folder = shutil.copytree(release, tmp_path / "copy")
-    run_jobs(folder, folder / "study.yaml", save_figures=True)
+    # The changelog's upgrade step, for the learner that was then the default.
+    study = (folder / "study.yaml").read_text("utf-8")
+    study = re.sub(r"((learned_grid|learning_speed): \{)", r"\1baseline: critic, ", study)
+    run_jobs(folder, write_study(folder, study), save_figures=True)
     assert not list(folder.rglob("*.kept*"))
     new = results_of(folder)
     for path, old in results_of(release).items():
         assert new[path].attrs["stamp"] != old.attrs["stamp"]
+        if "learning_paths" in path:  # it has one more learner, whose gain also frames the plane
+            old = old.drop_vars(["first", "second", "cost"])
+            new[path] = new[path].sel(learner=old["learner"], baseline=old["baseline"])
         for name, values in old.variables.items():
             assert new[path][name].dims == values.dims
             if ignores_clipping(old) and (name == "episode_risk" or "recommendation" in path):

@@ -291,7 +291,7 @@ def test_damaged_outputs_are_named_and_made_again(copied, finished):
 def test_a_figure_of_altered_numbers_says_so_without_an_audit(copied):
     with netCDF4.Dataset(copied / SPLIT, "r+") as stored:
         stored["excess"][2] = 0
-    assert f"DO NOT USE: the numbers in {SPLIT}" in run(copied).stdout
+    assert f"Do not use: the numbers in {SPLIT}" in run(copied).stdout
 
 
 def test_deleting_all_output_leaves_foreign_files_alone(out):

@@ -81,7 +81,7 @@ def _describe_start(problem: Problem) -> str:
 def upgraded(dataset: Dataset) -> Dataset:
     """A stored result with the attributes that earlier releases did not write."""
     if {"action_limits", "episode_risk"} <= dataset.keys() and "risk_episodes" not in dataset:
-        return dataset.assign_attrs(outdated="Its risks ignore clipping: RECOMPUTE this result")
+        return dataset.assign_attrs(outdated="Its risks ignore clipping: recompute this result")
     if "G" not in dataset or "setting" not in dataset.attrs or "start" in dataset.attrs:
         return dataset
     problem, line = stored_problem(dataset), dataset.attrs["setting"]

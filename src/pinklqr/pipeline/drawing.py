@@ -23,7 +23,7 @@ def drawn(
             "figures, and run again."
         )
     if damaged:
-        warning = f"DO NOT USE: the numbers in {damaged[0]} fail their checksum."
+        warning = f"Do not use: the numbers in {damaged[0]} fail their checksum."
         print(warning, "Delete that file, and run again.")
         page.deface(warning)
     return page
