@@ -71,7 +71,7 @@ reference: .venv/dev
 
 # A broken link or anchor fails the build.
 docs: .venv/docs
-	$(BIN)/python -m mkdocs build --strict
+	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning --nitpicky docs site
 
 bench: .venv/dev .venv/bench
 	$(BIN)/python -m benchmarks $(ROWS)

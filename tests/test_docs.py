@@ -101,8 +101,9 @@ def test_figure_5_at_another_horizon(tmp_path, monkeypatch):
     assert (tmp_path / "runs/T100/figures/fig5_optimal_gain.png").exists()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md", "results/README.md"])
+def test_links_outside_the_site_lead_somewhere(name):
+    page = ROOT / name
     for path, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text("utf-8")):
         target = page.parent / path
         assert target.exists()

@@ -173,7 +173,12 @@ def recommend(
         ),
     ] = None,
     robust: Annotated[
-        bool, _option("Find one color for all the study's systems, by its worst case.", "--robust")
+        bool,
+        _option(
+            "Find one color for all the study's systems, by its worst case at equal cost. It reads "
+            "the sections best_spectrum and robust_noise.",
+            "--robust",
+        ),
     ] = False,
     beta_range: Annotated[
         tuple[float, float] | None,
@@ -289,7 +294,8 @@ def cost(
     """Compute the expected cost under a noise.
 
     Each system of the study is judged under its gain K, by default the LQR gain. With limits, the
-    answer also has the risk of failure and the share of clipped steps.
+    answer also has the risk of failure and the share of clipped steps. The study's sections on
+    experiments play no part.
 
     Example: pinklqr cost study.yaml --beta 1 --sigma 0.3
     """
@@ -363,6 +369,7 @@ def run(
     """Compute a study's results and figures, or the paper's.
 
     Results go to DIR/results and figures to DIR/figures. Another run computes only what changed.
+    To make only some files, name them, as in figures/fig5_optimal_gain.png.
 
     Example: pinklqr run study.yaml --out out
     """
@@ -378,7 +385,8 @@ def report(
 ) -> None:
     """Run a study, and write one web page about it.
 
-    DIR/report.html holds its figures, audit, settings and job graph.
+    DIR/report.html holds its figures, audit, settings and job graph. A page of your own there is
+    kept as report.kept1.html.
 
     Example: pinklqr report study.yaml --out out
     """

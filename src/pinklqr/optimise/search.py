@@ -19,9 +19,10 @@ from pinklqr.optimise.minimize import SETTLED, Starts, Stop, minimize
 class OptimalGain(HasLoop):
     """The best gain found, (m, n), its expected cost, and the spectral radius of G − HK.
 
-    `status` says why the search stopped: "converged", "stalled", "iteration limit" or "rounding".
-    The cost is not convex in K, so `converged` means a stationary point that beat every other
-    start, not a proven global minimum. On a short horizon the best loop may not be stable.
+    `status` says why the search stopped: "converged", "stalled" with no step downhill, at the
+    "iteration limit", or misled by "rounding". The cost is not convex in K, so `converged` means a
+    stationary point that beat every other start, not a proven global minimum. On a short horizon
+    the best loop may not be stable.
     """
 
     gain: Array
