@@ -1,6 +1,8 @@
 """Runs the rows named on the command line, or all of them."""
 
 import sys
+from compileall import compile_dir
+from pathlib import Path
 
 from benchmarks import (
     learning,
@@ -53,6 +55,7 @@ ROWS = [
 by_name = {measure.__name__: measure for measure in ROWS}
 if unknown := set(sys.argv[1:]) - set(by_name):
     sys.exit(f"There is no row {', '.join(unknown)}. The rows are {', '.join(by_name)}.")
+compile_dir(Path(__file__).parents[1] / "src", quiet=1)  # as pip does for every other package
 print(f"{'':<58}{'ratio':>8}  target")
 for name in sys.argv[1:] or by_name:
     by_name[name]()

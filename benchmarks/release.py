@@ -100,7 +100,7 @@ noise = pl.GuidedNoise(path, np.ones((2, len(phases))), pl.ColoredNoise(1, 3))
 
 
 def _run(side, study):
-    """The seconds of a run on two cores, the share of them that were busy, and its best costs."""
+    """The seconds of a run on two cores, the share of them that were busy, and its best gains."""
     with TemporaryDirectory() as folder:
         Path(path := f"{folder}/study.json").write_text(json.dumps(study))
         command = [sys.executable, "-P", "-m", "pinklqr", "run", *[path] * bool(study)]
@@ -109,7 +109,7 @@ def _run(side, study):
         subprocess.run([*command, *flags], env=side, check=True, capture_output=True)
         took, used = time.perf_counter() - start, sum(os.times()[2:4]) - used
         (grid,) = Path(folder).glob("results/*/gain_grid.nc")
-        return took, used / took / 2, xr.load_dataset(grid)["cost"].values
+        return took, used / took / 2, xr.load_dataset(grid)
 
 
 def studies():
@@ -125,6 +125,9 @@ def studies():
         ("the default study on InvertedPendulum-v5", pole, 2),
         ("the same on a chain of six masses", on(chain_of_masses(6, 3, 0.02)), 5),
     ):
-        (before, _, theirs), (now, busy, ours) = (_run(side, study) for side in _sides())
+        now, busy, ours = _run(_sides()[1], study)
+        # On a task, the earlier commit's default sweep went up to a σ that it could not bear.
+        sweep = {axis: ours[axis].values.tolist() for axis in ("beta", "sigma")}
+        before, _, theirs = _run(_sides()[0], study and study | {"gain_grid": {"sweep": sweep}})
         row(name, before / now, f"{seconds(before, now)}, cores {busy:.0%} busy", target)
-        assert_allclose(ours, theirs, 1e-9)
+        assert_allclose(ours["cost"], theirs["cost"], 1e-9)
