@@ -12,6 +12,7 @@ html_static_path = ["style.css"]
 html_css_files = ["style.css"]
 extensions = ["myst_parser"]
 exclude_patterns = ["README.md"]  # index.rst includes it
+smartquotes = False
 highlight_language = "none"
 myst_heading_anchors = 4  # as GitHub makes them, so that one link serves both
 lexers["snakemake"] = PythonLexer()
