@@ -63,12 +63,15 @@ def test_commands_print_what_is_shown(page, tmp_path):
 
 def test_the_script_that_recomputes_a_cell(tmp_path, monkeypatch):
     systems = {"double_integrator": CART | {"s0_mean": [0.5, 0.5]}}
-    run_jobs(tmp_path, only(systems=systems, cost_grid=True))
+    run_jobs(tmp_path, only(systems=systems, cost_grid=True, gain_grid=True))
     monkeypatch.chdir(tmp_path)
     (script,) = blocks(ROOT / "docs/results.md", "python")
     names = {}
     exec(script, names)
     assert names["cost"] == pytest.approx(13.6742134 + (51.18653947 - 13.6742134) / 4)
+    for file in ("cost_grid.nc", "gain_grid.nc"):
+        exec(script.replace("cost_grid.nc", file), names)
+        assert names["cost"] == pytest.approx(names["stored"]["cost"].item(), rel=1e-9)
 
 
 def test_the_readme_trains_with_the_line_that_it_prints():

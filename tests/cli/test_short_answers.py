@@ -145,6 +145,7 @@ def test_the_gain_to_paste_is_the_answer(tmp_path, flags):
     ("system", "flags", "words"),
     [
         ({}, [], "edge of the range"),
+        ({}, [], "σ rests on the start"),
         ({}, ["--beta-range", 1.99, 2], "It is a tie"),
         ({"K": [0, -1e-4]}, [], "unstable: its spectral radius is 1.00001"),
         ({"action_limits": [-1, 1]}, ["--sigma", 5], "No color keeps to the constraints"),
@@ -155,6 +156,17 @@ def test_doubts_stay_in_the_short_form_and_are_calm(tmp_path, system, flags, wor
     text = "\n".join(said(tmp_path, CART | system, "recommend", *flags))
     assert words in text
     assert not re.search("[A-Z]{4}", text)
+
+
+def test_a_start_or_a_budget_of_your_own_needs_no_reminder(tmp_path):
+    for system, flags in ({"s0_cov": 0.01}, []), ({}, ["--budget", 2]):
+        assert "rests on" not in "".join(said(tmp_path, CART | system, "recommend", *flags))
+
+
+def test_discrete_matrices_given_as_continuous_are_questioned(tmp_path):
+    plant = {"continuous": {"A": CART["G"], "B": CART["H"], "dt": 0.1}}
+    with pytest.warns(UserWarning, match="If A is discrete"):
+        said(tmp_path, plant, "cost")
 
 
 def test_one_of_a_thing_is_singular():

@@ -84,7 +84,9 @@ def test_the_horizon():
         pl.expected_cost(problem, long[K].values, pl.WhiteNoise(0)).total
         for K in ("gain", "noise_free_gain")
     )
-    savings = f"{short['saving']:.1%} at the paper's T = 30, but {long['saving']:.0%} at T = 999"
+    savings = (
+        f"{short['saving']:.1%} at the paper's horizon T = 30, but {long['saving']:.0%} at T = 999"
+    )
     assert_says(savings, page="README.md")
     assert_says(
         f"from {pair(short['gain'])} to {pair(long['gain'])} at T = 999",
@@ -197,7 +199,7 @@ def test_what_the_long_run_and_the_spread_depend_on():
     assert_says(
         f"saves {min(short):.0%} to {max(short):.0%} with length 8",
         f"{min(long):.0%} to {max(long):.0%} with 1,000",
-        "takes {:,} from s0 ~ N(0, I), but only {:,} at T = 999".format(*needed),
+        "takes {:,} if the start is N(0, I), but only {:,} at T = 999".format(*needed),
     )
 
 
@@ -273,6 +275,7 @@ def test_why_pink():
     pink = dataset["worst"].sel(beta=1)
     short = f"at worst {pink:.0%} efficient, against {white:.0%} for white noise and {red:.0%}"
     assert_says(short, page="README.md")
+    assert_says(f"Pink itself has {pink:.0%}")
 
 
 def time_scales(low=0.01, high=1, A=((0, 1), (0, 0)), R=1, horizon=999):
@@ -455,7 +458,7 @@ def test_how_the_best_noise_moves_with_delay_and_lag():
     soft = pl.recommend(stored_problem(results["ideal"]), results["delay 5"]["K"].values)
     assert (lagging[1] > delayed[1]).all()
     assert lagging[1, -1] > ideal[1, -1]
-    assert_says(f"bears by {ratios.min():.0f} to {ratios.max():.0f}", page="README.md")
+    assert_says(f"safe σ {ratios.min():.0f} to {ratios.max():.0f} times", page="README.md")
     assert_says(
         *rows,
         f"divides σ by {ratios.min():.0f} to {ratios.max():.0f}, and moves β by at most "

@@ -181,6 +181,10 @@ def test_names_that_work_as_text(tmp_path, name):
         (CLEAN.replace("[1, 0.1]", "[1]"), "systems.cart.G.*rows of equal length"),
         (CLEAN.replace("[[1]]", "{file: gone.npz}"), "systems.cart.R.*gone.npz does not exist"),
         (CLEAN.replace("G:", "A:").replace("H:", "B:"), "`continuous: .*`G: "),
+        (CLEAN.replace("[[1]]", "plant.mat"), "systems.cart.R.*write {file: plant.mat}"),
+        ("systems: {a: {G: 1, H: 1, delay: 3}}", "Did you mean action_delay"),
+        ("systems: {a: {G: 1, H: 1, action_delay: 60ms}}", "whole steps, and is not 60ms"),
+        ("systems: {a: {continuous: {A: 0, B: 1, Ts: 0.02}}}", "Did you mean dt"),
         (CLEAN.replace("    G", "\tG"), "line 3.*plain spaces"),
         ("systems: {cart: {G: [[2, 0], [0, 0.5]], H: [0, 1]}}", "not stabilisable.*your own K"),
         ("systems: {a: {G: 1, H: 1}, A: {G: 1, H: 1}}", "share one folder"),
@@ -201,6 +205,12 @@ def test_refusals_name_the_file_the_key_and_the_remedy(tmp_path, text, message):
         steps_of(path)
     assert str(refusal.value).startswith(str(path))
     assert "\n" not in str(refusal.value)
+
+
+def test_matrices_in_place_of_a_study(tmp_path):
+    np.savez(path := tmp_path / "plant.npz", G=1, H=1)
+    with pytest.raises(StudyError, match=r"pinklqr init.*\{file: plant.npz\}"):
+        read_study([path])
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)

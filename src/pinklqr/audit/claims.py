@@ -123,11 +123,11 @@ def _learned_gain(grid: xr.Dataset) -> Claim:
     worst = float(np.linalg.norm(missed, axis=(-2, -1)).max() / np.linalg.norm(best))
     return Claim(
         "K* is the policy that on-policy learning finds under colored noise.",
-        f"A gradient that scores the noise as independent, with the baseline "
-        f"'{grid.attrs['baseline']}', converges to {written[0]} for β = {float(point['beta']):g}, "
-        f"σ = {float(point['sigma']):g}, where K* is {written[1]}. That costs "
-        f"{float(point['regret']):.1%} more, and at most "
-        f"{float(grid['regret'].max()):.1%} on the grid, for T = {grid.attrs['horizon']}.",
+        f"At T = {grid.attrs['horizon']}, a gradient that scores the noise as independent, with "
+        f"the baseline '{grid.attrs['baseline']}', converges to {written[0]} for "
+        f"β = {float(point['beta']):g}, σ = {float(point['sigma']):g}, where K* is {written[1]}. "
+        f"That costs {float(point['regret']):.1%} more, and at most "
+        f"{float(grid['regret'].max()):.1%} on the grid.",
         _verdict(bool(grid["converged"].all()) and worst < SMALL, worst < NOTICEABLE),
     )
 

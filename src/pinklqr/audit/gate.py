@@ -19,5 +19,5 @@ class Gate(Step):
                 + "See results/audit.md. To recompute a file, delete it and run again."
             )
         return table.assign_attrs(
-            summary=f"{table.attrs['summary']} See results/audit.md.{table.attrs['caveats']}"
+            summary="{summary} See audit.md among the results.{caveats}".format_map(table.attrs)
         )

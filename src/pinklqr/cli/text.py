@@ -113,7 +113,7 @@ def _gain_to_paste(result: Result, verbose: bool) -> Lines:
     if verbose:
         yield f"The loop's spectral radius is {result['spectral_radius']:.6g}."
     rows = (f"[{', '.join(f'{entry:.8g}' for entry in row)}]" for row in result["gain"])
-    yield f"For a = −K {'y' if 'output' in result else 's'}, with a row for each action:"
+    yield f"To paste, for a = −K {'y' if 'output' in result else 's'}:"
     yield f"K = [{', '.join(rows)}]"
 
 
@@ -146,6 +146,9 @@ def recommendation(name: str, result: Result, verbose: bool) -> Lines:
         yield f"It is a tie: all β from {searched} cover equally, to within {TIE:.0%}."
     elif verbose:
         yield f"That β lies inside the range searched, {searched}."
+    by_share = result["binds"] == "budget" and str(result["options"]["budget"]).endswith("%")
+    if by_share and result["start"].endswith("N(0, I)"):
+        yield "σ rests on the start, N(0, I). For a real plant, give its own s0_cov or its limits."
     if "beta_by_cost" in result:
         least, most = result["beta_by_cost"].min(), result["beta_by_cost"].max()
         yield (
@@ -170,7 +173,7 @@ def _sigma(result: Result, sigma: float) -> str:
 
 
 def judged_by(covered: str, limits: str) -> str:
-    return f"Judged by the spread of {covered}, {limits}."
+    return f"Judged by the spread of {covered} (more is better), {limits}."
 
 
 def at_edge(beta: float, searched: str) -> str:
@@ -312,6 +315,8 @@ def _noise_and_model(result: Result, verbose: bool) -> Lines:
 def _model(result: Result, verbose: bool) -> Lines:
     """The setting and, for a task, the operating point and the linear model's error there."""
     yield f"Computed on the linear model: {result['setting']}."
+    if "K" in result and verbose:
+        yield f"That gain is K = {brief(result['K'])}."
     if "task" in result:
         yield f"The model is of {result['task_summary']}."
     if "task" in result and verbose:

@@ -40,7 +40,8 @@ class Allowance:
             raise ValueError(
                 f"The policy's return, {trained.mean_return:.4g} ± {trained.return_error:.2g}, is "
                 f"not clearly above the {idle.mean_return:.4g} of no policy, so a share of its "
-                "gain buys nothing. Check that it is for this task, or give a budget without %."
+                "gain buys nothing. Check that it is for this task, or give a budget without %. "
+                "For an untrained agent, leave out the policy."
             )
         self.loss = amount * self.gain if is_share else amount
         self.loss_error = error / self.gain if is_share else 0.0

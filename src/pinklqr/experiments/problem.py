@@ -1,6 +1,7 @@
 """Building a system: from matrices, at random or from a task, and perhaps under PD control."""
 
 import json
+import warnings
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -102,7 +103,13 @@ class Build(Experiment, PlantKeys):
         """G and H."""
         if self.random:
             return random_plant(**dict(self.random))
-        return discretise(**dict(self.continuous)) if self.continuous else (self.G, self.H)
+        if not self.continuous:
+            return self.G, self.H
+        G, H = discretise(**dict(self.continuous))
+        if len(G) > 1 and np.abs(np.linalg.eigvals(np.array(self.continuous.A)) - 1).max() < 0.25:
+            cause = "The eigenvalues of A all lie near 1, as those of a sampled plant do."
+            warnings.warn(f"{cause} If A is discrete, give it as G, and B as H.", stacklevel=1)
+        return G, H
 
     @cached_property
     def _linearised_task(self) -> BuiltSystem:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pinklqr.io.tables import TABLES
 
+ARRAY_FILES = ".npz", ".npy", ".mat", ".nc"
 SAVE_MAT = "In MATLAB or Octave, save it with save('-v7', 'plant.mat', 'A', 'B')."
 UNPACK_OBJECT = "Of an ss object, save the matrices: [A, B] = ssdata(sys)."
 OBJECT_TAG = 0xDD000000
@@ -16,7 +17,7 @@ OBJECT_TAG = 0xDD000000
 def is_table(path: Path, **table_keys: Any) -> bool:
     """Whether the file is text. Refuses one that cannot be read, or keys that it would ignore."""
     kind = path.suffix.lower()
-    if kind not in (".npz", ".npy", ".mat", ".nc", *TABLES):
+    if kind not in (*ARRAY_FILES, *TABLES):
         raise ValueError(f"{path} must be a .npz, .npy, .mat, .nc or .csv file. Save it as one.")
     if not path.is_file():
         raise ValueError(f"{path} does not exist. Give its path from the study file.")
@@ -58,7 +59,8 @@ def look_up(path: Path, variables: dict[str, Any], name: str) -> Any:
         fields = struct_fields(value)
         if part not in fields:
             listed = ", ".join(sorted(fields)) or "none"
-            raise ValueError(f"{path} has no array {name!r}. It has {listed}.{_hint(path)}")
+            choose = " Choose one with `name`." * bool(fields)
+            raise ValueError(f"{path} has no array {name!r}. It has {listed}.{choose}{_hint(path)}")
         value = fields[part]
     return value
 

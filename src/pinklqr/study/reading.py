@@ -12,6 +12,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
+from pinklqr.io.arrays import ARRAY_FILES
 from pinklqr.study.system import Shared
 
 Valid = TypeVar("Valid", bound=BaseModel)
@@ -53,6 +54,11 @@ def _read_yaml(path: Path) -> dict[Any, Any]:
             raise StudyError(
                 f"{path}: above the limit of {MOST_BYTES:,} bytes. "
                 "Put large matrices in a .npz file."
+            )
+        if path.suffix.lower() in ARRAY_FILES:
+            raise StudyError(
+                f"{path}: this is no study. Let `pinklqr init` write one, and give each matrix in "
+                f"it as {{file: {path.name}}}."
             )
         yaml = YAML(typ="safe", pure=True)
         document = yaml.compose(path.read_bytes())
@@ -149,10 +155,13 @@ def _explain(error: ValidationError, model: type[BaseModel], elsewhere: str) -> 
         known = known_keys(model)
         word = str(first["loc"][-1])
         close = get_close_matches(word, known, 1) or get_close_matches(word.upper(), known, 1)
+        close = close or sorted(k for k in known if word in k.split("_")) or ["dt"] * (word == "Ts")
         if word in known:
             message = f"this key belongs elsewhere. {elsewhere}"
         else:
-            message = f"unknown key. {f'Did you mean {close[0]}?' if close else 'Remove it.'}"
+            message = (
+                f"unknown key. {f'Did you mean {close[0]}?' if close else 'Correct or remove it.'}"
+            )
     elif first["type"] == "missing":
         message = "is missing. Add it."
     elif first["type"] in ("model_type", "dict_type"):

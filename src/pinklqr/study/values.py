@@ -21,7 +21,9 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_array, as_count
 from pinklqr.design.budget import parse_budget
 from pinklqr.design.colors import check_beta_range
+from pinklqr.io.arrays import ARRAY_FILES
 from pinklqr.io.matrices import read_matrix
+from pinklqr.io.tables import TABLES
 from pinklqr.model.bounds import as_pair, as_side
 from pinklqr.model.hardware import as_delay
 
@@ -61,11 +63,17 @@ def count(low: int, limit: float = np.inf) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def _delay(steps: Any) -> int:
+    if isinstance(steps, str) and steps.endswith("s"):
+        raise ValueError(f"counts whole steps, and is not {steps}. Divide that by the step.")
+    return as_delay(_number(steps))
+
+
 Number = Annotated[float, BeforeValidator(_number)]
 Horizon = Annotated[int, count(1, limits.HORIZON)]
 Episodes = Annotated[int, count(2, limits.EPISODES)]
 Seed = Annotated[int, count(0)]
-Delay = Annotated[int, BeforeValidator(lambda steps: as_delay(_number(steps)))]
+Delay = Annotated[int, BeforeValidator(_delay)]
 BetaRange = Annotated[
     tuple[Number, Number],
     AfterValidator(check_beta_range),
@@ -135,6 +143,8 @@ def _matrix(value: Any, info: ValidationInfo) -> Any:
         # The number of states settles whether a first row of 0 is a header.
         plant = info.data.get({"H": "G", "B": "A"}.get(key, ""))
         value = _from_file(value, key, None if plant is None else len(np.atleast_1d(plant)))
+    elif isinstance(value, str) and value.lower().endswith((*ARRAY_FILES, *TABLES)):
+        raise ValueError(f"to read it from a file, write {{file: {value}}}.")
     else:
         value = _numbers(value, booleans=key == "mask")
     array = as_array(key, value, booleans=key == "mask")
