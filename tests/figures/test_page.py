@@ -64,8 +64,9 @@ def test_without_titles_a_figure_keeps_its_warnings_and_tells_its_rows_apart():
 
 
 @pytest.mark.parametrize("width", [3.2, 7.2])
-def test_a_title_in_capitals_stays_within_the_page(width):
-    result = pl.run("cost_split", cart()).assign_attrs(risk_note="NO LONGER DESCRIBES " * 9)
+@pytest.mark.parametrize("key", ["system", "risk_note"])
+def test_a_title_or_footnote_in_capitals_stays_within_the_page(width, key):
+    result = pl.run("cost_split", cart()).assign_attrs({key: "NO LONGER DESCRIBES " * 9})
     figure = pl.plot(result, width=width)
     figure.draw_without_rendering()
     (title,) = (text for text in figure.findobj(Text) if "DESCRIBES" in text.get_text())

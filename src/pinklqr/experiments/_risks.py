@@ -79,4 +79,4 @@ def _note(result: Result, dims: list[str], risks: list[Risk]) -> str:
         most = max(moved, key=lambda risk: abs(risk.clipped_cost / risk.linear_cost - 1))
         where = f" in {len(moved)} of {len(risks)} cases; at worst," * (len(risks) > 1)
         notes.append(f"Clipping moves the cost{where or ':'} {most.cost_in_words}.")
-    return " ".join([*notes, risk_note(worst.max())]).rstrip()
+    return " ".join(notes if is_acceptable(worst).all() else [*notes, risk_note(worst.max())])

@@ -49,6 +49,8 @@ class Page(Figure):
         with rc_context(self.style):
             super().__init__(figsize=(width, 1), layout="constrained")
             draw(self, datasets)
+            for row in self._rows:
+                row.write_footnote()
         heights = [row.height for row in self._rows]
         self._grid.set_height_ratios(heights)
         self.set_figheight(sum(heights))
@@ -91,6 +93,7 @@ class Row:
     def __init__(self, page: Page, subfigure: SubFigure) -> None:
         self.page, self.subfigure, self.height = page, subfigure, 0.05
         self.caption: list[str] = []
+        self.notes: list[str] = []
 
     def panels(
         self,
@@ -145,13 +148,13 @@ class Row:
         """Title the row with its system, and with what puts its numbers in doubt."""
         name, doubts = dataset.attrs.get("system", ""), alerts(dataset)
         heading = ": ".join(filter(None, [name, setting_text(dataset)]))
-        task = f"{dataset.attrs['task_summary']}. " if "task" in dataset.attrs else ""
-        risks = when(is_risky(dataset), RISKY), when(clipping_matters(dataset), CLIPPED)
+        doubts += [RISKY] * is_risky(dataset) + [CLIPPED] * clipping_matters(dataset)
         self.title(
             ". ".join([heading, *doubts]),
-            task + dataset.attrs.get("risk_note", ""),
-            always=[when(among_others, name), *doubts, *risks],
+            dataset.attrs.get("task_summary", ""),
+            always=[when(among_others, name), *doubts],
         )
+        self.footnote(dataset.attrs.get("risk_note", ""))
 
     def title(self, *paragraphs: str, always: Sequence[str] = ()) -> None:
         """A page without titles shows the phrases of `always` in their place."""
@@ -163,8 +166,12 @@ class Row:
             self.height += 0.05 + 0.15 * len(lines)
 
     def footnote(self, *sentences: str) -> None:
-        text = " ".join(filter(None, sentences))
-        self.caption.append(text)
+        """Put these before the notes so far."""
+        self.notes[:0] = filter(None, sentences)
+
+    def write_footnote(self) -> None:
+        if text := " ".join(self.notes):
+            self.caption.append(text)
         if self.page.footnotes and (lines := _wrapped(text, 18 * self.page.width)):
             self.subfigure.supxlabel("\n".join(lines), fontsize=7, color="0.25")
             self.height += 0.05 + 0.115 * len(lines)
