@@ -1,12 +1,12 @@
 PYTHON ?= python3
 CORES ?= all
 BIN = .venv/bin
-INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --constraint constraints.txt
 
-TORCH ?= torch==2.13.0
+TORCH ?= torch==2.16.*
 STUDIES = hardware horizon beyond schemes why_pink learning gap tasks why_pink_tasks gait
 
-.PHONY: paper $(STUDIES) training ppo report notebook test test-workflow test-findings test-training test-install test-lowest test-mutations test-slurm lint reference docs bench lock
+.PHONY: paper $(STUDIES) training ppo report notebook test test-workflow test-findings test-training test-install test-mutations test-slurm lint reference docs bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
@@ -38,15 +38,6 @@ test-install: .venv/dev
 test-mutations: .venv/dev
 	$(BIN)/python -m pytest -m mutation --numprocesses auto --maxprocesses 8
 
-# The tests that lean on other packages, with each of those at the oldest version that we allow.
-test-lowest: .venv/dev
-	$(PYTHON) -m venv .venv/lowest
-	sed -n 's/^ *"\([a-z0-9.-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv/lowest/pins.txt
-	.venv/lowest/bin/python -m pip install --quiet --disable-pip-version-check \
-		--constraint .venv/lowest/pins.txt --editable '.[test]'
-	.venv/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
-		-m 'workflow or not workflow' $(addprefix tests/,cli/test_main.py cli/test_launch.py figures io study model/test_lqr.py test_docs.py)
-
 test-training: .venv/training/ready
 	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/envs/test_stable_baselines3.py
 
@@ -60,7 +51,7 @@ ppo: .venv/training/ready
 test-slurm: .venv/dev .venv/slurm
 	$(BIN)/python -m pytest -m slurm
 
-lint: .venv/dev
+lint: .venv/dev .venv/stubs/numpy
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy src
@@ -76,24 +67,30 @@ docs: .venv/docs
 bench: .venv/dev .venv/bench
 	$(BIN)/python -m benchmarks $(ROWS)
 
-# Needs uv. The pins hold for every supported Python and platform.
-lock:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+# The pins hold for every supported Python and platform.
+lock: .venv/runtime
+	$(BIN)/uv pip compile pyproject.toml --upgrade --all-extras --universal --python-version 3.14 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
 .venv/runtime: pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pinklqr needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "pinklqr needs Python 3.14 or newer: make PYTHON=python3.14")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable .
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'uv==0.14.*'
+	$(INSTALL) --python $(BIN)/python --editable .
 	touch $@
 
 .venv/dev .venv/tasks .venv/dm-control .venv/box2d .venv/slurm .venv/bench .venv/notebook .venv/docs: .venv/runtime
-	$(INSTALL) --editable '.[$(@F)]'
+	$(INSTALL) --python $(BIN)/python --editable '.[$(@F)]'
 	touch $@
+
+# mypy reads the type stubs of an older NumPy. With those of 2.6, one line can take it minutes.
+.venv/stubs/numpy: | .venv/runtime
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/stubs 'numpy==2.4.*'
 
 # PyTorch is large and its build depends on the machine, so it stays out of the pins.
 .venv/training/ready: .venv/runtime
 	$(PYTHON) -m venv .venv/training
-	.venv/training/bin/python -m pip install --quiet --disable-pip-version-check \
-		--constraint constraints.txt '$(TORCH)' 'stable-baselines3==2.9.*' onnxscript --editable '.[test]'
+	$(INSTALL) --python .venv/training/bin/python --editable '.[test]' \
+		'$(TORCH)' 'stable-baselines3==2.9.*' 'sb3-contrib==2.9.*' onnxscript
+	$(BIN)/uv pip install --quiet --python .venv/training/bin/python 'sbx-rl==0.28.*'  # its JAX is older
 	touch $@

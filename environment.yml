@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python=3.14
   - pip
   # Snakemake is not on conda-forge. Taking everything through pip gives the versions that make uses.
   - pip:

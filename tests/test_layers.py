@@ -2,7 +2,6 @@
 
 import ast
 import re
-import tomllib
 
 import pytest
 from helpers import ROOT, python
@@ -81,13 +80,14 @@ def test_one_private_member_of_snakemake_is_used():
     assert "snakemake" not in {name.split(".")[0] for name in imported}
 
 
-def test_only_the_minor_releases_of_snakemake_that_ci_tries_are_allowed():
-    """It tries the lower bound, through `make test-lowest`, and the pin."""
-    needs = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-    allowed = re.search(r"^snakemake>=(\d+)\.(\d+)[.\d]*,<\1\.(\d+)$", "\n".join(needs), re.M)
-    major, lowest, beyond = map(int, allowed.groups())
-    pin = re.search(rf"^snakemake=={major}\.(\d+)", (ROOT / "constraints.txt").read_text(), re.M)
-    assert set(range(lowest, beyond)) == {lowest, int(pin[1])}
+def test_the_oldest_release_allowed_is_the_one_that_ci_tries():
+    project = (ROOT / "pyproject.toml").read_text("utf-8")
+    pins = dict(re.findall(r"^(.+)==(\d+\.\d+)", (ROOT / "constraints.txt").read_text(), re.M))
+    floors = dict(re.findall(r'"([\w.-]+)(?:\[\S+\])?>=([\d.]+)', project))
+    del floors["hatchling"]
+    assert floors == {name: pins[name.replace(".", "-")] for name in floors}
+    major, minor = pins["snakemake"].split(".")
+    assert f'"snakemake>={major}.{minor},<{major}.{int(minor) + 1}"' in project
     conda = YAML(typ="safe").load(ROOT / "environment.yml")["dependencies"]
     assert {"pip": ["--constraint constraints.txt", "--editable .[tasks,slurm]"]} in conda
     assert "snakemake" not in str(conda)

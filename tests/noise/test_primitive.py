@@ -1,5 +1,7 @@
 """Movement primitives against their authors' package."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import (
@@ -12,7 +14,6 @@ from helpers import (
     only,
     write_study,
 )
-from lc_ns_kmp import LC_NS_KMP
 from numpy.testing import assert_allclose
 from scipy.io import savemat
 
@@ -21,6 +22,8 @@ import pinklqr as pl
 TIME, MEAN, COV = gap_statistics()
 BOX = np.vstack([np.eye(2), -np.eye(2)])
 DEMONSTRATIONS = [[[0, 0], [1, 2], [2, 0]], [[0, 0], [1, -1], [1.5, 0], [2, 0]], [[0, 0], [2, 0]]]
+# What `predict_LCNS` of lc-ns-kmp 0.1.0 gives in each case below. It has no wheel for this Python.
+AUTHORS_PATHS = np.load(Path(__file__).with_name("authors_paths.npy"))
 ZIGZAG = np.resize([[-1, np.inf], [np.inf, -1]], (len(MEAN), 2))
 
 
@@ -30,19 +33,16 @@ def test_reference_values():
     assert_allclose(gain[[4, 12]].ravel(), [0.24270603, 0.01126771], atol=6e-9)
 
 
-@pytest.mark.parametrize(("rate", "weights"), [(50, (6, 6)), (5, (1, 9))])
+@pytest.mark.parametrize(("i", "rate", "weights"), [(0, 50, (6, 6)), (3, 5, (1, 9))])
 @pytest.mark.parametrize(
-    ("A", "b", "active"),
-    [(BOX, [99] * 4, False), (BOX, [0.9, 0.8, 0.3, 0.1], True), ([[1, -2]], [0.3], True)],
+    ("j", "A", "b"), [(0, BOX, [99] * 4), (1, BOX, [0.9, 0.8, 0.3, 0.1]), (2, [[1, -2]], [0.3])]
 )
-def test_against_the_authors_package(A, b, active, rate, weights):
+def test_against_the_authors_package(i, j, A, b, rate, weights):
     free, bound = (pl.MovementPrimitive(MEAN, COV, rate, weights, c) for c in (None, (A, b)))
-    package = LC_NS_KMP(2, len(TIME), *weights, rate)
-    package.add_constraints(-np.array(A, float), -np.array(b, float)[:, None])  # it keeps gᵀη ≥ c
-    for step, xi in (0, [0, 0]), (8, [3, -4]), (24, [-40, 25]), (39, [1, 9]):
-        expected = package.predict_LCNS(TIME, np.c_[xi], TIME[[step]], TIME, MEAN, COV)
+    points = (0, [0, 0]), (8, [3, -4]), (24, [-40, 25]), (39, [1, 9])
+    for (step, xi), expected in zip(points, AUTHORS_PATHS[i + j], strict=True):
         assert_allclose(bound.path(step, xi), expected, atol=1e-6, rtol=0)
-        assert np.allclose(free.path(step, xi), expected, atol=1e-6, rtol=0) != active
+        assert np.allclose(free.path(step, xi), expected, atol=1e-6, rtol=0) == (j == 0)
 
 
 def test_a_batch_of_steps_is_each_step_solved_alone_and_breaks_no_constraint():

@@ -34,7 +34,7 @@ def test_an_estimate_is_right_or_refused(seed):
     if result["trustworthy"]:
         assert abs(result["cost"] - exact) < 4 * result["standard_error"]
     else:
-        assert result[["cost", "excess", "standard_error"]].to_array().isnull().all()
+        assert result[["cost", "excess", "standard_error"]].to_dataarray().isnull().all()
 
 
 def test_growth_that_compounds_over_draws_is_not_missed():

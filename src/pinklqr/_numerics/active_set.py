@@ -6,7 +6,7 @@ answer, and the slowest points are left unfinished, so the caller must check eac
 """
 
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ FEW = 6  # points that are quicker to project one by one than in step
 TAIL = 0.05  # the share of points that is left unfinished, since the slowest take very long
 MAX_PIVOTS = 300  # since rounding may make a point cycle
 RIDGE = 1e-14  # keeps N Nᵀ invertible where normals are dependent
-Entry = TypeVar("Entry", bound=np.generic)
 
 
 @dataclass
@@ -136,7 +135,7 @@ def pivot(
     return active, multipliers
 
 
-def widened(rows: NDArray[Entry], width: int, fill: int) -> NDArray[Entry]:
+def widened[Entry: np.generic](rows: NDArray[Entry], width: int, fill: int) -> NDArray[Entry]:
     """With at least so many columns."""
     missing = width - rows.shape[1]
     return np.pad(rows, [(0, 0), (0, missing)], constant_values=fill) if missing > 0 else rows

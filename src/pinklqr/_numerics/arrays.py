@@ -30,7 +30,7 @@ def as_array(name: str, value: Any, booleans: bool = False) -> Array:
         if array.dtype.kind not in "iufUO" + "b" * booleans:
             raise TypeError
         array = array.astype(float, order="C")
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise ValueError(f"{name} must hold real numbers, in rows of equal length.") from None
     if array.size == 0 or not np.isfinite(array).all():
         raise ValueError(f"{name} must hold finite numbers; it is empty or has a NaN or infinity.")

@@ -4,10 +4,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 PATIENCE = 2.0  # seconds
-Item = TypeVar("Item")
 
 
 def is_watched() -> bool:
@@ -38,7 +37,7 @@ def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
             bar.close()
 
 
-def tracked(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
+def tracked[Item](items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
     """The items, with a progress bar if they take long."""
     with progress(what, len(items) if isinstance(items, Sized) else total) as report:
         for done, item in enumerate(items, 1):

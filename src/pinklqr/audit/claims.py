@@ -1,7 +1,5 @@
 """The paper's claims, each with our number and a verdict computed from the stored results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, cast
 
 import typer
 from typer.core import TyperGroup
@@ -42,8 +42,6 @@ COST = text.cost, records.cost, rows.cost
 GAIN = text.gain, records.gain, rows.gain
 LEARNED_GAIN = text.learned_gain, records.learned_gain, rows.learned_gain
 RECOMMENDATION = text.recommendation, records.recommendation, rows.recommendation
-
-Answer = TypeVar("Answer")
 
 
 def _option(help: str, *names: str, metavar: str | None = None) -> Any:
@@ -444,7 +442,7 @@ def _given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, {})}
 
 
-def _each_system(
+def _each_system[Answer](
     source: Path, study: Study, names: list[str] | None, answer: Callable[[Study, str], Answer]
 ) -> dict[str, Answer]:
     """Tasks without a linear model are passed over, unless that leaves nothing."""

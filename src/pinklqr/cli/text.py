@@ -379,4 +379,4 @@ def table(rows: Sequence[Sequence[Any]], verbose: bool = False) -> Lines:
     cells = [[rounded(v, digits) if isinstance(v, float) else str(v) for v in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for label, *values in cells:
-        yield "  ".join(["", label.ljust(first), *map(str.rjust, values, widths)])
+        yield "  ".join(["", label.ljust(first), *map(str.rjust, values, widths, strict=False)])

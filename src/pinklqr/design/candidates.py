@@ -41,7 +41,7 @@ class Candidate:
     binds: Constraint
     overrun: float
     is_sampled: bool
-    constraints: "Constraints"
+    constraints: Constraints
 
     def __repr__(self) -> str:
         return briefly(self, "noise", "coverage", "excess", "binds", *["risk"] * bool(self.risk))

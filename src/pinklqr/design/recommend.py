@@ -1,7 +1,5 @@
 """Which colored noise covers most, within a risk or a budget on the cost."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy

@@ -1,7 +1,5 @@
 """The noise with the best worst efficiency over several plants."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -157,7 +155,7 @@ def robust_noise(
         Scorer(NoiseResponse(p, K, of))
         for p, K in tracked([*zip(problems, gains, strict=True)], "best spectra")
     ]
-    warn_unless_stable(max(map(loop_radius, problems, gains)))
+    warn_unless_stable(max(map(loop_radius, problems, gains, strict=False)))
     colored = partial(ColoredNoise, length=length or longest, run_on=True)
 
     def worst(among: Sequence[Scorer], beta: float) -> float:

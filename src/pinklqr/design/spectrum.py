@@ -1,7 +1,5 @@
 """The spectrum that covers most for its cost, and other noises' efficiency against it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
     further_error: float
     runs: Measurement  # at that σ, or near it
 
-    def less(self, other: "Estimate") -> tuple[float, float]:
+    def less(self, other: Estimate) -> tuple[float, float]:
         """The difference in coverage, and its standard error."""
         difference, error = coverage.mean_and_error(self.coverage - other.coverage)
         further = 0 if self is other else np.hypot(self.further_error, other.further_error)
@@ -52,7 +52,7 @@ class Comparison:
     entries: Indices
 
     @classmethod
-    def of(cls, measured: Mapping[float, Measurement]) -> "Comparison":
+    def of(cls, measured: Mapping[float, Measurement]) -> Comparison:
         first, moments = next(iter(measured.values())), [r.moments for r in measured.values()]
         entries = coverage.shared_entries(moments, first.origin, first.task)
         estimates = {

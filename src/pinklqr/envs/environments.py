@@ -17,7 +17,8 @@ SIMULATORS = ("gymnasium", "mujoco", "dm_control", "shimmy", "box2d")
 
 
 def install(extra: str) -> str:
-    return f"Install the extra: pip install '.[{extra}]' in pinklqr's checkout."
+    pip = "uv pip" if extra in ("box2d", "dm-control") else "pip"  # see tool.uv in pyproject.toml
+    return f"Install the extra: {pip} install '.[{extra}]' in pinklqr's checkout."
 
 
 def make(name: Source) -> Any:

@@ -127,7 +127,7 @@ class Function:
         try:
             actions = np.asarray(returned)
             found = f"shape {actions.shape}"
-        except (TypeError, ValueError, RuntimeError):  # ragged, or a tensor with a gradient
+        except TypeError, ValueError, RuntimeError:  # ragged, or a tensor with a gradient
             actions = np.array(None)
         if actions.dtype.kind not in "fiu":
             found = type(returned).__name__

@@ -1,7 +1,5 @@
 """`recommend`: computed for a linear problem, or measured on a task."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, overload

@@ -24,7 +24,7 @@ class ResetStatistics(NamedTuple):
     movable: Indices
     scale: Array
 
-    def of_resets(self, resets: Array) -> "ResetStatistics":
+    def of_resets(self, resets: Array) -> ResetStatistics:
         """For the same resets, in other coordinates."""
         return ResetStatistics(resets, *_moments(resets), self.movable, self.scale)
 

@@ -54,8 +54,8 @@ class Probe(NamedTuple):
     returns: Array
     actions: Array
 
-    def agrees_with(self, other: "Probe") -> bool:
-        same_task = all(map(np.array_equal, self[:2], other[:2]))
+    def agrees_with(self, other: Probe) -> bool:
+        same_task = all(map(np.array_equal, self[:2], other[:2], strict=False))
         return same_task and np.allclose(self.actions, other.actions, rtol=1e-4, atol=1e-5)
 
 
@@ -198,7 +198,7 @@ class Sampler:
         try:
             for block, episodes in zip(blocks, pool.map(_run_in_worker, blocks), strict=True):
                 yield episodes or self.run_block(block)
-        except (Exception, KeyboardInterrupt):
+        except Exception, KeyboardInterrupt:
             pool.shutdown(kill_workers=True)
             raise
 

@@ -101,7 +101,7 @@ class Simulator:
         was_fresh, transition = self.is_fresh, self.act(action)
         return self.step(state, action) if transition.ended and not was_fresh else transition
 
-    def copies(self, count: int, state: Array, action: Array) -> list["Simulator"]:
+    def copies(self, count: int, state: Array, action: Array) -> list[Simulator]:
         """`count` simulators, or only this one if a copy steps differently from (state, action)."""
 
         def clone(recipe: bytes) -> Simulator:
@@ -116,7 +116,7 @@ class Simulator:
 
         with suppress(Exception):  # objects refuse to be pickled in many ways
             first = clone(recipe := pickled(self.env))
-            if all(map(np.array_equal, behaviour(self), behaviour(first))):
+            if all(map(np.array_equal, behaviour(self), behaviour(first), strict=False)):
                 count = max(2, min(count, COPIED_BYTES // len(recipe)))
                 return [self, first, *(clone(recipe) for _ in range(count - 2))]
         return [self]

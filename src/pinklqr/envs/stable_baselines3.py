@@ -1,10 +1,8 @@
 """Our noise in Stable-Baselines3. The library loads PyTorch, so it is imported only on use."""
 
-from __future__ import annotations
-
 import pickle
 import warnings
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -16,10 +14,8 @@ from pinklqr.envs.environments import action_range, episode_steps, half_range
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, EpisodeSpec, Noise
 
-Model = TypeVar("Model")
 
-
-def explore_with(model: Model, noise: Noise, problem: Problem | None = None) -> Model:
+def explore_with[Model](model: Model, noise: Noise, problem: Problem | None = None) -> Model:
     """Makes a TD3, DDPG, SAC or PPO model of Stable-Baselines3 explore with this noise.
 
     TD3 and DDPG get it as their `action_noise`. SAC and PPO sample a = mean + std · z[t] while they

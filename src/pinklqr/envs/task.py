@@ -1,7 +1,5 @@
 """A Gymnasium task as a linear problem: its linearisation about an operating point."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -66,7 +66,7 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
         S, X, D = ForcedResponse(loop).moments(self.covariance)
         moments = Moments(S[:, :-1], X, D)
         if whole:
-            moments = Moments(*map(np.add, moments, loop.free_covariances()))
+            moments = Moments(*map(np.add, moments, loop.free_covariances(), strict=False))
         return Moments(*(part[0] for part in moments))
 
     def mean_covariances(self, loop: ClosedLoop, whole: bool) -> Moments:

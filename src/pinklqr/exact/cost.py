@@ -1,7 +1,5 @@
 """The expected cost and the expected trajectory."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

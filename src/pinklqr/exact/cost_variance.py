@@ -1,7 +1,5 @@
 """The standard deviation of an episode's cost, and the episodes needed to compare two noises."""
 
-from __future__ import annotations
-
 from math import ceil, hypot
 from statistics import NormalDist
 

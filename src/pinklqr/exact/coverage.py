@@ -1,7 +1,5 @@
 """What noise buys: the covariance of states and actions, coverage, and the noise's power."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,8 +20,6 @@ from pinklqr.sampling.clipped import ClippedLoop
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.fixed_draws import FixedDraws
 from pinklqr.sampling.risk import SAMPLE_SIZES, sampled_risk
-
-Model = TypeVar("Model", bound=Noise)
 
 # A function of gains on the state (batch, m, n), and of the grid point that each belongs to.
 Objective = Callable[[Array, Indices], Evaluation]
@@ -65,7 +63,7 @@ class Cost(HasLoop):
     def trustworthy(self) -> bool:
         return not self.doubt
 
-    def require_trustworthy(self, what: str = "cost") -> "Cost":
+    def require_trustworthy(self, what: str = "cost") -> Cost:
         """This cost, or a refusal if it has no value."""
         if self.doubt:
             raise Untrustworthy(
@@ -154,7 +152,7 @@ class RunTimes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluator(ABC, Generic[Model]):
+class Evaluator[Model: Noise](ABC):
     """The mathematics of one family of noise, for one noise on one problem.
 
     Each `loop` has one gain, and may be in coordinates of its own. A family that is only ever
@@ -173,7 +171,7 @@ class Evaluator(ABC, Generic[Model]):
         """Whether `cost` is exact, and not an estimate."""
         return True
 
-    def require_exact(self, what: str) -> None:
+    def require_exact(self, what: str) -> None:  # noqa: B027
         """Raise ValueError unless `is_exact`. `what` begins the message."""
 
     def require_effect(self) -> None:

@@ -5,8 +5,6 @@ noise W and one episode's second moment Z of (s, a). An error δK in the gain co
 tr(δKᵀ U δK S) per step, with U = R + HᵀPH and the LQR loop's second moment S. `M` joins the two.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -181,7 +181,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
 
         return objective
 
-    def _at_points(self, grid: NoiseGrid) -> list["MultiplicativeEvaluator"]:
+    def _at_points(self, grid: NoiseGrid) -> list[MultiplicativeEvaluator]:
         noises = cast(list[ParameterNoise], grid.noises())
         return [MultiplicativeEvaluator(self.problem, noise) for noise in noises]
 

@@ -1,10 +1,8 @@
 """The risk of termination, and the largest σ that keeps to one. `risk_curve.py` has the bound."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,8 +19,6 @@ from pinklqr.sampling.risk import SAMPLE_SIZES
 
 ROUND_FACTORS = [float(f"{m}e{e}") for e in range(-9, 0) for m in (1, 1.5, 2, 3, 5, 7)] + [1.0]
 FEW_POINTS = 12  # a larger grid samples each point no more than it must
-
-Model = TypeVar("Model", bound=Noise)
 
 
 def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
@@ -74,7 +70,7 @@ def grid_risks(problem: Problem, gains: ArrayLike, grid: NoiseGrid) -> Iterator[
             yield from zip(points.tolist(), risks, strict=True)
 
 
-def scale_to_risk(
+def scale_to_risk[Model: Noise](
     problem: Problem,
     K: ArrayLike,
     noise: Model,

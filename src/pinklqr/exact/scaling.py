@@ -1,7 +1,5 @@
 """Scaling σ to a matching criterion, equal power or equal cost, so that noises can be compared."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from itertools import count, islice

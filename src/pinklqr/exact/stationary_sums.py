@@ -57,11 +57,11 @@ class StationarySums:
         return loop.evaluation(Moments(S, X, D), final_cost, by_C, P, to_go)
 
     @cached_property
-    def _running(self) -> "_Weights":
+    def _running(self) -> _Weights:
         return _Weights(self.problem, np.append(self.problem.step_weights, 0))
 
     @cached_property
-    def _final(self) -> "_Weights":
+    def _final(self) -> _Weights:
         problem = self.problem
         return _Weights(problem, np.pad([problem.discount**problem.steps], (problem.steps, 0)))
 

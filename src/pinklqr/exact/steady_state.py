@@ -1,7 +1,5 @@
 """The cost per step in the steady state. It is not discounted, and has no final cost."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

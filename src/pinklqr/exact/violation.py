@@ -73,7 +73,7 @@ class ConstraintViolation:
         require_finite(self.mean, *self.free)
 
     @cached_property
-    def noise_free(self) -> "ViolationProbability":
+    def noise_free(self) -> ViolationProbability:
         """The probabilities without exploration."""
         return ViolationProbability(self, self.free, 0.0)
 

@@ -5,7 +5,7 @@ These results are never stored, so their attributes may hold lists, dicts and ot
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pinklqr.design.candidates import DEFAULT_BUDGET
 from pinklqr.envs.recommend import MeasuredRecommendation, recommend
@@ -31,10 +31,8 @@ from pinklqr.model.stability import StabilityWarning, stability
 from pinklqr.noise import WhiteNoise
 from pinklqr.optimise.minimize import Stop
 
-Resolved = TypeVar("Resolved", bound=SystemExperiment)
 
-
-def on_system(section: Resolved, study: Study, name: str) -> Resolved:
+def on_system[Resolved: SystemExperiment](section: Resolved, study: Study, name: str) -> Resolved:
     """The experiment with its settings resolved for this system, ready to compute."""
     build = Build.of(study, name)
     if cause := build.why_no_model(study.systems[name]):

@@ -4,8 +4,6 @@ A section of a study is an instance with only what the user wrote. `resolve` giv
 job runs, with every level of the study merged in and nothing that it does not depend on.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """An experiment's `Result`, and the variables and attributes with which it describes itself."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping
@@ -63,7 +61,7 @@ class Result:
         return values if dims else values.item()
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
+        return self[name] if name in self else default
 
     def assign(self, variables: Mapping[str, Variable] | None = None, **attrs: Any) -> Result:
         return Result({**self.variables, **(variables or {})}, {**self.attrs, **attrs})

@@ -1,7 +1,5 @@
 """Any experiment of a study, on problems that are already in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches

@@ -54,7 +54,7 @@ class Size:
         automatic = min(MOST_AUTOMATIC_JOBS, max(few, ceil(self.seconds / JOB_SECONDS)))
         return max(1, min(self.pieces, requested or automatic))
 
-    def share(self, jobs: int) -> "Size":
+    def share(self, jobs: int) -> Size:
         return Size(
             self.seconds / jobs, self.working_mb, self.result_mb / jobs, self.pieces // jobs
         )

@@ -1,7 +1,5 @@
 """The expected cost of one gain over a grid of noise settings (Fig. 4)."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from functools import partial

@@ -1,7 +1,5 @@
 """The best constant gain over a grid of noise settings (Fig. 5)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any

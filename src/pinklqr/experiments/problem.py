@@ -43,7 +43,7 @@ class Build(Experiment, PlantKeys):
     simulator: str | None = None
 
     @classmethod
-    def of(cls, study: TopLevel, name: str) -> "Build":
+    def of(cls, study: TopLevel, name: str) -> Build:
         system = study.systems[name]
         keys = {key: getattr(system, key) for key in PlantKeys.model_fields}
         if system.random and system.random.seed is None:

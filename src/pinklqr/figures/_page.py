@@ -37,7 +37,7 @@ class Page(Figure):
 
     def __init__(
         self,
-        draw: Callable[["Page", Sequence[xr.Dataset]], None],
+        draw: Callable[[Page, Sequence[xr.Dataset]], None],
         datasets: Sequence[xr.Dataset],
         width: float,
         titles: bool,
@@ -56,12 +56,12 @@ class Page(Figure):
         self.set_figheight(sum(heights))
         self.caption = "\n".join(text for row in self._rows for text in row.caption)
 
-    def rows(self, count: int) -> list["Row"]:
+    def rows(self, count: int) -> list[Row]:
         self._grid = self.add_gridspec(count)
         self._rows = [Row(self, self.add_subfigure(self._grid[i])) for i in range(count)]
         return self._rows
 
-    def systems(self, datasets: Sequence[xr.Dataset]) -> Iterator[tuple["Row", xr.Dataset]]:
+    def systems(self, datasets: Sequence[xr.Dataset]) -> Iterator[tuple[Row, xr.Dataset]]:
         """A row for each system, titled with its name, gain, start and horizon."""
         for row, dataset in zip(self.rows(len(datasets)), datasets, strict=True):
             row.introduce(dataset, len(datasets) > 1)

@@ -1,7 +1,5 @@
 """The figure of any result."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """Result files: writing and reading them, their checksum, and the problem that they state."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

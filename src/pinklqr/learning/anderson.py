@@ -59,7 +59,7 @@ def stable_fixed_point(
         try:
             L = cholesky(here.metric, lower=True)
             natural = cho_solve((L, True), here.u + defect)
-        except (np.linalg.LinAlgError, ValueError):  # an output that never varies, or an overflow
+        except np.linalg.LinAlgError, ValueError:  # an output that never varies, or an overflow
             return None
         xs, naturals = [*xs[-SECANTS:], x], [*naturals[-SECANTS:], natural]
         if np.max(abs(here.u + defect) / here.tolerance) <= slack:

@@ -1,7 +1,5 @@
 """The fixed point of the policy gradient, u(K) = 0, beside the gain that it is meant to find."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Training a linear policy by sampled policy gradients (REINFORCE), many runs side by side."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """The expected policy-gradient update, exactly. docs/learning.md defines it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -13,7 +13,7 @@ def as_pair(name: str, value: Any) -> Array:
     """Limits as an array (2, …) of low and high. None or an infinity stands for no limit."""
     try:
         low, high = (value["low"], value["high"]) if isinstance(value, dict) else value
-    except (TypeError, ValueError, KeyError):
+    except TypeError, ValueError, KeyError:
         raise ValueError(f"{name} must be a pair, (low, high).") from None
     sides = as_side(name, low, -np.inf), as_side(name, high, np.inf)
     try:

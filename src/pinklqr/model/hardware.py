@@ -8,8 +8,6 @@ The augmented state is x = (s, a[t−1], …, a[t−delay], u[t−1], v[t]). It 
 that lag, and v only if there is sensor noise. The gain is static output feedback on it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 

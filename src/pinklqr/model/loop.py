@@ -53,7 +53,7 @@ class Evaluation(NamedTuple):
     def joined(cls, batches: Iterable[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*batches, strict=True)))
 
-    def take(self, gains: Any) -> "Evaluation":
+    def take(self, gains: Any) -> Evaluation:
         return Evaluation(*(part[gains] for part in self))
 
 
@@ -88,11 +88,11 @@ class ClosedLoop:
         """Under gains (batch, m, p) that act on the problem's outputs."""
         return cls(problem.augmented, gains @ problem.augmented.outputs)
 
-    def perturbed(self, deltas: Array) -> "ClosedLoop":
+    def perturbed(self, deltas: Array) -> ClosedLoop:
         """A loop of one gain under K + Δ, for each Δ (batch, m, n)."""
         return ClosedLoop(self.problem, self.K[0] + deltas)
 
-    def but(self, **changes: Any) -> "ClosedLoop":
+    def but(self, **changes: Any) -> ClosedLoop:
         """The same gains on a problem with another start, horizon or discount, unchecked."""
         return ClosedLoop(self.problem.unchecked(**changes), self.K[:, 0], self.to_states)
 

@@ -5,8 +5,6 @@
 `riccati_step` is its right-hand side. `riccati.py` has the solvers for its fixed point.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, regularised_inverse, unit_diagonal

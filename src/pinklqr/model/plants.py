@@ -1,7 +1,5 @@
 """Problems built from a recipe: a random plant, PD control, and the power of a noise."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

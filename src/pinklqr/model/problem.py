@@ -1,7 +1,5 @@
 """The linear-quadratic problem."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace

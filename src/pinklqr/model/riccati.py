@@ -46,7 +46,7 @@ def _attempt(
     try:
         K = riccati_gain(G, H, R, solve(G, H, Q, R))
         return K, float(spectral_radius(G - H @ K))
-    except (np.linalg.LinAlgError, ValueError):
+    except np.linalg.LinAlgError, ValueError:
         return np.zeros_like(H.T), np.inf
 
 

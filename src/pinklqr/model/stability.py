@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +16,6 @@ from pinklqr.model.problem import Problem
 INSIDE, MARGIN = 1e-8, 1e-7
 
 Stability = Literal["stable", "marginal", "unstable"]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class StabilityWarning(UserWarning):
@@ -75,7 +74,7 @@ def warn_unless_stable(radius: float) -> None:
         warnings.warn(note, StabilityWarning, stacklevel=3)
 
 
-def warns_unless_stable(function: Function) -> Function:
+def warns_unless_stable[Function: Callable[..., Any]](function: Function) -> Function:
     """The public form of a function of (problem, K, …), which warns once per call."""
 
     @wraps(function)

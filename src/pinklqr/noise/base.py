@@ -1,11 +1,9 @@
 """The interface of a noise, and what all additive noises share."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -206,10 +204,9 @@ class AdditiveNoise(Noise):
         return scaled if mixing is None else scaled.mixed(mixing)
 
 
-Driver = TypeVar("Driver", bound=AdditiveNoise)
-
-
-def GuidedNoise(primitive: MovementPrimitive, tracking_gain: ArrayLike, noise: Driver) -> Driver:
+def GuidedNoise[Driver: AdditiveNoise](
+    primitive: MovementPrimitive, tracking_gain: ArrayLike, noise: Driver
+) -> Driver:
     """`noise` as the primitive's exploratory action ξ, with a channel for each of its d outputs:
 
         ε[t] = B (β/γ) P[t, t] ξ[t]        B = `tracking_gain`, (m, d)

@@ -1,7 +1,5 @@
 """Colored noise from the Timmer–König generator, as `colorednoise` and `pink-noise-rl` have it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, Self

@@ -106,7 +106,7 @@ class Covariance:
         factors = (np.ones((1, 1)) if by_lag is None else by_lag for _, by_lag, _ in self.terms)
         return self.lags * sum((by_lag[:, :count, None] for by_lag in factors), np.zeros(()))
 
-    def averaged_over_time(self) -> "Covariance":
+    def averaged_over_time(self) -> Covariance:
         """A stationary one with r(k) = Σ_t E[z[t] z[t−k]] / steps, unless it mixes its channels."""
         if self.is_stationary or self.mixing is not None:
             return self
@@ -315,7 +315,8 @@ def stack(covariances: Sequence[Covariance]) -> Covariance:
         return None if factors[0] is None else np.concatenate(factors)
 
     terms = (
-        Term(*map(joined, *same)) for same in zip(*(c.terms for c in covariances), strict=True)
+        Term(*map(joined, *same, strict=False))
+        for same in zip(*(c.terms for c in covariances), strict=True)
     )
     return replace(covariances[0], lags=joined(*(c.lags for c in covariances)), terms=tuple(terms))
 

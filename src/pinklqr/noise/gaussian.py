@@ -1,7 +1,5 @@
 """Gaussian noise with any given spectrum, autocovariance or covariance."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import lru_cache
 

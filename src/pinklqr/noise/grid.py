@@ -32,7 +32,7 @@ class NoiseGrid:
     def noises(self) -> list[Noise]:
         return [self.noise(point) for point in range(len(self))]
 
-    def take(self, points: Indices) -> "NoiseGrid":
+    def take(self, points: Indices) -> NoiseGrid:
         used, base_index = np.unique(self.base_index[points], return_inverse=True)
         return NoiseGrid([self.base_noises[i] for i in used], base_index, self.sigma_factor[points])
 

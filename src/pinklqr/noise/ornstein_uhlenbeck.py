@@ -1,7 +1,5 @@
 """Ornstein–Uhlenbeck noise, as Stable-Baselines3 has it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Parameter-space noise, and generalised state-dependent exploration (gSDE)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Linearly constrained null-space kernelised movement primitives (Padalkar and others, 2025)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -245,7 +243,7 @@ def _constraints(given: Any, steps: int, d: int) -> tuple[Array, Array] | None:
         if A.shape[1:] != (d,) or not A.any(axis=1).all():
             raise ValueError
         return A, np.broadcast_to(b, (steps, len(A)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"constraints must be (A, b) for A · path ≤ b. A has a row of {counted(d, 'number')}, "
             f"not all zero, for each constraint. b has a number for each, or {steps} rows of those."

@@ -1,7 +1,5 @@
 """Noise with a chosen power at each frequency and on each action, as `best_spectrum` gives."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

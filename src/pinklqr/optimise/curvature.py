@@ -24,12 +24,12 @@ class Curvature(NamedTuple):
     rho: Array  # 1 / ⟨s, y⟩, (pairs, searches)
 
     @classmethod
-    def empty(cls, searches: int, shape: tuple[int, ...]) -> "Curvature":
+    def empty(cls, searches: int, shape: tuple[int, ...]) -> Curvature:
         pairs = min(MOST_PAIRS, shape[0] * shape[1] + 1)
         s, y = np.zeros((2, pairs, searches, *shape))
         return cls(s, y, np.zeros((pairs, searches)))
 
-    def take(self, searches: Indices | NDArray[np.bool_]) -> "Curvature":
+    def take(self, searches: Indices | NDArray[np.bool_]) -> Curvature:
         return Curvature(*(part[:, searches] for part in self))
 
     def solve(self, gradient: Array, precondition: Callable[[Array], Array]) -> Array:

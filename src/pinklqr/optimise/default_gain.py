@@ -1,7 +1,5 @@
 """The gain that is used where none is given: the best one for an unending episode."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The best constant gain under noise."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import partial
 

@@ -56,12 +56,12 @@ class Starts(NamedTuple):
     curvature: Curvature
 
     @classmethod
-    def fresh(cls, gains: Array, problems: int) -> "Starts":
+    def fresh(cls, gains: Array, problems: int) -> Starts:
         alive = np.ones((problems, len(gains)), bool)
         curvature = Curvature.empty(alive.size, gains.shape[1:])
         return cls(np.broadcast_to(gains, (problems, *gains.shape)), alive, curvature)
 
-    def continued(self, problems: Indices) -> "Starts":
+    def continued(self, problems: Indices) -> Starts:
         """New problems, each with the surviving searches of one of these `problems`, in order."""
         order = np.argsort(~self.alive, axis=1, kind="stable")[:, : self.alive.sum(axis=1).max()]
         chosen = problems[:, None], order[problems]

@@ -1,7 +1,5 @@
 """Minimising any cost of a gain, among gains of the problem's structure, and what that finds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """The gain with the least cost per step in the steady state."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

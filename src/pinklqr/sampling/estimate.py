@@ -108,7 +108,7 @@ class Sample(NamedTuple):
     largest: float
 
     @classmethod
-    def of(cls, costs: Array) -> "Sample":
+    def of(cls, costs: Array) -> Sample:
         mean = float(costs.mean())
         return cls(len(costs), mean, float(costs.var(ddof=1)), float(np.abs(costs - mean).max()))
 

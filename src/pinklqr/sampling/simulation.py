@@ -1,7 +1,5 @@
 """Seeded Monte Carlo of a problem under linear feedback. It shares no formula with exact/."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod

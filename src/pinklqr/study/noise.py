@@ -53,13 +53,13 @@ class NoiseKeys(Model):
     def given(self) -> dict[str, Any]:
         return {key: value for key, value in self if value is not None}
 
-    def over(self, base: "NoiseKeys") -> "NoiseKeys":
+    def over(self, base: NoiseKeys) -> NoiseKeys:
         """These keys, with the rest from `base`. Another kind takes none: its σ differs."""
         inherited, given = base.given(), self.given()
         same_kind = given.get("kind", inherited["kind"]) == inherited["kind"]
         return noise_keys(**(inherited | given if same_kind else given))
 
-    def with_sigma(self, sigma: float) -> "NoiseKeys":
+    def with_sigma(self, sigma: float) -> NoiseKeys:
         return noise_keys(**self.given(), sigma=sigma)
 
     def build(self) -> Noise:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
@@ -15,8 +15,6 @@ from ruamel.yaml.reader import ReaderError
 from pinklqr.io.arrays import ARRAY_FILES
 from pinklqr.study.system import Shared
 
-Valid = TypeVar("Valid", bound=BaseModel)
-
 INDENT = "Check its indentation."
 MOST_BYTES = 5 * 10**6
 MOST_VALUES = 10**6  # with aliases expanded
@@ -26,7 +24,9 @@ class StudyError(ValueError):
     """A refused study. The message names the file, the key and the remedy."""
 
 
-def read(model: type[Valid], paths: Sequence[Path], flags: Mapping[str, Any] | None) -> Valid:
+def read[Valid: BaseModel](
+    model: type[Valid], paths: Sequence[Path], flags: Mapping[str, Any] | None
+) -> Valid:
     """Later files override earlier ones key by key, and `flags` override them all."""
     data: Any = {}
     for path in paths:
@@ -40,7 +40,9 @@ def read(model: type[Valid], paths: Sequence[Path], flags: Mapping[str, Any] | N
         raise StudyError(f"{where}: {error}") from None
 
 
-def validated(data: Mapping[str, Any], model: type[Valid], elsewhere: str = INDENT) -> Valid:
+def validated[Valid: BaseModel](
+    data: Mapping[str, Any], model: type[Valid], elsewhere: str = INDENT
+) -> Valid:
     """`elsewhere` is the remedy to suggest for a known key in the wrong place."""
     try:
         return model.model_validate(data)

@@ -55,7 +55,7 @@ class StoredProblem:
     constraint_limits: Array | None = None
 
     @classmethod
-    def of(cls, dataset: "Dataset") -> Self:
+    def of(cls, dataset: Dataset) -> Self:
         n, m = dataset["H"].shape
         values: dict[str, Any] = {"outputs": np.eye(n), "mask": np.ones((m, n))}
         values |= {"N": np.zeros((n, m)), "actuator_lag": np.zeros(m), "sensor_cov": np.eye(0)}
@@ -160,12 +160,12 @@ class StoredProblem:
         return np.stack([*map(Actuator(self), np.moveaxis(actions, -2, 0))], axis=-2)
 
     @property
-    def augmented(self) -> "StoredProblem":
+    def augmented(self) -> StoredProblem:
         """The same problem without delay, lag or sensor noise, in a state that starts with s."""
         return self._augmented if self.has_late_actions or self.sensors else self
 
     @cached_property
-    def _augmented(self) -> "StoredProblem":
+    def _augmented(self) -> StoredProblem:
         """In the state x[t] = (s[t], v[t], u[t−1] if there is a lag, a[t−delay], …, a[t−1])."""
         (n, m), lag = self.H.shape, self.actuator_lag
         sizes = [n, self.sensors, m * lag.any(), *[m] * self.action_delay]
