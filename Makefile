@@ -6,7 +6,7 @@ INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --constraint constrai
 TORCH ?= torch==2.16.*
 STUDIES = hardware horizon beyond schemes why_pink learning gap tasks why_pink_tasks gait
 
-.PHONY: paper $(STUDIES) training ppo report notebook test test-workflow test-findings test-training test-install test-mutations test-slurm lint reference docs bench lock
+.PHONY: paper $(STUDIES) training ppo pasted report notebook test test-workflow test-findings test-training test-install test-mutations test-slurm lint reference docs bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
@@ -39,14 +39,14 @@ test-mutations: .venv/dev
 	$(BIN)/python -m pytest -m mutation --numprocesses auto --maxprocesses 8
 
 test-training: .venv/training/ready
-	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/envs/test_stable_baselines3.py
+	.venv/training/bin/python -m pytest --numprocesses auto --maxprocesses 8 tests/envs/test_stable_baselines3.py tests/envs/test_pasted.py
 
 training: .venv/training/ready
 	.venv/training/bin/python -m pinklqr run config/examples/$@.yaml --out runs/$@ --cores $(CORES) $(FLAGS)
 	.venv/training/bin/python -m pytest -m trained
 
-ppo: .venv/training/ready
-	.venv/training/bin/python -m benchmarks.ppo
+ppo pasted: .venv/training/ready
+	.venv/training/bin/python -m benchmarks.$@
 
 test-slurm: .venv/dev .venv/slurm
 	$(BIN)/python -m pytest -m slurm

@@ -16,7 +16,7 @@ from benchmarks.plants import chain_of_masses, quadrotor
 
 
 def _robot(states, actions, horizon):
-    problem = pl.Problem(*pl.random_plant(states, actions, seed=0), 1, 1, horizon)
+    problem = pl.Problem(*pl.random_plant(states, actions, seed=0), 1, 1, horizon, s0_cov=1)
     return problem, pl.lqr_gain(problem)
 
 

@@ -1,5 +1,9 @@
 """Whether a promised risk holds on unstable plants, against a plain simulation with clipping."""
 
+from collections import defaultdict
+from itertools import product
+from pathlib import Path
+
 import colorednoise
 import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
@@ -10,6 +14,8 @@ import pinklqr as pl
 from benchmarks.measure import row
 from pinklqr.exact.risk_curve import RiskCurve
 
+DOCS = Path(__file__).parents[1] / "docs"
+COLUMNS = "share that fails", "sigma over the largest safe one", "held by clipped steps"
 RISK, EPISODES, FIRST_SEED, PLANTS = 0.05, 4000, 1000, 200
 
 
@@ -46,7 +52,8 @@ def unstable_plant(seed):
 
 
 def plain_simulation(problem, K, beta, seed):
-    """A function from σ to the share of the same episodes that leave their limits."""
+    """A function from σ to the share of the same episodes that leave their limits, in the worse
+    of the loops for which the problem asks."""
     rng, (n, m) = np.random.default_rng([seed, 1]), problem.H.shape
     noise = np.empty((problem.steps, m, EPISODES), np.float32)
     for first in range(0, EPISODES, 100):
@@ -55,14 +62,16 @@ def plain_simulation(problem, K, beta, seed):
     start = rng.multivariate_normal(np.zeros(n), problem.s0_cov, EPISODES).T
     wall, most = problem.state_limits[1, :, None], problem.action_limits[1, :, None]
 
-    def leaving(sigma):
+    def share(sigma, policy_limit):
         s, inside = start, np.ones(EPISODES, bool)
         for eps in noise:
             inside &= (np.abs(s) <= wall).all(axis=0)
-            s = (problem.G @ s + problem.H @ np.clip(sigma * eps - K @ s, -most, most)) * inside
+            action = np.clip(-K @ s, -policy_limit, policy_limit) + sigma * eps
+            s = (problem.G @ s + problem.H @ np.clip(action, -most, most)) * inside
         return 1 - inside.mean()
 
-    return leaving
+    policy_limits = [np.inf] if problem.clips_once else [most, np.inf]
+    return lambda sigma: max(share(sigma, limit) for limit in policy_limits)
 
 
 def _judge(problem, K, noise, seed):
@@ -78,13 +87,35 @@ def _judge(problem, K, noise, seed):
     return share, 1 / high, np.isclose(clipped, RISK)
 
 
+def _write(judged):
+    from matplotlib.figure import Figure
+
+    figure = Figure((7, 3), layout="constrained")
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    for i, (name, results) in enumerate(judged.items()):
+        (shares, ratios, _), (function, loop) = np.transpose(results), name.split(", ")
+        panels[i // 2].plot(ratios, 100 * shares, ".x"[i % 2], markersize=4, label=function)
+        panels[i // 2].set(title=loop, xlabel="σ over the largest safe one")
+        panels[i // 2].axhline(100 * RISK, color="black", linestyle="--", linewidth=0.8)
+    panels[0].set_ylabel("episodes that fail (%)")
+    panels[0].legend(loc="center left")
+    figure.savefig(DOCS / "images/promised_risk.png", dpi=130)
+    columns = [f"{name.replace(',', '')}: {what}" for name in judged for what in COLUMNS]
+    table = np.hstack([FIRST_SEED + np.arange(PLANTS)[:, None], *judged.values()])
+    header = ",".join(["seed", *columns])
+    np.savetxt(DOCS / "data/promised_risk.csv", table, "%.4g", ",", header=header, comments="")
+
+
 def promised_risk():
-    judged = {"scale_to_risk": [], "recommend": []}
-    for seed in range(FIRST_SEED, FIRST_SEED + PLANTS):
+    """It also writes each plant's outcome, and their figure, to docs/."""
+    judged = defaultdict(list)
+    for seed, clips_once in product(range(FIRST_SEED, FIRST_SEED + PLANTS), (False, True)):
         problem, K, beta = unstable_plant(seed)
+        problem, loop = problem.but(clips_once=clips_once), "once" if clips_once else "either way"
         scaled = pl.scale_to_risk(problem, K, pl.ColoredNoise(beta), RISK)
-        for name, noise in zip(judged, (scaled, pl.recommend(problem, K).noise), strict=True):
-            judged[name].append(_judge(problem, K, noise, seed))
+        for name, noise in ("scale_to_risk", scaled), ("recommend", pl.recommend(problem, K).noise):
+            judged[f"{name}, clipped {loop}"].append(_judge(problem, K, noise, seed))
+    _write(judged)
     for name, results in judged.items():
         shares, ratios, by_clipping = np.transpose(results)
         # One-sided at 5%, with Bonferroni's correction.

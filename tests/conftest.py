@@ -4,4 +4,7 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 pytest_plugins = ["helpers"]  # for its fixtures
-collect_ignore = ["envs/test_stable_baselines3.py"]  # it needs PyTorch: make test-training
+collect_ignore = [
+    "envs/test_stable_baselines3.py",
+    "envs/test_pasted.py",
+]  # they need PyTorch: make test-training

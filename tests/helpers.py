@@ -35,7 +35,8 @@ G, H = [[1, 0.1], [0, 1]], [[0.005], [0.1]]
 CART = {"G": G, "H": H, "Q": 1, "R": 1}
 LQR = pl.lqr_gain(pl.Problem(G, H, 1, 1))
 FULL_MODEL = {"N": [0.5, 0.2], "Q_final": 10, "process_cov": 0.01}
-LIMITED_CART = CART | {"s0_mean": [0.5, 0.5], "state_limits": [[-1.4, None], [1.4, None]]}
+LIMITED_CART = CART | {"s0_mean": [0.5, 0.5], "horizon": 30}
+LIMITED_CART |= {"state_limits": [[-1.4, None], [1.4, None]]}
 SERVO = {"constraint_matrix": [-2, -0.5, 2], "constraint_limits": [-5, 3]}  # 2 (a − q) − q̇ / 2
 PINK_32 = pl.ColoredNoise(length=32)
 PENDULUM = StateSpace([[0, 1], [9.81, 0]], [[0], [1]], np.eye(2), np.zeros((2, 1)))
@@ -46,7 +47,7 @@ SMALL_SWEEP = {"sweep": {"beta": [0, 1, 2], "sigma": [0, 0.5, 1]}}
 
 def cart(**settings):
     """The double integrator of the reference values."""
-    return pl.Problem(**CART | {"s0_mean": [0.5, 0.5]} | settings)
+    return pl.Problem(**CART | {"s0_mean": [0.5, 0.5], "horizon": 30} | settings)
 
 
 def random_problem(seed, states=None, actions=None, full=False, **settings):
@@ -115,8 +116,8 @@ TOPPLING = {"G": 1.1, "H": 0.1, "Q": 1, "R": 1, "s0_cov": 1e-4, "action_limits":
 WALLED = pl.Problem(**TOPPLING, state_limits=(-3, 3), horizon=999)
 
 
-def reference_failure_rate(noise, steps=1000, episodes=4000, wall=3):
-    """The share of episodes of the toppling plant that pass the wall."""
+def reference_failure_rate(noise, steps=1000, episodes=4000, wall=3, clips_once=False):
+    """The share of episodes of the toppling plant that pass the wall. Its policy is bounded."""
     import colorednoise  # not installed everywhere that these helpers are used
 
     rng, gain = np.random.default_rng(1), pl.lqr_gain(WALLED).item()
@@ -124,7 +125,8 @@ def reference_failure_rate(noise, steps=1000, episodes=4000, wall=3):
     s, left = 0.01 * rng.standard_normal(episodes), np.zeros(episodes, bool)
     for eps in noise.sigma * draws.T:
         left |= np.abs(s) > wall
-        s = (1.1 * s + 0.1 * np.clip(eps - gain * s, -1, 1)) * ~left
+        feedback = -gain * s if clips_once else np.clip(-gain * s, -1, 1)
+        s = (1.1 * s + 0.1 * np.clip(feedback + eps, -1, 1)) * ~left
     return left.mean()
 
 
@@ -232,6 +234,7 @@ def everything(tmp_path_factory):
     """The results of every experiment that needs no environment."""
     study = {
         "seed": 2**100,
+        "horizon": 30,
         "systems": {"cart": CART | {"s0_mean": [0.5, 0.5], "state_names": ["$x_1$", "_v<b>"]}},
         "cost_grid": SMALL_SWEEP,
         "gain_grid": SMALL_SWEEP,
@@ -252,6 +255,7 @@ def task(tmp_path_factory):
         "bounds": 1.0,
     }
     guidance = {"guide": guide, "episodes": 1000, "risk": 0.4, "schemes": {"pink": {}}}
+    guidance["clips_once"] = True  # at that risk, a bounded policy lets the pole run away
     np.savez((where := tmp_path_factory.mktemp("task")) / "gain.npz", weights=[[0.9, 8, 1.2, 1.5]])
     balanced = {"gymnasium": POLE["gymnasium"], "policy": "gain.npz", "horizon": 40}
     measured = {"systems": ["balanced"], "sweep": {"beta": [0, 1], "sigma": [0.02, 0.3]}}

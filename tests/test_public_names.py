@@ -18,7 +18,7 @@ def test_a_task_in_place_of_its_problem_says_so():
 
 
 def test_reprs_are_short_and_say_what_matters():
-    problem = pl.Problem(*pl.random_plant(8, 3), 1, 1, 40, state_limits=(-30, 30))
+    problem = pl.Problem(*pl.random_plant(8, 3), 1, 1, 40, s0_cov=1, state_limits=(-30, 30))
     K, steps = pl.lqr_gain(problem), problem.steps
     advice, best = pl.recommend(problem, K), pl.best_spectrum(problem, K)
     shown = {

@@ -7,6 +7,7 @@ systems:
     state_names: [position, velocity]
     action_names: [acceleration]
     s0_mean: [0.5, 0.5]
+    horizon: 30
   oscillator:
     continuous:
       A: [[0, 1], [-4, -0.4]]

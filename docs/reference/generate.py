@@ -21,7 +21,8 @@ from pinklqr.study.system import Shared
 
 NOTICE = "<!-- `make reference` writes this page. Edit the source that it describes. -->"
 TOPICS = {
-    "Problems and gains": "Problem pd_problem random_plant lqr_gain default_gain StabilityWarning",
+    "Problems and gains": "Problem pd_problem random_plant lqr_gain default_gain StabilityWarning "
+    "ModelWarning",
     "Noise models": "ColoredNoise WhiteNoise OUNoise GaussianNoise SinusoidNoise ParameterNoise "
     "GuidedNoise MovementPrimitive",
     "Costs": "expected_cost Cost is_exact EstimateWarning expected_trajectory average_cost "

@@ -15,6 +15,7 @@ from pinklqr.design import spectrum
 from pinklqr.design.recommend import Recommendation
 from pinklqr.design.robust import RobustNoise, robust_noise
 from pinklqr.design.spectrum import BestSpectrum
+from pinklqr.envs.doubts import ModelWarning, warns_past_the_model
 from pinklqr.envs.measure import Measurement, measure
 from pinklqr.envs.policies import Policy
 from pinklqr.envs.recommend import MeasuredRecommendation, recommend
@@ -25,8 +26,9 @@ from pinklqr.exact import coverage as exploration
 from pinklqr.exact.cost import EstimateWarning, is_exact
 from pinklqr.exact.evaluator import Cost
 from pinklqr.exact.steady_state import average_cost
+from pinklqr.learning import gain as learned
 from pinklqr.learning import update
-from pinklqr.learning.gain import LearnedGain, learned_gain
+from pinklqr.learning.gain import LearnedGain
 from pinklqr.learning.training import Training, train
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.plants import pd_problem, random_plant
@@ -43,8 +45,8 @@ from pinklqr.noise import (
     SinusoidNoise,
     WhiteNoise,
 )
+from pinklqr.optimise import gain
 from pinklqr.optimise.default_gain import default_gain
-from pinklqr.optimise.gain import optimal_gain
 from pinklqr.optimise.search import OptimalGain
 from pinklqr.optimise.steady_state import optimal_average_gain
 from pinklqr.sampling import simulation
@@ -57,20 +59,22 @@ if TYPE_CHECKING:
     from pinklqr.experiments.gain_grid import gain_grid
     from pinklqr.figures._plot import plot
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 best_spectrum = warns_unless_stable(spectrum.best_spectrum)
-cost_std = warns_unless_stable(cost_variance.cost_std)
+cost_std = warns_past_the_model(warns_unless_stable(cost_variance.cost_std))
 covariances = warns_unless_stable(exploration.covariances)
 coverage = warns_unless_stable(exploration.coverage)
 efficiency = warns_unless_stable(spectrum.efficiency)
 episodes_to_distinguish = warns_unless_stable(cost_variance.episodes_to_distinguish)
-expected_cost = warns_unless_stable(cost.expected_cost)
+expected_cost = warns_past_the_model(warns_unless_stable(cost.expected_cost))
 expected_trajectory = warns_unless_stable(cost.expected_trajectory)
 expected_update = warns_unless_stable(update.expected_update)
+learned_gain = warns_past_the_model(learned.learned_gain)
 limit_risk = warns_unless_stable(risk.limit_risk)
 model_based_loss = warns_unless_stable(model_based.model_based_loss)
 noise_power = warns_unless_stable(exploration.noise_power)
+optimal_gain = warns_past_the_model(gain.optimal_gain)
 scale_to_cost = warns_unless_stable(scaling.scale_to_cost)
 scale_to_power = warns_unless_stable(scaling.scale_to_power)
 scale_to_risk = warns_unless_stable(risk.scale_to_risk)
@@ -87,6 +91,7 @@ __all__ = [
     "LearnedGain",
     "MeasuredRecommendation",
     "Measurement",
+    "ModelWarning",
     "MovementPrimitive",
     "OUNoise",
     "OptimalGain",

@@ -229,8 +229,20 @@ MUTATIONS = {
     "samples that clip on one side only": (
         "saturation",
         "sampling/clipped.py",
-        "np.maximum(action, low, out=action)",
-        "action",
+        "epsilon\n                np.minimum(np.maximum(action, low, out=action)",
+        "epsilon\n                np.minimum(action",
+    ),
+    "samples that never bound the policy": (
+        "saturation",
+        "sampling/clipped.py",
+        "if bounds_policy:",
+        "if False:",
+    ),
+    "a bound that leaves out the feedback's saturation": (
+        "limits",
+        "exact/violation.py",
+        "loop.to_joint[n:], policy])",
+        "loop.to_joint[n:], 0 * policy])",
     ),
     "a bound that ignores constraints": (
         "servo",

@@ -30,7 +30,8 @@ def test_the_clipped_cost_stands_beside_the_exact_one(tmp_path):
 
 
 def test_a_failure_is_priced_on_the_real_task(tmp_path):
-    study = write_study(tmp_path, {"systems": {"p": {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4}}})
+    pendulum = {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4, "clips_once": True}
+    study = write_study(tmp_path, {"systems": {"p": pendulum}})
     answer = json.loads(command("cost", study, "--beta", 2, "--sigma", 0.83, "--json").stdout)["p"]
     real = answer["risk"]["real"]
     assert answer["total"] == pytest.approx(3.31, abs=0.01)

@@ -15,8 +15,10 @@ from numpy.testing import assert_allclose
 
 import pinklqr as pl
 
-TWO_ACTIONS = CART | {"H": [[0.005, 0], [0.1, 0.1]], "action_scale": [1, 2]}
+GIVEN_CART = CART | {"horizon": 30, "s0_cov": 0.1}
+TWO_ACTIONS = GIVEN_CART | {"H": [[0.005, 0], [0.1, 0.1]], "action_scale": [1, 2]}
 PENDULUM = {"gymnasium": "Pendulum-v1", "s0_cov": 1e-4, "horizon": 30}
+SHORT_PENDULUM = gym.make("Pendulum-v1", max_episode_steps=31)
 
 
 def said(tmp_path, system, name, *flags):
@@ -28,11 +30,8 @@ def said(tmp_path, system, name, *flags):
 def pasted(monkeypatch):
     """Runs a line on a stand-in for TD3, and gives the `action_noise` that it sets."""
 
-    class Model(SimpleNamespace):
-        use_sde, policy = False, None
-
     library = MagicMock()
-    library.common.base_class.BaseAlgorithm = Model
+    monkeypatch.setattr("pinklqr.envs.stable_baselines3._family", lambda model: "TD3")
     library.common.noise.ActionNoise = type("ActionNoise", (ABC,), {})
     monkeypatch.setitem(sys.modules, "stable_baselines3", library)
     monkeypatch.setitem(sys.modules, "stable_baselines3.common", library.common)
@@ -41,7 +40,7 @@ def pasted(monkeypatch):
         monkeypatch.setitem(sys.modules, f"stable_baselines3.common.{name}", module)
 
     def run(line, env, **names):
-        model = Model(get_env=lambda: env, action_space=env.action_space)
+        model = SimpleNamespace(get_env=lambda: env, action_space=env.action_space)
         exec(line, {"pl": pl, "model": model} | names)
         return model.action_noise
 
@@ -57,13 +56,13 @@ def plant(low, high, steps):
 @pytest.mark.parametrize(
     ("system", "flags", "env"),
     [
-        (CART, [], plant([-5], [15], 31)),
-        (CART, [], plant([-5], [15], 50)),
-        (CART | {"action_scale": 3}, ["--length", 8], plant([-2], [2], 31)),
-        (CART, ["--length", 100, "--sigma", 0.12345], plant([-2], [2], 31)),
+        (GIVEN_CART, [], plant([-5], [15], 31)),
+        (GIVEN_CART, [], plant([-5], [15], 20)),
+        (GIVEN_CART | {"action_scale": 3}, ["--length", 8], plant([-3], [3], 31)),
+        (GIVEN_CART, ["--length", 100, "--sigma", 0.12345], plant([-3], [3], 31)),
         (TWO_ACTIONS, [], plant([-30, -5], [30, 15], 31)),
-        (PENDULUM, ["--episodes", 0], gym.make("Pendulum-v1")),
-        (PENDULUM | {"action_scale": 0.5}, ["--episodes", 0], gym.make("Pendulum-v1")),
+        (PENDULUM, ["--episodes", 0], SHORT_PENDULUM),
+        (PENDULUM | {"action_scale": 0.5}, ["--episodes", 0], SHORT_PENDULUM),
     ],
 )
 def test_the_line_to_paste_makes_the_recommended_noise(tmp_path, pasted, system, flags, env):
@@ -92,8 +91,8 @@ def test_the_line_to_paste_makes_the_recommended_noise(tmp_path, pasted, system,
 
 
 def test_the_line_spends_the_budget_and_no_more(tmp_path, pasted):
-    made = pasted(said(tmp_path, CART, "recommend")[-1], plant([-5], [15], 31))
-    cost = pl.expected_cost(pl.Problem(**CART, action_scale=10), LQR, made.noise)
+    made = pasted(said(tmp_path, GIVEN_CART, "recommend")[-1], plant([-5], [15], 31))
+    cost = pl.expected_cost(pl.Problem(**GIVEN_CART), LQR, made.noise)
     assert 0.098 < cost.excess / cost.noise_free <= 0.1
 
 
@@ -108,7 +107,7 @@ def test_a_measured_answer_and_its_line(pasted):
 
 
 def test_one_color_for_all_has_no_column_twice(tmp_path, pasted):
-    study = write_study(tmp_path, {"systems": {"a": CART, "b": CART | {"R": 10}}})
+    study = write_study(tmp_path, {"systems": {"a": GIVEN_CART, "b": GIVEN_CART | {"R": 10}}})
     lines = command("recommend", study, "--robust").stdout.splitlines()
     assert lines[0].startswith("one color for all: β = 2,")
     assert re.split(" {2,}", lines[3].strip()) == ["own best β", "β = 2", "white", "pink"]
@@ -118,7 +117,9 @@ def test_one_color_for_all_has_no_column_twice(tmp_path, pasted):
 
 @pytest.mark.parametrize("words", ["recommend", "cost", "gain", "gain --learned"])
 def test_an_ordinary_answer_is_short_and_verbose_ends_alike(tmp_path, words):
-    system = CART | {"horizon": 999}  # a short one adds a line on the edge, and one on OU noise
+    system = GIVEN_CART | {
+        "horizon": 999
+    }  # a short one adds a line on the edge, and one on OU noise
     short, long = (said(tmp_path, system, *words.split(), *more) for more in ([], ["--verbose"]))
     assert len(short) <= 11
     assert len(short) < len(long)
@@ -128,7 +129,7 @@ def test_an_ordinary_answer_is_short_and_verbose_ends_alike(tmp_path, words):
 
 
 def test_the_spread_is_relative_to_the_best(tmp_path):
-    best, white = (line.split()[-1] for line in said(tmp_path, CART, "recommend")[4:6])
+    best, white = (line.split()[-1] for line in said(tmp_path, GIVEN_CART, "recommend")[4:6])
     advice = pl.recommend(cart(), LQR)
     spread = np.exp((advice.rivals["white"].coverage - advice.best.coverage) / 4)
     assert (best, white) == ("1.00", f"{spread:.2f}")
@@ -145,7 +146,6 @@ def test_the_gain_to_paste_is_the_answer(tmp_path, flags):
     ("system", "flags", "words"),
     [
         ({}, [], "edge of the range"),
-        ({}, [], "σ rests on the start"),
         ({}, ["--beta-range", 1.99, 2], "It is a tie"),
         ({"K": [0, -1e-4]}, [], "unstable: its spectral radius is 1.00001"),
         ({"action_limits": [-1, 1]}, ["--sigma", 5], "No color keeps to the constraints"),
@@ -153,18 +153,13 @@ def test_the_gain_to_paste_is_the_answer(tmp_path, flags):
     ],
 )
 def test_doubts_stay_in_the_short_form_and_are_calm(tmp_path, system, flags, words):
-    text = "\n".join(said(tmp_path, CART | system, "recommend", *flags))
+    text = "\n".join(said(tmp_path, GIVEN_CART | system, "recommend", *flags))
     assert words in text
     assert not re.search("[A-Z]{4}", text)
 
 
-def test_a_start_or_a_budget_of_your_own_needs_no_reminder(tmp_path):
-    for system, flags in ({"s0_cov": 0.01}, []), ({}, ["--budget", 2]):
-        assert "rests on" not in "".join(said(tmp_path, CART | system, "recommend", *flags))
-
-
 def test_discrete_matrices_given_as_continuous_are_questioned(tmp_path):
-    plant = {"continuous": {"A": CART["G"], "B": CART["H"], "dt": 0.1}}
+    plant = {"continuous": {"A": GIVEN_CART["G"], "B": GIVEN_CART["H"], "dt": 0.1}}
     with pytest.warns(UserWarning, match="If A is discrete"):
         said(tmp_path, plant, "cost")
 

@@ -16,7 +16,7 @@ NAMES = {"state_names": ["=SUM(A1)", '50% "a_b", \\input{x}'], "action_names": [
 def study(tmp_path):
     systems = {
         "1e5": CART | NAMES | {"s0_mean": [0.5, 0.5]},
-        "tight": CART | {"action_limits": [-5, 5]},
+        "tight": CART | {"s0_cov": 1, "action_limits": [-5, 5]},
     }
     return write_study(tmp_path, {"systems": systems})
 
@@ -46,7 +46,7 @@ def test_each_answer_has_the_numbers_of_its_json(study):
     rows, data = both("gain", study, "--learned")
     assert [row["learned"] for row in rows[2:]] == data["tight"]["gain"][0]
     assert [row["optimal"] for row in rows[2:]] == data["tight"]["optimal"]["gain"][0]
-    rows, data = both("recommend", study)
+    rows, data = both("recommend", study, "--horizon", 30)
     assert [row["scheme"] for row in rows[:4]] == ["best", "white", "pink", "ou"]
     assert (rows[0]["beta"], rows[0]["note"]) == (2, "edge of the range")
     assert rows[5]["sigma"] == data["tight"]["rivals"]["white"]["sigma"]

@@ -129,6 +129,7 @@ def test_colors_at_a_given_sigma():
 @pytest.mark.parametrize("section", [{}, {"sigma": 1}, {"sigma": 30}, {"budget": "10%"}])
 def test_advice_within_limits_from_a_study(tmp_path, section):
     system = CART | {"s0_mean": [0.5, 0.5], "state_limits": [-1.4, 1.4], "action_limits": [-4, 4]}
+    system["horizon"] = 30
     study = write_study(
         tmp_path, only(systems={"cart": system}, recommendation=section, audit=True)
     )

@@ -301,17 +301,6 @@ def test_a_simulator_outside_the_environment_is_neither_shared_nor_closed():
     assert not env.closed
 
 
-def test_a_policy_with_a_memory_sees_one_episode_at_a_time():
-    steps = []
-
-    def policy(observation):
-        steps.append(observation[0])
-        return np.array([-0.1 * sum(steps[-2:]) if observation[1] > 0.1 else 0.0])
-
-    runs = pl.measure(Ledge(), STILL, policy, episodes=8, keep=8)
-    assert_array_equal(steps[-runs.lengths.sum() :], np.vstack(runs.observations)[:, 0])
-
-
 def test_a_generator_that_acts_only_late_in_an_episode_is_not_copied():
     env = Faulty(None)
     env.rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import pinklqr as pl
 
 
 def test_saturation_counts_as_failure_where_the_task_is_then_far_from_linear():
-    task = pl.GymTask("InvertedDoublePendulum-v5", horizon=299)
+    task = pl.GymTask("InvertedDoublePendulum-v5", horizon=299, clips_once=True)
     gain, noise = pl.lqr_gain(task.problem), pl.ColoredNoise(0, 0.22)
     terminated = np.mean(task.rollout(gain, noise, 64).lengths < 300)
     trusting = task.problem.but(saturation_fails=False)

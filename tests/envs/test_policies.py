@@ -241,3 +241,23 @@ def test_an_actor_that_was_not_scaled_is_refused(file):
     graph(file, {"x": [1, 3]}, [node("MatMul", "x W", "u"), node("Tanh", "u")])
     with pytest.raises(ValueError, match="ends in tanh"):
         Policy(file).on(VECTOR, Box(-2, 2, (2,)))
+
+
+@pytest.mark.parametrize("after", [node("Reshape", "t shape"), node("Clip", "t low high")])
+def test_a_tanh_is_seen_behind_what_keeps_its_units(file, after):
+    constants = {"shape": np.array([-1, 2]), "low": np.float32(-2), "high": np.float32(2)}
+    nodes = [node("MatMul", "x W", "h"), node("Tanh", "h", "t"), after]
+    path = graph(file, {"x": ["batch", 3]}, nodes, constants=constants)
+    assert_allclose(actions(path), np.tanh(X @ W.T), rtol=1e-5)
+    with pytest.raises(ValueError, match="ends in tanh"):
+        Policy(path).on(VECTOR, Box(-2, 2, (2,)))
+
+
+def test_a_mean_beside_its_log_sigma_is_not_taken_for_the_action(file):
+    def exported(first):
+        nodes = [node("MatMul", "x W", first), node("Neg", first, "log_std")]
+        return graph(file, {"x": ["batch", 3]}, nodes, f"{first} log_std")
+
+    with pytest.raises(ValueError, match="two outputs of one shape"):
+        actions(exported("mean"))
+    assert_allclose(actions(exported("action")), X @ W.T, rtol=1e-5)

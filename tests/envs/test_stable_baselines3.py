@@ -4,6 +4,7 @@ import json
 import pickle
 import zipfile
 from base64 import b64encode
+from importlib import import_module
 
 import cloudpickle
 import gymnasium as gym
@@ -184,6 +185,7 @@ def test_the_recommended_line():
 
 def test_the_commands_last_line(tmp_path):
     keys = {"H": [[0.005, 0], [0.1, 0.1]], "horizon": STEPS - 1, "action_scale": [1, 2]}
+    keys["s0_cov"] = 0.1
     study = write_study(tmp_path, {"systems": {"cart": CART | keys}})
     line = command("recommend", study).stdout.splitlines()[-1]
 
@@ -558,3 +560,62 @@ def test_training_runs_are_audited_and_do_not_depend_on_the_split(tmp_path):
     assert len(np.unique(returns[..., -1])) == 16
     assert_array_equal(returns, load(split, "swing/training")["returns"])
     assert set(load(whole, "audit")["verdict"].values) == {"pass"}
+
+
+@pytest.mark.parametrize(
+    "name", ["sbx.PPO", "sbx.SAC", "sbx.TQC", "sb3_contrib.ARS", "sbx.TD3", "sb3_contrib.TQC"]
+)
+def test_other_libraries_models_get_the_noise_or_are_refused(name):
+    library, algorithm = name.split(".")
+    model = getattr(import_module(library), algorithm)("MlpPolicy", env := gym.make("Recorder-v0"))
+    noise = pl.ColoredNoise(sigma=0.01)
+    if name not in ("sbx.TD3", "sb3_contrib.TQC"):
+        with pytest.raises(ValueError, match=f"{name} does not choose its actions"):
+            pl.explore_with(model, noise)
+        return
+    pl.explore_with(model, noise, fixed_sigma=True).learn(2 * STEPS)
+    added = env.unwrapped.applied - model.predict(Recorder.position, deterministic=True)[0]
+    assert 0 < np.abs(added / HALF).max() < 0.1
+
+
+def test_an_export_of_squashed_gsde_is_refused(tmp_path):
+    env = gym.make("Pendulum-v1")
+    model = sb3.PPO("MlpPolicy", env, use_sde=True, policy_kwargs={"squash_output": True})
+    torch.onnx.export(Exported(model.policy), torch.ones(1, 3), tmp_path / "a.onnx", dynamo=False)
+    with pytest.raises(ValueError, match="ends in tanh"):
+        pl.measure(env, pl.ColoredNoise(), tmp_path / "a.onnx")
+
+
+class Aiming(gym.Env):
+    """It pays for an action near its observation less 1, which is far from normalised."""
+
+    observation_space, action_space = gym.spaces.Box(-9, 9, (1,)), gym.spaces.Box(-1, 1, (1,))
+    _max_episode_steps = 5
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.seen = 0, np.float32(1 + self.np_random.uniform(-0.8, 0.8, 1))
+        return self.seen, {}
+
+    def step(self, action):
+        self.t += 1
+        return self.seen, -float(abs(self.seen - 1 - action)[0]), False, self.t == 5, {}
+
+
+@pytest.mark.parametrize("normalised", [True, False])
+def test_statistics_that_a_file_cannot_tell_of_are_found_or_asked_for(tmp_path, normalised):
+    env = make_vec_env(Aiming, seed=0)
+    env = VecNormalize(env, norm_reward=False) if normalised else env
+    keys = {"gamma": 0, "ent_coef": 0.001, "batch_size": 64, "policy_kwargs": {"net_arch": [32]}}
+    model, path = sb3.SAC("MlpPolicy", env, 0.01, seed=0, **keys), tmp_path / "Aiming-v0.zip"
+    model.learn(20).save(path)
+    with pytest.raises(ValueError, match="neither do the returns"):
+        pl.measure(Aiming(), pl.WhiteNoise(0), path)
+    model.learn(1000).save(path)
+    if normalised:
+        with pytest.raises(ValueError, match=r"may have been trained under .* in training"):
+            pl.measure(Aiming(), pl.WhiteNoise(0), path)
+        (tmp_path / "Aiming-v0").mkdir()
+        env.save(tmp_path / "Aiming-v0/vecnormalize.pkl")
+    expected = pl.measure(Aiming(), pl.WhiteNoise(0), model).returns
+    assert_allclose(pl.measure(Aiming(), pl.WhiteNoise(0), path).returns, expected)

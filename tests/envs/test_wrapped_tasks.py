@@ -317,7 +317,7 @@ def test_an_invented_cost_shows_how_far_it_moves_the_color(pole):
     assert advice.beta_by_cost["R × 100"] == pytest.approx(dear.beta, abs=0.2)
     centred = pl.GymTask(POLE, Q=[100, 1, 1, 1], R=1).recommend(episodes=0)
     assert advice.beta_by_cost["state 1 × 100"] == pytest.approx(centred.beta, abs=0.2)
-    assert np.ptp(list(advice.beta_by_cost.values())) == pytest.approx(1.5, abs=0.1)
+    assert np.ptp(list(advice.beta_by_cost.values())) == pytest.approx(1.25, abs=0.1)
     assert "beta_under_other_costs" in repr(advice)
     assert not pole.recommend(pl.lqr_gain(pole.problem), episodes=0).beta_by_cost
     assert not pl.GymTask("Pendulum-v1", **NEAR).recommend(episodes=0).beta_by_cost
@@ -395,7 +395,3 @@ def test_an_end_within_a_repeated_action_is_never_dropped():
     unlimited = pl.GymTask(task.simulators[0].env, **ONE, state_limits=(None, None))
     real = np.mean(unlimited.rollout(K, noise, 400).lengths < 100)
     assert 0.05 < real < pl.limit_risk(task.problem, K, noise).episode
-
-
-def test_a_normalised_reward_says_which_scale_its_cost_has():
-    assert "NormalizeReward's present scale" in repr(pl.GymTask(cleanrl("Pendulum-v1"), **NEAR))

@@ -59,7 +59,7 @@ def test_pd_control():
 
 
 def test_the_clipped_action_is_the_one_that_counts():
-    problem = cart(**SERVO, action_limits=(-1.6, 1.6))
+    problem = cart(**SERVO, action_limits=(-1.6, 1.6), clips_once=True)
     outside = plain_outside(problem, lqr, PINK, clip=1.6)
     failed, risk = outside.any(axis=1), pl.limit_risk(problem, LQR, PINK)
     assert 0.01 < failed.mean() < 0.8 * plain_outside(problem, lqr, PINK).any(axis=1).mean()

@@ -43,7 +43,8 @@ def test_enforced_limits_against_a_plain_loop(noise):
     for e, s in enumerate(pl.simulate(problem, LQR, noise, 60).states[:, 0]):
         t, cost = 0, 0
         while t < 31 and -1 <= s[0] <= 1.1 and s[1] >= -0.9:
-            a = np.clip(noise.perturbation(draws[[e]], t, s[:, None])[:, 0] - LQR @ s, -2, 1.5)
+            policy = -LQR @ s if isinstance(noise, pl.ParameterNoise) else (-LQR @ s).clip(-2, 1.5)
+            a = np.clip(noise.perturbation(draws[[e]], t, s[:, None])[:, 0] + policy, -2, 1.5)
             assert_allclose(runs.actions[e, t], a)
             cost += 0.9**t * (s @ s + a @ a)
             t, s = t + 1, problem.G @ s + problem.H @ a

@@ -22,7 +22,7 @@ inf = np.inf
 @pytest.mark.parametrize("length", [12, 8, 20])
 def test_a_running_buffer_is_a_mixture_over_its_offsets(length):
     problem, K = random_problem(3, 2, 2, True, horizon=11, action_scale=1)
-    problem = problem.but(state_limits=(-9, 8), action_limits=(-4, 5))
+    problem = problem.but(state_limits=(-9, 8), action_limits=(-4, 5), clips_once=True)
     maps = np.array([np.vstack(pair) for pair in reference.episode_maps(problem, K)])
     mean, (low, high), chances, bounds = maps[..., :2] @ problem.s0_mean, problem.box, [], []
     for offset in range(0, length, np.gcd(12, length)):
@@ -54,8 +54,10 @@ def test_the_bound_is_the_mean_number_of_crossings(noise):
     risk, runs = RiskCurve.of(problem, K, noise).linear(1.0), pl.simulate(problem, K, noise, 20_000)
     outside = np.abs(runs.states[..., 0]) > walls[:, 0]
     clipped = (runs.actions < -2) | (runs.actions > 1)
-    for bound, past in ((risk.termination, outside), (risk.saturation, clipped[..., 0])):
-        crossings = past[:, 0] + np.sum(past[:, 1:] & ~past[:, :-1], axis=1)
+    feedback = -runs.states @ problem.state_gain(K).T
+    clipped = np.dstack([clipped, (feedback < -2) | (feedback > 1)])
+    for bound, past in ((risk.termination, outside[..., None]), (risk.saturation, clipped)):
+        crossings = past[:, 0].sum(axis=1) + np.sum(past[:, 1:] & ~past[:, :-1], axis=(1, 2))
         error = max(crossings.std(), np.sqrt(bound)) / np.sqrt(20_000)
         assert abs(bound - min(crossings.mean(), 1)) < 4 * error
-    assert standard_errors(risk.clipped_share, clipped.mean(axis=(1, 2))) < 4
+    assert standard_errors(risk.clipped_share, max(clipped.mean(axis=1).T, key=np.mean)) < 4

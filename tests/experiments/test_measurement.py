@@ -157,14 +157,14 @@ def test_the_command_takes_a_name_and_shows_a_sparse_goal():
     assert white["best_returns"][0] < 0 < 70 < pink["best_returns"][2]
     assert f"{pink['best_returns'][0]:.3g}" in printed[6]
     noise = eval(answer["explore_with"].removeprefix("pl.explore_with(model, ")[:-1])
-    assert noise == pl.ColoredNoise(answer["beta"], 0.5, length=999, run_on=True)
+    assert noise == pl.ColoredNoise(answer["beta"], 0.5, length=999)
 
 
 def test_each_answer_of_a_study_says_whether_it_is_measured_and_for_which_policy(tmp_path):
     balance(tmp_path)
     systems = {"cart": CART, "pole": POLE, "hopper": HOPPER}
     study = write_study(
-        tmp_path, {"systems": systems, "recommendation": {"budget": "30%", "episodes": 32}}
+        tmp_path, {"systems": systems, "recommendation": {"budget": "30%", "episodes": 64}}
     )
     done = command("recommend", study, "--json")
     answers = json.loads(done.stdout)

@@ -23,14 +23,19 @@ def results_of(folder):
     return {path.relative_to(folder).as_posix(): read_dataset(path) for path in paths}
 
 
-def ignores_clipping(dataset):
-    """Its risks, and any σ that was chosen by them, have since been corrected."""
+def has_clipped_risks(dataset):
+    """Those, and any σ that was chosen by them, do not hold for a bounded policy."""
     return "action_limits" in dataset and "episode_risk" in dataset
+
+
+def ignores_clipping(dataset):
+    """Its risks are not even right for actions that are clipped once."""
+    return has_clipped_risks(dataset) and "risk_episodes" not in dataset
 
 
 def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
     results = results_of(release)
-    assert len(results) == {"v1": 13, "v1-0.2.0": 21}[release.name]
+    assert len(results) == {"v1": 13, "v1-0.2.0": 21, "v1-0.5.0": 18}[release.name]
     for path, dataset in results.items():
         plain = xr.load_dataset(release / path)
         xr.testing.assert_equal(dataset[list(plain)], plain)
@@ -46,7 +51,7 @@ def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
         page = pl.plot(path, titles=False)
         assert page.axes
         said = " ".join(text.get_text() for text in page.findobj(Text))
-        assert ("recompute this" in said) == ignores_clipping(xr.load_dataset(path))
+        assert ("recompute this" in said) == has_clipped_risks(xr.load_dataset(path))
 
 
 @pytest.mark.workflow
@@ -55,6 +60,9 @@ def test_a_stored_study_gives_the_same_numbers_in_its_own_folder(release, tmp_pa
     # The changelog's upgrade step, for the learner that was then the default.
     study = (folder / "study.yaml").read_text("utf-8")
     study = re.sub(r"((learned_grid|learning_speed): \{)", r"\1baseline: critic, ", study)
+    # And those for a policy that was never bounded, and a σ that rested on the defaults.
+    study = study.replace("process_cov: 1e-4\n", "process_cov: 1e-4\n    s0_cov: 1\n")
+    study += "clips_once: true\n"
     run_jobs(folder, write_study(folder, study), save_figures=True)
     assert not list(folder.rglob("*.kept*"))
     new = results_of(folder)

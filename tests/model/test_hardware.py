@@ -11,7 +11,7 @@ import pinklqr as pl
 
 PINK = pl.ColoredNoise()
 ALL = {"sensor_cov": 0.01, "action_delay": 2, "actuator_lag": 0.7}
-REAL = pl.Problem(**CART, **ALL)
+REAL = pl.Problem(**CART, **ALL, horizon=30)
 STRUCTURES = {
     "whole state": {"sensor_cov": [[0.2, 0.1, 0], [0.1, 0.1, 0], [0, 0, 0]]},
     "outputs and mask": {
@@ -135,8 +135,12 @@ def test_the_risk_holds_in_a_plain_loop(action_limits):
     rng, eps = np.random.default_rng(0), pl.sample_noise(problem, noise, 20_000, seed=1)[..., 0].T
     s, u, pending, failed = np.sqrt(0.1) * rng.standard_normal((2, 20_000)), 0, [0, 0], False
     for t in range(31):
-        a = eps[t] - LQR[0] @ (s + 0.1 * rng.standard_normal(s.shape))
-        pending.append(np.clip(a, *action_limits or (None, None)))
+        feedback, limits = (
+            -LQR[0] @ (s + 0.1 * rng.standard_normal(s.shape)),
+            action_limits or (None, None),
+        )
+        a = np.clip(feedback, *limits) + eps[t]
+        pending.append(np.clip(a, *limits))
         u = 0.7 * u + 0.3 * pending.pop(0) + 0 * a
         failed = failed | (abs(s) > 2).any(axis=0) | (abs(2 * (u - s[0]) - s[1] / 2) > 4)
         s = problem.G @ s + problem.H * u

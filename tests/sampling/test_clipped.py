@@ -73,13 +73,17 @@ def test_every_noise_against_enforced_limits(noise):
     )
     problem, gain = pl.pd_problem(problem, [1, 0], 0.1), [1.5, 2]
     risk = risk_of(problem, gain, noise)
-    runs = pl.simulate(problem, gain, noise, 10_000, keep=0, enforce_limits=True)
-    whole = runs.lengths == 31
+    loops = [
+        pl.simulate(problem.but(clips_once=once), gain, noise, 10_000, keep=0, enforce_limits=True)
+        for once in (False, True)
+    ]
+    whole = min((runs.lengths == 31 for runs in loops), key=np.sum)
+    costs = max((runs.costs[runs.lengths == 31] for runs in loops), key=np.mean)
     error = np.sqrt(whole.var() * (1 / 10_000 + 1 / risk.episodes))
     assert risk.failures / risk.episodes == pytest.approx(1 - whole.mean(), abs=4 * error)
     assert is_not_above(1 - whole.mean(), risk.episode, 10_000)
-    error = np.hypot(risk.clipped_cost_error, runs.costs[whole].std() / np.sqrt(whole.sum()))
-    assert risk.clipped_cost == pytest.approx(runs.costs[whole].mean(), abs=4 * error)
+    error = np.hypot(risk.clipped_cost_error, costs.std() / np.sqrt(len(costs)))
+    assert risk.clipped_cost == pytest.approx(costs.mean(), abs=4 * error)
 
 
 class Scripted(LimitedEnvironment):
@@ -107,7 +111,8 @@ class Scripted(LimitedEnvironment):
     "limit", [0.8, np.linspace(1.2, 0.5, 31)[:, None]], ids=["fixed", "varying"]
 )
 @pytest.mark.parametrize("noise", SCHEMES, ids=lambda noise: noise.label())
-def test_the_fused_loop_is_the_rollout_on_the_same_draws(noise, limit):
+@pytest.mark.parametrize("clips_once", [False, True])
+def test_the_fused_loop_is_the_rollout_on_the_same_draws(noise, limit, clips_once):
     problem = cart(
         s0_cov=0.02,
         process_cov=0.001,
@@ -117,17 +122,18 @@ def test_the_fused_loop_is_the_rollout_on_the_same_draws(noise, limit):
         outputs=[[1, 0], [0.5, 1]],
         state_limits=([-1, -2], [1.1, None]),
         action_limits=(-limit, 0.8 * limit),
+        clips_once=clips_once,
     )
     gain, factor = [0.5, 2], 0.7
     batch = next(FixedDraws(problem, noise).batches(0, 1))
     inputs, episodes = batch.inputs * batch.units[:, None], batch.starts.shape[1]
-    draws = inputs[:-1, :1].transpose(2, 0, 1) if batch.draws is None else batch.draws
-    env = Scripted(problem, batch.starts, inputs[1:, 1:])
+    draws = inputs[:, :1].transpose(2, 0, 1) if batch.draws is None else batch.draws
+    env = Scripted(problem, batch.starts, inputs[:, 1:])
     runs = replay(problem, gain, noise, factor * draws, env=env)
     terminated = runs.lengths < problem.steps
     assert 0 < terminated.sum() < episodes
 
-    loop, some = ClippedLoop(problem, gain), np.arange(0, episodes, 7)
+    loop, some = ClippedLoop(problem, gain).variants(noise)[0], np.arange(0, episodes, 7)
     fused = loop.outcomes(noise, batch, episodes, factor)
     np.testing.assert_array_equal(fused.failed, terminated)
     np.testing.assert_array_equal(loop.fails(noise, batch, some, factor), terminated[some])

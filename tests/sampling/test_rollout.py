@@ -23,6 +23,9 @@ class Saturating:
         self.running, self.lengths = np.ones(episodes, bool), np.full(episodes, self.steps)
         return self.s
 
+    def bounded(self, actions):
+        return actions
+
     def step(self, actions):
         self.s = self.s + actions.clip(-1, 1)
         self.running = self.s[0] > 1.5

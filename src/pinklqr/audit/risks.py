@@ -6,6 +6,7 @@ to the bound, and agree with the sampled failures and the clipped cost.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,10 +46,15 @@ def stored_risks(evidence: Evidence) -> Iterator[Finding]:
         yield from _check_clipped_loop(evidence, point, *case)
 
 
-def clipped_episodes(evidence: Evidence, K: Array, noise: StoredNoise) -> tuple[Array, Array]:
-    """The costs of fresh episodes of the clipped loop, and whether they failed."""
-    costs, paths, sensor_noise = evidence.run_episodes(K, noise, keep_paths=True, clip=True)
-    return costs, reference.failed(evidence.problem, K, paths, sensor_noise)
+def clipped_episodes(
+    evidence: Evidence, K: Array, noise: StoredNoise
+) -> Iterator[tuple[Array, Array]]:
+    """The costs of fresh clipped episodes, and whether they failed: under a bounded policy, if the
+    risk is to hold for one, and then clipped only once."""
+    once = replace(evidence, dataset=evidence.dataset.assign_attrs(clips_once=1))
+    for loop in [evidence] * (evidence.problem.bounds_policy and noise.is_additive) + [once]:
+        costs, paths, sensor_noise = loop.run_episodes(K, noise, keep_paths=True, clip=True)
+        yield costs, reference.failed(loop.problem, K, paths, sensor_noise)
 
 
 def _stored(evidence: Evidence, name: str) -> Array:
@@ -85,11 +91,18 @@ def _check_linear_loop(
 
     # Noise that is not Gaussian has its saturated steps counted in the clipped loop.
     is_counted = not noise.is_additive or noise.is_constrained
-    paths = evidence.simulate(K, noise, keep_paths=True, clip=is_counted).paths
-    paths, (low, high) = problem.with_constraints(paths), problem.limited_rows()[1]
+    _, paths, sensor_noise = evidence.run_episodes(K, noise, keep_paths=True, clip=is_counted)
+    feedback = problem.feedback(K, paths[..., : len(problem.G)], sensor_noise)
+    low, high = reference.watched_limits(problem)
+    paths = np.dstack([problem.with_constraints(paths), feedback])[..., : low.shape[1]]
     outside = ~((low < paths) & (paths < high)) & np.isfinite([low, high]).any(axis=0)
-    saturations, count = outside[..., problem.is_action].sum(axis=2), len(paths)
-    stored, means = [share], [np.minimum(saturations.mean(axis=0), 1).mean()]
+
+    def share_of(saturated: Array) -> float:
+        return float(np.minimum(saturated.mean(axis=0), 1).mean())
+
+    of_action, of_policy = reference.saturations(problem, outside)
+    saturations = of_action if is_counted else max(of_action, of_policy, key=share_of)
+    stored, means, count = [share], [share_of(saturations)], len(paths)
     # A sample without one rare event has no variance, so the stored probability supplies it.
     variances = [max(saturations.mean(axis=1).var(), share / 10)]
     if is_exact and can_fail:
@@ -113,7 +126,8 @@ def _check_clipped_loop(
 
     bound, is_exact, failures = stored("episode_risk", "risk_exact", "risk_failures")
     episodes, cost, cost_error = stored("risk_episodes", "clipped_cost", "clipped_cost_error")
-    costs, failed = clipped_episodes(evidence, K, noise)
+    loops = list(clipped_episodes(evidence, K, noise))
+    failed = max((failed for _, failed in loops), key=np.count_nonzero)
     check = f"of {label} against clipped episodes"
     yield bounds_failures(f"risk {check}", bound, failed)
     if episodes:
@@ -125,4 +139,5 @@ def _check_clipped_loop(
         tail = TAIL_PROBABILITY * bound if all_failed else binom.cdf(failures, episodes, bound)
         yield agrees(f"bound of {label} against its binomial tail", tail, TAIL_PROBABILITY, 1)
     if np.isfinite(cost) and np.sum(~failed) > 1:
-        yield matches_mean(f"clipped cost {check}", cost, costs[~failed], stored_error=cost_error)
+        costs = max((costs[~failed] for costs, failed in loops), key=lambda costs: costs.mean())
+        yield matches_mean(f"clipped cost {check}", cost, costs, stored_error=cost_error)

@@ -120,7 +120,7 @@ def _is_unconverged(result: Dataset) -> bool:
 
 
 def _is_past_limits(result: Dataset) -> bool:
-    return bool(np.any(result.get("past_limits", False)))
+    return bool(np.any(result.get("past_limits", False) | result.get("nonlinear", False)))
 
 
 def _is_estimated(result: Dataset) -> bool:

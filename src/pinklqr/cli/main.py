@@ -243,7 +243,7 @@ def recommend(
         def answer(settings: Study, name: str) -> Result | MeasuredRecommendation:
             try:
                 if not (policy or settings.systems[name].policy):
-                    return _recommendation(settings, name)
+                    return answers.recommendation(settings, name)
             except NoLinearModel as error:
                 print(f"{name} is measured. {error}", file=sys.stderr)
             return answers.measured_recommendation(settings, name, shared | per_system | to_measure)
@@ -252,13 +252,6 @@ def recommend(
         flags = _given(horizon=horizon, recommendation=shared | per_system | _given(noise=noise))
         results = _each_system(source, read_study([source], flags), system, answer)
         _print_by_system(form, results, *RECOMMENDATION)
-
-
-def _recommendation(study: Study, name: str) -> Result:
-    """A task's σ is a share of half its action range, unless the study gives another scale."""
-    result = answers.recommendation(study, name)
-    scale = dict(study)["recommendation"].merged(study, name).get("action_scale")
-    return result.assign(is_share_of_range="task" in result and scale is None)
 
 
 def _policy(path: Path | None, statistics: str | None) -> pinklqr.Policy | None:
@@ -485,7 +478,7 @@ def _print_by_system(
         else:
             record[name] = measured.record(result)
             own_rows = measured.rows(record[name])
-            body = measured.lines(name, record[name], form == "verbose")
+            body = measured.lines(name, result, form == "verbose")
         lines += [*[""] * bool(lines), *body]
         table += ({"system": name} | row for row in own_rows)
     _print(form, lines, record, table)

@@ -34,7 +34,7 @@ def record(advice: MeasuredRecommendation) -> Record:
         "noise": noise_settings(advice.noise),
         "colors": colors,
         "confirmation": _confirmation(advice),
-        "explore_with": f"pl.explore_with(model, pl.{advice.noise!r})",
+        "explore_with": str(advice.line),
         "caveat": CAVEAT,
     }
 
@@ -71,7 +71,8 @@ def _confirmation(advice: MeasuredRecommendation) -> Record | None:
     )
 
 
-def lines(name: str, answer: Record, verbose: bool) -> Lines:
+def lines(name: str, advice: MeasuredRecommendation, verbose: bool) -> Lines:
+    answer = record(advice)
     beta, sigma, fresh = answer["beta"], f"{answer['sigma']:.12g}", answer["confirmation"]
     yield f"{name}: β = {beta:g}, σ = {sigma} {text.OF_RANGE}"
     limits = ["at this σ, which was set and not searched for"] * (answer["binds"] == "sigma")
@@ -99,7 +100,7 @@ def lines(name: str, answer: Record, verbose: bool) -> Lines:
     if verbose:
         yield "Spread: the observations' standard deviation, relative to the best."
         yield answer["caveat"]
-    yield from text.line_to_paste(beta, sigma, answer["noise"]["length"], answer["horizon"] + 1)
+    yield from text.line_to_paste(advice.line)
 
 
 def _confirmed(fresh: Record, verbose: bool) -> Lines:

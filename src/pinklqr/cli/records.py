@@ -61,9 +61,11 @@ def recommendation(result: Result) -> Record:
     return {
         "measured": False,
         **result["options"],
-        **pick(result, "best_beta plant_sigma outcome sufficient_beta sufficient_sigma buffer"),
+        **pick(result, "best_beta outcome sufficient_beta sufficient_sigma buffer"),
         **_candidate(result),
         "range_share": [None if np.isnan(share) else share for share in result["range_share"]],
+        "plant_sigma": result["plant_sigma"] if result["line"] else None,
+        "missing": result.get("missing", "").split(),
         "trial": trial or None,
         "beta_by_length": dict(by_length),
         "beta_by_cost": dict(
@@ -74,7 +76,8 @@ def recommendation(result: Result) -> Record:
             name: _candidate(rival) | pick(rival, "margin std_ratio")
             for name, rival in result["rivals"].items()
         },
-        **pick(result, "noise_free fit_target pink_noise_rl caveat"),
+        **pick(result, "noise_free fit_target caveat"),
+        **{line: result.get(line) for line in ("explore_with", "pink_noise_rl")},
         **_context(result),
     }
 
@@ -103,6 +106,7 @@ def episode_counts(result: Result) -> Record:
 
 def _candidate(result: Result) -> Record:
     record = pick(result, "sigma coverage excess binds allowed")
+    record |= {"sigma": None} if "missing" in result else {}
     return record | episode_counts(result) | _risk(result)
 
 

@@ -35,10 +35,13 @@ def recommendation(result: Result) -> Rows:
     outcome = {"edge": "edge of the range", "tie": "all tied"}.get(result["outcome"], "")
     betas = {"best": result["best_beta"], "white": 0.0, "pink": 1.0}
     for name, scheme in {"best": result, **result["rivals"]}.items():
-        doubts = outcome * (name == "best"), "breaks a constraint" * (not scheme["allowed"])
+        doubts = [outcome * (name == "best"), "breaks a constraint" * (not scheme["allowed"])]
         row = {"scheme": name, "beta": betas.get(name)} | pick(
             scheme, "sigma coverage excess binds"
         )
+        if "missing" in result:
+            row["sigma"] = None
+            doubts.append(f"no sigma without {' and '.join(result['missing'].split())}")
         row |= episode_counts(scheme) | _last_columns(scheme, *doubts)
         row["setting"] += _what_is_covered(result)
         yield row

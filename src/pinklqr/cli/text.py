@@ -6,7 +6,6 @@ but whatever puts the answer in doubt is always said.
 
 import json
 from collections.abc import Iterator, Sequence
-from decimal import ROUND_DOWN, Context
 from itertools import product
 from math import floor, log10
 from typing import Any
@@ -14,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics.brief import brief, counted
+from pinklqr.design.line import Line, rounded_down
 from pinklqr.design.recommend import CAVEAT, COST_FACTOR, TIE
+from pinklqr.envs.doubts import NOT_LINEAR
 from pinklqr.experiments._datasets import Result
 from pinklqr.io.results import stored_space
 from pinklqr.model.risk import ACCEPTABLE_RISK, CONFIDENCE, NEAR_LIMITS, percent
@@ -27,8 +28,6 @@ MOST_ROWS = 8  # of a gain's table, unless verbose
 SYMBOLS = {"beta": "β", "sigma": "σ", "theta": "θ"}
 COLORS = {0: "white", 1: "pink", 2: "red"}
 OF_RANGE = "of half the action range"
-# `explore_with` takes σ as a share of this, and only a task's range is known to us.
-HALF_RANGE = "((model.action_space.high - model.action_space.low) / 2)"
 BINDS = {
     "budget": "The budget binds.",
     "early ends": "The chance of failure binds.",
@@ -118,16 +117,19 @@ def _gain_to_paste(result: Result, verbose: bool) -> Lines:
 
 
 def recommendation(name: str, result: Result, verbose: bool) -> Lines:
-    beta, sigma = result["best_beta"], _sigma(result, result["sigma"])
-    if result["is_share_of_range"]:
-        units, share = OF_RANGE, sigma
+    beta, line = result["best_beta"], result["line"]
+    if line:
+        scale = line.options.get("action_scale")
+        units = (
+            OF_RANGE
+            if not scale
+            else "in the plant's units"
+            if scale == 1
+            else "times action_scale"
+        )
+        yield f"{name}: β = {beta:g}, σ = {line.noise.sigma:.12g} {units}"
     else:
-        is_scaled = (result["plant_sigma"] != result["sigma"]).any()
-        units = "times action_scale" if is_scaled else "in the plant's units"
-        each = [_sigma(result, value) for value in result["plant_sigma"]]
-        amplitude = each[0] if len(set(each)) == 1 else f"[{', '.join(each)}]"
-        share = f"{amplitude} / {HALF_RANGE}"
-    yield f"{name}: β = {beta:g}, σ = {sigma} {units}"
+        yield f"{name}: β = {beta:g}"
     limits = ["at the given σ"] * (result["binds"] == "sigma")
     if "budget" in result:
         costs = rounded(result["budget"]), rounded(result["noise_free"])
@@ -146,9 +148,6 @@ def recommendation(name: str, result: Result, verbose: bool) -> Lines:
         yield f"It is a tie: all β from {searched} cover equally, to within {TIE:.0%}."
     elif verbose:
         yield f"That β lies inside the range searched, {searched}."
-    by_share = result["binds"] == "budget" and str(result["options"]["budget"]).endswith("%")
-    if by_share and result["start"].endswith("N(0, I)"):
-        yield "σ rests on the start, N(0, I). For a real plant, give its own s0_cov or its limits."
     if "beta_by_cost" in result:
         least, most = result["beta_by_cost"].min(), result["beta_by_cost"].max()
         yield (
@@ -163,13 +162,7 @@ def recommendation(name: str, result: Result, verbose: bool) -> Lines:
     yield from _doubts(result, verbose, ("risk: ", NEAR_LIMITS))
     if verbose:
         yield from _about_the_noise(result)
-    yield from line_to_paste(beta, share, result["buffer"], result["horizon"] + 1)
-
-
-def _sigma(result: Result, sigma: float) -> str:
-    """A σ that was searched for is rounded down, so that it keeps to the constraints."""
-    context = Context(prec=12 if result["binds"] == "sigma" else 3, rounding=ROUND_DOWN)
-    return f"{float(context.create_decimal(f'{sigma:.12g}')):.12g}"
+    yield from line_to_paste(line) if line else [result["no_sigma"]]
 
 
 def judged_by(covered: str, limits: str) -> str:
@@ -180,30 +173,34 @@ def at_edge(beta: float, searched: str) -> str:
     return f"β = {beta:g} is the edge of the range searched, {searched}, and not a true optimum."
 
 
-def line_to_paste(beta: float, sigma: str, length: int, steps: int) -> Lines:
-    """Where episodes start on a fresh buffer, the line is right whatever the time limit."""
-    runs_on = steps % length > 0
-    episodes = f" and episodes of {steps} steps" * runs_on
-    yield f"For Stable-Baselines3{episodes} (SAC and PPO take β, and keep their own σ):"
-    keys = f"beta={beta:.12g}, sigma={sigma}, length={length}{', run_on=True' * runs_on}"
-    yield f"pl.explore_with(model, pl.ColoredNoise({keys}))"
+def line_to_paste(line: Line) -> Lines:
+    if "clips_once" in line.options:
+        yield "For Stable-Baselines3's PPO. It does not hold where the policy is bounded first:"
+    elif "fixed_sigma" in line.options:
+        yield "For Stable-Baselines3 (it holds the σ of SAC and PPO too):"
+    else:
+        yield "For Stable-Baselines3 (SAC and PPO take β, and keep their own σ):"
+    yield str(line)
 
 
 def _about_the_noise(result: Result) -> Lines:
-    units = ", ".join(f"{value:.4g}" for value in result["plant_sigma"])
-    shares = ", ".join(percent(share) for share in result["range_share"] if share > 0)
-    of_range = f", or {shares} {OF_RANGE}" if shares else ""
-    yield f"σ is {units} in the plant's units{of_range}, at the generator's own variance."
+    if result["line"]:
+        units = ", ".join(f"{value:.4g}" for value in result["plant_sigma"])
+        shares = ", ".join(percent(share) for share in result["range_share"] if share > 0)
+        of_range = f", or {shares} {OF_RANGE}" if shares else ""
+        yield f"σ is {units} in the plant's units{of_range}, at the generator's own variance."
     yield BINDS[result["binds"]]
     beta, sigma = result["sufficient_beta"], result["sufficient_sigma"]
-    yield f"The smallest β with most of the benefit is {beta:g}, at σ = {sigma:.5g}."
+    at_sigma = f", at σ = {sigma:.5g}" if sigma else ""
+    yield f"The smallest β with most of the benefit is {beta:g}{at_sigma}."
     by_length = zip(result["beta_by_length"], result["length"], strict=True)
     betas = [f"{beta:.2f} for {length}" for beta, length in by_length]
     others = f"By its length, the best β is {', '.join(betas)}." if len(betas) > 1 else ""
     yield f"The buffer holds {result['buffer']} samples. {others or 'Try others with --length.'}"
     yield CAVEAT
-    yield "With pink-noise-rl, for TD3 or DDPG, and your environment as env:"
-    yield result["pink_noise_rl"]
+    if "pink_noise_rl" in result:
+        yield "With pink-noise-rl, for TD3 or DDPG, and your environment as env:"
+        yield result["pink_noise_rl"]
 
 
 def _rivals(best: Result, verbose: bool) -> Lines:
@@ -211,11 +208,11 @@ def _rivals(best: Result, verbose: bool) -> Lines:
     rivals = {name.replace("ou", "OU"): rival for name, rival in best["rivals"].items()}
     schemes = {f"β = {best['best_beta']:g}": best} | rivals
     each = schemes.values()
-    columns = {
-        f"at equal {equal}": list(schemes),
-        "σ": [f"{s['sigma']:.5g}" if verbose else _sigma(s, s["sigma"]) for s in each],
-        "spread": [f"{1 / s['std_ratio']:.2f}" for s in each],
-    }
+    columns = {f"at equal {equal}": list(schemes)}
+    if best["line"]:
+        digits = 12 if best["binds"] == "sigma" else 5 if verbose else 3
+        columns["σ"] = [f"{rounded_down(s['sigma'], digits):.12g}" for s in each]
+    columns["spread"] = [f"{1 / s['std_ratio']:.2f}" for s in each]
     if verbose:
         columns |= {head: [format(s[k], form) for s in each] for k, (head, form) in DETAILS.items()}
     if equal != "cost":
@@ -336,7 +333,7 @@ def _doubts(result: Result, verbose: bool, routine: tuple[str, ...] = ()) -> Lin
         if verbose or not sentence.startswith(routine):
             yield f"{sentence.removeprefix('risk: ').rstrip('.').capitalize()}."
     if "nonlinear" in result:
-        yield "The task is not linear under this noise, so the model's cost is not its own."
+        yield NOT_LINEAR
     if real := result.get("real"):
         yield (
             f"On the real task, {real['failed']} of {real['episodes']} episodes failed, and the "

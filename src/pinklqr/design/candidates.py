@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_positive
 from pinklqr._numerics.brief import briefly
-from pinklqr.design.budget import extra_cost
+from pinklqr.design.budget import extra_cost, parse_budget
 from pinklqr.exact.coverage import Part, Space, mean_covariance
 from pinklqr.exact.model_based import TARGET, ModelLearner, require_linear
 from pinklqr.exact.noise_response import FREE, NoiseResponse
@@ -18,7 +18,7 @@ from pinklqr.exact.risk_curve import QUICK, RiskCurve, as_risk
 from pinklqr.exact.violation import ConstraintViolation
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import ACCEPTABLE_RISK, Risk
+from pinklqr.model.risk import ACCEPTABLE_RISK, Risk, no_sigma
 from pinklqr.noise import AdditiveNoise, WhiteNoise
 from pinklqr.sampling.clipped import ClippedLoop
 
@@ -31,11 +31,13 @@ Constraint = Literal["budget", "early ends", "clipping", "real episodes", "sigma
 class Candidate:
     """A `noise` with its `coverage` and the `excess` that it adds to the cost.
 
+    Where its σ would rest on a default, there is no `noise`, but only the one that was `compared`.
+
     `binds` is what sets σ, and `is_sampled` whether it took episodes of the clipped loop.
     `overrun` is its largest ratio to a budget or risk, which only a given σ can take past 1.
     """
 
-    noise: AdditiveNoise
+    compared: AdditiveNoise
     coverage: float
     excess: float
     binds: Constraint
@@ -44,11 +46,19 @@ class Candidate:
     constraints: Constraints
 
     def __repr__(self) -> str:
+        if self.constraints.missing:
+            return briefly(self, "sigma", "coverage", "excess", noise=self.compared.label())
         return briefly(self, "noise", "coverage", "excess", "binds", *["risk"] * bool(self.risk))
 
     @property
-    def sigma(self) -> float:
-        return float(self.noise.scale)
+    def noise(self) -> AdditiveNoise:
+        if self.constraints.missing:
+            raise ValueError(no_sigma(self.constraints.missing))
+        return self.compared
+
+    @property
+    def sigma(self) -> float | None:
+        return None if self.constraints.missing else float(self.compared.scale)
 
     @property
     def is_allowed(self) -> bool:
@@ -59,7 +69,7 @@ class Candidate:
         """Its risk of termination and saturation, or None without limits."""
         if not (allowed := self.constraints.risk):
             return None
-        curve = self.constraints.curve(self.noise)
+        curve = self.constraints.curve(self.compared)
         return curve.at(1.0, curve.episodes_for(allowed, QUICK))
 
     @property
@@ -82,7 +92,7 @@ class Candidate:
         if learner := self.constraints.learner:
             with suppress(ValueError):
                 require_linear(self.risk)
-                loss, fewest = learner.fit(self.constraints.response.K, self.noise)
+                loss, fewest = learner.fit(self.constraints.response.K, self.compared)
                 return loss / (TARGET * learner.best_cost), fewest
         return None
 
@@ -91,6 +101,8 @@ class Constraints:
     """What a noise must keep to: a `budget` of extra cost, a `risk`, or a given `sigma`.
 
     With limits the risk is bounded, and the cost only if asked. Without limits, the cost is.
+    `missing` has the keys whose defaults σ would rest on. A risk from a start that nobody gave says
+    nothing, so without one the cost is bounded.
     """
 
     share = 1.0  # of the σ that they allow, if the real task bears no more
@@ -108,15 +120,17 @@ class Constraints:
         self.options = of, part, budget, risk, sigma
         if risk is not None and not problem.has_limits:
             raise ValueError("A risk needs limits. Give state_limits or action_limits.")
-        if budget is None and sigma is None and not problem.has_limits:
+        risk = as_risk(ACCEPTABLE_RISK if risk is None else risk)
+        self.missing = problem.missing if sigma is None else []
+        self.risk = risk if problem.has_limits and "s0_cov" not in self.missing else None
+        if budget is None and sigma is None and not self.risk:
             budget = DEFAULT_BUDGET
+        if budget is not None and not (problem.has_limits or parse_budget(budget)[1]):
+            self.missing = [key for key in self.missing if key != "s0_cov"]  # no excess rests on it
         self.response = response = NoiseResponse(problem, K, of)
         self.background = mean_covariance(problem, response.loop, WhiteNoise(0.0), part)
         self.sigma = None if sigma is None else float(WhiteNoise(as_positive("sigma", sigma)).scale)
         self.budget = None if budget is None else extra_cost(response, budget)
-        self.risk = (
-            as_risk(ACCEPTABLE_RISK if risk is None else risk) if problem.has_limits else None
-        )
 
     def curve(self, noise: AdditiveNoise) -> RiskCurve:
         """The noise's risk as a function of σ. All noises share the work that the gain needs."""

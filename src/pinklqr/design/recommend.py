@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from decimal import ROUND_DOWN, Decimal, localcontext
 from functools import cache, cached_property
 from math import gcd
 from typing import Literal, NamedTuple
@@ -18,9 +17,12 @@ from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
 from pinklqr.design.candidates import Candidate, Constraint, Constraints
 from pinklqr.design.colors import best_beta, beta_grid
+from pinklqr.design.line import Line, per_action, rounded_down
 from pinklqr.exact.coverage import Part, Space, spread_ratio
+from pinklqr.exact.violation import action_reach
 from pinklqr.model.problem import Problem
-from pinklqr.model.stability import HasLoop, loop_radius
+from pinklqr.model.risk import no_sigma
+from pinklqr.model.stability import HasLoop, loop_radius, warn, warn_unless_stable
 from pinklqr.noise import AdditiveNoise, ColoredNoise, OUNoise, WhiteNoise
 from pinklqr.optimise.default_gain import default_gain
 
@@ -59,6 +61,9 @@ class Recommendation(HasLoop):
     ----------
     beta, sigma, length, noise
         The choice. σ is a factor on `action_scale`.
+    missing : list of str
+        The keys, of `horizon` and `s0_cov`, whose defaults σ would rest on. If there are any,
+        `sigma` is None, and asking for the noise, its units or a line raises ValueError.
     plant_sigma, range_share : (m,) arrays
         σ in the plant's action units, and as a share of half the action range.
     outcome : "interior", "edge" or "tie"
@@ -84,8 +89,11 @@ class Recommendation(HasLoop):
     trial
         From `GymTask.recommend`: how many real `episodes` `failed`, at that `share` of the model's
         σ.
+    line
+        As text, the call of `explore_with` that gives a `model` the noise as it was judged.
     pink_noise_rl : str
-        A line of Python that makes this `action_noise` for Stable-Baselines3, given `env`.
+        A line of Python that makes this `action_noise` for TD3, given `env`. None if the answer
+        holds only where actions are clipped once.
     spectral_radius, stability, stable
         Of the loop: see `StabilityWarning`.
 
@@ -106,6 +114,7 @@ class Recommendation(HasLoop):
     constraints: Constraints
     trial: Validation | None = None
     cost_is_given: bool = False  # by the user, for a task whose own reward gives none
+    task_half_range: Sequence[float] | None = None  # of its action space
 
     measured = False
 
@@ -113,6 +122,7 @@ class Recommendation(HasLoop):
         overrun: dict[str, object] = (
             {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
         )
+        overrun |= {"missing": " and ".join(self.missing)} if self.missing else {}
         doubts = ["stability"] * (not self.stable) + ["trial"] * bool(self.trial)
         if betas := list(self.beta_by_cost.values()):
             overrun |= {"beta_under_other_costs": [round(f(betas), 1) for f in (min, max)]}
@@ -124,8 +134,18 @@ class Recommendation(HasLoop):
         return self.best.noise
 
     @property
-    def sigma(self) -> float:
+    def sigma(self) -> float | None:
         return self.best.sigma
+
+    @property
+    def missing(self) -> list[str]:
+        return self.constraints.missing
+
+    def warn_of_doubts(self) -> None:
+        """What the command would say beside the answer."""
+        warn_unless_stable(self.spectral_radius)
+        if self.missing:
+            warn(no_sigma(self.missing))
 
     @property
     def binds(self) -> Constraint:
@@ -161,13 +181,13 @@ class Recommendation(HasLoop):
     @property
     def range_share(self) -> Array:
         """`plant_sigma` as a share of half the action range, or NaN where there is none."""
-        half = np.ptp(self._problem.box[..., self._problem.states :], axis=0).min(axis=0) / 2
+        half = self._half_range
         return self.plant_sigma / np.where(np.isfinite(half), half, np.nan)
 
     @cached_property
     def rivals(self) -> dict[str, Candidate]:
         """White, pink and Ornstein–Uhlenbeck noise under the same constraints."""
-        pink = self.noise.with_fields(beta=1.0, sigma=1.0)
+        pink = self.best.compared.with_fields(beta=1.0, sigma=1.0)
         searched = dict(zip(self.betas, self.curve, strict=True))
         return {
             "white": self.constraints.candidate(WhiteNoise()),
@@ -209,23 +229,59 @@ class Recommendation(HasLoop):
         for name, other in tracked(_other_costs(self._problem).items(), "costs"):
             with suppress(ValueError):
                 constraints = Constraints(other, default_gain(other), *self.constraints.options)
-                best[name] = _search_beta(constraints, betas, self.length, sample=False).beta
+                search = _search_beta(constraints, betas, self.length, sample=False)
+                if search.best.is_sampled:  # the linear loop cannot tell
+                    search = _search_beta(constraints, betas, self.length)
+                best[name] = search.beta
         return best
 
+    @cached_property
+    def line(self) -> Line:
+        """On a task, σ is a share of half its action range. Any other environment must be wide
+        enough for the actions that were judged."""
+        problem, sigma, scale = self._problem, float(self.noise.scale), self._problem.action_scale
+        half_range = None
+        if self.task_half_range is None:
+            half_range = np.array([rounded_down(half) for half in self._half_range])
+            if not (is_limited := np.isfinite(half_range)).all():
+                reach = action_reach(problem, self.constraints.response.K, self.noise)
+                half_range = np.where(is_limited, half_range, [float(f"{r:.2g}") for r in reach])
+        return Line.of(
+            self.beta,
+            sigma if self.binds == "sigma" else rounded_down(sigma),
+            self.length,
+            problem.steps,
+            fixed_sigma=True,
+            horizon=int(problem.horizon),
+            action_scale=not np.array_equal(scale, self.task_half_range or [])
+            and per_action(scale),
+            half_range=half_range is not None and per_action(half_range),
+            clips_once=self._needs_one_clip,
+        )
+
     @property
-    def pink_noise_rl(self) -> str:
+    def pink_noise_rl(self) -> str | None:
         """Stable-Baselines3 adds noise to actions normalised to [−1, 1], so the line converts σ.
 
         β is a list because, given a single β, the library applies the first σ to every action.
         """
-        with localcontext(prec=5, rounding=ROUND_DOWN):  # so as to keep to the constraints
-            sigma = [float(+Decimal(f"{value:.12g}")) for value in self.plant_sigma]
+        sigma = [rounded_down(value, 5) for value in self.plant_sigma]
+        if self._needs_one_clip:
+            return None
         return (
             "from pink import ColoredActionNoise; "
             f"action_noise = ColoredActionNoise(beta={[self.beta] * len(sigma)}, "
             f"sigma={sigma} / ((env.action_space.high - env.action_space.low) / 2), "
             f"seq_len={self.length})"
         )
+
+    @property
+    def _needs_one_clip(self) -> bool:
+        return self._problem.clips_once and bool(np.isfinite(self._problem.action_limits).any())
+
+    @property
+    def _half_range(self) -> Array:
+        return np.ptp(self._problem.box[..., self._problem.states :], axis=0).min(axis=0) / 2
 
     @property
     def _problem(self) -> Problem:
@@ -257,7 +313,8 @@ def after_validation(advice: Recommendation, validation: Validation) -> Recommen
         constraints = copy(advice.constraints)
         constraints.share = validation.share
         lowered = _recommend_within(constraints, advice.betas[[0, -1]].tolist(), advice.length)
-        advice = replace(lowered, cost_is_given=advice.cost_is_given)
+        of_task = {key: getattr(advice, key) for key in ("cost_is_given", "task_half_range")}
+        advice = replace(lowered, **of_task)
     return replace(advice, trial=validation)
 
 
@@ -265,7 +322,7 @@ def _recommend_within(
     constraints: Constraints, beta_range: Sequence[float], length: int | None
 ) -> Recommendation:
     problem, K = constraints.response.problem, constraints.response.K
-    grid = beta_grid(beta_range, RISK_POINTS if problem.has_limits else SEARCH_POINTS)
+    grid = beta_grid(beta_range, RISK_POINTS if constraints.risk else SEARCH_POINTS)
     beta, best, by_beta = _search_beta(constraints, grid, length)
     betas, curve = np.array(list(by_beta)), list(by_beta.values())
 

@@ -14,7 +14,9 @@ from pinklqr.envs.sigma_fit import Usage
 from pinklqr.sampling.simulation import Seed
 
 GAIN_EPISODES = 32, 256  # the second only if the first leaves the gain in doubt
+PENALTY = 2  # times what a failure was taken to lose
 GAIN_PRECISION = 0.05
+CONFIRMATION_EPISODES, MOST_BY_DEFAULT = 256, 2000
 FAILURES_TO_CONFIRM = 20  # that would use up the allowance, in the episodes of a confirmation
 
 
@@ -45,17 +47,37 @@ class Allowance:
             )
         self.loss = amount * self.gain if is_share else amount
         self.loss_error = error / self.gain if is_share else 0.0
+        self.failure_loss = max(self.gain, self.loss)  # until a failure is seen to lose more
+
+    def note_failures(self, runs: Measurement, noise_free: Measurement) -> None:
+        """A failure is an added termination or, while most episodes keep to the budget, any one
+        that does not. Its mean loss counts, since a penalty can make that many times the gain."""
+        lost = noise_free.returns - runs.returns
+        is_failure = (runs.terminated & ~noise_free.terminated) | (np.median(lost) < self.loss)
+        if (large := lost[is_failure & (lost > PENALTY * self.failure_loss)]).size:
+            self.failure_loss = float(large.mean())
 
     @property
     def worst(self) -> dict[str, float]:
-        """The usage of an episode that does no better than no policy, or that terminates."""
+        """The usage of an episode that fails."""
         risk = {"risk": 1 / self.risk} if self.risk else {}
-        return {"budget": max(self.gain, 0) / self.loss} | risk
+        return {"budget": self.failure_loss / self.loss} | risk
 
-    @property
-    def episodes(self) -> int:
-        """The fewest that can confirm it."""
-        return ceil(FAILURES_TO_CONFIRM * max(self.worst.values()))
+    def confirming_episodes(self, given: int | None) -> int:
+        """Those `given`, or by default enough. It refuses too few, or too many by default."""
+        enough = ceil(FAILURES_TO_CONFIRM * max(self.worst.values()))
+        if given is None and enough <= MOST_BY_DEFAULT:
+            return max(CONFIRMATION_EPISODES, enough)
+        if given is not None and given >= enough // 4:
+            return given
+        cause = "so small a budget or risk"
+        if self.failure_loss > max(self.gain, self.loss):
+            times = self.failure_loss / self.loss
+            cause = f"this budget, since one failure loses {times:,.0f} times as much"
+        raise ValueError(
+            f"It takes about {enough:,} episodes to confirm {cause}. Raise that, or ask for so "
+            "many episodes. A budget without % is an amount of return."
+        )
 
     def usage(self, runs: Measurement, noise_free: Measurement) -> dict[str, Usage]:
         """Of each constraint, against the episodes without noise from the same resets."""

@@ -91,12 +91,14 @@ class Search:
         return [self.seed, self.rounds_run]
 
     def round(
-        self, sigmas: Mapping[float, float], episodes: int
+        self, sigmas: Mapping[float, float], episodes: int, clips_once: bool = False
     ) -> tuple[dict[float, Measurement], Measurement | None]:
         """Each color at its σ and, if there is a policy, that policy without noise."""
         noises = [self.pink.with_fields(beta=beta, sigma=sigma) for beta, sigma in sigmas.items()]
         noise_free = [NO_NOISE] if self.sampler.policy else []
-        runs = measure_each(self.sampler, [*noises, *noise_free], episodes, self.next_seed())
+        runs = measure_each(
+            self.sampler, [*noises, *noise_free], episodes, self.next_seed(), clips_once=clips_once
+        )
         return dict(zip(sigmas, runs, strict=False)), runs[-1] if noise_free else None
 
 
@@ -118,8 +120,9 @@ class BudgetedSearch:
     The color nearest to pink stays to the end, since it wins any tie.
     """
 
-    def __init__(self, search: Search, allowance: Allowance, episodes: int) -> None:
-        self.search, self.allowance, self.episodes = search, allowance, episodes
+    def __init__(self, search: Search, allowance: Allowance, episodes: int | None) -> None:
+        self.search, self.allowance, self.given_episodes = search, allowance, episodes
+        self.episodes = allowance.confirming_episodes(episodes)
         self.history: dict[float, list[dict[str, Usage]]] = {}
 
     def compare(self, betas: Sequence[float]) -> list[Comparison]:
@@ -156,15 +159,30 @@ class BudgetedSearch:
         )
 
     def fresh_episodes(self, beta: float, sigma: float) -> Confirmation:
-        measured, noise_free = self.run({beta: sigma}, 1)
-        return Confirmation(measured[beta], noise_free, self.history[beta][-1])
+        """If the policy passes its bounds, and nothing tells whether its algorithm clips it before
+        the noise is added, the worse of the two ways counts."""
+
+        def confirmation(clips_once: bool) -> Confirmation:
+            measured, noise_free = self.run({beta: sigma}, 1, clips_once)
+            return Confirmation(measured[beta], noise_free, self.history[beta].pop())
+
+        sampler, tried = self.search.sampler, [confirmation(False)]
+        if sampler.policy_saturated and sampler.policy and sampler.policy.clips_once is None:
+            tried.append(confirmation(True))
+        worse = max(tried, key=lambda one: max(usage.upper_bound for usage in one.usage.values()))
+        self.history[beta].append(worse.usage)
+        return worse
 
     def run(
-        self, sigmas: Mapping[float, float], share: float
+        self, sigmas: Mapping[float, float], share: float, clips_once: bool = False
     ) -> tuple[dict[float, Measurement], Measurement]:
         """A round with this share of a confirmation's episodes."""
-        measured, noise_free = self.search.round(sigmas, max(ceil(share * self.episodes), 8))
+        episodes = max(ceil(share * self.episodes), 8)
+        measured, noise_free = self.search.round(sigmas, episodes, clips_once)
         assert noise_free
+        for runs in measured.values():
+            self.allowance.note_failures(runs, noise_free)
+        self.episodes = self.allowance.confirming_episodes(self.given_episodes)
         for beta, runs in measured.items():
             self.history.setdefault(beta, []).append(self.allowance.usage(runs, noise_free))
         return measured, noise_free

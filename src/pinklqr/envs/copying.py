@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from inspect import isfunction
 from io import BytesIO
 from random import Random
@@ -43,18 +43,38 @@ def pickled(value: Any) -> bytes:
     return stream.getvalue()
 
 
+def pickled_if_possible(value: Any) -> bytes:
+    with suppress(Exception):  # objects refuse in many ways
+        return pickled(value)
+    return b""
+
+
 def _set_attributes(obj: Any, attributes: dict[str, Any]) -> None:
     vars(obj).update(attributes)
 
 
 @contextmanager
 def frozen_statistics(env: Any) -> Iterator[None]:
-    """`NormalizeObservation` and `NormalizeReward` would change their units as episodes go by."""
+    """`NormalizeObservation` is held fixed, since it would change its units as episodes go by.
+
+    `NormalizeReward` is passed by, with any wrapper that reshapes its reward, as a clip does. So
+    the reward is the task's own.
+    """
+    from gymnasium import RewardWrapper
+
     updating = [layer for layer in layers(env) if getattr(layer, "update_running_mean", False)]
+    passed_by: list[Any] = []
+    for layer in reversed(list(layers(env))):
+        if "return_rms" in vars(layer) or (passed_by and isinstance(layer, RewardWrapper)):
+            passed_by += [layer] * ("step" not in vars(layer))
     for layer in updating:
         layer.update_running_mean = False
+    for layer in passed_by:
+        layer.step = layer.env.step
     try:
         yield
     finally:
         for layer in updating:
             layer.update_running_mean = True
+        for layer in passed_by:
+            del layer.step

@@ -14,6 +14,8 @@ from pinklqr._numerics.arrays import Array
 Source = str | dict[str, Any]  # a registered name, or the arguments of `mjcf_env`
 
 SIMULATORS = ("gymnasium", "mujoco", "dm_control", "shimmy", "box2d")
+UNSTABLE = "Give the model a shorter timestep, an implicit integrator or softer servos."
+UNBOUNDED = 1e9  # a bound beyond it stands for none, as MuJoCo's 10¹⁰ or the largest float does
 
 
 def install(extra: str) -> str:
@@ -91,6 +93,18 @@ def as_environment(env: Any) -> Any:
     return env
 
 
+def has_diverged(env: Any) -> bool:
+    """Whether MuJoCo has met a huge or NaN state in this episode. It then restarts the simulation
+    with no more than a count in `data.warning`."""
+    data = getattr(env.unwrapped, "data", None)
+    if not (hasattr(data, "warning") and hasattr(data, "qpos")):
+        return False
+    from mujoco import mjtWarning as kinds
+
+    bad = kinds.mjWARN_BADQPOS, kinds.mjWARN_BADQVEL, kinds.mjWARN_BADQACC
+    return any(data.warning[kind].number for kind in bad)  # type: ignore[union-attr]
+
+
 def name_of(env: Any) -> str:
     spec = env.unwrapped.spec
     return spec.id if spec else env.unwrapped.metadata.get("name", type(env.unwrapped).__name__)
@@ -140,7 +154,8 @@ def action_range(env: Any) -> Array:
     if not isinstance(space, Box) or len(space.shape) != 1 or space.dtype.kind != "f":
         raise ValueError(f"The actions must be a vector of real numbers, a Box; found {space}.")
     # Through text, so that single precision's 0.4 stays 0.4.
-    return np.array([space.low, space.high]).astype(str).astype(float)
+    bounds = np.array([space.low, space.high]).astype(str).astype(float)
+    return np.where(np.abs(bounds) < UNBOUNDED, bounds, np.copysign(np.inf, bounds))
 
 
 def half_range(low_high: Array) -> Array:

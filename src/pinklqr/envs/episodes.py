@@ -1,8 +1,11 @@
 """Episodes of a Gymnasium task, through its outermost `reset` and `step` alone.
 
 a[t] = clip(clip(π(o[t])) + ε[t])        without a policy, π is the middle of the action range
+
+A policy whose algorithm `clips_once`, as PPO does, has no inner clip.
 """
 
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,7 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.envs.environments import action_range, name_of
+from pinklqr.envs.environments import UNSTABLE, action_range, has_diverged, name_of, quietly
 from pinklqr.sampling.rollout import NoiseDraws, rollout
 
 Act = Callable[[list[Any]], Array]  # from k observations, as the task gives them, to (k, m)
@@ -21,22 +24,40 @@ MOST_ENTRIES, IMAGE_ENTRIES = 512, 64  # of each part of a longer observation, s
 
 
 class Episode(NamedTuple):
-    """The `observations` (length, n) are flattened, and are those on which an action was taken."""
+    """The `observations` (length, n) are flattened, and are those on which an action was taken.
+
+    A truncation before the last step is no time limit, so that episode has `terminated`.
+    """
 
     observations: Array
     total_reward: float
     terminated: bool
     truncated: bool
     seed: int  # of its reset
+    policy_saturated: bool  # at any step, in this episode or one beside it
 
 
 class GymEnvironment:
     """Copies of a task that step side by side, as an `Environment` whose cost is −reward."""
 
-    def __init__(self, envs: Sequence[Any], act: Act | None, steps: int) -> None:
-        self.envs, self.act, self.steps, self.max_episodes = envs, act, steps, len(envs)
+    def __init__(
+        self,
+        envs: Sequence[Any],
+        act: Act | None,
+        steps: int,
+        start_episode: Callable[[], None] | None = None,
+        clips_once: bool = False,
+    ) -> None:
+        """A policy with a memory has a `start_episode`, and its episodes take turns."""
+        self.envs, self.act, self.steps = envs[:1] if start_episode else envs, act, steps
+        self.start_episode, self.clips_once, self.max_episodes = (
+            start_episode,
+            clips_once,
+            len(self.envs),
+        )
         space = envs[0].action_space
         self.low, self.high = action_range(envs[0]).astype(space.dtype)[..., None]
+        self.rounding = 1e-6 * (self.high - self.low)
         self.middle = action_range(envs[0]).mean(axis=0)[:, None]
         self.flatten, self.entries = flattening(envs[0].observation_space)
 
@@ -45,11 +66,18 @@ class GymEnvironment:
         episodes = []
         for first in range(0, len(draws.values), self.max_episodes):
             batch = draws._replace(values=draws.values[first : first + self.max_episodes])
-            deque(rollout(self, self.policy, batch, rng), maxlen=0)
+            with quietly("mujoco" in sys.modules):
+                deque(rollout(self, self.policy, batch, rng), maxlen=0)
             self._require_finite()
             returns = self.rewards.T.copy().sum(axis=1).tolist()  # the same sum in any batch
             episodes += [
-                Episode(self.paths[i, :length].copy(), returns[i], *self.flags[i], self.seeds[i])
+                Episode(
+                    self.paths[i, :length].copy(),
+                    returns[i],
+                    *self.flags[i],
+                    self.seeds[i],
+                    self.policy_saturated,
+                )
                 for i, length in enumerate(self.lengths)
             ]
         return episodes
@@ -62,6 +90,9 @@ class GymEnvironment:
         self.seeds = rng.integers(2**31, size=episodes).tolist()  # dm_control takes 32 bits
         self.actions = self.middle.repeat(episodes, axis=1)
         self.latest: list[Any] = [None] * episodes
+        self.policy_saturated = False
+        if self.start_episode:
+            self.start_episode()
         for i, seed in enumerate(self.seeds):
             try:
                 self.latest[i], _ = self.envs[i].reset(seed=seed)
@@ -71,7 +102,7 @@ class GymEnvironment:
         return self.paths[:, 0].T
 
     def policy(self, _: Array) -> Array:
-        """clip(π(o)). It reads the observations as the task gave them, and not the flat ones."""
+        """π(o). It reads the observations as the task gave them, and not the flat ones."""
         if self.act is None:
             return self.actions
         try:
@@ -81,8 +112,17 @@ class GymEnvironment:
         if not np.isfinite(actions).all():
             first = self.active[np.isfinite(actions).all(axis=0).argmin()]
             self._refuse("made the policy give an action that is not finite", first)
-        self.actions[:, self.running] = np.minimum(np.maximum(actions, self.low), self.high)
+        self.actions[:, self.running] = actions
         return self.actions
+
+    def bounded(self, actions: Array) -> Array:
+        if self.act is None or self.clips_once:
+            return actions
+        clipped = np.minimum(np.maximum(actions, self.low), self.high)
+        self.policy_saturated = self.policy_saturated or bool(
+            (np.abs(clipped - actions) > self.rounding).any()
+        )
+        return clipped
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         np.minimum(np.maximum(actions, self.low, out=actions), self.high, out=actions)
@@ -98,12 +138,14 @@ class GymEnvironment:
                 self._refuse(f"raised {error!r} at step {self.t - 1}", i, error)
             if terminated or truncated:
                 self.running[i], self.lengths[i] = False, self.t
-                self.flags[i] = bool(terminated), bool(truncated)
+                self.flags[i] = bool(terminated or self.t < self.steps), bool(truncated)
                 self.active = [j for j in self.active if j != i]
         return following.T, -rewards
 
     def _require_finite(self) -> None:
         for i, length in enumerate(np.minimum(self.lengths, self.t + 1)):
+            if has_diverged(self.envs[i]):
+                raise self._error("made MuJoCo's simulation diverge", i, UNSTABLE)
             steps = np.column_stack([self.paths[i, :length], self.rewards[:length, i]])
             for t, entry in np.argwhere(~np.isfinite(steps))[:1]:
                 what = "a reward" if entry == self.entries else "an observation"
@@ -113,9 +155,11 @@ class GymEnvironment:
         self._require_finite()  # a NaN that came earlier is the true cause
         raise self._error(what, episode) from cause
 
-    def _error(self, what: str, episode: int) -> ValueError:
+    def _error(self, what: str, episode: int, remedy: str = "") -> ValueError:
         name, seed = name_of(self.envs[0]), self.seeds[episode]
-        return ValueError(f"{name} {what}, in the episode from reset(seed={seed}).")
+        return ValueError(
+            f"{name} {what}, in the episode from reset(seed={seed}). {remedy}".strip()
+        )
 
 
 def flattening(space: Any) -> tuple[Callable[[Any], Array], int]:

@@ -117,8 +117,9 @@ def measure(
 ) -> Measurement:
     """Episodes of any task under a = clip(clip(policy(o)) + ε), through `reset` and `step` alone.
 
-    An episode ends when it terminates or is truncated. Termination may be failure or success.
-    Under one seed, all noises meet the same resets.
+    A PPO model has no inner clip, as in its own training. An episode has terminated if it ends
+    before the time limit, whatever the task calls that, and this may be failure or success. Under
+    one seed, all noises meet the same resets.
 
     Parameters
     ----------
@@ -167,6 +168,7 @@ def measure_each(
     seed: Seed,
     keep: int = 0,
     with_policy: bool = True,
+    clips_once: bool = False,
 ) -> list[Measurement]:
     """A measurement of each noise, all on the same resets and normal draws."""
     for noise in noises:
@@ -177,7 +179,7 @@ def measure_each(
         "The number of observations' entries to keep", kept_numbers, limits.STORED_NUMBERS
     )
     blocks = [
-        Block(noise, seed, first // BLOCK, min(BLOCK, episodes - first), with_policy)
+        Block(noise, seed, first // BLOCK, min(BLOCK, episodes - first), with_policy, clips_once)
         for noise in noises
         for first in firsts
     ]
@@ -202,4 +204,5 @@ def measure_each(
         runs.lengths[i], runs.seeds[i] = len(episode.observations), episode.seed
         coverage.add_episode(runs.moments, i, episode.observations - origin)
         runs.observations.extend([episode.observations] * (i < keep))
+    sampler.require_unchanged([runs.returns for runs in measurements])
     return measurements

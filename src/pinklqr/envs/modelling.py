@@ -12,7 +12,7 @@ from pinklqr._numerics.arrays import Array, Indices, as_array, as_count, as_numb
 from pinklqr._numerics.brief import counted
 from pinklqr.envs import agreement
 from pinklqr.envs.actuation import effective_range, neutral_action
-from pinklqr.envs.environments import half_range, layers
+from pinklqr.envs.environments import half_range
 from pinklqr.envs.linearisation import Linearisation
 from pinklqr.envs.markov import HeldEpisodes, require_no_effect_of_draws
 from pinklqr.envs.model_error import checked_model_error, is_nonlinear_under_saturation
@@ -127,7 +127,7 @@ class Modeller:
             saturation_fails=problem.saturation_fails,
             most_steps=most_steps,
             contacts_end=simulator.contacts_end,
-            reward_is_normalised=any("return_rms" in vars(w) for w in layers(simulator.env)),
+            half_range=half_range(self.declared_range).tolist(),
         )
         simulators = copies(self.simulator, operating_point)
         # The task is judged as it is: with its own limits, and under a gain that sees all at once.

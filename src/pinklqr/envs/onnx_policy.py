@@ -22,6 +22,8 @@ from pinklqr.envs.policy_inputs import (
 )
 
 RANDOM = ("Random", "Bernoulli", "Multinomial")  # how the random operators' names start
+KEEP_UNITS = {"Cast", "Clip", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max", "Min"}
+KEEP_UNITS |= {"Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}
 DETERMINISTIC = "Export it in eval mode, with deterministic=True or the mean action."
 
 
@@ -56,9 +58,8 @@ class OnnxPolicy:
 
         names = [output.name for output in model.graph.output]
         self.output = next((n for n in names if n.lower() in ("action", "actions")), names[0])
-        self.ends_in_tanh = any(
-            node.op_type == "Tanh" and self.output in node.output for node in model.graph.node
-        )
+        self.ends_in_tanh = _ends_in_tanh(model.graph, self.output)
+        self.is_named = self.output.lower() in ("action", "actions")
         self.dtypes = {
             given.name: onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type or 1)
             for given in model.graph.input
@@ -87,12 +88,14 @@ class OnnxPolicy:
         lengths = [axis[0] if axis else 1 for _, axis, _ in matches]
         rows = min((length for length in lengths if isinstance(length, int)), default=None)
 
-        def at_once(batch: list[Any]) -> Array:
-            feed = {
+        def fed(batch: list[Any]) -> dict[str, Array]:
+            return {
                 name: np.asarray(stack(batch), dtype).reshape(shape)
                 for name, stack, dtype, shape in feeds
             }
-            return session.run(outputs, feed)[0].astype(float).reshape(len(batch), -1)
+
+        def at_once(batch: list[Any]) -> Array:
+            return session.run(outputs, fed(batch))[0].astype(float).reshape(len(batch), -1)
 
         def in_parts(batch: list[Any]) -> Array:
             size = rows or 1
@@ -115,6 +118,14 @@ class OnnxPolicy:
             )
         if not np.array_equal(actions, in_parts(probe), equal_nan=True):  # as dropout makes it
             raise ValueError(f"{self.path} draws random numbers. {DETERMINISTIC}")
+        if not self.is_named and len(session.get_outputs()) == 2:
+            first, second = session.run(None, fed((probe * (rows or 1))[: rows or 1]))
+            if first.shape == second.shape:
+                raise ValueError(
+                    f"{self.path} has two outputs of one shape, such as a mean and a log σ, and "
+                    "the first may not be the action yet. Export the action itself, after any tanh "
+                    "and in the task's units, alone or under the name 'action'."
+                )
         if self.ends_in_tanh and not np.allclose([-action_space.low, action_space.high], 1):
             raise ValueError(
                 f"{self.path} ends in tanh, and the task's actions do not range from −1 to 1. "
@@ -158,6 +169,18 @@ class OnnxPolicy:
             f"task's observations have {describe(layout(space))}. "
             + (SAME_TASK if count == 1 or named else "Recurrent policies are not supported.")
         )
+
+
+def _ends_in_tanh(graph: Any, name: str) -> bool:
+    """Whether this value is a tanh's, which since has only been rearranged or clipped."""
+    makers = {output: node for node in graph.node for output in node.output}
+    names = [name]
+    while names:
+        node = makers.get(names.pop())
+        if node and node.op_type == "Tanh":
+            return True
+        names += node.input if node and node.op_type in KEEP_UNITS else []
+    return False
 
 
 def _fits(declared: list[Any], shape: tuple[int, ...] | None) -> bool:

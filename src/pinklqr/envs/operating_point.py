@@ -42,7 +42,7 @@ class OperatingPoint:
     saturation_fails: bool = False
     most_steps: int | None = None
     contacts_end: bool = False
-    reward_is_normalised: bool = False
+    half_range: list[float] | None = None  # of the action space
     mjcf: dict[str, Any] | None = None
 
     @property
@@ -52,8 +52,6 @@ class OperatingPoint:
     @property
     def summary(self) -> str:
         cost = "the given Q and R" if self.peak_reward is None else "its reward"
-        if self.reward_is_normalised and self.peak_reward is not None:
-            cost += " at NormalizeReward's present scale"
         left_out = f", without {', '.join(self.left_out)}" if self.left_out else ""
         saturation = ", with saturation counted as failure" * self.saturation_fails
         offsets = [

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, as_array, as_flag, as_vector
+from pinklqr.envs.memory import PolicyMemory
 from pinklqr.envs.onnx_policy import OnnxPolicy
 from pinklqr.envs.policy_inputs import (
     SAME_TASK,
@@ -38,7 +39,8 @@ class Policy:
         A function of the observation; a PPO, A2C, SAC, TD3 or DDPG model of Stable-Baselines3, or
         its `.zip`; an `.onnx` file; or linear weights. These are a mapping, `.npz` or `.mat` with
         `weights` and optionally `mean`, `std` and `bias`, or the matrix, `.npy` or `.csv` alone:
-        action = weights (flattened observation − mean) / std + bias.
+        action = weights (flattened observation − mean) / std + bias. A function with a memory meets
+        each episode afresh: its `reset()` is called or, if it has none, it is copied as it is now.
     vec_normalize : VecNormalize, path or False
         The statistics that a model or an ONNX file was trained with, by default a model's own.
         False says that its observations were not normalised.
@@ -55,10 +57,19 @@ class Policy:
         self._actor: Any = _actor(source, vec_normalize, as_flag("batched", batched))
         self.name: str = self._actor.name
         self.digest: str | None = self._actor.digest
+        # Whether its algorithm adds noise before it clips, if that is known.
+        self.clips_once: bool | None = getattr(self._actor, "clips_once", None)
+        self.memory: PolicyMemory | None = getattr(self._actor, "memory", None)
 
     def on(self, observation_space: Any, action_space: Any) -> OnObservations:
         """The function from a list of k observations of this task to its (k, m) actions."""
         return self._actor.on(observation_space, action_space)
+
+    def require_known_return(self, returns: Callable[[bool], Array]) -> None:
+        """Raise ValueError if a saved model may lack its statistics, going by its `returns` on the
+        task and, for False, those of no policy."""
+        if isinstance(self._actor, TrainedModel):
+            self._actor.require_known_return(returns)
 
     def __repr__(self) -> str:
         return f"Policy({self.name})"
@@ -108,18 +119,18 @@ class Function:
                 "A torch module takes tensors. Give a Stable-Baselines3 model whole, or a "
                 "function: lambda x: net(torch.tensor(x, dtype=torch.float32)).detach().numpy()"
             )
-        self.function, self.batched = function, batched
+        self.memory, self.batched = PolicyMemory(function), batched
         self.name = f"function {getattr(function, '__name__', type(function).__name__)}"
 
     def on(self, observation_space: Any, action_space: Any) -> OnObservations:
-        function, keys, (m,) = self.function, entries(observation_space), action_space.shape
+        keys, (m,) = entries(observation_space), action_space.shape
 
         def one_by_one(batch: list[Any]) -> Array:
-            return np.array([self._checked(function(one), m) for one in batch])
+            return np.array([self._checked(self.memory.current(one), m) for one in batch])
 
         def at_once(batch: list[Any]) -> Array:
             stacks = {key: np.array([one[key] for one in batch]) for key in keys}
-            return self._checked(function(stacks or np.array(batch)), len(batch), m)
+            return self._checked(self.memory.current(stacks or np.array(batch)), len(batch), m)
 
         return at_once if self.batched else one_by_one
 

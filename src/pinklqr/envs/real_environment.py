@@ -34,6 +34,7 @@ class RealEnvironment:
     """
 
     watch: Callable[[int, Any], None] | None = None  # gets each episode's index and observation
+    has_bounded_policy = False  # in any step so far
 
     def __init__(
         self, simulators: list[Simulator], operating_point: OperatingPoint, problem: Problem
@@ -79,6 +80,13 @@ class RealEnvironment:
             self.observations += self.signals.first_noise @ self._sensor_noise()
         self._end_outside_limits()
         return self.observations
+
+    def bounded(self, actions: Array) -> Array:
+        if self.problem.clips_once:
+            return actions
+        clipped = actions.clip(*self.action_limits[:, self.t])
+        self.has_bounded_policy |= bool(((clipped != actions) & self.running).any())
+        return clipped
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         actions.clip(*self.action_limits[:, self.t], out=actions)

@@ -12,6 +12,7 @@ from pinklqr._numerics.arrays import as_count, as_positive
 from pinklqr._numerics.brief import briefly
 from pinklqr.design import recommend as exact
 from pinklqr.design.colors import beta_grid
+from pinklqr.design.line import Line
 from pinklqr.design.recommend import Recommendation
 from pinklqr.envs.allowance import Allowance
 from pinklqr.envs.color_search import BudgetedSearch, Comparison, Confirmation, Search
@@ -21,14 +22,12 @@ from pinklqr.envs.sampler import Sampler
 from pinklqr.envs.task import GymTask
 from pinklqr.exact.coverage import Part, Space, spread_ratio
 from pinklqr.model.problem import Problem
-from pinklqr.model.stability import warn_unless_stable
 from pinklqr.noise import AdditiveNoise
 from pinklqr.optimise.default_gain import default_gain
 
 COLORS = 5
 UNTRAINED_SIGMA = 0.3
 STEPS_PER_COLOR, MOST_EPISODES = 64_000, 1024  # for an untrained agent, by default
-CONFIRMATION_EPISODES, MOST_BY_DEFAULT = 256, 2000
 SEARCH_EPISODES = 5  # about, in all, for each of the confirmation
 
 
@@ -58,6 +57,8 @@ class MeasuredRecommendation:
         `spread_error`.
     binds : str
         What sets σ.
+    line
+        As text, the call of `explore_with` that gives a `model` the noise as it was judged.
     allowance, confirmation, is_allowed
         For a trained policy: what the noise may cost, fresh episodes, and whether they kept to it.
     task, policy, horizon, setting
@@ -78,6 +79,7 @@ class MeasuredRecommendation:
     steps: int
     allowance: Allowance | None = None
     confirmation: Confirmation | None = None
+    clips_once: bool = False
 
     measured = True
 
@@ -93,6 +95,15 @@ class MeasuredRecommendation:
     def sigma(self) -> float:
         """As a share of half the action range."""
         return float(self.noise.scale)
+
+    @property
+    def line(self) -> Line:
+        """An untrained agent is promised nothing, and SAC and PPO keep learning their own σ."""
+        judged: dict[str, Any] = {}
+        if self.confirmation:
+            judged = {"fixed_sigma": True, "horizon": self.horizon, "clips_once": self.clips_once}
+        length = vars(self.noise)["length"]
+        return Line.of(self.beta, self.sigma, length, self.horizon + 1, **judged)
 
     @property
     def is_allowed(self) -> bool:
@@ -131,7 +142,8 @@ def recommend(
     each β gets the largest σ allowed.
 
     For a `Problem` the answer is computed, and the risk is `limit_risk`'s. Where that is sampled, β
-    is found to an eighth of its range. For a task, five colors are measured as by `measure`, and
+    is found to an eighth of its range. It has no σ, and warns, where that would rest on a horizon
+    or a start that was not given. For a task, five colors are measured as by `measure`, and
     pink wins a tie. Without a policy they are compared at one σ. With one, the choice is confirmed
     on fresh episodes, at 95% confidence.
 
@@ -174,7 +186,7 @@ def recommend(
     Examples
     --------
     >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
-    >>> pl.recommend(cart.but(horizon=999), [1, 2]).outcome
+    >>> pl.recommend(cart.but(horizon=999, s0_cov=1), [1, 2]).outcome
     'interior'
     >>> pl.recommend("MountainCarContinuous-v0").beta
     1.0
@@ -195,7 +207,7 @@ def recommend(
             raise ValueError(f"{name} is for a task, and this is a linear problem. Drop it.")
     K = default_gain(problem) if K is None else K
     advice = exact.recommend(problem, K, budget, beta_range, of, part, length, risk, sigma)
-    warn_unless_stable(advice.spectral_radius)
+    advice.warn_of_doubts()
     return advice
 
 
@@ -215,7 +227,7 @@ def recommend_on_task(
         episodes = as_count("episodes", episodes, GROUPS, limits.TASK_EPISODES)
     if sampler.policy:
         allowance = Allowance(sampler, budget, risk, search.next_seed())
-        budgeted = BudgetedSearch(search, allowance, _confirming_episodes(allowance, episodes))
+        budgeted = BudgetedSearch(search, allowance, episodes)
         with sampler.progress(round(SEARCH_EPISODES * budgeted.episodes)):
             return _for_policy(budgeted, betas, sigma)
     if budget is not None or risk is not None:
@@ -243,18 +255,6 @@ def _for_policy(
     return _recommendation(
         budgeted.search, comparisons, tied, binds, budgeted.allowance, confirmation
     )
-
-
-def _confirming_episodes(allowance: Allowance, given: int | None) -> int:
-    if given is None and allowance.episodes <= MOST_BY_DEFAULT:
-        return max(CONFIRMATION_EPISODES, allowance.episodes)
-    fewest = allowance.episodes // (1 if given is None else 4)
-    if (given or 0) < fewest:
-        raise ValueError(
-            f"It takes about {allowance.episodes:,} episodes to confirm so small a budget or risk. "
-            "Raise that, or ask for so many episodes. A budget without % is an amount of return."
-        )
-    return given or 0
 
 
 def _colors(beta_range: Sequence[float]) -> list[float]:
@@ -316,4 +316,5 @@ def _recommendation(
         steps=sampler.steps_taken,
         allowance=allowance,
         confirmation=confirmation,
+        clips_once=sampler.clips_once,
     )

@@ -13,7 +13,7 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count
 from pinklqr._numerics.progress import progress
-from pinklqr.envs.copying import frozen_statistics, is_box2d, pickled
+from pinklqr.envs.copying import frozen_statistics, is_box2d, pickled_if_possible
 from pinklqr.envs.environments import (
     action_range,
     as_environment,
@@ -23,6 +23,7 @@ from pinklqr.envs.environments import (
     name_of,
 )
 from pinklqr.envs.episodes import Act, Episode, GymEnvironment
+from pinklqr.envs.memory import has_drifted, own_state
 from pinklqr.envs.policies import Policy
 from pinklqr.noise import AdditiveNoise, EpisodeSpec, WhiteNoise
 from pinklqr.sampling.rollout import NoiseDraws
@@ -45,6 +46,7 @@ class Block(NamedTuple):
     number: int
     episodes: int = BLOCK
     with_policy: bool = True
+    clips_once: bool = False
 
 
 class Probe(NamedTuple):
@@ -63,7 +65,8 @@ class Sampler:
     """A task with a policy, or with none.
 
     Copies, here or in other processes, are used only if they repeat short episodes of the
-    original. Otherwise the original runs every episode, one after the other.
+    original, and if it keeps no count of its own. Otherwise the original runs every episode, one
+    after the other, and is refused if it changes as they go by.
     """
 
     def __init__(
@@ -79,14 +82,28 @@ class Sampler:
             )
         self.act = self.policy.on(env.observation_space, _box(bounds)) if self.policy else None
         self.copies, self.horizon = [env], horizon
+        self.memory = self.policy.memory if self.policy else None
+        self.clips_once = bool(self.policy and self.policy.clips_once)
+        wanted = 0 if horizon is None else as_count("horizon", horizon, 1, limits.TASK_STEPS) + 1
+        steps = min(filter(None, [wanted, episode_steps(env)]), default=0)
+        limits.require("The time limit", steps, limits.TASK_STEPS + 1, "Give a shorter horizon.")
         with frozen_statistics(env):
-            self.recipe = _pickled_if_possible(env)
-            self.probe, self.episode = self._probe([env]), self._episode(horizon)
+            self.recipe = pickled_if_possible(env)
+            if self.memory:
+                self.memory.try_out(lambda: self._reference(min(steps or LONGEST, LONGEST), 1))
+            self.probe, state = self._probe([env]), own_state(env)
+            self._probe([env])
+            if own_state(env) != state or not self._can_copy():
+                self.recipe = b""
+            self.episode = self._episode(wanted, steps)
+            self.reference = None if self.recipe else self._reference(self.episode.steps)
+            self.is_repeatable = bool(self.recipe) or self._repeats()
         self.origin = self.probe.observations.mean(axis=0)
-        if not self._can_copy():
-            self.recipe = b""
         self.seconds, self.blocks_done, self.steps_taken, self.episodes_done = 0.0, 0, 0, 0
         self.report: Callable[[int], None] = lambda episodes_done: None
+        self.policy_saturated = False
+        if self.policy:
+            self.policy.require_known_return(self._returns)
 
     @property
     def policy_name(self) -> str:
@@ -108,8 +125,59 @@ class Sampler:
         for episode in chain.from_iterable(self._run_blocks(blocks)):
             self.episodes_done += 1
             self.steps_taken += len(episode.observations)
+            self.policy_saturated |= episode.policy_saturated
             self.report(self.episodes_done)
             yield episode
+
+    def require_unchanged(self, returns: Sequence[Array]) -> None:
+        """Raise ValueError if the task has changed while it gave these `returns`, each in order.
+
+        One that repeats itself must still do so. Of another, early and late returns must agree.
+        """
+        # The first try may still feel the episode before it.
+        if self.is_repeatable and (self._repeats() or self._repeats()):
+            return
+        if not (self.is_repeatable or any(map(has_drifted, returns))):
+            return
+        raise ValueError(
+            f"{self.name}{' or its policy' * bool(self.policy)} changes from one episode to the "
+            "next, as under a curriculum, so there is no one answer. Hold it at one stage. A "
+            "policy with a memory needs a reset()."
+        )
+
+    def _repeats(self) -> bool:
+        with frozen_statistics(self.env):
+            if self.recipe:
+                return self._probe([self._used(self.copies[0])]).agrees_with(self.probe)
+            return self._reference(self.episode.steps) == self.reference
+
+    def _reference(self, steps: int, count: int = 2) -> list[tuple[float, bytes]]:
+        """Whole episodes of the original."""
+        episodes = self._episodes_of([self._used(self.env)], self.act, PROBE_NOISE, steps, count)
+        return [(episode.total_reward, episode.observations.tobytes()) for episode in episodes]
+
+    def _used(self, env: Any) -> Any:
+        """That one or, of Box2D, whose worlds feel all earlier episodes, a new copy."""
+        return pickle.loads(self.recipe) if self.recipe and is_box2d(env.unwrapped) else env
+
+    def _returns(self, with_policy: bool) -> Array:
+        blocks = [Block(NO_NOISE, 0, number, BLOCK, with_policy) for number in range(4)]
+        return np.array([episode.total_reward for episode in self.run(blocks)])
+
+    def _environment(
+        self, envs: Sequence[Any], act: Act | None, steps: int, clips_once: bool = False
+    ) -> GymEnvironment:
+        memory = self.memory
+        start_episode = memory.start_episode if act and memory and memory.matters else None
+        return GymEnvironment(envs, act, steps, start_episode, clips_once or self.clips_once)
+
+    def _episodes_of(
+        self, envs: Sequence[Any], act: Act | None, noise: AdditiveNoise, steps: int, count: int
+    ) -> list[Episode]:
+        """Fixed episodes, of at most so many steps."""
+        rng, scale = generator(0, 0, 0), half_range(action_range(envs[0]))
+        draws = noise.draw(EpisodeSpec(max(steps, 2), scale), rng, count)
+        return self._environment(envs, act, steps).episodes(NoiseDraws(noise, draws), rng)
 
     def _run_blocks(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
         """Other processes take over once that is worth their start."""
@@ -130,8 +198,10 @@ class Sampler:
         draws = block.noise.draw(self.episode, noise_rng, BLOCK)[: block.episodes]
         act = self.act if block.with_policy else None
         with frozen_statistics(self.env):
-            environment = GymEnvironment(self.copies, act, self.episode.steps)
+            environment = self._environment(self.copies, act, self.episode.steps, block.clips_once)
             episodes = environment.episodes(NoiseDraws(block.noise, draws), reset_rng)
+        if self.memory and self.memory.has_just_shown():
+            return self.run_block(block)
         if not (self.is_cut or all(e.terminated or e.truncated for e in episodes)):
             raise ValueError(
                 f"An episode of {self.name} ran past {self.episode.steps} steps, which was taken "
@@ -139,13 +209,11 @@ class Sampler:
             )
         return episodes
 
-    def _episode(self, horizon: int | None) -> EpisodeSpec:
-        """Its steps: the fewest of the horizon's, the time limit's, and those after which the task
-        truncates episodes by itself."""
-        wanted = 0 if horizon is None else as_count("horizon", horizon, 1, limits.TASK_STEPS) + 1
-        steps = min(filter(None, [wanted, episode_steps(self.env)]), default=0)
-        limits.require("The time limit", steps, limits.TASK_STEPS + 1, "Give a shorter horizon.")
-        (first,) = _episodes_of([self.env], self.act, NO_NOISE, min(steps or LONGEST, LONGEST), 1)
+    def _episode(self, wanted: int, steps: int) -> EpisodeSpec:
+        """Its `steps`, which are the fewer of those `wanted` and the time limit's, or those after
+        which the task truncates episodes by itself. Zero stands for none."""
+        longest = min(steps or LONGEST, LONGEST)
+        (first,) = self._episodes_of([self.env], self.act, NO_NOISE, longest, 1)
         self.noise_free_steps = length = len(first.observations)
         if not (steps or first.truncated):
             ends = f"ran for {LONGEST:,} steps without ending"
@@ -154,8 +222,12 @@ class Sampler:
         if not steps:
             steps = length
         elif first.truncated and length < steps:  # it may also have been for the state's sake
-            others = _episodes_of([self.env], self.act, PROBE_NOISE, steps, 3)
-            steps = length if all(len(e.observations) == length for e in others) else steps
+            others = [
+                len(episode.observations)
+                for noise in (PROBE_NOISE, PROBE_NOISE.scaled(0.1))
+                for episode in self._episodes_of([self.env], self.act, noise, steps, 3)
+            ]
+            steps = length if max(others) == length and others.count(length) >= 3 else steps
         self.is_cut = steps == wanted
         return EpisodeSpec(max(steps, 2), half_range(action_range(self.env)))
 
@@ -169,14 +241,14 @@ class Sampler:
             return middle + 0 * actions  # which keeps a NaN
 
         act: Any = self.act
-        episodes = _episodes_of(envs, ask if act else None, PROBE_NOISE, PROBE_STEPS, 2)
+        episodes = self._episodes_of(envs, ask if act else None, PROBE_NOISE, PROBE_STEPS, 2)
         rewards = np.array([episode.total_reward for episode in episodes])
         observations = np.vstack([episode.observations for episode in episodes])
         return Probe(observations, rewards, np.sort(np.concatenate(asked)))
 
     def _can_copy(self) -> bool:
         """Two copies side by side must give what the original gave in turn. They do not if they
-        share a simulator, ignore their seeds, or act under a policy that has a memory."""
+        share a simulator, or ignore their seeds."""
         with suppress(Exception):
             copies = [pickle.loads(self.recipe) for _ in range(2)]
             return self._probe(copies).agrees_with(self.probe)
@@ -188,7 +260,7 @@ class Sampler:
         except ImportError:
             raise ValueError(f"Measuring on several cores needs loky. {install('tasks')}") from None
 
-        workers, policy = self.cores or cpu_count(), _pickled_if_possible(self.policy)
+        workers, policy = self.cores or cpu_count(), pickled_if_possible(self.policy)
         if workers == 1 or not policy:
             yield from map(self.run_block, blocks)
             return
@@ -207,21 +279,6 @@ def _box(bounds: Array) -> Any:
     from gymnasium.spaces import Box
 
     return Box(*bounds, dtype=np.float64)
-
-
-def _episodes_of(
-    envs: Sequence[Any], act: Act | None, noise: AdditiveNoise, steps: int, count: int
-) -> list[Episode]:
-    """Fixed episodes, of at most so many steps."""
-    rng = generator(0, 0, 0)
-    draws = noise.draw(EpisodeSpec(max(steps, 2), half_range(action_range(envs[0]))), rng, count)
-    return GymEnvironment(envs, act, steps).episodes(NoiseDraws(noise, draws), rng)
-
-
-def _pickled_if_possible(value: Any) -> bytes:
-    with suppress(Exception):  # objects refuse in many ways
-        return pickled(value)
-    return b""
 
 
 _worker: list[Sampler] = []  # a worker process's own, if it repeats the parent's

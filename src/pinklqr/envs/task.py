@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,8 +15,7 @@ from pinklqr.envs.modelling import Modeller
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.envs.refusal import BOUND_IT, MEASURE, NoLinearModel
 from pinklqr.envs.simulator import Simulator
-from pinklqr.envs.validation import EPISODES, validate_on_task
-from pinklqr.model.stability import warn_unless_stable
+from pinklqr.envs.validation import EPISODES, on_task, validate_on_task
 from pinklqr.noise import Noise
 from pinklqr.optimise.default_gain import default_gain
 from pinklqr.sampling.simulation import Runs, Seed, model_or_samples, replay
@@ -121,6 +119,7 @@ class GymTask:
         self.state, self.action = np.array(point.state)[point.kept], np.array(point.action)
         self.state_names = [point.names[i] for i in point.kept]
         self.problem = problem.but(state_names=self.state_names)
+        vars(self.problem)["real_environment"] = self._real_environment
         self.action_names = self.simulators[0].coordinates.action_names(len(self.action))
 
     def __repr__(self) -> str:
@@ -140,7 +139,8 @@ class GymTask:
         """`simulate` in the real environment, until it ends an episode or a limit is met.
 
         A step costs what the reward falls short of its peak or, given Q and R, the quadratic cost.
-        Under a delay or a lag, the commanded action is charged in place of the one that arrives.
+        Actions are clipped as in `simulate`. Under a delay or a lag, the commanded action is
+        charged in place of the one that arrives.
         """
         (model, stored), env = model_or_samples(self.problem, noise), self._real_environment()
         with frozen_statistics(self.simulators[0].env):
@@ -154,10 +154,8 @@ class GymTask:
         If they fail more often than the risk allows, σ is lowered. `trial` has the outcome.
         """
         advice = recommend(self.problem, default_gain(self.problem) if K is None else K, **options)
-        warn_unless_stable(advice.spectral_radius)
-        advice = replace(
-            advice, cost_is_given=K is None and self.operating_point.peak_reward is None
-        )
+        advice.warn_of_doubts()
+        advice = on_task(advice, self.operating_point, K is None)
         return validate_on_task(advice, self._real_environment(), episodes)
 
     def _real_environment(self) -> RealEnvironment:

@@ -7,6 +7,7 @@ reseed the global generators. So only the policy's network is built.
 import json
 import pickle
 from base64 import b64decode
+from collections.abc import Callable
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -30,6 +31,7 @@ from pinklqr.envs.stable_baselines3 import library
 
 NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 LAST_OBSERVATIONS = ("_last_obs", "_last_original_obs")
+LAST_EPISODES, SHORTFALL = 10, 0.02  # of training, and of their gain over no policy
 GIVE_STATISTICS = "Give their file with --vec-normalize, or vec_normalize= in Python"
 
 
@@ -49,6 +51,8 @@ class TrainedModel:
         self.network = _network(data, weights, label)
         if vec_normalize is None and not saved:
             vec_normalize = source.get_vec_normalize_env()
+        if vec_normalize is None and saved:
+            vec_normalize = _zoo_statistics(source)
         if vec_normalize is None and _was_normalised(data):
             raise ValueError(
                 f"{label} was trained under VecNormalize, and needs its statistics. "
@@ -61,7 +65,35 @@ class TrainedModel:
                     "False if it does not."
                 )
         self.statistics, note = read_statistics(vec_normalize)
-        self.name = f"{label} ({algorithm}{note})"
+        self.name, self.clips_once = f"{label} ({algorithm}{note})", "train_freq" not in data
+        self.label, self.last_returns = label, None
+        if vec_normalize is None and saved and _may_have_been_normalised(data):
+            episodes = list(data.get("ep_info_buffer") or ())[-LAST_EPISODES:]
+            self.last_returns = np.array([episode["r"] for episode in episodes], float)
+
+    def require_known_return(self, returns: Callable[[bool], Array]) -> None:
+        """Where the file cannot tell whether it needs statistics, the policy must earn without them
+        what it did at the end of its training, and that must take some skill."""
+        if (stored := self.last_returns) is None:
+            return
+
+        def exceeds(other: Array, errors: float) -> bool:
+            variance = sum(sample.var(ddof=1) / len(sample) for sample in (stored, other))
+            return bool(stored.mean() - other.mean() > errors * np.sqrt(variance))
+
+        if len(stored) < 3 or not exceeds(idle := returns(False), 3):
+            cause = "Its file does not tell, and neither do the returns stored in it."
+        elif exceeds(measured := returns(True), 2) and (
+            stored.mean() - measured.mean() > SHORTFALL * (stored.mean() - idle.mean())
+        ):
+            cause = f"It returns {measured.mean():.4g} here, and {stored.mean():.4g} in training."
+        else:
+            self.last_returns = None
+            return
+        raise ValueError(
+            f"{self.label} may have been trained under VecNormalize, and need its statistics. "
+            f"{cause} {GIVE_STATISTICS}: False if it was not."
+        )
 
     def on(self, observation_space: Any, action_space: Any) -> OnObservations:
         import torch
@@ -127,7 +159,7 @@ def _read(path: Path) -> tuple[dict[str, Any], Any]:
             data = json.loads(archive.read("data"))
             weights = torch.load(BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
         if "_last_lstm_states" not in data:  # which is refused, whether sb3-contrib is there or not
-            for key in NEEDED + LAST_OBSERVATIONS:
+            for key in (*NEEDED, *LAST_OBSERVATIONS, "ep_info_buffer"):
                 if ":serialized:" in (data.get(key) or ()):
                     data[key] = pickle.loads(b64decode(data[key][":serialized:"]))
     except Exception as error:
@@ -205,6 +237,22 @@ def _was_normalised(data: dict[str, Any]) -> bool:
         ):
             return True
     return False
+
+
+def _may_have_been_normalised(data: dict[str, Any]) -> bool:
+    """Whether `_was_normalised` is blind: off-policy, trained, and on observations in float32."""
+    seen = data.get("_last_obs")
+    if "train_freq" not in data or seen is None:
+        return False
+    return any(last.dtype == np.float32 for last in _by_key(seen).values())
+
+
+def _zoo_statistics(path: Path) -> Path | None:
+    """RL Zoo keeps them in a folder that has the task's name, beside its models."""
+    found = sorted(path.parent.glob("*/vecnormalize.pkl"))
+    beside = [file for file in found if file.with_name("config.yml").is_file()]
+    named = [file for file in found if file.parent.name == path.stem]
+    return (named or beside)[0] if len(named or beside) == 1 else None
 
 
 def _within(values: Array, box: Any) -> bool:

@@ -1,5 +1,6 @@
 """Validation rollouts on the real task, which can fail well inside its limits."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,24 @@ from pinklqr._numerics.arrays import as_count, spectral_radius
 from pinklqr.design.recommend import Recommendation, Validation, after_validation
 from pinklqr.envs.agreement import MAX_COST_ERROR, cost_error, real_and_modelled
 from pinklqr.envs.coverage import mean_and_error
+from pinklqr.envs.operating_point import OperatingPoint
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.model.risk import ACCEPTABLE_RISK
 from pinklqr.model.stability import stability
 from pinklqr.noise import Noise
 from pinklqr.sampling.simulation import Runs, simulate
 
-EPISODES, FEW_EPISODES = 32, 6
-STEPS = 40_000  # in all, which take a few seconds
+EPISODES = 32
 LINEAR_EPISODES = 200
 BACKOFF, ATTEMPTS = 0.8, 12  # σ is multiplied by this after each failed validation
 SIGNIFICANCE = 0.01  # the chance that a noise which keeps to its risk is lowered all the same
 DIVERGED = 8  # times the largest standard deviation that the model gives a state
+
+
+def on_task(advice: Recommendation, point: OperatingPoint, default_gain: bool) -> Recommendation:
+    """With what it needs to know of the task, and whether its gain came from the cost."""
+    cost_is_given = default_gain and point.peak_reward is None
+    return replace(advice, cost_is_given=cost_is_given, task_half_range=point.half_range)
 
 
 def validate_on_task(
@@ -79,18 +86,15 @@ class RealEpisodes(NamedTuple):
         return RealOutcome(int(self.failed.sum()), len(self.failed), mean, error)
 
 
-def affordable_episodes(env: RealEnvironment) -> int:
-    """As many as take a few seconds."""
-    return int(np.clip(STEPS // env.problem.steps, EPISODES, 1000))
-
-
 def real_episodes(
     env: RealEnvironment, K: ArrayLike, noise: Noise, episodes: int, seed: list[int]
 ) -> RealEpisodes:
     """Rollouts on the real task. One fails if it ends early, or diverges.
 
-    An unstable plant has diverged at a state far beyond any that the linear loop reaches.
+    An unstable plant has diverged at a state far beyond any that the linear loop reaches. Where the
+    policy's bound has acted, an episode also fails if it does so when it is clipped only once.
     """
+    env.has_bounded_policy = False
     problem, both = env.problem, real_and_modelled(env, K, noise, episodes, seed)
     failed = np.array([runs.lengths < problem.steps for runs in both])
     if stability(float(spectral_radius(problem.G))) == "unstable":
@@ -99,4 +103,7 @@ def real_episodes(
         reach = DIVERGED * std.max(axis=0) + mean.max(axis=0)
         failed |= [(np.abs(runs.states) > reach).any(axis=(1, 2)) for runs in both]
     is_linear = cost_error(problem, *both, ~failed.any(axis=0)) <= MAX_COST_ERROR
+    if env.has_bounded_policy and not failed[0].all():
+        once = RealEnvironment(env.simulators, env.operating_point, problem.but(clips_once=True))
+        failed[0] |= real_episodes(once, K, noise, episodes, seed).failed
     return RealEpisodes(both[0], failed[0], is_linear)

@@ -11,7 +11,7 @@ from pinklqr._numerics.progress import tracked
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.risk_curve import RiskCurve, as_risk
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import ACCEPTABLE_RISK, SMALL, Risk
+from pinklqr.model.risk import ACCEPTABLE_RISK, SMALL, Risk, no_sigma
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.fixed_draws import FixedDraws
@@ -26,7 +26,8 @@ def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
 
         P(the clipped loop fails) ≤ P(the linear loop terminates, or ever saturates)
 
-    Where that is loose, the clipped loop is sampled, and the answer is a confidence bound.
+    Where that is loose, the clipped loop is sampled, and the answer is a confidence bound. It holds
+    whether or not the policy is bounded before the noise is added, unless the problem `clips_once`.
 
     Parameters
     ----------
@@ -50,10 +51,12 @@ def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
     return risk_of(problem, K, _gaussian(problem, noise))
 
 
-def risk_of(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
+def risk_of(
+    problem: Problem, K: ArrayLike, noise: Noise, most_episodes: int = SAMPLE_SIZES[-1]
+) -> Risk:
     """`limit_risk` under any noise. If that is not Gaussian, the chances per step are sampled."""
     draws = FixedDraws(problem, noise)
-    return next(evaluator(problem, noise).risks(K, np.ones(1), draws, SAMPLE_SIZES[-1]))
+    return next(evaluator(problem, noise).risks(K, np.ones(1), draws, most_episodes))
 
 
 def grid_risks(problem: Problem, gains: ArrayLike, grid: NoiseGrid) -> Iterator[tuple[int, Risk]]:
@@ -80,7 +83,8 @@ def scale_to_risk[Model: Noise](
     """The noise with the largest σ at which `episode` ≤ `risk`, and few steps are clipped.
 
     The risk is `limit_risk`'s, so the promise holds with clipping. Where it is sampled, σ is a few
-    percent below the largest safe one. If the start alone breaks either, it raises ValueError.
+    percent below the largest safe one. It raises ValueError if the start alone breaks either, or if
+    the problem's horizon or start was left to its default.
 
     Parameters
     ----------
@@ -100,12 +104,15 @@ def scale_to_risk[Model: Noise](
 
     Examples
     --------
-    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], 1, 1, state_limits=(-4, 4))
+    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], 1, 1, horizon=30, s0_cov=1)
+    >>> cart = cart.but(state_limits=(-4, 4))
     >>> round(pl.scale_to_risk(cart, [1, 2], pl.ColoredNoise(beta=1), 0.05).sigma, 3)
     4.517
     """
     curve = RiskCurve.of(problem, K, _gaussian(problem, noise))
     evaluator(problem, noise).require_effect()
+    if problem.has_limits and problem.missing:
+        raise ValueError(no_sigma(problem.missing))
     share = as_risk(risk if clipped_share is None else clipped_share)
     return noise.scaled(curve.largest(as_risk(risk), share).factor)
 

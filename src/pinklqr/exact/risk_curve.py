@@ -1,7 +1,8 @@
 """The risk of termination as a function of σ, and the largest σ that keeps to a given risk.
 
 An episode fails if it terminates, at a state limit or a constraint, or if saturation lets it
-diverge. The clipped loop and the linear one are the same until the first action saturates, so
+diverge. The clipped loop and the linear one are the same until something first saturates: the
+action or, under a bounded policy, the feedback alone. So
 
     P(the clipped loop fails) ≤ P(the linear loop terminates) + P(the linear loop ever saturates)
 
@@ -114,14 +115,14 @@ class RiskCurve:
     def at(self, factor: float, most_episodes: int = SAMPLE_SIZES[-1]) -> Risk:
         """The risk at this factor on σ: the exact bound, or a sample's if that is tighter."""
         chances, bound = self.linear(factor), self.bound(factor)
-        exact = Risk(chances.outside, chances.clipped, bound)
+        per_step = {key: getattr(chances, key) for key in ("outside", "clipped", "policy_clipped")}
         sizes = [size for size in self.sizes if size <= most_episodes]
         if not self.is_loose(factor, max([0, *sizes])):
-            return exact
+            return Risk(episode=bound, **per_step)
         noise_free, excess = self._costs
         linear_cost = noise_free + factor**2 * excess
         sampled = sampled_risk(self.loop, self.draws, factor, sizes, linear_cost)
-        sampled = replace(sampled, outside=chances.outside, clipped=chances.clipped)
+        sampled = replace(sampled, **per_step)
         return sampled if sampled.episode < bound else replace(sampled, episode=bound, exact=True)
 
     @cached_property

@@ -5,8 +5,8 @@ A path gets outside its limits only by starting there or by crossing one, so
     P(ever outside) ≤ Σ_entries (P(outside at 0) + Σ_t P(inside at t, outside at t+1))
 
 Each term needs only the mean and variance of an entry, and its covariance with its next value. The
-entries are those of (s, c, a), with c = constraint_matrix · (s, a). For s and c this bounds the
-risk of termination, and for a that of saturation.
+entries are those of (s, c, a, f), with c = constraint_matrix · (s, a) and, where the policy may be
+bounded, f = −K s. For s and c this bounds the risk of termination, and for a and f of saturation.
 """
 
 from functools import cached_property
@@ -33,7 +33,7 @@ FAR = 40.0  # standard deviations that stand in for infinity
 
 
 class EntryVariances(NamedTuple):
-    """Of each limited entry v of (s, c, a): Var v[t] and Cov(v[t], v[t+1]).
+    """Of each limited entry v of (s, c, a, f): Var v[t] and Cov(v[t], v[t+1]).
 
     Both are (cases, T+1, ·). The noise is a mixture of these Gaussian cases, with `chances`.
     """
@@ -44,7 +44,7 @@ class EntryVariances(NamedTuple):
 
 
 class ConstraintViolation:
-    """The limited entries of (s, c, a) under one gain: all that does not depend on the noise.
+    """The limited entries of (s, c, a, f) under one gain: all that does not depend on the noise.
 
     The first `states` of the `entries` are states, and the first `terminal` end an episode. `room`
     is the distance from their `mean` to the high and to the low limit, and `free` has their
@@ -53,16 +53,21 @@ class ConstraintViolation:
 
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, problem: Problem, K: ArrayLike) -> None:
-        self.own_states, problem = problem.states, problem.augmented
+        self.own_states, self.bounds_policy = problem.states, problem.bounds_policy
+        problem = problem.augmented
         loop = closed_loop(problem, K)
         self.problem, self.loop, self.response = problem, loop, ForcedResponse(loop)
         n, k = problem.states, len(problem.constraint_matrix)
         box = np.insert(problem.box, [n] * k, problem.constraint_limits[:, None], axis=2)
+        ends = n, n + k, box.shape[2]
+        box = np.dstack([box, box[..., n + k :]]) if problem.bounds_policy else box
         self.entries = np.flatnonzero(np.isfinite(box).any(axis=(0, 1)))
-        self.states, self.terminal = np.searchsorted(self.entries, [n, n + k]).tolist()
+        self.states, self.terminal, feedback = np.searchsorted(self.entries, ends).tolist()
+        self.with_noise = slice(self.states, feedback)  # those that hold the same step's ε
         # Each entry is a row of the map from (z, ε). Its next value, less any next ε, is another.
         constraints = problem.constraint_matrix @ loop.to_joint
-        rows = np.insert(loop.to_joint, [n] * k, constraints, axis=0)[self.entries]
+        policy = np.pad(loop.to_joint[n:, :n], [(0, 0), (0, problem.actions)])
+        rows = np.vstack([loop.to_joint[:n], constraints, loop.to_joint[n:], policy])[self.entries]
         self.now, self.noise_rows = rows[:, :n], rows[:, n:]
         self.next = self.now @ loop.transition[0]
         self.mean = loop.mean_path() @ self.now.T
@@ -110,16 +115,16 @@ class ConstraintViolation:
         if len(self.entries) > self.states:
             # The next a or c also holds the next ε, which is correlated with all before it.
             ahead = covariance.cross_moment(self._action_response)[:, 1:]
-            rows = self.noise_rows[self.states :]
-            with_next[:, :-1, self.states :] += np.einsum("btki,ki->btk", ahead, rows)
+            rows = self.noise_rows[self.with_noise]
+            with_next[:, :-1, self.with_noise] += np.einsum("btki,ki->btk", ahead, rows)
         require_finite(variance, with_next)
         return EntryVariances(variance, with_next, np.ones(1))
 
     @cached_property
     def _action_response(self) -> Array:
         """Of the limited c and a to an impulse in ε, k = 0, 1, … steps later, (1, count, ·, m)."""
-        later = matmul(self.now[self.states :], self.response.sums.h)
-        at_once = self.noise_rows[None, None, self.states :]
+        later = matmul(self.now[self.with_noise], self.response.sums.h)
+        at_once = self.noise_rows[None, None, self.with_noise]
         return np.concatenate([at_once, later], axis=1)[:, : self.problem.horizon]
 
     def _of_entries(self, moments: Moments) -> tuple[Array, Array]:
@@ -141,7 +146,7 @@ class ViolationProbability:
     """The linear loop's probabilities of constraint violation, at one factor on σ.
 
     `outside` (T+1, n), `broken` (T+1, k) and `clipped` (T+1, m) are those of each state, constraint
-    and action at each step.
+    and action at each step, and `policy_clipped` that of the feedback, if it may be bounded.
     """
 
     @np.errstate(all="ignore")
@@ -159,11 +164,13 @@ class ViolationProbability:
         self.tails: Array = 2 * np.mean([ndtr(-limit) for limit, _ in self.sides], axis=0)
 
         (n, m), k = violation.problem.H.shape, len(violation.problem.constraint_matrix)
-        per_step = np.zeros((violation.problem.steps, n + k + m))
+        per_step = np.zeros((violation.problem.steps, n + k + 2 * m))
         per_step[:, violation.entries] = np.tensordot(driven.chances, self.tails, 1)
-        outside, self.broken, self.clipped = np.split(per_step, [n, n + k], axis=1)
+        outside, self.broken = per_step[:, :n], per_step[:, n : n + k]
+        self.clipped = per_step[:, n + k : -m]
+        self.policy_clipped = per_step[:, -m:] if violation.bounds_policy else None
         self.outside = outside[:, : violation.own_states]
-        self.clipped_share = clipped_share(self.clipped)
+        self.clipped_share = clipped_share(self.clipped, self.policy_clipped)
 
     @cached_property
     def termination(self) -> float:
@@ -172,7 +179,7 @@ class ViolationProbability:
 
     @cached_property
     def saturation(self) -> float:
-        """An upper bound on the probability that an action ever passes its limits."""
+        """An upper bound on the probability that an action or the feedback ever saturates."""
         return self._ever_outside(slice(self.violation.terminal, None))
 
     @np.errstate(all="ignore")
@@ -188,3 +195,12 @@ class ViolationProbability:
             crossings -= crossing_probability(-opposite[now], limit[then], correlation)
             bound += crossings.sum(axis=(1, 2)) * (2 / len(self.sides))
         return min(1.0, float(self.driven.chances @ bound.clip(0, 1)))
+
+
+def action_reach(problem: Problem, K: ArrayLike, noise: AdditiveNoise) -> Array:
+    """The largest |mean| + 4 standard deviations of each action, or of its feedback alone, (m,)."""
+    watched = problem.without_limits().but(action_limits=(-1, 1), clips_once=False)
+    violation = ConstraintViolation(watched, K)
+    variance = violation.free.variance + violation.driven(noise.covariance_over(problem)).variance
+    reach = np.abs(violation.mean) + 4 * np.sqrt(np.maximum(variance[0], 0))
+    return reach.reshape(-1, problem.actions).max(axis=0)

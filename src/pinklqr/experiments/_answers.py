@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pinklqr.design.candidates import DEFAULT_BUDGET
+from pinklqr.envs.doubts import real_check
 from pinklqr.envs.recommend import MeasuredRecommendation, recommend
 from pinklqr.envs.refusal import NoLinearModel
-from pinklqr.envs.validation import FEW_EPISODES, STEPS, affordable_episodes, real_episodes
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.noise_response import NoiseResponse
 from pinklqr.exact.risk import risk_of, scale_to_risk
@@ -26,7 +26,7 @@ from pinklqr.experiments.problem import Build
 from pinklqr.experiments.recommendation import Recommend
 from pinklqr.experiments.robust_noise import Robust
 from pinklqr.learning.flow import Status
-from pinklqr.model.risk import SMALL, Risk, risk_note
+from pinklqr.model.risk import Risk, risk_note
 from pinklqr.model.stability import StabilityWarning, stability
 from pinklqr.noise import WhiteNoise
 from pinklqr.optimise.minimize import Stop
@@ -38,7 +38,10 @@ def on_system[Resolved: SystemExperiment](section: Resolved, study: Study, name:
     if cause := build.why_no_model(study.systems[name]):
         raise NoLinearModel(f"It has no linear model. {cause}")
     system = build.build()
-    return section.resolve(study, name, lambda _: system).with_system(system)
+    step = section.resolve(study, name, lambda _: system)
+    if not any(level.horizon for level in (study, study.systems[name], section)):
+        step = step.but(horizon=None)  # so that no σ comes to rest on the default
+    return step.with_system(system)
 
 
 def cost(study: Study, name: str) -> Result:
@@ -83,9 +86,10 @@ def recommendation(study: Study, name: str) -> Result:
     }
     budget = advice.budget and (experiment.budget or DEFAULT_BUDGET)
     options = experiment.options | {"budget": budget, "risk": result.get("risk")}
-    sufficient_sigma = advice.sufficient.sigma
-    best = schemes.pop("best")
-    return best.assign(rivals=schemes, options=options, sufficient_sigma=sufficient_sigma)
+    best = schemes.pop("best").assign(sufficient_sigma=advice.sufficient.sigma)
+    return best.assign(
+        rivals=schemes, options=options, line=None if advice.missing else advice.line
+    )
 
 
 def measured_recommendation(
@@ -137,23 +141,16 @@ def _with_risk(result: Result, risk: Risk | None) -> Result:
 def _with_risk_advice(result: Result, experiment: SystemExperiment, gain_name: str) -> Result:
     """Adds the risk and, where it is high, the σ that is safe and what the real task does."""
     problem, K, noise = experiment.problem, result[gain_name], experiment.noise_model
-    may_fail = False
-    if problem.has_limits:
-        risk = risk_of(problem, K, noise)
-        result = _with_risk(result, risk)
-        may_fail = bool(risk.failures or problem.saturation_fails) and risk.worst >= SMALL
-        if result["past_limits"] and evaluator(problem, noise).is_gaussian:
-            try:
-                result = result.assign(bearable_sigma=scale_to_risk(problem, K, noise).scale)
-            except ValueError as error:
-                result = result.assign(cause=str(error))
-    is_quick = FEW_EPISODES * problem.steps <= STEPS
-    if not (experiment.has_real_environment and (may_fail or is_quick)):
-        return result
-    # The model cannot say what a failure costs, nor where it stops holding, but the task can.
-    env = experiment.real_environment()
-    if not may_fail and real_episodes(env, K, noise, FEW_EPISODES, [1]).is_linear:
-        return result
-    real = real_episodes(env, K, noise, affordable_episodes(env), [0])
-    result = result.assign(real=real.outcome._asdict())
-    return result if real.is_linear else result.assign(nonlinear=True)
+    risk = risk_of(problem, K, noise) if problem.has_limits else None
+    result = _with_risk(result, risk)
+    if risk and result["past_limits"] and evaluator(problem, noise).is_gaussian:
+        try:
+            result = result.assign(bearable_sigma=scale_to_risk(problem, K, noise).scale)
+        except ValueError as error:
+            result = result.assign(cause=str(error))
+    if experiment.has_real_environment and (
+        real := real_check(experiment.real_environment(), K, noise, risk)
+    ):
+        result = result.assign(real=real.outcome._asdict())
+        return result if real.is_linear else result.assign(nonlinear=True)
+    return result

@@ -30,7 +30,7 @@ from pinklqr.io.results import Dataset
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.bounds import LIMITS
 from pinklqr.model.loop import require_finite
-from pinklqr.model.problem import START, Problem
+from pinklqr.model.problem import DEFAULT_HORIZON, START, Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_settings
 from pinklqr.optimise.default_gain import default_gain, is_lqr
 from pinklqr.study.noise import NoiseSettings, noise_keys
@@ -82,12 +82,14 @@ class OnEachSystem(Experiment):
     system: SkipJsonSchema[Annotated[str | None, FromAbove]] = None
     noise: NoiseSettings | None = Field(default=None, description="The exploration scheme.")
 
+    default_horizon: ClassVar[int | None] = int(DEFAULT_HORIZON)
+
     def merged(self, study: TopLevel, name: str) -> dict[str, Any]:
         """On one system, the section's settings beat the system's, and those the top level's."""
         system = study.systems[name]
         settings: dict[str, Any] = {"system": name, "systems": None, "noise": noise_keys()}
         settings["seed"] = study.seed if self.draws_at_random else None
-        settings["horizon"] = None if system.task else 30
+        settings["horizon"] = None if system.task else self.default_horizon
         for level in (study, system, self):
             for key in Shared.model_fields.keys() & type(self).model_fields:
                 if (value := getattr(level, key)) is not None:
@@ -114,6 +116,7 @@ class SystemExperiment(OnEachSystem, Shared):
 
     ignores: ClassVar[tuple[str, ...]] = ()  # settings from above on which it does not depend
     stores_risks: ClassVar[bool] = True  # of termination, wherever the problem has limits
+    runs_the_task: ClassVar[bool] = False  # if not, `run` tries whether a task is linear
 
     K: SkipJsonSchema[Annotated[Matrix | None, FromAbove]] = None
 
@@ -245,7 +248,12 @@ class SystemExperiment(OnEachSystem, Shared):
 
     def run(self) -> Dataset:
         result = self.compute()
-        return (with_risks(result, self.problem) if self.stores_risks else result).to_dataset()
+        if not self.stores_risks:
+            return result.to_dataset()
+        env = (
+            None if self.runs_the_task or not self.has_real_environment else self.real_environment()
+        )
+        return with_risks(result, self.problem, env).to_dataset()
 
 
 def declared() -> dict[str, type[Experiment]]:

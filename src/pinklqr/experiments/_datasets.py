@@ -148,6 +148,8 @@ def describe(
         attrs["memory"] = problem.memory
     if problem.saturation_fails:
         attrs["saturation_fails"] = 1
+    if "action_limits" in variables:
+        attrs["clips_once"] = int(problem.clips_once)
     if K is not None:
         gain = np.reshape(K, problem.mask.shape) * 1.0
         variables["K"] = variable(gain_dims(problem), gain, "feedback gain")

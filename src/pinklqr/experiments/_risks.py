@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pinklqr.envs.doubts import NOT_LINEAR, nonlinear_points
+from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.exact.risk import grid_risks
 from pinklqr.experiments._datasets import Result, Variables, stored_noise, variable
 from pinklqr.model.problem import Problem
@@ -26,16 +28,30 @@ VARIABLES = {
 }
 
 
-def with_risks(result: Result, problem: Problem) -> Result:
-    """Adds the risks under the result's gain `K` or, without one, under each point's own `gain`."""
-    if not problem.has_limits:
+def with_risks(result: Result, problem: Problem, env: RealEnvironment | None) -> Result:
+    """Adds the risks under the result's gain `K` or, without one, under each point's own `gain`.
+
+    Given a task's `env`, it also marks the other points at which the task is not linear.
+    """
+    if not (problem.has_limits or env):
         return result
     dims, noises = _noises(result)
+    sizes, notes = {dim: len(result[dim]) for dim in dims}, []
     gains = result["K"] if "K" in result else result["gain"].reshape(-1, *problem.mask.shape)
-    by_point = dict(grid_risks(problem, gains, noises))
-    risks = [by_point[point] for point in range(len(noises))]
-    variables = risk_variables(risks, **{dim: len(result[dim]) for dim in dims})
-    return result.assign(variables, risk_note=_note(result, dims, risks))
+    if problem.has_limits:
+        by_point = dict(grid_risks(problem, gains, noises))
+        risks = [by_point[point] for point in range(len(noises))]
+        result = result.assign(risk_variables(risks, **sizes))
+        notes.append(_note(result, dims, risks))
+    if env:
+        is_open = ~np.ravel(result.get("past_limits", np.zeros(len(noises), bool)))
+        gains = np.broadcast_to(gains, (len(noises), *problem.mask.shape))
+        nonlinear = nonlinear_points(env, gains, noises, is_open).reshape(list(sizes.values()))
+        meaning = "true where the risk is within 5%, but real episodes do not cost what it predicts"
+        result = result.assign({"nonlinear": variable(" ".join(dims), nonlinear, meaning)})
+        if count := nonlinear.sum():
+            notes.append(NOT_LINEAR.replace("this noise", f"{count} of {len(noises)} noises"))
+    return result.assign(risk_note=" ".join(notes))
 
 
 def risk_variables(risks: Sequence[Risk], **sizes: int) -> Variables:

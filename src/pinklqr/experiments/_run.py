@@ -174,7 +174,8 @@ def _system_keys(subject: Subject, K: ArrayLike | None) -> System:
     if not isinstance(subject, Problem):
         raise ValueError(f"A system is a Problem or a GymTask, not {type(subject).__name__}.")
     shared: Any = {key: value for key, value in subject.given.items() if key in Shared.model_fields}
-    return System.model_construct(horizon=subject.horizon, discount=subject.discount, K=K, **shared)
+    shared |= {} if "horizon" in subject.missing else {"horizon": subject.horizon}
+    return System.model_construct(discount=subject.discount, K=K, **shared)
 
 
 def _built(name: str, subject: Subject, states: Names, actions: Names) -> BuiltSystem:

@@ -129,7 +129,8 @@ class SweepExperiment(NoiseSweep, SystemExperiment):
     @classmethod
     def standalone(cls, result: Result, problem: Problem) -> Dataset:
         """A result that was computed without a study, as a dataset that `plot` accepts."""
-        dataset = with_risks(result, problem).to_dataset()
+        env = problem.real_environment and problem.real_environment()
+        dataset = with_risks(result, problem, env).to_dataset()
         return dataset.assign_attrs(experiment=cls.name(), checksum=checksum(dataset))
 
 

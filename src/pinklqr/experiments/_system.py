@@ -68,7 +68,7 @@ class BuiltSystem:
         else:
             arrays: dict[str, Any] = {k: dataset[k].values for k in PLANT_ARRAYS if k in dataset}
             arrays |= {k: dataset.attrs[k] for k in PLANT_ATTRS if k in dataset.attrs}
-            problem = Problem(**arrays, horizon=1)
+            problem = Problem(**arrays)
         names = default_names(problem)
         names |= {axis: dataset[axis].values.tolist() for axis in names if axis in dataset}
         problem = problem.but(state_names=names["state"][: problem.plant_states])

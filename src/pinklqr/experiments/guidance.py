@@ -10,8 +10,7 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.progress import tracked
 from pinklqr.exact.coverage import log_determinant
-from pinklqr.exact.risk import scale_to_risk
-from pinklqr.exact.risk_curve import as_risk
+from pinklqr.exact.risk_curve import RiskCurve, as_risk
 from pinklqr.exact.sigma_search import find_root
 from pinklqr.experiments._datasets import (
     SENSOR_NOISE,
@@ -95,7 +94,8 @@ class Guidance(MatchedComparison):
         """At the σ where the exact bound on touching a wall, without constraints, is `risk`."""
         walls = self.problem.but(action_limits=None)
         free = noise.with_fields(guide=noise.guide and self.guides["guided"])
-        return noise.with_fields(sigma=scale_to_risk(walls, self.gain, free, self.risk).scale)
+        factor = RiskCurve.of(walls, self.gain, free).largest(self.risk, self.risk).factor
+        return noise.scaled(factor)
 
     def _clipped(self, noise: AdditiveNoise | Array, seed: list[int], episodes: int) -> Runs:
         """Actions saturate, but an episode goes on after it has touched a wall."""

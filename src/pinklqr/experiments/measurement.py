@@ -47,7 +47,7 @@ Episodes = Annotated[int, count(GROUPS, limits.TASK_EPISODES)]
 OUTCOMES = {
     "returns": (float, "return of each episode"),
     "lengths": (int, "its number of steps"),
-    "terminated": (bool, "whether it terminated, which may be failure or success"),
+    "terminated": (bool, "whether it ended before the time limit: a failure, or a success"),
 }
 
 

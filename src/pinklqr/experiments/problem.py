@@ -83,13 +83,13 @@ class Build(Experiment, PlantKeys):
             n, m = as_plant(self.continuous.A, self.continuous.B, "AB")[1].shape
         else:
             n, m = as_plant(*self._matrices())[1].shape
-        return self._named(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1, 1))
+        return self._named(Problem(np.zeros((n, n)), np.zeros((n, m)), 0, 1))
 
     def build(self) -> BuiltSystem:
         if self.task:
             return self._linearised_task
         given = {key: value for key, value in self if key in FIELDS.keys() - {"G", "H", *HARDWARE}}
-        return self._named(Problem(*self._matrices(), horizon=1, **given))
+        return self._named(Problem(*self._matrices(), **given))
 
     def compute(self) -> Result:
         result = self.build().result()

@@ -34,7 +34,7 @@ MOST_POINTS = 200
 class RealityCheck(ParallelSweep):
     """It runs on the tasks."""
 
-    draws_at_random = True
+    draws_at_random = runs_the_task = True
     default_sigmas = [0.01, 0.03, 0.1, 0.3]  # noqa: RUF012
     figures = ("predicted_and_measured",)
 
@@ -64,7 +64,7 @@ class RealityCheck(ParallelSweep):
             return self if "sigma" in axes else super().with_safe_sigma(section)
         advice = recommend(self.problem, self.gain)
         # Rounded, so that no machine's last digits rerun the episodes.
-        point = {"beta": advice.beta, "sigma": float(f"{advice.sigma:.4g}")}
+        point = {"beta": advice.beta, "sigma": float(f"{advice.noise.scale:.4g}")}
         axes = {name: [*axis_values(name, axes[name]).tolist(), point[name]] for name in axes}
         return self.but(sweep=axes, recommendation=tuple(point.values()))
 

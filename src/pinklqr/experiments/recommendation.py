@@ -1,6 +1,5 @@
 """The color that covers most within a risk or a budget, beside its rivals."""
 
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
@@ -10,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr.design.candidates import DEFAULT_BUDGET, Constraints
 from pinklqr.design.recommend import CAVEAT, SEARCH_POINTS, Recommendation, recommend
-from pinklqr.envs.validation import EPISODES, validate_on_task
+from pinklqr.envs.validation import EPISODES, on_task, validate_on_task
 from pinklqr.exact.coverage import Part
 from pinklqr.exact.model_based import TARGET
 from pinklqr.exact.risk_curve import as_risk
@@ -18,6 +17,7 @@ from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import AXES, Result, scheme_axis, variable
 from pinklqr.experiments._sizes import Workload
 from pinklqr.io.results import space_attr
+from pinklqr.model.risk import no_sigma
 from pinklqr.noise import ColoredNoise, WhiteNoise
 from pinklqr.study.step import FromAbove
 from pinklqr.study.values import BetaRange, Budget, Covered, Number, count
@@ -27,6 +27,8 @@ class Recommend(SystemExperiment):
     """Of `noise` it uses only `length`."""
 
     figures = ("recommended_noise",)
+    runs_the_task = True
+    default_horizon = None  # so that the problem knows if none was given
 
     budget: Budget | None = Field(
         default=None,
@@ -77,12 +79,9 @@ class Recommend(SystemExperiment):
 
     @cached_property
     def recommendation(self) -> Recommendation:
-        advice, point = (
-            recommend(self.problem, self.gain, **self.options),
-            self.built_system.operating_point,
-        )
-        if point and point.peak_reward is None and self.K is None:
-            advice = replace(advice, cost_is_given=True)
+        advice = recommend(self.problem, self.gain, **self.options)
+        if point := self.built_system.operating_point:
+            advice = on_task(advice, point, self.K is None)
         if self.episodes and self.has_real_environment:
             return validate_on_task(advice, self.real_environment(), self.episodes)
         return advice
@@ -93,17 +92,20 @@ class Recommend(SystemExperiment):
         chosen, curve, lengths = schemes.values(), advice.curve, advice.beta_by_length
         margins = [advice.best.coverage - candidate.coverage for candidate in chosen]
         std_ratios = list(map(advice.spread_ratio, margins))
+        sigmas, unknown = [c.sigma or np.nan for c in chosen], np.full(self.problem.actions, np.nan)
+        plant_sigma = unknown if advice.missing else advice.plant_sigma
+        range_share = unknown if advice.missing else advice.range_share
         scalar, per_beta = partial(variable, ""), partial(variable, "beta")
         per_scheme, per_action = partial(variable, "scheme"), partial(variable, "action")
-        variables = scheme_axis({name: c.noise for name, c in schemes.items()}) | {
+        variables = scheme_axis({name: c.compared for name, c in schemes.items()}) | {
             "beta": per_beta(advice.betas, AXES["beta"]),
             "curve": per_beta([c.coverage for c in curve], "coverage of each color"),
-            "curve_sigma": per_beta([c.sigma for c in curve], "its sigma"),
+            "curve_sigma": per_beta([c.compared.scale for c in curve], "sigma in that comparison"),
             "curve_excess": per_beta([c.excess for c in curve], "its extra cost"),
             "curve_allowed": per_beta([c.is_allowed for c in curve], "whether it is feasible"),
             "best_beta": scalar(advice.beta, "beta with the most coverage"),
             "sufficient_beta": scalar(advice.sufficient_beta, "least beta with 90% of the benefit"),
-            "sigma": per_scheme([c.sigma for c in chosen], "largest sigma allowed"),
+            "sigma": per_scheme(sigmas, "largest sigma allowed; missing if it rests on a default"),
             "coverage": per_scheme([c.coverage for c in chosen], "coverage at that sigma"),
             "excess": per_scheme([c.excess for c in chosen], "extra cost at that sigma"),
             "binds": per_scheme([c.binds for c in chosen], "what sets that sigma"),
@@ -111,8 +113,10 @@ class Recommend(SystemExperiment):
             "sigma_sampled": per_scheme([c.is_sampled for c in chosen], "whether it took sampling"),
             "margin": per_scheme(margins, "coverage of the best color less this one"),
             "std_ratio": per_scheme(std_ratios, "that as a factor on the standard deviation"),
-            "plant_sigma": per_action(advice.plant_sigma, "the best sigma in the plant's units"),
-            "range_share": per_action(advice.range_share, "of half the action range, or missing"),
+            "plant_sigma": per_action(
+                plant_sigma, "the best sigma in the plant's units, or missing"
+            ),
+            "range_share": per_action(range_share, "of half the action range, or missing"),
             "noise_free": scalar(advice.noise_free, "expected cost without noise"),
             "buffer": scalar(advice.length, "samples in the buffer of the best color"),
             "length": variable("length", list(lengths), AXES["length"]),
@@ -141,5 +145,9 @@ class Recommend(SystemExperiment):
             attrs["risk"] = risk
         if advice.trial:
             attrs |= {f"trial_{key}": value for key, value in advice.trial._asdict().items()}
-        attrs |= {"pink_noise_rl": advice.pink_noise_rl, "caveat": CAVEAT}
-        return self.result("Recommended noise", variables, **attrs)
+        if advice.missing:
+            attrs |= {"missing": " ".join(advice.missing), "no_sigma": no_sigma(advice.missing)}
+        else:
+            attrs["explore_with"] = str(advice.line)
+            attrs |= {"pink_noise_rl": advice.pink_noise_rl} if advice.pink_noise_rl else {}
+        return self.result("Recommended noise", variables, **attrs, caveat=CAVEAT)

@@ -1,6 +1,8 @@
 """One quantity over a sweep: a heat map over two axes, a line over one, a number over none."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from pinklqr.figures._colors import BLUE, DIVERGING, SEQUENTIAL
-from pinklqr.figures._labels import entry_names, is_risky, short
+from pinklqr.figures._labels import entry_names, is_nonlinear, is_risky, short
 from pinklqr.figures._style import log_axis
 
 MOST_TICKS = 6
@@ -28,9 +30,14 @@ class Mark(NamedTuple):
 
 def risk_marks(dataset: xr.Dataset) -> tuple[list[Mark], str]:
     """The marks for grid points that the linear model does not describe, and their legend."""
-    if not is_risky(dataset):
+    causes = ["the risk is above 5%"] * is_risky(dataset)
+    causes += ["the task is not linear"] * is_nonlinear(dataset)
+    if not causes:
         return [], ""
-    return [Mark(dataset["past_limits"], "+")], "Pluses: the risk is above 5%."
+    marked = reduce(
+        or_, (dataset[name] for name in ("past_limits", "nonlinear") if name in dataset)
+    )
+    return [Mark(marked, "+")], f"Pluses: {', or '.join(causes)}."
 
 
 def shared_scale(*values: xr.DataArray) -> Normalize:

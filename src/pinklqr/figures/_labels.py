@@ -65,11 +65,16 @@ def alerts(dataset: xr.Dataset) -> list[str]:
     loop = LOOPS.get(dataset.attrs.get("stability", ""), "").format(**dataset.attrs)
     estimated = "estimated" in dataset.attrs or ("exact" in dataset and not dataset["exact"].all())
     notes = when(loop, f"The closed loop is {loop}"), when(estimated, "Some numbers are estimates")
-    return list(filter(None, [*notes, dataset.attrs.get("outdated")]))
+    nonlinear = when(is_nonlinear(dataset), "The task is not linear under some noise")
+    return list(filter(None, [*notes, nonlinear, dataset.attrs.get("outdated")]))
 
 
 def is_risky(dataset: xr.Dataset) -> bool:
     return bool(np.any(dataset.get("past_limits", False)))
+
+
+def is_nonlinear(dataset: xr.Dataset) -> bool:
+    return bool(np.any(dataset.get("nonlinear", False)))
 
 
 def clipping_matters(dataset: xr.Dataset) -> bool:

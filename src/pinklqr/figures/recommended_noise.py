@@ -33,6 +33,7 @@ def draw(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         row.legend()
         row.footnote(
             _constraints(dataset),
+            dataset.attrs.get("no_sigma", ""),
             VALIDATION.format(**dataset.attrs) if "trial_share" in dataset.attrs else "",
             OUTCOMES[dataset.attrs["outcome"]],
             dataset.attrs["caveat"],
@@ -49,7 +50,7 @@ def _coverage(axes: Axes, dataset: xr.Dataset) -> None:
     for scheme, name, marker, size in CHOICES:
         beta, sigma = float(dataset[f"{scheme}_beta"]), float(dataset["sigma"].sel(scheme=scheme))
         style: Any = STAR | {"color": beta_color(beta), "markersize": size}
-        label = f"{name}: β = {beta:g}, σ = {sigma:.3g}"
+        label = f"{name}: β = {beta:g}" + when("missing" not in dataset.attrs, f", σ = {sigma:.3g}")
         axes.plot(beta, coverage.sel(scheme=scheme), marker, label=label, **style)
     axes.set(xlabel="noise color β", ylabel=f"coverage of {covered(dataset)}")
 

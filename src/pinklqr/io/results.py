@@ -56,6 +56,7 @@ def setting_attrs(problem: Problem, gain_source: str | None) -> dict[str, str]:
     start = _describe_start(problem)
     discount = f"γ = {problem.discount:g}" if problem.discount < 1 else None
     parts = [gain_source, start, f"T = {problem.horizon}", discount, *in_words(problem)]
+    parts.append("clipped once" * problem.clips_once)
     line = ", ".join(filter(None, parts))
     return {"setting": line, "start": start} | ({"gain_source": gain_source} if gain_source else {})
 
@@ -80,6 +81,9 @@ def upgraded(dataset: Dataset) -> Dataset:
     """A stored result with the attributes that earlier releases did not write."""
     if {"action_limits", "episode_risk"} <= dataset.keys() and "risk_episodes" not in dataset:
         return dataset.assign_attrs(outdated="Its risks ignore clipping: recompute this result")
+    if {"action_limits", "episode_risk"} <= dataset.keys() and "clips_once" not in dataset.attrs:
+        note = "Its risks do not hold for a bounded policy, as in TD3: recompute this result"
+        return dataset.assign_attrs(clips_once=1, outdated=note)
     if "G" not in dataset or "setting" not in dataset.attrs or "start" in dataset.attrs:
         return dataset
     problem, line = stored_problem(dataset), dataset.attrs["setting"]
@@ -97,7 +101,7 @@ def loop_attrs(problem: Problem, K: ArrayLike) -> dict[str, Any]:
 def stored_problem(dataset: Dataset) -> Problem:
     """The problem that a result was computed for."""
     arrays: dict[str, Any] = {k: dataset[k].values for k in ARRAYS if k in dataset}
-    keys = ("horizon", "discount", "action_delay", "saturation_fails", "memory")
+    keys = ("horizon", "discount", "action_delay", "clips_once", "saturation_fails", "memory")
     numbers = {key: dataset.attrs[key] for key in keys if key in dataset.attrs}
     plant_states = len(arrays["G"]) - numbers.get("memory", 0)
     return Problem(**arrays, **numbers, state_names=dataset["state"].values[:plant_states].tolist())

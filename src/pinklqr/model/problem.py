@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,7 @@ from pinklqr._numerics.arrays import (
     Indices,
     as_array,
     as_count,
+    as_flag,
     as_matrix,
     as_number,
     as_positive,
@@ -31,6 +32,13 @@ AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given
 ARRAYS = (*FIELDS, *LIMITS, "constraint_matrix")
 START = ("s0_mean", "s0_cov")
 OPTIONAL = set(ARRAYS) - {"G", "H"}
+
+
+class _Default(int):
+    """A number that the user did not give. It stays one through `dataclasses.replace`."""
+
+
+DEFAULT_HORIZON = _Default(30)
 
 
 class _Checked:
@@ -69,7 +77,7 @@ class Problem(_Checked):
     Q, R, N : (n, n), (m, m) and (n, m) arrays
         [[Q, N], [Nᵀ, R]] is positive semidefinite. N is zero by default.
     horizon : int
-        T.
+        T. A σ for a risk or a budget needs it, and the start, to be given.
     s0_mean, s0_cov : (n,) and (n, n) arrays
         With neither, s[0] ~ N(0, I); with one, the other is zero.
     action_scale : float, or one per action
@@ -94,6 +102,9 @@ class Problem(_Checked):
     constraint_matrix, constraint_limits : (k, n+m) array and (low, high)
         An episode fails unless low ≤ constraint_matrix · (s, a) ≤ high at every step, with a as
         the plant gets it: clipped, late and lagged. Each side is a number or k of them.
+    clips_once : bool
+        Whether a = clip(−K s + ε), as in PPO. By default a risk also holds for a bounded policy,
+        a = clip(clip(−K s) + ε), as in TD3, and limited episodes follow that loop.
     saturation_fails : bool
         Whether a risk counts any saturated action as a failure: for a model that holds only so far.
     state_names : list of str
@@ -125,10 +136,14 @@ class Problem(_Checked):
     horizon: int
     discount: float
     action_delay: int
+    clips_once: bool
     saturation_fails: bool
     state_names: tuple[str, ...] | None
     memory: int
     _given: Mapping[str, Array]
+
+    # Of a task's own problem, what makes its real episodes. No copy or variant has it.
+    real_environment: ClassVar[Any] = None
 
     def __init__(
         self,
@@ -136,7 +151,7 @@ class Problem(_Checked):
         H: ArrayLike,
         Q: ArrayLike = AS_BEFORE,
         R: ArrayLike = AS_BEFORE,
-        horizon: int = 30,
+        horizon: int = DEFAULT_HORIZON,
         s0_mean: ArrayLike | None = AS_BEFORE,
         s0_cov: ArrayLike | None = AS_BEFORE,
         action_scale: ArrayLike = AS_BEFORE,
@@ -154,6 +169,7 @@ class Problem(_Checked):
         action_limits: Any = AS_BEFORE,
         constraint_matrix: ArrayLike | None = AS_BEFORE,
         constraint_limits: Any = AS_BEFORE,
+        clips_once: bool = False,
         saturation_fails: bool = False,
         state_names: Sequence[str] | None = None,
         memory: int = 0,
@@ -161,7 +177,8 @@ class Problem(_Checked):
     ) -> None:
         G, H = as_plant(G, H)
         n, m = H.shape
-        horizon = as_count("horizon", horizon, 1, limits.HORIZON)
+        if not isinstance(horizon, _Default):
+            horizon = as_count("horizon", horizon, 1, limits.HORIZON)
         limits.require(
             "(horizon + 1) × (states + actions)²",
             (horizon + 1) * (n + m) ** 2,
@@ -187,6 +204,7 @@ class Problem(_Checked):
             horizon=horizon,
             discount=as_number("discount", as_positive("discount", discount), 0, 1),
             action_delay=as_delay(0 if action_delay is None else action_delay),
+            clips_once=as_flag("clips_once", clips_once),
             saturation_fails=bool(saturation_fails),
             state_names=state_names,
             memory=memory,
@@ -194,6 +212,9 @@ class Problem(_Checked):
         )
         if not self.is_ideal:
             require_room(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "real_environment"}
 
     def __repr__(self) -> str:
         settings = ", ".join([f"horizon={self.horizon}", *in_words(self)])
@@ -330,6 +351,17 @@ class Problem(_Checked):
     @property
     def has_limits(self) -> bool:
         return self.can_terminate or bool(np.isfinite(self.action_limits).any())
+
+    @property
+    def bounds_policy(self) -> bool:
+        """Whether −K s may be clipped before the noise is added."""
+        return not self.clips_once and bool(np.isfinite(self.action_limits).any())
+
+    @property
+    def missing(self) -> list[str]:
+        """Of the horizon and the start, the keys that were left to their defaults."""
+        start = ["s0_cov"] * self._given.keys().isdisjoint(START)
+        return ["horizon"] * isinstance(self.horizon, _Default) + start
 
     @property
     def can_terminate(self) -> bool:

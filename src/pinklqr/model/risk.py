@@ -1,5 +1,6 @@
 """The risk of termination and saturation as an answer. `exact/risk_curve.py` computes it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,19 +25,23 @@ class Risk:
     Attributes
     ----------
     episode : float
-        An upper bound on the chance that an episode of the clipped loop fails.
+        An upper bound on the chance that an episode of the clipped loop fails, whether or not the
+        policy is bounded before the noise is added.
     exact, failures, episodes
         The bound is analytic if `exact`. Otherwise it is a 99.7% confidence bound from so many
         `failures` in `episodes` that were sampled.
     outside, clipped : (T+1, n) and (T+1, m) arrays
         The linear loop's exact chances, at each step, that a state or an action is past its limits.
+    policy_clipped : (T+1, m) array
+        The same for the feedback −K s alone, which a bounded policy clips. None under `clips_once`.
     clipped_share : float
-        The share of steps with a clipped action, summed over actions.
+        The share of steps with a clipped action, summed over actions, or the policy's if larger.
     worst : float
         The larger of `episode` and `clipped_share`.
     clipped_cost, clipped_cost_error, linear_cost : float
         The clipped loop's mean cost over the episodes that do not fail, with its error, beside the
-        linear loop's. It is NaN where clipping is too rare to be sampled, or nearly all fail.
+        linear loop's. It is the higher under the two ways of clipping, and NaN where clipping is
+        too rare to be sampled, or nearly all fail.
     clipping_matters : bool
         Whether clipping moves their cost by over 3%.
     """
@@ -51,11 +56,12 @@ class Risk:
     clipped_cost_error: float = np.nan
     linear_cost: float = np.nan
     clipping_matters: bool = False
+    policy_clipped: Array | None = None
 
     @property
     def clipped_share(self) -> float:
         """The expected share of steps with a clipped action; for several actions, a bound on it."""
-        return clipped_share(self.clipped)
+        return clipped_share(self.clipped, self.policy_clipped)
 
     @property
     def worst(self) -> float:
@@ -82,9 +88,10 @@ class Risk:
         return briefly(self, "episode", "clipped_share", *cost, **sampled)
 
 
-def clipped_share(chances: Array) -> float:
-    """The share of steps with a clipped action, from each action's chance per step, (T+1, m)."""
-    return float(np.minimum(chances.sum(axis=1), 1).mean())
+def clipped_share(of_action: Array, of_policy: Array | None) -> float:
+    """The larger share of clipped steps, from each entry's chance per step, (T+1, m)."""
+    chances = [of_action] if of_policy is None else [of_action, of_policy]
+    return max(float(np.minimum(each.sum(axis=1), 1).mean()) for each in chances)
 
 
 def worst_risk(failure: float, clipped_share: float) -> float:
@@ -106,3 +113,10 @@ def risk_note(worst: float) -> str:
 
 def percent(chance: float) -> str:
     return "under 0.01%" if 0 < chance < 1e-4 else f"{100 * chance:.{2 + (chance >= 0.1)}g}%"
+
+
+def no_sigma(missing: Sequence[str]) -> str:
+    """Why there is no σ, for these keys of `Problem.missing`."""
+    meanings = {"horizon": "an episode's steps less one", "s0_cov": "the start's variance"}
+    keys = " and ".join(f"{key} ({meanings[key]})" for key in missing)
+    return f"No σ is given, since it would rest on a default. For one, give {keys}."

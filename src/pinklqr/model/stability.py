@@ -1,5 +1,6 @@
 """Whether a loop is stable, and saying so when it is not."""
 
+import os
 import warnings
 from collections.abc import Callable
 from functools import wraps
@@ -14,6 +15,8 @@ from pinklqr.model.problem import Problem
 # A spectral radius from 1 − INSIDE to 1 + MARGIN is marginal. Rounding splits a double eigenvalue
 # by 10⁻⁸ or so, which can only raise the radius.
 INSIDE, MARGIN = 1e-8, 1e-7
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 Stability = Literal["stable", "marginal", "unstable"]
 
@@ -68,10 +71,14 @@ def stability_note(radius: float) -> str:
     }[stability(radius)]
 
 
+def warn(message: str, kind: type[Warning] = UserWarning) -> None:
+    """At the user's own line."""
+    warnings.warn(message, kind, skip_file_prefixes=(PACKAGE,))
+
+
 def warn_unless_stable(radius: float) -> None:
-    """Warn, at the line that called the function which calls this one."""
     if note := stability_note(radius):
-        warnings.warn(note, StabilityWarning, stacklevel=3)
+        warn(note, StabilityWarning)
 
 
 def warns_unless_stable[Function: Callable[..., Any]](function: Function) -> Function:

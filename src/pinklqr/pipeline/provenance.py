@@ -19,7 +19,9 @@ WRITING = [PACKAGE / "pipeline/job.py", PACKAGE / "io/results.py", PACKAGE / "io
 DRAWING, RUNNING = "pipeline/drawing.py", "experiments/_running.py"
 TASKS = PACKAGE / "envs"
 # Every experiment imports these, which call on envs/ only where the system is a task.
-ANY_SYSTEM = {PACKAGE / f"experiments/{name}.py" for name in ("_base", "_system", "problem")}
+ANY_SYSTEM = {
+    PACKAGE / f"experiments/{name}.py" for name in ("_base", "_risks", "_system", "problem")
+}
 
 
 def digest(value: Any) -> str:

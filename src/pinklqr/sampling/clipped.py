@@ -1,18 +1,22 @@
 """The loop with saturating actions, stepped for many episodes and many σ side by side.
 
-    a[t] = clip(−K s[t] + ε[t])        s[t+1] = G s[t] + H a[t] + w[t]
+    a[t] = clip(clip(−K s[t]) + ε[t])        s[t+1] = G s[t] + H a[t] + w[t]
+
+The inner clip is a bounded policy's, as in TD3. Without it the loop clips once, as PPO does.
+Neither always fails more often, so a risk is the worse of the two.
 
 An episode fails if a state or a constraint leaves its limits. Where saturation can make the loop
-diverge and neither would stop that, it also fails by windup: in the last tenth of the episode an
-action is saturated, and the feedback −K s asks for five times its limit.
+diverge and neither would stop that, it also fails by windup: in the last tenth of the episode the
+action or the bounded policy is saturated, and the feedback −K s asks for five times its limit.
 
 This is `rollout` fused into one product per step: 7× faster, and where `recommend` spends its time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import cached_property
 from itertools import pairwise, repeat
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,13 +42,24 @@ class Outcomes(NamedTuple):
     costs: Array
     at_limits: Array
 
+    @classmethod
+    def joined(cls, batches: Iterable[Self]) -> Self:
+        failed, costs, at_limits = zip(*batches, strict=True)
+        return cls(np.concatenate(failed), np.concatenate(costs), np.sum(at_limits, axis=0))
+
 
 class ClippedLoop:
     """The augmented `problem` under the user's `gain`, which acts on the state as `K`, (m, n)."""
 
     def __init__(self, problem: Problem, K: ArrayLike) -> None:
         self.problem, self.gain, self.K = problem.augmented, K, problem.state_gain(K)
-        self.own_states = problem.states
+        self.own_states, self.bounds_policy = problem.states, problem.bounds_policy
+
+    def variants(self, noise: Noise) -> list[Self]:
+        """The loops for which a risk must hold. Parameter noise acts inside the policy's bound."""
+        once = copy(self)
+        once.bounds_policy = False
+        return [self, once] if self.bounds_policy and isinstance(noise, AdditiveNoise) else [once]
 
     @cached_property
     def box(self) -> Array:
@@ -119,14 +134,14 @@ class ClippedLoop:
         if len(self.problem.constraint_matrix):
             failed |= self.problem.broken_constraints(path[:-1]).any(axis=0)
         if self.problem.saturation_fails:
-            actions = path[:-1, n:]
-            failed |= ((actions <= low[:, n:]) | (actions >= high[:, n:])).any(axis=(0, 1))
+            for actions in [path[:-1, n:], -self.K @ states][: 1 + self.bounds_policy]:
+                failed |= ((actions <= low[:, n:]) | (actions >= high[:, n:])).any(axis=(0, 1))
         late = max(int(0.9 * self.problem.steps) - steps.start, 0)
         if self.can_diverge and late < len(states):
             feedback, actions = -self.K @ states[late:], path[late:-1, n:]
             for sign, limit in ((-1, low[late:, n:]), (1, high[late:, n:])):
                 wound_up = sign * (feedback - limit) > (WINDUP - 1) * np.abs(limit)
-                failed |= (wound_up & (actions == limit)).any(axis=(0, 1))
+                failed |= (wound_up & (self.bounds_policy | (actions == limit))).any(axis=(0, 1))
             failed |= ~np.isfinite(states[-1]).all(axis=0)
         return failed
 
@@ -135,38 +150,43 @@ class ClippedLoop:
     ) -> Iterator[tuple[slice, Array]]:
         """Yields a few steps at a time, with (s, a) at those and the next, (·, n+m, episodes).
 
-        A step clips a in z = (s, a, ε′, w), and then takes one product:
+        A step turns the feedback in z = (s, −K s, w, ε) into the action, and takes one product:
 
-            [s′; a′] = [I; −K] (G s + H a + w) + [0; ε′]
+            [s′; −K s′] = [I; −K] (G s + H a + w)
         """
         problem, (n, m) = self.problem, self.problem.H.shape
-        onto_states = np.eye(n)[:, problem.noisy_states]
-        transition = np.hstack([problem.G, problem.H, np.zeros((n, m)), onto_states])
+        onto_states = np.eye(n)[:, problem.noisy_states] * batch.units[m:]
+        transition = np.hstack([problem.G, problem.H, onto_states])
         transition = np.vstack([transition, -self.K @ transition])
-        transition[n:, n + m : n + 2 * m] = np.eye(m)
-        transition[:, n + m :] *= batch.units
-        count = int(np.clip(CACHED_NUMBERS // (transition.shape[1] * len(episodes)), 4, 256))
-        z = np.empty((count + 1, transition.shape[1], len(episodes)))
-        views = [(now, now[n : n + m], following[: n + m]) for now, following in pairwise(z)]
+        rows = transition.shape[1] + m
+        count = int(np.clip(CACHED_NUMBERS // (rows * len(episodes)), 4, 256))
+        z = np.empty((count + 1, rows, len(episodes)))
+        views = [
+            (now[:-m], now[n : n + m], now[-m:], following[: n + m])
+            for now, following in pairwise(z)
+        ]
         draws = None if batch.draws is None else batch.draws[episodes]
         # NumPy compares arrays of one shape faster than it broadcasts.
         limits = self.box[:, 0, n:].repeat(len(episodes), axis=2)
         constant = repeat(tuple(limits)) if problem.action_limits.ndim == 2 else None
         is_whole = np.array_equal(episodes, np.arange(batch.starts.shape[1]))
+        scale, bounds_policy = batch.units[:m, None] * factors, self.bounds_policy
 
         z[0, :n] = batch.starts[:, episodes]
-        z[0, n : n + m] = batch.inputs[0, :m][:, episodes] * batch.units[:m, None] * factors
-        z[0, n : n + m] -= self.K @ z[0, :n]
+        z[0, n : n + m] = -self.K @ z[0, :n]
         for first in range(0, problem.steps, count):
             steps = slice(first, min(first + count, problem.steps))
-            inputs = batch.inputs[first + 1 : steps.stop + 1]
-            z[: len(inputs), n + m :] = inputs if is_whole else inputs.take(episodes, axis=2)
-            z[: len(inputs), n + m : n + 2 * m] *= factors
+            inputs = batch.inputs[steps] if is_whole else batch.inputs[steps].take(episodes, axis=2)
+            z[: len(inputs), n + m : -m] = inputs[:, m:]
+            np.multiply(inputs[:, :m], scale, out=z[: len(inputs), -m:])
             sides = constant or zip(*self.box[:, steps, n:], strict=True)
             chunk = zip(range(first, steps.stop), views, sides, strict=False)
-            for t, (now, action, following), (low, high) in chunk:
+            for t, (now, action, epsilon, following), (low, high) in chunk:
                 if draws is not None:
-                    action += factors * noise.perturbation(draws, t, problem.outputs @ now[:n])
+                    epsilon = factors * noise.perturbation(draws, t, problem.outputs @ now[:n])
+                if bounds_policy:
+                    np.minimum(np.maximum(action, low, out=action), high, out=action)
+                action += epsilon
                 np.minimum(np.maximum(action, low, out=action), high, out=action)
                 np.dot(transition, now, out=following)
             yield steps, z[: len(inputs) + 1, : n + m]

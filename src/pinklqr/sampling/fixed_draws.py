@@ -20,7 +20,7 @@ CACHED_NUMBERS = 2**16  # that fit the processor's cache
 
 
 class Batch(NamedTuple):
-    """`starts` (n, episodes), and `inputs` (T+2, rows, episodes): ε[t] above the noisy w[t−1].
+    """`starts` (n, episodes), and `inputs` (T+1, rows, episodes): ε[t] above the noisy w[t].
 
     Each row of the inputs is in its own `units`, (rows,), so that single precision holds it.
     Parameter noise has separate `draws`, and ε = 0 among the inputs.
@@ -58,20 +58,20 @@ class FixedDraws:
         noise_rng, rng = generator(SEED, index, 0), generator(SEED, index, 1)
         normal = rng.standard_normal((n, self.size))
         starts = problem.s0_mean[:, None] + square_root(problem.s0_cov) @ normal
-        inputs = np.zeros((problem.steps + 1, self._rows, self.size), np.float32)
+        inputs = np.zeros((problem.steps, self._rows, self.size), np.float32)
         noisy = problem.noisy_states
         process_std = np.sqrt(np.diag(problem.process_cov)[noisy])
         units = np.hstack([noise.scale.max() * problem.action_scale, process_std])
         units = np.where(units > 0, units, 1.0)
         if self._rows > m:
             root = (problem.process_root[noisy] / units[m:, None]).astype(np.float32)
-            inputs[1:, m:] = root @ rng.standard_normal(inputs[1:, m:].shape, np.float32)
+            inputs[:, m:] = root @ rng.standard_normal(inputs[:, m:].shape, np.float32)
         if not isinstance(noise, AdditiveNoise):
             return Batch(starts, inputs, units, noise.draw(problem, noise_rng, self.size))
         chunk = _batch_size(4 * CACHED_NUMBERS, noise.draw_size(problem))
         for first in range(0, self.size, chunk):
             samples = noise.draw(problem, noise_rng, min(chunk, self.size - first))
-            inputs[:-1, :m, first : first + chunk] = (samples / units[:m]).transpose(1, 2, 0)
+            inputs[:, :m, first : first + chunk] = (samples / units[:m]).transpose(1, 2, 0)
         return Batch(starts, inputs, units, None)
 
 

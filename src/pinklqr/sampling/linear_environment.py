@@ -29,6 +29,9 @@ class LinearEnvironment:
             self.z[:n] += square_root(problem.s0_cov) @ rng.standard_normal((episodes, n)).T
         return self.z[:n]
 
+    def bounded(self, actions: Array) -> Array:
+        return actions
+
     def step(self, actions: Array) -> tuple[Array, Array]:
         z = self.z
         z[self.n :] = actions
@@ -48,6 +51,9 @@ class LimitedEnvironment(LinearEnvironment):
         states = super().reset(rng, episodes)
         self._terminate(states)
         return states
+
+    def bounded(self, actions: Array) -> Array:
+        return actions if self.problem.clips_once else actions.clip(*self.box[:, self.t, self.n :])
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         np.clip(actions, *self.box[:, self.t, self.n :], out=actions)

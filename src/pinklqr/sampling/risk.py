@@ -45,33 +45,36 @@ def sampled_risk(
 ) -> Risk:
     """The risk at this factor on σ, from samples of growing `sizes` until enough episodes fail.
 
-    The chances per step are counted only for noise that is not Gaussian. Where the linear loop's
-    `exact_cost` is known, the same episodes without saturation serve as a control variate.
+    Failures and cost are each the worse among the loop's variants. The chances per step are counted
+    only for noise that is not Gaussian. Where the linear loop's `exact_cost` is known, the same
+    episodes without saturation serve as a control variate.
     """
-    parts: list[Outcomes] = []
+    parts: dict[ClippedLoop, list[Outcomes]] = {one: [] for one in loop.variants(draws.noise)}
     bounds, done = [], 0
     for size in sizes if loop.can_fail else [COST_EPISODES]:
-        parts += _outcomes(loop, draws, factor, done, size)
-        failed, done = np.concatenate([part.failed for part in parts]), size
-        bounds.append(float(upper_confidence_bound(failed.sum(), size)) * loop.can_fail)
-        if failed.sum() >= ENOUGH_FAILURES:
+        for variant, outcomes in parts.items():
+            outcomes += _outcomes(variant, draws, factor, done, size)
+        samples, done = list(map(Outcomes.joined, parts.values())), size
+        failures = max(int(sample.failed.sum()) for sample in samples)
+        bounds.append(float(upper_confidence_bound(failures, size)) * loop.can_fail)
+        if failures >= ENOUGH_FAILURES:
             break
-    costs, at_limits = np.concatenate([p.costs for p in parts]), sum(p.at_limits for p in parts)
-    outside, clipped = np.split(at_limits / done, [loop.problem.states], axis=1)
-    risk = Risk(outside[:, : loop.own_states], clipped, min(bounds), False, int(failed.sum()), done)
-    if np.sum(~failed) < FEWEST_SURVIVORS or not np.isfinite(loop.problem.action_limits).any():
+    outside, clipped = np.split(samples[0].at_limits / done, [loop.problem.states], axis=1)
+    risk = Risk(outside[:, : loop.own_states], clipped, min(bounds), False, failures, done)
+    if done - failures < FEWEST_SURVIVORS or not np.isfinite(loop.problem.action_limits).any():
         return risk
     linear = ClippedLoop(loop.problem.without_limits(), loop.gain)
-    unclipped = np.concatenate([part.costs for part in _outcomes(linear, draws, factor, 0, done)])
+    unclipped = Outcomes.joined(_outcomes(linear, draws, factor, 0, done)).costs
     controls = np.zeros(done) if exact_cost is None else unclipped - exact_cost
-    cost, error = _mean_of_survivors(costs, ~failed, controls)
+    cost, error = max(_mean_of_survivors(costs, ~failed, controls) for failed, costs, _ in samples)
     return replace(
         risk,
         clipped_cost=cost,
         clipped_cost_error=error,
         linear_cost=float(unclipped.mean()) if exact_cost is None else exact_cost,
-        clipping_matters=not np.isclose(
-            costs[~failed].mean(), unclipped[~failed].mean(), rtol=NOTICEABLE, atol=0
+        clipping_matters=not all(
+            np.isclose(costs[~failed].mean(), unclipped[~failed].mean(), rtol=NOTICEABLE, atol=0)
+            for failed, costs, _ in samples
         ),
     )
 
@@ -99,14 +102,28 @@ def largest_sampled_factor(
 ) -> float:
     """The largest factor on σ, up to `most`, whose confidence bound keeps to the risk, or zero.
 
+    Each variant of the loop in turn may lower it, until all pass at one factor.
+    """
+    counts = np.arange(int(risk * episodes) + 1)
+    allowed = int(np.sum(upper_confidence_bound(counts, episodes) <= risk)) - 1
+    variants = loop.variants(draws.noise)
+    factor, unchecked = most * (allowed >= 0), variants.copy()
+    while factor and unchecked:
+        variant = unchecked.pop(0)
+        if (lower := _largest_factor(variant, draws, factor, allowed, episodes)) < factor:
+            factor, unchecked = lower, [other for other in variants if other is not variant]
+    return factor
+
+
+def _largest_factor(
+    loop: ClippedLoop, draws: FixedDraws, most: float, allowed: int, episodes: int
+) -> float:
+    """The largest factor, up to `most`, at which no more episodes fail than are `allowed`.
+
     The bracket (low, high) is cut at many points at once. An episode that survives some σ nearly
     always survives a smaller one, so only the `undecided` episodes, which fail at `high` and not
     at `low`, are run again. The answer is then checked on all episodes.
     """
-    counts = np.arange(int(risk * episodes) + 1)
-    allowed = int(np.sum(upper_confidence_bound(counts, episodes) <= risk)) - 1
-    if allowed < 0:
-        return 0.0
 
     def failing(factor: float) -> list[Indices]:
         """For each batch, the episodes that fail."""

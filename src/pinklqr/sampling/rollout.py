@@ -2,6 +2,7 @@
 
     a[t] = π(o[t]) + ε[t]        o[t+1], c[t] = step(a[t])
 
+Under additive noise, the environment may bound π first.
 A batch of episodes runs side by side, along the last axis of every observation, action and cost.
 """
 
@@ -13,7 +14,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.noise import Noise
+from pinklqr.noise import AdditiveNoise, Noise
 
 Policy = Callable[[Array], Array]  # from observations (n, episodes) to actions (m, episodes)
 
@@ -28,6 +29,9 @@ class Environment(Protocol):
 
     def reset(self, rng: Generator, episodes: int) -> Array:
         """The first observations, (n, episodes)."""
+
+    def bounded(self, actions: Array) -> Array:
+        """The policy's actions as the noise is added to them: clipped, if the policy is bounded."""
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         """The next observations and the undiscounted costs. It clips `actions` in place, if at
@@ -66,10 +70,12 @@ def rollout(
     Nothing is stored, so that episodes can be long: copy what you keep.
     """
     observations = env.reset(rng, len(draws.values))
+    is_additive = isinstance(draws.noise, AdditiveNoise)
     for t in range(env.steps):
         if not np.count_nonzero(env.running):
             return
-        actions = policy(observations) + draws.perturbation(t, observations)
+        actions = env.bounded(policy(observations)) if is_additive else policy(observations)
+        actions = actions + draws.perturbation(t, observations)
         following, costs = env.step(actions)
         yield observations, actions, costs
         observations = following

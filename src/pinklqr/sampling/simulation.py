@@ -79,7 +79,8 @@ def simulate(
     keep : int
         How many paths are kept, by default all.
     enforce_limits : bool
-        If so, actions saturate, and a state or constraint outside its limits ends the episode.
+        If so, actions saturate, and a state or constraint outside its limits ends the episode. The
+        policy is bounded before additive noise is added, unless the problem `clips_once`.
 
     Returns
     -------

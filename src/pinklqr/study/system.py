@@ -46,6 +46,11 @@ class Shared(Model):
     action_limits: Limits | None = Field(
         default=None, description="`[low, high]` or `{low, high}`, at which actions saturate."
     )
+    clips_once: bool | None = Field(
+        default=None,
+        description="True if your controller clips only −K s + ε, as PPO does. Default: a risk "
+        "also holds where the policy is clipped before the noise is added, as in TD3.",
+    )
     constraint_matrix: Matrix | None = Field(
         default=None,
         description="Linear constraints, such as a servo's force: a row for each, and a column "

@@ -57,7 +57,10 @@ def _check_constrained_paths(
     tracking_gain = np.reshape(guide["tracking_gain"], (len(problem.R), -1))
     eps = offsets @ tracking_gain.T * problem.action_scale
     feedback = problem.feedback(evidence["K"], states, evidence.sensor_noise[i, :PATHS])
-    clipped = np.clip(feedback + eps, *problem.limits()[..., len(problem.G) :])
+    limits = problem.limits()[..., len(problem.G) :]
+    clipped = np.clip(
+        (feedback.clip(*limits) if problem.bounds_policy else feedback) + eps, *limits
+    )
     for what, stored, reference in (
         ("nominal", evidence["nominal"], nominal),
         ("noise", actions - feedback, clipped - feedback),
@@ -73,7 +76,8 @@ def _check_cost_and_coverage(
     """Against the exact values or, since those know nothing of saturation, the fresh episodes."""
     problem, K, episodes = evidence.problem, evidence["K"], evidence.attrs["episodes"]
     n, error, count = len(problem.G) - problem.memory, evidence["standard_error"][i], episodes
-    if (fresh.paths == problem.limits()[:, None]).any():
+    unclipped = fresh if problem.action_limits is None else evidence.simulate(K, noise, True)
+    if not np.allclose(fresh.costs, unclipped.costs, rtol=1e-9, atol=0):
         noise_free = evidence.simulate(K, noise, keep_paths=True, clip=True, noise_off=True)
         driven = (fresh.paths - noise_free.paths)[..., :n]
         driven = (driven - driven.mean(axis=0)).reshape(-1, n)

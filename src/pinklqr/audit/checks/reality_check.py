@@ -54,7 +54,7 @@ def against_real_episodes(evidence: Evidence) -> Iterator[Finding]:
         real, error = costs[point, ~failed[point]], 0.0
         if bounds[point] > 1e-3 or saturated[point] > 1e-5:  # the limits change the prediction
             noise = evidence.noise_at(point)
-            model, model_failed = clipped_episodes(evidence, evidence["K"], noise)
+            model, model_failed = next(clipped_episodes(evidence, evidence["K"], noise))
             model = model[~model_failed]
             predicted, std, error = model.mean(), model.std(), model.std() / np.sqrt(len(model))
         error = np.hypot(error, std / np.sqrt(len(real)))

@@ -85,7 +85,9 @@ def _check_coverages(evidence: Evidence, best: StoredNoise) -> Iterator[Finding]
     measure = evidence.attrs["part"], evidence.attrs["of"]
     for i, name, noise in evidence.schemes:
         stored = {measure: evidence["coverage"][i]}
-        yield agrees(f"{name}: sigma against its settings", evidence["sigma"][i], noise["sigma"])
+        sigma = 0.0 if "missing" in evidence.attrs else noise["sigma"]
+        stated = np.nan_to_num(evidence["sigma"][i])
+        yield agrees(f"{name}: sigma against its settings", stated, sigma)
         yield from check_exact_coverage(evidence, name, noise, excess("excess", i), stored)
         yield from check_simulated_coverage(evidence, name, noise, excess("excess", i), stored)
     for i in evenly_spaced(len(evidence["beta"]), 5):

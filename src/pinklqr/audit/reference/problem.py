@@ -48,6 +48,7 @@ class StoredProblem:
     is_structured: bool = False  # by outputs, a mask or PD control
     state_names: tuple[str, ...] = ()
     memory: int = 0  # how many of the last states belong to the controller
+    clips_once: bool = False
     saturation_fails: bool = False
     state_limits: Array | None = None
     action_limits: Array | None = None
@@ -81,6 +82,11 @@ class StoredProblem:
     @cached_property
     def has_late_actions(self) -> bool:
         return bool(self.action_delay or self.actuator_lag.any())
+
+    @property
+    def bounds_policy(self) -> bool:
+        """Whether the feedback is clipped before additive noise is added, and then again."""
+        return self.action_limits is not None and not self.clips_once
 
     @cached_property
     def stage_weight(self) -> Array:

@@ -18,7 +18,7 @@ def has_formula(problem: StoredProblem, noise: StoredNoise) -> bool:
 def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[float, float]:
     """The expected number of crossings out of the limits, and the share of saturated steps.
 
-    The first is the sum, over the entries of (s, a) and the constraints, of
+    The first is the sum, over the entries of (s, a), the constraints and a bounded policy, of
 
         P(outside at 0) + Σ_t P(inside at t, outside at t+1)
     """
@@ -28,7 +28,7 @@ def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[fl
     mean, variance, lag_covariance = _marginals(problem, K, noise)
     std = np.sqrt(np.maximum(variance, 1e-300))
     # Widened, so that an entry without variance that sits on its limit counts as inside.
-    limits = problem.limited_rows()[1] + np.array([[[-1e-140]], [[1e-140]]])
+    limits = watched_limits(problem) + np.array([[[-1e-140]], [[1e-140]]])
     low, high = np.clip((limits - mean) / std, -30, 30)
     correlation = np.clip(lag_covariance / std[:-1] / std[1:], -1, 1)
     outside = ndtr(low) + ndtr(-high)
@@ -38,12 +38,24 @@ def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[fl
         for next_sign, next_limit in ((1, high), (-1, low))
     )
     crossings = outside[0] + np.sum(1 - outside[:-1] - stays_inside, axis=0)
-    saturated = np.minimum(outside[:, problem.is_action].sum(axis=1), 1)
-    return float(crossings.sum()), float(saturated.mean())
+    saturated = [np.minimum(step, 1).mean() for step in saturations(problem, outside)]
+    return float(crossings.sum()), float(max(saturated))
+
+
+def watched_limits(problem: StoredProblem) -> Array:
+    """Those of the limited rows, and then of the feedback where a bounded policy clips it."""
+    limits = problem.limited_rows()[1]
+    return np.dstack([limits, limits[..., problem.is_action & problem.bounds_policy]])
+
+
+def saturations(problem: StoredProblem, outside: Array) -> list[Array]:
+    """Of values over the watched rows: the sum over the actions, and that over the feedback."""
+    rows, feedback = np.split(outside, [len(problem.is_action)], axis=-1)
+    return [rows[..., problem.is_action].sum(axis=-1), feedback.sum(axis=-1)]
 
 
 def _marginals(problem: StoredProblem, gain: Array, noise: StoredNoise) -> list[Array]:
-    """Of each of the limited rows z: the mean and variance (T+1, n+m+k), and Cov(z[t+1], z[t]).
+    """Of each of the watched rows z: the mean and variance (T+1, ·), and Cov(z[t+1], z[t]).
 
     z[t] = F[t] ε + rows (I, −K) r[t], where ε is the episode's noise, with covariance Σ, and r is
     the state without it, with covariance P. Stepping FΣ beside F saves a product per step.
@@ -51,15 +63,17 @@ def _marginals(problem: StoredProblem, gain: Array, noise: StoredNoise) -> list[
     (K, C, _), (n, m), steps = problem.closed_loop(gain), problem.H.shape, problem.steps
     Sigma = noise.covariance_matrix() * noise.std(problem)[:, None, None] ** 2
     rows, _ = problem.limited_rows()
-    to_z = rows @ np.vstack([np.eye(n), -K])
+    feedback = -K if problem.bounds_policy else K[:0]
+    to_z = np.vstack([rows @ np.vstack([np.eye(n), -K]), feedback])
     x, mean, P = np.zeros((2, n, m * steps)), problem.s0_mean, problem.s0_cov
-    last_F_Sigma, last_P = np.zeros((len(rows), m * steps)), np.zeros((n, n))
+    last_F_Sigma, last_P = np.zeros((len(to_z), m * steps)), np.zeros((n, n))
     means, variances, lag_covariances = [], [], []
     for t in range(steps):
         eps: Array = np.zeros((2, m, m, steps))
         eps[0, range(m), range(m), t], eps[1, range(m), range(m)] = 1, Sigma[:, t]
         eps = eps.reshape(2, m, -1)
-        F, F_Sigma = problem.with_constraints(np.concatenate([x, eps - K @ x], axis=1).mT).mT
+        limited = problem.with_constraints(np.concatenate([x, eps - K @ x], axis=1).mT).mT
+        F, F_Sigma = np.concatenate([limited, feedback @ x], axis=1)
         means.append(to_z @ mean)
         variances.append(np.vecdot(F, F_Sigma) + np.diag(to_z @ P @ to_z.T))
         lag_covariances.append(np.vecdot(F, last_F_Sigma) + np.diag(to_z @ C @ last_P @ to_z.T))
@@ -96,18 +110,20 @@ def failed(problem: StoredProblem, K: Array, paths: Array, sensor_noise: Array) 
     """Which paths of (s, a) of the clipped loop, (episodes, T+1, n+m), count as failures.
 
     A path fails when it has terminated, when it saturates if `saturation_fails`, or by
-    windup: in its last tenth, the feedback asks a saturated action for five times its limit.
-    That feedback includes the `sensor_noise`, (episodes, T+1, sensors).
+    windup: in its last tenth, the feedback asks a saturated action or policy for five times its
+    limit. That feedback includes the `sensor_noise`, (episodes, T+1, sensors).
     """
     s, a = np.split(paths, [len(problem.G)], axis=-1)
     a_low, a_high = problem.limits()[..., len(problem.G) :]
-    fails = terminated(problem, paths)
+    fails, asked = terminated(problem, paths), problem.feedback(K, s, sensor_noise)
+    at_low, at_high = (a == a_low), (a == a_high)
+    if problem.bounds_policy:
+        at_low, at_high = at_low | (asked <= a_low), at_high | (asked >= a_high)
     if problem.saturation_fails:
-        fails |= ((a == a_low) | (a == a_high)).any(axis=(1, 2))
+        fails |= (at_low | at_high).any(axis=(1, 2))
     if _can_diverge(problem, K):
-        asked = problem.feedback(K, s, sensor_noise)
-        windup = (a == a_low) & (asked < a_low - 4 * abs(a_low))
-        windup |= (a == a_high) & (asked > a_high + 4 * abs(a_high))
+        windup = at_low & (asked < a_low - 4 * abs(a_low))
+        windup |= at_high & (asked > a_high + 4 * abs(a_high))
         fails |= windup[:, int(0.9 * problem.steps) :].any(axis=(1, 2))
         fails |= ~np.isfinite(s[:, -1]).all(axis=1)
     return fails

@@ -49,6 +49,8 @@ def simulate(
         costs, paths = np.zeros(count), np.empty((steps if keep_paths else 0, n + m, count))
         for t in range(steps):
             a = action(K, noise, draws, t, problem.measured(s, v[:, t]))
+            if clip and problem.bounds_policy and noise.is_additive:
+                a = np.clip(problem.feedback(K, s, v[:, t]), low[t], high[t]) + draws[:, t]
             z[:n], z[n:] = s.T, (np.clip(a, low[t], high[t]) if clip else a).T
             if keep_paths:
                 paths[t] = z
