@@ -85,7 +85,7 @@ def delay():
         label = f"a delay of 10, {name}, T = {horizon}"
         row(f"{label}: cost", late / plain, seconds(late, plain), at_most=5)
         (plain, _), (late, best) = (timed(partial(pl.optimal_gain, p, PINK), 2) for p in problems)
-        states, r = problems[1].augmented, baselines.autocovariance(1, ideal.steps)
+        states, r = problems[1].system, baselines.autocovariance(1, ideal.steps)
         assert_allclose(best.cost, baselines.recursion_cost(states, best.gain @ states.outputs, r))
         row(f"{label}: gain", late / plain, seconds(late, plain), at_most=10)
 

@@ -83,7 +83,7 @@ def _judge(problem, K, noise, seed):
     while high > 1.01 * low:
         middle = np.sqrt(low * high)
         low, high = (middle, high) if leaving(middle * noise.sigma) <= RISK else (low, middle)
-    clipped = RiskCurve.of(problem, K, noise).linear(1.0).clipped_share
+    clipped = RiskCurve.of(problem.system, K, noise).linear(1.0).clipped_share
     return share, 1 / high, np.isclose(clipped, RISK)
 
 

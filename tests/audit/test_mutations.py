@@ -151,14 +151,14 @@ MUTATIONS = {
     "a simulation without the start's spread": (
         "monte_carlo",
         "sampling/linear_environment.py",
-        "if problem.s0_cov.any():",
+        "if system.s0_cov.any():",
         "if False:",
     ),
     "power over one step too few": (
         "comparison",
         "exact/additive.py",
-        "problem.steps / problem.actions",
-        "problem.horizon / problem.actions",
+        "system.steps / system.actions",
+        "system.horizon / system.actions",
     ),
     "a long run that ignores the buffer's end": (
         "long_run",
@@ -193,8 +193,8 @@ MUTATIONS = {
     "N with the wrong sign": (
         "full model",
         "model/loop.py",
-        "self.problem.N - matmul",
-        "-self.problem.N - matmul",
+        "self.system.N - matmul",
+        "-self.system.N - matmul",
     ),
     "the final cost one step early": (
         "full model",
@@ -241,8 +241,8 @@ MUTATIONS = {
     "a bound that leaves out the feedback's saturation": (
         "limits",
         "exact/violation.py",
-        "loop.to_joint[n:], policy])",
-        "loop.to_joint[n:], 0 * policy])",
+        "actions, policy])",
+        "actions, 0 * policy])",
     ),
     "a bound that ignores constraints": (
         "servo",
@@ -253,7 +253,7 @@ MUTATIONS = {
     "samples that ignore constraints": (
         "clipped servo",
         "sampling/clipped.py",
-        "if len(self.problem.constraint_matrix):",
+        "if len(self.system.constraint_matrix):",
         "if False:",
     ),
     "a task's curvature off by a ninth": ("task", "envs/reward.py", "(8 * step", "(9 * step"),
@@ -315,8 +315,8 @@ MUTATIONS = {
     "constraints on the commanded action": (
         "hardware",
         "model/hardware.py",
-        "np.vstack([self.s, self.u])",
-        "np.vstack([self.s, self.a])",
+        "np.vstack([s, u])",
+        "np.vstack([s, a])",
     ),
     "a first measurement without noise": (
         "hardware",
@@ -327,20 +327,20 @@ MUTATIONS = {
     "PD control stores the true position": (
         "noisy PD",
         "model/hardware.py",
-        "self.stored_noise[n:] = self.v",
+        "stored_noise[problem.plant_states :] = v[: problem.memory]",
         "pass",
     ),
     "a first stored position without noise": (
         "noisy PD paths",
         "model/hardware.py",
-        "self.v + self.v @ self.stored_noise.T @ self.s",
-        "self.v",
+        "v.T + G @ v.T",
+        "v.T",
     ),
     "a critic that sees through the sensor noise": (
         "late learning",
-        "learning/learner.py",
-        "else signals.y",
-        "else signals.s",
+        "model/hardware.py",
+        "is_structured else y",
+        "is_structured else s",
     ),
     "a model's error that leaves the cost-to-go alone": (
         "fitted model",

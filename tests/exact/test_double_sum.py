@@ -28,19 +28,19 @@ def delayed(**settings):
 def test_cost_and_gradient(monkeypatch, noise, horizon, discount):
     monkeypatch.setattr(double_sum, "MOST_LAGS", 128)
     problem, K = delayed(horizon=horizon, discount=discount)
-    kernel = double_sum.DoubleSum(problem.augmented, noise.covariance_over(problem))
+    kernel = double_sum.DoubleSum(problem.system, noise.covariance_over(problem))
     assert kernel.applies(64)
-    evaluation = kernel.evaluate(ClosedLoop.of(problem, K), np.array([2.0]), 64)
+    evaluation = kernel.evaluate(ClosedLoop.of(problem.system, K), np.array([2.0]), 64)
     cost = pl.expected_cost(problem, K, noise.scaled(2))
     assert evaluation.cost[0] == pytest.approx(cost.total - cost.direct, rel=1e-12)
-    gradient = evaluation.gradient[0] @ problem.augmented.outputs.T
+    gradient = evaluation.gradient[0] @ problem.system.outputs.T
     assert_allclose(gradient, cost_gradient(problem, K, noise.scaled(2)), rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("noise", [pl.ColoredNoise(), pl.ColoredNoise([0, 2]), Turning()])
 def test_best_gains_whether_it_applies_or_not(noise):
     problem, _ = delayed(horizon=30)
-    assert double_sum.has_unseen_states(problem.augmented)
+    assert double_sum.has_unseen_states(problem.system)
     best = pl.optimal_gain(problem, noise)
     assert best.cost == pytest.approx(pl.expected_cost(problem, best.gain, noise).total, rel=1e-11)
     assert_allclose(cost_gradient(problem, best.gain, noise), 0, atol=1e-5 * best.cost)

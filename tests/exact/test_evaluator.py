@@ -17,7 +17,7 @@ PINK = pl.ColoredNoise()
 
 def objective(problem, K, noise):
     """The cost and its gradient, as the optimiser gets them."""
-    (batch,) = evaluator(problem, noise).objectives(single(noise))
+    (batch,) = evaluator(problem.system, noise).objectives(single(noise))
     evaluation = batch.at(np.zeros(1, int), np.ones(1), False)(K[None], np.zeros(1, int))
     return evaluation.cost[0] + batch.fixed_cost[0], evaluation.gradient[0]
 
@@ -47,7 +47,7 @@ def test_additive_gradients_agree_with_finite_differences(seed, noise):
 def test_an_episode_far_longer_than_the_loops_memory(model):
     problem, _ = random_problem(3, 3, 2, full=True, horizon=400, discount=0.995)
     K, root = pl.lqr_gain(problem), np.random.default_rng(0).normal(size=(401, 5))
-    assert EpisodeSums(ClosedLoop.of(problem, K)).tail < 80
+    assert EpisodeSums(ClosedLoop.of(problem.system, K)).tail < 80
     settings = {"covariance": root @ root.T} if model is pl.GaussianNoise else {}
     noise = model(sigma=[1, 2], schedule=[1, 0.2], **settings)
     cost, gradient = objective(problem, K, noise)
@@ -72,7 +72,7 @@ def test_long_run_gradients_agree_with_finite_differences(noise):
     problem, _ = random_problem(5, 3, 2, full=True, discount=1)
     K = 0.9 * pl.lqr_gain(problem)
     gradient = evaluate_steady_state(
-        ClosedLoop.of(problem, K), noise.steady_state(problem, 10**4)
+        ClosedLoop.of(problem.system, K), noise.steady_state(problem, 10**4)
     ).gradient[0]
     assert_allclose(
         gradient, finite_differences(lambda K: pl.average_cost(problem, K, noise), K), 1e-5

@@ -41,7 +41,7 @@ def test_the_bound_is_the_expected_number_of_exits(noise):
     assert risk.exact
     assert 0.01 < outside.any(axis=1).mean() < risk.episode < 1
     assert standard_errors(risk.episode, exits(outside)) < 4
-    broken = RiskCurve.of(problem, LQR, noise).linear(1.0).broken
+    broken = RiskCurve.of(problem.system, LQR, noise).linear(1.0).broken
     assert standard_errors(broken.sum(), outside.sum(axis=1)) < 4
     assert risk.outside.shape == (31, 2)
     assert not risk.outside.any()
@@ -98,7 +98,7 @@ def test_a_constraint_on_one_state_is_a_state_limit(noise, clip):
     plant = pl.Problem(**TOPPLING | {"action_limits": clip and (-clip, clip)}, horizon=60)
     boxed = plant.but(state_limits=(-0.4, 0.5))
     constrained = plant.but(constraint_matrix=[-4, 0], constraint_limits=(-2, 1.6))
-    expected, found = (risk_of(p, pl.lqr_gain(plant), noise) for p in (boxed, constrained))
+    expected, found = (risk_of(p.system, pl.lqr_gain(plant), noise) for p in (boxed, constrained))
     assert 0 < expected.episode < 1
     assert (found.exact, found.failures) == (expected.exact, expected.failures)
     assert_allclose(found.episode, expected.episode, rtol=1e-9)

@@ -13,7 +13,7 @@ from pinklqr.model.loop import ClosedLoop
 
 def evaluated(problem, K, noise):
     lags = noise.covariance_over(problem).autocovariance()
-    return StationarySums(problem).evaluate(ClosedLoop.of(problem, K), lags)
+    return StationarySums(problem.system).evaluate(ClosedLoop.of(problem.system, K), lags)
 
 
 @pytest.mark.parametrize("discount", [1, 0.95, 0.3])

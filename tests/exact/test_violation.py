@@ -38,7 +38,7 @@ def test_a_running_buffer_is_a_mixture_over_its_offsets(length):
     noise = pl.ColoredNoise(2, length=length, run_on=True)
     risk = pl.limit_risk(problem, K, noise)
     assert_allclose(np.hstack([risk.outside, risk.clipped]), np.mean(chances, axis=0), atol=1e-12)
-    linear = RiskCurve.of(problem, K, noise).linear(1.0)
+    linear = RiskCurve.of(problem.system, K, noise).linear(1.0)
     expected = np.mean([(min(b[:2].sum(), 1), min(b[2:].sum(), 1)) for b in bounds], axis=0)
     assert 0.01 < expected.min() < expected.max() < 0.9
     assert [linear.termination, linear.saturation] == pytest.approx(expected, abs=1e-8)
@@ -51,10 +51,13 @@ def test_the_bound_is_the_mean_number_of_crossings(noise):
         s0_cov=0.01, process_cov=0.001, state_limits=(-walls, walls), action_limits=(-2, 1)
     )
     problem, K = pl.pd_problem(problem, [1, 0], 0.1), [1.5, 2]
-    risk, runs = RiskCurve.of(problem, K, noise).linear(1.0), pl.simulate(problem, K, noise, 20_000)
+    risk, runs = (
+        RiskCurve.of(problem.system, K, noise).linear(1.0),
+        pl.simulate(problem, K, noise, 20_000),
+    )
     outside = np.abs(runs.states[..., 0]) > walls[:, 0]
     clipped = (runs.actions < -2) | (runs.actions > 1)
-    feedback = -runs.states @ problem.state_gain(K).T
+    feedback = -runs.states @ problem.system.state_gain(K).T
     clipped = np.dstack([clipped, (feedback < -2) | (feedback > 1)])
     for bound, past in ((risk.termination, outside[..., None]), (risk.saturation, clipped)):
         crossings = past[:, 0].sum(axis=1) + np.sum(past[:, 1:] & ~past[:, :-1], axis=(1, 2))

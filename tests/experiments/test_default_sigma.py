@@ -23,8 +23,8 @@ def test_a_sigma_that_is_not_given_is_one_that_the_system_bears(tmp_path, kind):
     for section in ("", "cost_split", "trajectories", "cost_grid", "gain_grid"):
         case = case_of(study, "plant", section)
         noise = case.noise_grid.noises()[-1] if case.grid else case.noise_model
-        assert risk_of(case.problem, K, noise).worst < 0.011
-        assert risk_of(case.problem, K, noise.scaled(1.7)).worst > 0.005
+        assert risk_of(case.problem.system, K, noise).worst < 0.011
+        assert risk_of(case.problem.system, K, noise.scaled(1.7)).worst > 0.005
 
 
 def test_a_sigma_that_is_given_or_harmless_stays(tmp_path):

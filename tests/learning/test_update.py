@@ -143,7 +143,7 @@ def test_a_long_episode_in_which_the_loop_and_the_advantage_forget(monkeypatch, 
     monkeypatch.setattr(pairs, "CHUNK_NUMBERS", 2**13)
     problem = pl.Problem([[0.5, 0.2], [0, 0.4]], [0.3, 1], 1, 1, 130, [2, 1], Q_final=3)
     K = np.array([[0.1, 0.2]])
-    assert pairs.memories(ClosedLoop.of(problem, K)) < 65
+    assert pairs.memories(ClosedLoop.of(problem.system, K)) < 65
     expected = dense_update(problem, K, noise, *learner)
     assert_allclose(pl.expected_update(problem, K, noise, *learner), expected, rtol=1e-9)
 

@@ -225,8 +225,8 @@ def test_bad_values_are_refused(keys, message):
         pl.Problem(**CART, **keys)
 
 
-def test_a_changed_copy_is_augmented_afresh():
+def test_a_changed_copy_is_compiled_afresh():
     pl.expected_cost(REAL, LQR, PINK)
     ideal = REAL.but(action_delay=0, actuator_lag=0, sensor_cov=0)
     assert pl.expected_cost(ideal, LQR, PINK).total == pytest.approx(72.684688, abs=1e-6)
-    assert REAL.unchecked(horizon=5).augmented.horizon == 5
+    assert REAL.but(horizon=5).system.horizon == 5

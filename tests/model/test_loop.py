@@ -66,7 +66,7 @@ def test_against_the_dense_quadratic_form(seed, model):
     assert pl.coverage(problem, K, noise, part="whole") == pytest.approx(expected)
 
     maps[:, n:] += K @ maps[:, :n]  # from the action to its noise
-    pairs = Pairs(ClosedLoop.of(problem, K), noise.covariance_over(problem), 12, 12)
+    pairs = Pairs(ClosedLoop.of(problem.system, K), noise.covariance_over(problem), 12, 12)
     lagged = pairs.between(range(12), np.tile(np.eye(maps.shape[1]), (1, 12, 1, 1)))
     (u, t), expected = np.tril_indices(12), maps[:, None] @ Sigma @ maps.mT
     assert_allclose(lagged[0, u - t, :, t], expected[u, t], atol=1e-10 * expected.max())

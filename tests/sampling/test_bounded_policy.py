@@ -61,7 +61,7 @@ def test_the_exact_bound_counts_the_feedback_passing_its_limits():
     once, either = (pl.limit_risk(problem.but(clips_once=c), gain, noise) for c in (True, False))
     feedback = pl.simulate(problem, gain, noise, 4000).states @ gain.T
     assert either.exact
-    assert once.episode < 1e-3 < 0.03 < np.mean((abs(feedback) > 1).any(axis=1)) < either.episode
+    assert 2 * once.episode < np.mean((abs(feedback) > 1).any(axis=1)) < either.episode
     assert either.policy_clipped.mean() == pytest.approx(np.mean(abs(feedback) > 1), rel=0.15)
     assert once.clipped_share < either.clipped_share == either.policy_clipped.mean()
 

@@ -72,7 +72,7 @@ def test_every_noise_against_enforced_limits(noise):
         action_limits=(-narrowing, 0.8 * narrowing),
     )
     problem, gain = pl.pd_problem(problem, [1, 0], 0.1), [1.5, 2]
-    risk = risk_of(problem, gain, noise)
+    risk = risk_of(problem.system, gain, noise)
     loops = [
         pl.simulate(problem.but(clips_once=once), gain, noise, 10_000, keep=0, enforce_limits=True)
         for once in (False, True)
@@ -89,8 +89,8 @@ def test_every_noise_against_enforced_limits(noise):
 class Scripted(LimitedEnvironment):
     """Its starts (n, episodes) and process noise (T+1, n, episodes) are given."""
 
-    def __init__(self, problem, starts, process_noise):
-        super().__init__(problem)
+    def __init__(self, system, starts, process_noise):
+        super().__init__(system)
         self.starts, self.process_noise = starts, process_noise
 
     def reset(self, rng, episodes):
@@ -98,9 +98,9 @@ class Scripted(LimitedEnvironment):
             normals = iter(np.linalg.solve(square_root(covariance), values))
             return lambda shape: next(normals).T if shape[0] == episodes else next(normals)
 
-        starts = scripted(self.problem.s0_cov, [self.starts - self.problem.s0_mean[:, None]])
+        starts = scripted(self.system.s0_cov, [self.starts - self.system.s0_mean[:, None]])
         process = SimpleNamespace(
-            standard_normal=scripted(self.problem.process_cov, self.process_noise)
+            standard_normal=scripted(self.system.process_cov, self.process_noise)
         )
         return super().reset(
             SimpleNamespace(standard_normal=starts, spawn=lambda _: [process]), episodes
@@ -125,15 +125,15 @@ def test_the_fused_loop_is_the_rollout_on_the_same_draws(noise, limit, clips_onc
         clips_once=clips_once,
     )
     gain, factor = [0.5, 2], 0.7
-    batch = next(FixedDraws(problem, noise).batches(0, 1))
+    batch = next(FixedDraws(problem.system, noise).batches(0, 1))
     inputs, episodes = batch.inputs * batch.units[:, None], batch.starts.shape[1]
     draws = inputs[:, :1].transpose(2, 0, 1) if batch.draws is None else batch.draws
-    env = Scripted(problem, batch.starts, inputs[:, 1:])
-    runs = replay(problem, gain, noise, factor * draws, env=env)
+    env = Scripted(problem.system, batch.starts, inputs[:, 1:])
+    runs = replay(problem.system, gain, noise, factor * draws, env=env)
     terminated = runs.lengths < problem.steps
     assert 0 < terminated.sum() < episodes
 
-    loop, some = ClippedLoop(problem, gain).variants(noise)[0], np.arange(0, episodes, 7)
+    loop, some = ClippedLoop(problem.system, gain).variants(noise)[0], np.arange(0, episodes, 7)
     fused = loop.outcomes(noise, batch, episodes, factor)
     np.testing.assert_array_equal(fused.failed, terminated)
     np.testing.assert_array_equal(loop.fails(noise, batch, some, factor), terminated[some])
@@ -146,4 +146,4 @@ def test_the_fused_loop_is_the_rollout_on_the_same_draws(noise, limit, clips_onc
 )
 def test_a_constraint_stops_divergence_if_it_holds_the_mode_on_both_sides(row, low, diverges):
     problem = pl.Problem(**TOPPLING, constraint_matrix=row, constraint_limits=(low, 1))
-    assert ClippedLoop(problem, 2).can_diverge == diverges
+    assert ClippedLoop(problem.system, 2).can_diverge == diverges

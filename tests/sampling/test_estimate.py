@@ -45,7 +45,7 @@ def test_growth_that_compounds_over_draws_is_not_missed():
     with pytest.raises(ValueError, match="cannot be trusted"):
         pl.expected_cost(problem, K, noise)
     costs = pl.simulate(problem, K, noise, 20_000, keep=0).costs
-    assert not evaluator(problem, noise).trusts(K, Sample.of(costs))
+    assert not evaluator(problem.system, noise).trusts(K, Sample.of(costs))
 
 
 def test_everything_built_on_an_estimate_refuses_with_it():

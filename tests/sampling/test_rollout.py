@@ -41,7 +41,9 @@ def test_a_rollout_takes_any_environment_and_policy_and_stops_at_termination():
 
 def test_a_simulation_discounts_the_costs_of_any_environment():
     problem = pl.Problem(1, 1, 1, 1, horizon=2, discount=0.5)
-    runs = replay(problem, 1, pl.WhiteNoise(), np.zeros((3, 3, 1)), keep=1, env=Saturating(3))
+    runs = replay(
+        problem.system, 1, pl.WhiteNoise(), np.zeros((3, 3, 1)), keep=1, env=Saturating(3)
+    )
     assert runs.states.ravel().tolist() == [4, 3, 2]
     assert runs.costs.tolist() == [4 + 3 / 2 + 2 / 4] * 3
 
@@ -55,7 +57,7 @@ def test_the_last_step_takes_the_final_cost():
 def test_each_episode_can_have_a_gain_of_its_own():
     problem, gains = cart(), np.array([[[1.0, 2.0]], [[0.3, 0.7]], [[2.0, 1.0]]])
     noise = pl.sample_noise(problem, pl.ColoredNoise(), 3)
-    env, draws = LinearEnvironment(problem), NoiseDraws(pl.ColoredNoise(), noise)
+    env, draws = LinearEnvironment(problem.system), NoiseDraws(pl.ColoredNoise(), noise)
     steps = rollout(env, linear_feedback(gains), draws, np.random.default_rng(0))
     expected = [pl.simulate(problem, K, noise).costs[i] for i, K in enumerate(gains)]
     assert_allclose(sum(costs for _, _, costs in steps), expected)

@@ -198,7 +198,7 @@ class Evidence:
             return FreshEpisodes(costs, paths, True)
         # The library has a say only in whether the tails are too heavy for a verdict.
         model = noise_from_settings(noise.settings)
-        trusted = evaluator(stored_problem(self.dataset), model).trusts(K, Sample.of(costs))
+        trusted = evaluator(stored_problem(self.dataset).system, model).trusts(K, Sample.of(costs))
         return FreshEpisodes(costs, paths, trusted)
 
     # A measured task

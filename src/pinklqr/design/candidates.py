@@ -128,7 +128,7 @@ class Constraints:
         if budget is not None and not (problem.has_limits or parse_budget(budget)[1]):
             self.missing = [key for key in self.missing if key != "s0_cov"]  # no excess rests on it
         self.response = response = NoiseResponse(problem, K, of)
-        self.background = mean_covariance(problem, response.loop, WhiteNoise(0.0), part)
+        self.background = mean_covariance(problem.system, response.loop, WhiteNoise(0.0), part)
         self.sigma = None if sigma is None else float(WhiteNoise(as_positive("sigma", sigma)).scale)
         self.budget = None if budget is None else extra_cost(response, budget)
 
@@ -146,7 +146,7 @@ class Constraints:
     @cached_property
     def _loops(self) -> tuple[ConstraintViolation, ClippedLoop]:
         problem, K = self.response.problem, self.response.K
-        return ConstraintViolation(problem, K), ClippedLoop(problem, K)
+        return ConstraintViolation(problem.system, K), ClippedLoop(problem.system, K)
 
     @np.errstate(over="ignore", invalid="ignore")
     def candidate(self, noise: AdditiveNoise, sample: bool = True) -> Candidate:

@@ -244,7 +244,7 @@ class Recommendation(HasLoop):
         if self.task_half_range is None:
             half_range = np.array([rounded_down(half) for half in self._half_range])
             if not (is_limited := np.isfinite(half_range)).all():
-                reach = action_reach(problem, self.constraints.response.K, self.noise)
+                reach = action_reach(problem.system, self.constraints.response.K, self.noise)
                 half_range = np.where(is_limited, half_range, [float(f"{r:.2g}") for r in reach])
         return Line.of(
             self.beta,
@@ -344,7 +344,7 @@ def _recommend_within(
         betas=betas,
         curve=curve,
         length=length or problem.steps,
-        spectral_radius=loop_radius(problem, K),
+        spectral_radius=loop_radius(problem.system, K),
         constraints=constraints,
     )
 

@@ -155,7 +155,7 @@ def robust_noise(
         Scorer(NoiseResponse(p, K, of))
         for p, K in tracked([*zip(problems, gains, strict=True)], "best spectra")
     ]
-    warn_unless_stable(max(map(loop_radius, problems, gains, strict=False)))
+    warn_unless_stable(max(loop_radius(p.system, K) for p, K in zip(problems, gains, strict=True)))
     colored = partial(ColoredNoise, length=length or longest, run_on=True)
 
     def worst(among: Sequence[Scorer], beta: float) -> float:

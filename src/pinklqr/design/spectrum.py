@@ -93,7 +93,10 @@ def spectrum_for(response: NoiseResponse, excess: float = 1.0, gap: float = GAP)
     design = best_design([plant], np.zeros(1), gap / size)
     power = design.power * (excess / (plant.costs @ design.power.ravel()))
     noise = SinusoidNoise(power, length=problem.steps)
-    coverage, radius = response.coverage(response(noise)[1]), loop_radius(problem, response.K)
+    coverage, radius = (
+        response.coverage(response(noise)[1]),
+        loop_radius(problem.system, response.K),
+    )
     return BestSpectrum(noise, coverage, size * design.gap, excess, radius)
 
 
@@ -122,7 +125,7 @@ def efficiency(problem: Problem, K: ArrayLike, noise: Noise, of: Space = "states
     >>> round(pl.efficiency(cart, [1, 2], pl.ColoredNoise(beta=1)), 2)
     0.25
     """
-    (family := evaluator(problem, noise)).require_effect()
+    (family := evaluator(problem.system, noise)).require_effect()
     if not family.scales_with_variance:
         raise ValueError("Efficiency is for additive noise without constraints.")
     return Scorer(NoiseResponse(problem, K, of))(family.noise)

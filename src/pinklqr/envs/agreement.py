@@ -12,7 +12,6 @@ from pinklqr.envs.copying import frozen_statistics
 from pinklqr.envs.episodes import flattening
 from pinklqr.envs.real_environment import RealEnvironment
 from pinklqr.envs.refusal import NoLinearModel, start_too_far
-from pinklqr.model.hardware import Augmentation
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, WhiteNoise
@@ -66,7 +65,7 @@ def require_agreement(env: Recording, gentle: Array, sees_state: bool) -> None:
     _require_present_state(env, runs, sees_state)
     # Noise that grows until it saturates, to find ends that lie along no axis.
     growing = WhiteNoise(1.0, schedule=np.geomspace(0.01, 1, 9))
-    replay(problem, K, growing, None, episodes, 1, 0, env)
+    replay(problem.system, K, growing, None, episodes, 1, 0, env)
     _require_foreseen_ends(env)
 
 
@@ -74,9 +73,9 @@ class _Twin(LimitedEnvironment):
     """The linear model, clipped and limited, with the starts and sensor noise of `real` runs."""
 
     def __init__(self, problem: Problem, real: Runs) -> None:
-        super().__init__(problem)
+        super().__init__(problem.system)
         self.starts, self.max_episodes = np.nan_to_num(real.states[:, 0]).T, len(real.states)
-        self.sensors, self.sensor_noise = Augmentation(problem).sensors, real.sensor_noise
+        self.sensor_noise = real.sensor_noise
 
     def reset(self, rng: np.random.Generator, episodes: int) -> Array:
         states = super().reset(rng, episodes)
@@ -89,7 +88,7 @@ class _Twin(LimitedEnvironment):
 
     def _sensed(self, states: Array) -> Array:
         if self.sensor_noise.size and self.t < self.steps:
-            states[self.sensors] = np.nan_to_num(self.sensor_noise[:, self.t].T)
+            states[-self.sensor_noise.shape[-1] :] = np.nan_to_num(self.sensor_noise[:, self.t].T)
         return states
 
 
@@ -101,12 +100,14 @@ def real_and_modelled(
     problem = env.problem
     draws = [
         noise.draw(problem, generator(seed, index, 0), block.stop - block.start)
-        for index, block in blocks(problem, noise, episodes, env)
+        for index, block in blocks(problem.system, noise, episodes, env)
     ]
     stored = np.concatenate(draws)
     with frozen_statistics(env.simulators[0].env):
-        real = replay(problem, K, noise, stored, episodes, seed, None, env)
-    return real, replay(problem, K, noise, stored, episodes, seed, None, _Twin(problem, real))
+        real = replay(problem.system, K, noise, stored, episodes, seed, None, env)
+    return real, replay(
+        problem.system, K, noise, stored, episodes, seed, None, _Twin(problem, real)
+    )
 
 
 def cost_error(problem: Problem, real: Runs, modelled: Runs, kept: Any = slice(None)) -> float:

@@ -58,12 +58,12 @@ def _doubts(problem: Problem, K: ArrayLike, noise: Noise) -> list[str]:
     risk, sentences = None, []
     if problem.has_limits:
         try:
-            risk = risk_of(problem, K, noise, SAMPLE_SIZES[0])
+            risk = risk_of(problem.system, K, noise, SAMPLE_SIZES[0])
         except ValueError as refusal:
             return [f"The risk of meeting a limit is not known. {refusal}"]
         could_pass = not risk.exact and risk.failures < 1.5 * ACCEPTABLE_RISK * risk.episodes
         if could_pass and not is_acceptable(risk.episode):
-            risk = risk_of(problem, K, noise)
+            risk = risk_of(problem.system, K, noise)
         if risk.clipping_matters:
             sentences.append(f"With clipping: {risk.cost_in_words}.")
         if not is_acceptable(risk.worst):

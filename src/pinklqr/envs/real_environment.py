@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from pinklqr._numerics.arrays import Array, square_root
 from pinklqr.envs.operating_point import OperatingPoint, require_within
 from pinklqr.envs.simulator import Simulator
-from pinklqr.model.hardware import Augmentation
 from pinklqr.model.problem import Problem
 from pinklqr.sampling.linear_environment import final_cost, quadratic
 
@@ -28,7 +27,7 @@ class RealEnvironment:
     """Copies of a task that step side by side, as an `Environment` for rollouts.
 
     Observations and actions are deviations from the operating point, as in the problem. States
-    that the augmented problem adds to the plant's follow its G and H: a PD controller's memory,
+    that its system adds to the plant's follow its G and H: a PD controller's memory,
     pending actions and sensor noise. An episode ends where the task ends it, for whatever reason,
     at one of the problem's limits, or at a contact where the operating point has none.
     """
@@ -45,27 +44,24 @@ class RealEnvironment:
         self.simulators, self.operating_point, self.problem = simulators, operating_point, problem
         self.steps, self.max_episodes = problem.steps, len(simulators)
         self.state, self.action = np.array(operating_point.state), np.array(operating_point.action)
-        self.kept, self.signals = np.array(operating_point.kept), Augmentation(problem)
-        self.is_late = problem.has_late_actions
-        self.model = problem = problem.augmented
-        self.weight, self.added_dynamics = (
-            problem.joint_weight,
-            self.signals.dynamics[len(self.kept) :],
-        )
-        self.sensor_root = problem.process_root[self.signals.sensors]
+        self.kept, self.system = np.array(operating_point.kept), (system := problem.system)
+        self.weight = system.joint_weight
+        self.added_dynamics = np.hstack([system.G, system.H])[len(self.kept) :]
+        self.sensor_root = system.to_sensor_noise @ system.process_root
         low, high = (simulators[0].action_range - self.action)[:, None]
-        self.action_limits = problem.box[..., problem.states :].clip(low, high)[..., None]
+        state_limits, action_limits = np.split(system.box, [problem.states], axis=2)
+        self.action_limits = action_limits.clip(low, high)[..., None]
         # A state that is clamped reaches its limit, and never passes it.
-        self.state_limits = (1 - 1e-9) * problem.box[..., : problem.states, None]
+        self.state_limits = (1 - 1e-9) * state_limits[..., None]
         self.has_state_limits = np.isfinite(self.state_limits).any()
 
     def reset(self, rng: Generator, episodes: int) -> Array:
-        problem, n = self.model, len(self.kept)
+        system, n = self.system, len(self.kept)
         self.t, (self.sensor_rng,) = 0, rng.spawn(1)
         self.running, self.lengths = np.ones(episodes, dtype=bool), np.full(episodes, self.steps)
         self.full_states, self.rewards = np.tile(self.state, (episodes, 1)), np.zeros(episodes)
-        starts = rng.standard_normal((episodes, n)) @ square_root(problem.s0_cov[:n, :n]).T
-        self.full_states[:, self.kept] += problem.s0_mean[:n] + starts
+        starts = rng.standard_normal((episodes, n)) @ square_root(system.s0_cov[:n, :n]).T
+        self.full_states[:, self.kept] += system.s0_mean[:n] + starts
         for i, seed in enumerate(rng.integers(2**62, size=episodes).tolist()):
             simulator = self.simulators[i]
             start = simulator.reset(seed)
@@ -75,9 +71,10 @@ class RealEnvironment:
                 simulator.set_state(self.full_states[i])
             simulator.needs_reset = True
         plant = self._plant_states()
-        self.observations = np.concatenate([plant, problem.G[n:, :n] @ plant])
+        self.observations = np.concatenate([plant, system.G[n:, :n] @ plant])
         if self.sensor_root.size:
-            self.observations += self.signals.first_noise @ self._sensor_noise()
+            noise = self._sensor_noise()
+            self.observations += noise + system.G @ noise  # PD control also stores it
         self._end_outside_limits()
         return self.observations
 
@@ -92,8 +89,8 @@ class RealEnvironment:
         actions.clip(*self.action_limits[:, self.t], out=actions)
         z, first = np.concatenate([self.observations, actions]), self.simulators[0]
         if self.problem.constraint_matrix.size:
-            self._end(self.model.broken_constraints(z))
-        arriving = self.signals.u @ z if self.is_late else actions
+            self._end(self.system.broken_constraints(z))
+        arriving = self.system.to_applied @ z
         applied = (arriving.T + self.action).astype(first.dtype, copy=False)
         if first.dtype is not float:  # rounding must not take it out of the action space
             applied = applied.clip(*first.action_range.astype(first.dtype))
@@ -110,26 +107,35 @@ class RealEnvironment:
                 self.watch(i, seen)
         self.observations = np.concatenate([self._plant_states(), self.added_dynamics @ z])
         if self.sensor_root.size:
-            self.observations[self.signals.sensors] = self._sensor_noise()
+            self.observations += self._sensor_noise()
         self._end_outside_limits()
         peak = self.operating_point.peak_reward
         costs = quadratic(self.weight, z) if peak is None else peak - self.rewards
-        if peak is not None and self.is_late:  # the reward charged the action that arrived
-            as_rewarded = np.concatenate([z[: self.model.states], arriving])
+        if (
+            peak is not None and self.problem.has_late_actions
+        ):  # the reward charged the action that arrived
+            as_rewarded = np.concatenate([z[: self.system.states], arriving])
             costs += quadratic(self.weight, z) - quadratic(self.weight, as_rewarded)
         if self.t == self.steps:
-            costs += final_cost(self.model, self.observations)
+            costs += final_cost(self.system, self.observations)
         return self.observations, costs * was_running
 
     def _sensor_noise(self) -> Array:
-        """v, (sensors, episodes)."""
+        """v, in its place in the state, (states, episodes)."""
         shape = self.sensor_root.shape[1], len(self.running)
-        return self.sensor_root @ self.sensor_rng.standard_normal(shape)
+        return (
+            self.system.to_sensor_noise.T
+            @ self.sensor_root
+            @ self.sensor_rng.standard_normal(shape)
+        )
 
     def _end_outside_limits(self) -> None:
         if self.has_state_limits and self.t < self.steps:
-            low, high = self.state_limits[:, self.t]
-            self._end(((self.observations < low) | (self.observations > high)).any(axis=0))
+            (low, high), own = (
+                self.state_limits[:, self.t],
+                self.observations[: self.problem.states],
+            )
+            self._end(((own < low) | (own > high)).any(axis=0))
 
     def _end(self, which: NDArray[np.bool_]) -> None:
         self.lengths[which & self.running] = self.t

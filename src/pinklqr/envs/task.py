@@ -144,7 +144,7 @@ class GymTask:
         """
         (model, stored), env = model_or_samples(self.problem, noise), self._real_environment()
         with frozen_statistics(self.simulators[0].env):
-            return replay(self.problem, K, model, stored, episodes, seed, keep, env)
+            return replay(self.problem.system, K, model, stored, episodes, seed, keep, env)
 
     def recommend(
         self, K: ArrayLike | None = None, episodes: int = EPISODES, **options: Any

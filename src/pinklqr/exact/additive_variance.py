@@ -80,14 +80,14 @@ class _QuadraticForm:
 
     def __init__(self, loop: ClosedLoop, mixing: Array | None) -> None:
         self.loop = loop
-        self.problem = problem = loop.problem
-        m, steps = problem.actions, problem.steps
+        self.system = system = loop.system
+        m, steps = system.actions, system.steps
         self.mixing = np.broadcast_to(np.eye(m), (steps, m, m)) if mixing is None else mixing
         self.channels = self.mixing.shape[-1]
         L, U = (weights[0] for weights in EpisodeSums(loop).action_weights)
         self.L, self.U = L @ self.mixing, self.mixing.mT @ U @ self.mixing
         self.h, self.P = loop.impulse_response(steps)[0], loop.cost_to_go()[0]
-        self.M = loop.free_moments(problem.s0_moment, steps)[0]
+        self.M = loop.free_moments(system.s0_moment, steps)[0]
 
     def block(self, i: int, j: int) -> Array:
         """The block of A between the channels z_i[t] and z_j[u], (T+1, T+1)."""
@@ -115,7 +115,7 @@ class _QuadraticForm:
         for c in range(self.channels):
             B, L, column = np.zeros((steps, steps)), self.L[..., c], self.mixing[..., c]
             with_state = np.einsum("tij,tj->ti", self.M, L)  # E[s[u + lag] b[u]]
-            with_future = np.einsum("tij,tj->ti", ahead, column @ self.problem.H.T)
+            with_future = np.einsum("tij,tj->ti", ahead, column @ self.system.H.T)
             for lag in range(steps):
                 diagonal = B.ravel()[lag * steps :: steps + 1]
                 diagonal[:] = np.einsum("ti,ti->t", L[lag:], with_state)
@@ -130,12 +130,12 @@ class _QuadraticForm:
 
     def noise_free_variance(self) -> float:
         """Var J₀. Adding w ~ N(0, Σ) to a state of moment M adds 2 tr(PΣPΣ) + 4 ⟨PΣP, M⟩."""
-        problem, C, disturbance = self.problem, self.loop.C[0, 0], self.loop.disturbance[0, 0]
+        system, C, disturbance = self.system, self.loop.C[0, 0], self.loop.disturbance[0, 0]
 
         def added(P: Array, covariance: Array, M: Array) -> float:
             return float(trace(P @ covariance @ P, 2 * covariance + 4 * M).sum())
 
-        variance = added(self.P[0], problem.s0_cov, np.outer(problem.s0_mean, problem.s0_mean))
+        variance = added(self.P[0], system.s0_cov, np.outer(system.s0_mean, system.s0_mean))
         if disturbance.any():
             variance += added(self.P[1:], disturbance, C @ self.M @ C.T)
         return variance

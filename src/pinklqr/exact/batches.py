@@ -8,7 +8,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Indices
 from pinklqr._numerics.progress import tracked
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.covariance import Covariance, stack
 
@@ -16,7 +16,7 @@ BATCH_NUMBERS = 2**19  # per stack of matrices: enough to amortise Python, littl
 
 
 def stacked_covariances(
-    problem: Problem, noises: Sequence[Noise]
+    system: LinearSystem, noises: Sequence[Noise]
 ) -> Iterator[tuple[Indices, Covariance]]:
     """The covariances of additive models, in batches: (their positions, the batch)."""
     waiting: defaultdict[object, list[tuple[int, Covariance]]] = defaultdict(list)
@@ -26,11 +26,11 @@ def stacked_covariances(
         return np.array(positions), stack(covariances)
 
     for position, noise in enumerate(tracked(noises, "noises")):
-        noise.check(problem)
-        covariance = cast(AdditiveNoise, noise).covariance_over(problem)
+        noise.check(system)
+        covariance = cast(AdditiveNoise, noise).covariance_over(system)
         structure = covariance.structure()
         waiting[structure].append((position, covariance))
-        if len(waiting[structure]) >= batch_size(problem) or len(waiting) > 8:
+        if len(waiting[structure]) >= batch_size(system) or len(waiting) > 8:
             yield release(structure)
     for left in list(waiting):
         yield release(left)
@@ -41,6 +41,6 @@ def in_batches(indices: Indices, size: int) -> list[Indices]:
     return np.array_split(indices, -(-len(indices) // size))
 
 
-def batch_size(problem: Problem) -> int:
+def batch_size(system: LinearSystem) -> int:
     """How many gains or noises fit BATCH_NUMBERS, each with a matrix per step."""
-    return max(1, BATCH_NUMBERS // (problem.steps * max(problem.H.shape) ** 2))
+    return max(1, BATCH_NUMBERS // (system.steps * max(system.H.shape) ** 2))

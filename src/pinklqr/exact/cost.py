@@ -42,7 +42,7 @@ def is_exact(problem: Problem, noise: Noise) -> bool:
     >>> pl.is_exact(cart, pl.ParameterNoise())
     True
     """
-    return evaluator(problem, noise).is_exact
+    return evaluator(problem.system, noise).is_exact
 
 
 def expected_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
@@ -88,7 +88,9 @@ def announced(cost: Cost, what: str) -> Cost:
 def cost_or_estimate(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
     """`expected_cost`, for callers that report `exact` and `doubt` themselves."""
     keep_freed_memory()
-    cost = evaluator(problem, noise).cost(closed_loop(problem, K), loop_radius(problem, K))
+    cost = evaluator(problem.system, noise).cost(
+        closed_loop(problem.system, K), loop_radius(problem.system, K)
+    )
     require_finite(cost.noise_free if cost.doubt else cost.total)
     return cost
 
@@ -96,9 +98,9 @@ def cost_or_estimate(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
 @np.errstate(over="ignore", invalid="ignore")
 def grid_costs(problem: Problem, K: ArrayLike, grid: NoiseGrid) -> tuple[float, GridCosts]:
     """The noise-free cost, and what the noise at each grid point adds to it."""
-    loop = closed_loop(problem, K)
+    loop = closed_loop(problem.system, K)
     noise_free = float(loop.noise_free_cost().sum())
-    costs = evaluator(problem, grid.base_noises[0]).grid_costs(loop, grid)
+    costs = evaluator(problem.system, grid.base_noises[0]).grid_costs(loop, grid)
     require_finite(noise_free, noise_free + costs.excess[costs.trustworthy])
     return noise_free, costs
 
@@ -125,7 +127,7 @@ def expected_trajectory(problem: Problem, K: ArrayLike, noise: Noise | None = No
     >>> pl.expected_trajectory(cart.but(s0_mean=[1, 0]), [1, 2])[1]
     array([ 0.995, -0.1  ])
     """
-    loop = closed_loop(problem, K)
-    mean = evaluator(problem, noise or WhiteNoise()).mean_path(loop)
+    loop = closed_loop(problem.system, K)
+    mean = evaluator(problem.system, noise or WhiteNoise()).mean_path(loop)
     require_finite(mean)
-    return loop.in_states(mean)
+    return mean @ loop.system.to_states.T

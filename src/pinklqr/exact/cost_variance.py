@@ -38,9 +38,9 @@ def cost_std(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     >>> round(pl.cost_std(cart, [1, 2], pl.ColoredNoise(beta=1)), 3)
     42.585
     """
-    family = evaluator(problem, noise)
+    family = evaluator(problem.system, noise)
     family.require_variance()
-    variance = family.variance(closed_loop(problem, K))
+    variance = family.variance(closed_loop(problem.system, K))
     require_finite(variance)
     return float(np.sqrt(max(variance, 0.0)))
 

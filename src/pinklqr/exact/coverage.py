@@ -16,6 +16,7 @@ from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, stability
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise
 
 Space = str | Sequence[str]  # "states", "states_and_actions", or the names of some states
@@ -67,16 +68,16 @@ def covariances(problem: Problem, K: ArrayLike, noise: Noise, part: Part = "whol
     >>> pl.covariances(cart, [1, 2], pl.ColoredNoise(beta=1)).states[-1].round(3).tolist()
     [[0.163, -0.03], [-0.03, 0.117]]
     """
-    loop, n = closed_loop(problem, K), problem.states
-    joint = loop.joint(evaluator(problem, noise).covariances(loop, _is_whole(part)))
+    loop, n = closed_loop(problem.system, K), problem.states
+    joint = loop.joint(evaluator(problem.system, noise).covariances(loop, _is_whole(part)))
     require_finite(joint)
     return Covariances(joint, joint[:, :n, :n], joint[:, n:, n:])
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def mean_covariance(problem: Problem, loop: ClosedLoop, noise: Noise, part: Part) -> Array:
+def mean_covariance(system: LinearSystem, loop: ClosedLoop, noise: Noise, part: Part) -> Array:
     """The average over time of `covariances(…).joint`, (n+m, n+m)."""
-    joint = loop.joint(evaluator(problem, noise).mean_covariances(loop, _is_whole(part)))
+    joint = loop.joint(evaluator(system, noise).mean_covariances(loop, _is_whole(part)))
     require_finite(joint)
     return joint
 
@@ -117,7 +118,7 @@ def coverage(
     -5.494
     """
     return log_determinant(
-        problem, K, mean_covariance(problem, closed_loop(problem, K), noise, part), of
+        problem, K, mean_covariance(problem.system, closed_loop(problem.system, K), noise, part), of
     )
 
 
@@ -143,7 +144,7 @@ def log_determinant(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> 
     values = np.linalg.eigvalsh(correlation)
     if values[0] > SINGULAR:
         return float(np.log(values).sum() + 2 * np.log(std).sum())
-    radius = loop_radius(problem, K)
+    radius = loop_radius(problem.system, K)
     if stability(radius) == "unstable" and 2 * problem.horizon * np.log(radius) > 1:
         raise SingularCovariance(
             f"The loop is unstable, with spectral radius {radius:.6g}. Its growing mode swamps "
@@ -188,6 +189,6 @@ def noise_power(problem: Problem, K: ArrayLike, noise: Noise) -> float:
 @np.errstate(over="ignore", invalid="ignore")
 def power_as_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
     """`noise_power` as the excess of a cost, for callers that report `doubt` themselves."""
-    power = evaluator(problem, noise).power(K)
+    power = evaluator(problem.system, noise).power(K)
     require_finite(0.0 if power.doubt else power.total)
     return power

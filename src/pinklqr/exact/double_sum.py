@@ -15,28 +15,28 @@ from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.doubling import propagate
 from pinklqr._numerics.stacks import matmul, trace, zeros
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise.covariance import Covariance
 
 MOST_LAGS = 2048  # M has their square
 FEWEST_UNSEEN = 8  # states; with fewer, `episode_sums.py` is as fast
 
 
-def seen_states(problem: Problem) -> Indices:
+def seen_states(system: LinearSystem) -> Indices:
     """Those that have a cost, or that the policy measures."""
-    return np.flatnonzero(np.vstack([problem.Q, problem.Q_final, problem.outputs]).any(axis=0))
+    return np.flatnonzero(np.vstack([system.Q, system.Q_final, system.outputs]).any(axis=0))
 
 
-def has_unseen_states(problem: Problem) -> bool:
+def has_unseen_states(system: LinearSystem) -> bool:
     """Whether they are so many that the double sum is the faster way."""
-    return problem.states - len(seen_states(problem)) >= FEWEST_UNSEEN
+    return system.states - len(seen_states(system)) >= FEWEST_UNSEEN
 
 
 class DoubleSum:
     """For one noise, given by its `covariance`, at any factor on σ."""
 
-    def __init__(self, problem: Problem, covariance: Covariance) -> None:
-        self.problem, self.covariance, self.seen = problem, covariance, seen_states(problem)
+    def __init__(self, system: LinearSystem, covariance: Covariance) -> None:
+        self.system, self.covariance, self.seen = system, covariance, seen_states(system)
         lags = covariance.lags[0]
         self.channel = int(lags[0].argmax())
         self.D = lags[0] / (lags[0].max() or 1.0)
@@ -45,12 +45,12 @@ class DoubleSum:
 
     def applies(self, tail: int) -> bool:
         """To this noise, and a loop whose Cᵏ has decayed by k = `tail`."""
-        return self._factors_out and min(2 * tail, self.problem.steps) <= MOST_LAGS
+        return self._factors_out and min(2 * tail, self.system.steps) <= MOST_LAGS
 
     @cached_property
     def c_last(self) -> Array:
         """c(T−k, T−v) at [k, v]. It is zero before the start."""
-        steps, size = self.problem.steps, min(self.problem.steps, MOST_LAGS) + 1
+        steps, size = self.system.steps, min(self.system.steps, MOST_LAGS) + 1
         last = self.covariance.last(min(steps, size)).matrix(self.channel)
         return np.pad(last[::-1, ::-1], (0, size - len(last)))
 
@@ -59,24 +59,24 @@ class DoubleSum:
         """Each diagonal is a running sum of `c_last`, after the steps that come before those."""
         from scipy.linalg import toeplitz
 
-        problem, size = self.problem, len(self.c_last)
-        weights = np.pad(problem.step_weights[::-1], (0, 1))[:size]
+        system, size = self.system, len(self.c_last)
+        weights = np.pad(system.step_weights[::-1], (0, 1))[:size]
         M = self.c_last * np.minimum.outer(weights, weights)
         for k in reversed(range(size - 1)):
             M[k, :-1] += M[k + 1, 1:]
-        if size < problem.steps:
-            c, every = self.channel, problem.step_weights
+        if size < system.steps:
+            c, every = self.channel, system.step_weights
             at_once = self.covariance.channel_variance()[0, :, c] @ every
             lags = np.append(at_once, self.covariance.summed_lags(every, size - 1)[0, :, c, c])
             M += toeplitz(np.pad(lags, (0, size - len(lags))) - M[0])
-        if problem.discount < 1:
-            M *= np.maximum.outer(*[problem.discount ** np.arange(size)] * 2)
+        if system.discount < 1:
+            M *= np.maximum.outer(*[system.discount ** np.arange(size)] * 2)
         return M
 
     def evaluate(self, loop: ClosedLoop, factors: Array, tail: int) -> Evaluation:
         """As `EpisodeSums.evaluate`, for a batch of gains with a factor on σ each."""
-        problem, seen, (n, m) = self.problem, self.seen, self.problem.H.shape
-        count, gamma = min(2 * tail, problem.steps), problem.discount
+        system, seen, (n, m) = self.system, self.seen, self.system.H.shape
+        count, gamma = min(2 * tail, system.steps), system.discount
         block = np.s_[..., seen[:, None], seen]
         h, D = loop.impulse_response(count), factors[:, None, None, None] ** 2 * self.D[:, None]
         y = np.ascontiguousarray(h.mT[..., seen])  # (batch, count, m, seen)
@@ -88,9 +88,9 @@ class DoubleSum:
             return weighted, rows.mT @ weighted.reshape(rows.shape)
 
         push = gamma * loop.disturbance if loop.disturbance.any() else None
-        start = np.broadcast_to(problem.s0_moment, loop.C.shape)
+        start = np.broadcast_to(system.s0_moment, loop.C.shape)
         root = np.sqrt(gamma)
-        free = propagate(root * loop.C, loop.W, loop.W_final, start, problem.steps, push, gamma)
+        free = propagate(root * loop.C, loop.W, loop.W_final, start, system.steps, push, gamma)
         S, X, final_cost = free.summed, zeros(len(y), 1, n, m), trace(loop.W_final, free.last)
 
         with_noise = self.M[1 : count + 1, 0, None, None] * D

@@ -34,13 +34,13 @@ class EpisodeSums:
     """For a batch of gains, each of whose powers Cᵏ is negligible from k = `tail` on."""
 
     def __init__(self, loop: ClosedLoop, tail: int | None = None) -> None:
-        self.loop, self.problem = loop, loop.problem
-        self.tail = tail or int(decay_steps(loop.C, loop.problem.steps).max())
+        self.loop, self.system = loop, loop.system
+        self.tail = tail or int(decay_steps(loop.C, loop.system.steps).max())
 
     @cached_property
     def h(self) -> Array:
         """The impulse response. X is linear in it where S is quadratic, so it is twice as long."""
-        return self.loop.impulse_response(min(2 * self.tail, self.problem.horizon))
+        return self.loop.impulse_response(min(2 * self.tail, self.system.horizon))
 
     @cached_property
     def action_weights(self) -> tuple[Array, Array]:
@@ -71,7 +71,7 @@ class EpisodeSums:
 
     @property
     def _to_joint(self) -> list[Array]:
-        return np.split(self.loop.to_joint, [self.problem.states], axis=1)
+        return np.split(self.loop.to_joint, [self.system.states], axis=1)
 
     @cached_property
     def _joint_powers(self) -> tuple[Array, Array]:
@@ -79,7 +79,7 @@ class EpisodeSums:
         rows = self.loop.powers.applied(
             matmul, self._to_joint[0].T, self.tail + 1, transposed=True
         ).mT
-        return arranged(rows[:, 1:]), matmul(arranged(rows[:, :-1]), self.problem.H)
+        return arranged(rows[:, 1:]), matmul(arranged(rows[:, :-1]), self.system.H)
 
     def evaluate(self, covariance: Covariance) -> Evaluation:
         """The cost less its direct term, and its gradient by the adjoint of each operation."""
@@ -95,7 +95,7 @@ class EpisodeSums:
 
         # Through h in X, and through the C in F.
         powers.by_applied(self.h, adjoint(2 * loop.action_weights(self._PH)[0]))
-        by_C += powers.gradient() + 2 * self.problem.discount * summed(self._PH, X.mT)
+        by_C += powers.gradient() + 2 * self.system.discount * summed(self._PH, X.mT)
         P = over_time(self._P, self._discounts[:-1]) + loop.W_final
         return loop.evaluation(sums, final_cost, by_C, P, to_go)
 
@@ -104,12 +104,12 @@ class EpisodeSums:
 
         In a long episode only the last steps are followed. The rest come from their summed lags.
         """
-        h, count, steps = self.h, self.h.shape[1], self.problem.steps
+        h, count, steps = self.h, self.h.shape[1], self.system.steps
         early = steps - self.tail
         if early < 2 * count:
             X = self._lumped(covariance.cross_moment(h))
             return X, lambda by_X: covariance.cross_moment_transposed(self._unlumped(by_X), count)
-        late, weights = covariance.last(self.tail + count), self.problem.step_weights
+        late, weights = covariance.last(self.tail + count), self.system.step_weights
         lags = arranged(covariance.summed_lags(weights * (np.arange(steps) < early), count))
         weights = weights[: early - 1 : -1, None, None]
         X = zeros(len(h), self.tail + 1, *h.shape[2:])
@@ -132,13 +132,13 @@ class EpisodeSums:
 
     def _sources(self, X: Array, D: Array, weights: Array, with_start: slice) -> Array:
         """γᵏ (γ F[k] + γ weights[k] · disturbance), with γᵏ E[s0 s0ᵀ] for the k `with_start`."""
-        loop, discount = self.loop, self.problem.discount
+        loop, discount = self.loop, self.system.discount
         F = loop.forcing(X, D)
         if loop.disturbance.any():
             F += weights * loop.disturbance
         if discount < 1:
             F *= discount
-        F[:, with_start] += self.problem.s0_moment
+        F[:, with_start] += self.system.s0_moment
         if discount < 1:
             F *= self._discounts[: F.shape[1], None, None]
         return F
@@ -158,7 +158,7 @@ class EpisodeSums:
     @cached_property
     def _PH(self) -> Array:
         """P[t+1] H as seen from step t + 1, backward: Σ_{k<i} γᵏ CᵏᵀWCᵏ H + γⁱ Cⁱᵀ W_final Cⁱ H."""
-        H, discounts = self.problem.H, self._discounts[:, None, None]
+        H, discounts = self.system.H, self._discounts[:, None, None]
         PH = zeros(len(self._P), self.tail + 1, *H.shape)
         np.multiply(matmul(self._P, H), discounts[:-1], out=PH[:, 1:])
         accumulate(PH)
@@ -166,18 +166,18 @@ class EpisodeSums:
 
     @cached_property
     def _discounts(self) -> Array:
-        return self.problem.discount ** np.arange(self.tail + 1.0)
+        return self.system.discount ** np.arange(self.tail + 1.0)
 
     @cached_property
     def _lumped_ones(self) -> Array:
-        return self._lumped(np.ones((1, self.problem.steps, 1, 1)))
+        return self._lumped(np.ones((1, self.system.steps, 1, 1)))
 
     def _lumped(self, y: Array) -> Array:
         """γᵗ y[t], lumped: (batch, tail + 1, ·, ·)."""
-        weights, early = self.problem.step_weights, self.problem.steps - self.tail
+        weights, early = self.system.step_weights, self.system.steps - self.tail
         lumped = zeros(len(y), self.tail + 1, *y.shape[2:])
         lumped[:, -2::-1] = y[:, early:]
-        if self.problem.discount < 1:
+        if self.system.discount < 1:
             lumped[:, -2::-1] *= weights[early:, None, None]
         if early:
             lumped[:, -1:] = over_time(y[:, :early], weights[:early])
@@ -185,11 +185,11 @@ class EpisodeSums:
 
     def _unlumped(self, lumped: Array) -> Array:
         """The transpose of `_lumped`: (batch, T+1, ·, ·)."""
-        problem, early = self.problem, self.problem.steps - self.tail
-        y = zeros(len(lumped), problem.steps, *lumped.shape[2:])
+        system, early = self.system, self.system.steps - self.tail
+        y = zeros(len(lumped), system.steps, *lumped.shape[2:])
         y[:, :early], y[:, early:] = lumped[:, -1:], lumped[:, -2::-1]
-        if problem.discount < 1:
-            y *= problem.step_weights[:, None, None]
+        if system.discount < 1:
+            y *= system.step_weights[:, None, None]
         return y
 
 

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.progress import tracked
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
-from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
 from pinklqr.model.stability import HasLoop
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise
 from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.clipped import ClippedLoop
@@ -159,7 +159,7 @@ class Evaluator[Model: Noise](ABC):
     sampled leaves out the methods that need exact moments, and its `require_exact` refuses them.
     """
 
-    problem: Problem
+    system: LinearSystem
     noise: Model
 
     is_additive: ClassVar[bool]  # ε does not depend on the state
@@ -201,7 +201,7 @@ class Evaluator[Model: Noise](ABC):
         self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
     ) -> Iterator[Risk]:
         """The clipped loop's risk at each factor on σ. By default it is from one small sample."""
-        loop = ClippedLoop(self.problem, K)
+        loop = ClippedLoop(self.system, K)
         return (sampled_risk(loop, draws, factor, [SAMPLE_SIZES[0]], None) for factor in factors)
 
     def mean_path(self, loop: ClosedLoop) -> Array:

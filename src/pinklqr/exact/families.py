@@ -6,19 +6,19 @@ from pinklqr.exact.additive import AdditiveEvaluator
 from pinklqr.exact.constrained import ConstrainedEvaluator
 from pinklqr.exact.evaluator import Evaluator
 from pinklqr.exact.multiplicative import MultiplicativeEvaluator
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise, ParameterNoise
 
 
-def evaluator(problem: Problem, noise: Noise) -> Evaluator[Any]:
+def evaluator(system: LinearSystem, noise: Noise) -> Evaluator[Any]:
     """The evaluator of this noise's family, once the noise is known to fit the problem."""
     if not isinstance(noise, AdditiveNoise | ParameterNoise):
         raise ValueError(f"noise must be a model such as ColoredNoise(), not {noise!r}.")
-    noise.check(problem)
+    noise.check(system)
     if isinstance(noise, ParameterNoise):
-        return MultiplicativeEvaluator(problem, noise)
+        return MultiplicativeEvaluator(system, noise)
     return (
-        ConstrainedEvaluator(problem, noise)
+        ConstrainedEvaluator(system, noise)
         if noise.is_constrained
-        else AdditiveEvaluator(problem, noise)
+        else AdditiveEvaluator(system, noise)
     )

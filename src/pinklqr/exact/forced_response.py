@@ -35,7 +35,7 @@ class ForcedResponse:
 
     def moments(self, covariance: Covariance) -> Moments:
         """S[t] for t ≤ T+1, and X[t] and D[t] for t ≤ T, each (batch, time, ·, ·)."""
-        loop, n = self.loop, self.loop.problem.states
+        loop, n = self.loop, self.loop.system.states
         X, D = covariance.cross_moment(self.sums.h), covariance.variance()
         F = zeros(len(X), X.shape[1] + 1, n, n)
         loop.forcing(X, D, out=F[:, 1:])
@@ -46,7 +46,7 @@ class ForcedResponse:
         loop, X, D = self.loop, covariance.cross_moment(self.sums.h), covariance.variance()
         propagated = loop.blocks.forced(loop.transition[0], X[0], D[0])
         return {
-            "direct": loop.discounted(trace(loop.problem.R, D)[0]),
+            "direct": loop.discounted(trace(loop.system.R, D)[0]),
             "propagated": loop.discounted(*propagated),
             "cross": loop.discounted(2 * np.tensordot(X[0].mT, loop.V[0, 0].T)),
         }
@@ -72,7 +72,7 @@ def evaluate_steady_state(loop: ClosedLoop, lags: Array) -> Evaluation:
     For noise with the autocovariance `lags` r (count, m), the recursion's fixed point is the
     Lyapunov equation S = C S Cᵀ + F + disturbance, with X = Σ_k h[k−1] r(k) and D = r(0).
     """
-    H, h, r = loop.problem.H, loop.impulse_response(len(lags)), lags[1:, None]
+    H, h, r = loop.system.H, loop.impulse_response(len(lags)), lags[1:, None]
     X, D = (h[:, :-1] * r).sum(axis=1, keepdims=True), np.diag(lags[0])[None, None]
     S = lyapunov(loop.C, loop.forcing(X, D) + loop.disturbance)
     P = lyapunov(loop.C.mT, loop.W)

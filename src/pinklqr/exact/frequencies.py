@@ -27,7 +27,7 @@ class Frequencies:
     def __init__(self, response: NoiseResponse, length: int, shared: bool = False) -> None:
         problem, loop = response.problem, response.loop
         rows = loop.to_joint[response.entries]
-        (n, m), steps = loop.problem.H.shape, problem.steps
+        (n, m), steps = loop.system.H.shape, problem.steps
         self.length, self.shared, self.dimensions = length, shared, len(rows)
         what = "(horizon + 1) × covered entries × actions"
         limits.require(what, steps * len(rows) * m, limits.SPECTRUM_NUMBERS, "Shorten the horizon.")

@@ -78,7 +78,7 @@ def model_based_loss(problem: Problem, K: ArrayLike, noise: Noise, episodes: int
     episodes = as_count("episodes", episodes, 1)
     loss, fewest = ModelLearner(problem).fit(K, noise)
     if problem.has_limits:
-        require_linear(risk_of(problem, K, noise))
+        require_linear(risk_of(problem.system, K, noise))
     if episodes < fewest:
         raise ValueError(
             f"The loss is first order in 1 / episodes, which here holds from {fewest} episodes "
@@ -106,7 +106,7 @@ class ModelLearner:
     def __init__(self, problem: Problem) -> None:
         _require_learnable(problem)
         self.problem, K, gamma = problem, lqr_gain(problem), problem.discount
-        steady = undiscounted(discount_in_plant(problem.without_limits()))
+        steady = undiscounted(discount_in_plant(problem.without_limits())).system
         radius = float(spectral_radius(steady.G - steady.H @ K))
         if not is_stable(radius):
             raise ValueError(
@@ -115,11 +115,11 @@ class ModelLearner:
             )
         # The start is then the second moment that drives S, and process_cov is what the fit sees.
         source = start_as_disturbance(steady, gamma).process_cov
-        steady = steady.unchecked(
+        steady = steady.but(
             s0_mean=0 * steady.s0_mean, s0_cov=source, process_cov=gamma * steady.process_cov
         )
         self.basis = safe_basis(steady, K, settling_steps(problem.states, radius))
-        steady = self.basis.problem
+        steady = self.basis.system
         loop = ClosedLoop(steady, self.basis.gain[None])
         self.C, self.H, self.W = loop.C[0, 0], steady.H, steady.process_cov
         self.P, self.S = lyapunov(self.C.T, loop.W[0, 0]), lyapunov(self.C, steady.s0_cov)
@@ -192,9 +192,9 @@ class ModelLearner:
 
         Z is inverted over (s, ε), since a small σ leaves a all but equal to −K s.
         """
-        data, (n, m) = safe_basis(self.problem, K), self.H.shape
-        loop = ClosedLoop(data.problem, data.gain[None])
-        S, X, D = evaluator(self.problem, noise).summed_moments(loop)
+        data, (n, m) = safe_basis(self.problem.system, K), self.H.shape
+        loop = ClosedLoop(data.system, data.gain[None])
+        S, X, D = evaluator(self.problem.system, noise).summed_moments(loop)
         require_finite(S, X, D)
         correlation, std = unit_diagonal(np.block([[S, X], [X.T, D]]))
         values, vectors = np.linalg.eigh(correlation)
@@ -238,7 +238,7 @@ def _scatter(problem: Problem, K: ArrayLike, noise: Noise, whitening: Array) -> 
     a Gaussian episode's cost has a variance of at most 2 E[J]².
     """
     problem, c = undiscounted(problem.without_limits()), len(whitening) + 1.0
-    if not (family := evaluator(problem, noise)).is_gaussian:
+    if not (family := evaluator(problem.system, noise)).is_gaussian:
         sample = Sample.of(simulate(problem, K, noise, TAIL_EPISODES, keep=0).costs)
         if not family.trusts(K, sample):
             raise ValueError(

@@ -16,7 +16,7 @@ from pinklqr.exact.random_gain import RandomGain
 from pinklqr.model.added_states import deviation_loop
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments, require_finite
-from pinklqr.model.plants import power_problem
+from pinklqr.model.plants import power_system
 from pinklqr.model.stability import is_stable, loop_radius
 from pinklqr.noise import ParameterNoise
 from pinklqr.noise.grid import NoiseGrid
@@ -33,11 +33,11 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
 
     @property
     def std(self) -> Array:
-        return self.noise.std(self.problem)
+        return self.noise.std(self.system)
 
     @property
     def hold(self) -> int:
-        return self.noise.hold(self.problem)
+        return self.noise.hold(self.system)
 
     def _random_gain(self, loop: ClosedLoop) -> RandomGain:
         return RandomGain(loop, self.std, self.hold)
@@ -46,7 +46,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
     def is_exact(self) -> bool:
         if self.hold == 1 or not self.std.any():
             return True
-        per_node = self.problem.steps * self.problem.augmented.states**2
+        per_node = self.system.steps * self.system.states**2
         work = node_count(self.std, self.hold + 1) * per_node
         return self.hold <= LONGEST_HOLD and work <= QUADRATURE_WORK
 
@@ -60,7 +60,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
             )
 
     def require_effect(self) -> None:
-        if self.problem.stays_at_origin:
+        if self.system.stays_at_origin:
             raise ValueError("parameter noise does nothing from a start at zero. Leave it out.")
         super().require_effect()
 
@@ -80,22 +80,22 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
         return Cost(terms, radius, False, error + missing, doubt)
 
     def power(self, K: ArrayLike) -> Cost:
-        problem = power_problem(self.problem, K)
-        loop = closed_loop(problem, 0 * problem.mask)
-        return MultiplicativeEvaluator(problem, self.noise).cost(loop, loop_radius(self.problem, K))
+        system = power_system(self.system, K)
+        loop = closed_loop(system, 0 * system.mask)
+        return MultiplicativeEvaluator(system, self.noise).cost(loop, loop_radius(self.system, K))
 
     def mean_path(self, loop: ClosedLoop) -> Array:
-        if not self.problem.s0_mean.any():
+        if not self.system.s0_mean.any():
             return loop.mean_path()
         self.require_exact("The expected trajectory")
         return self._random_gain(loop).means()[0]
 
     def covariances(self, loop: ClosedLoop, whole: bool) -> Moments:
         """From the moments of (d, s°): s° is the path without exploration, and d = s − s°."""
-        problem, (n, m) = loop.problem, loop.problem.H.shape
+        system, (n, m) = loop.system, loop.system.H.shape
         limits.require(
             "(horizon + 1) × (2 states + actions)² for covariances under parameter noise",
-            problem.steps * (2 * n + m) ** 2,
+            system.steps * (2 * n + m) ** 2,
             limits.MOMENT_ENTRIES,
             "Shorten the horizon.",
         )
@@ -112,7 +112,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
     def summed_moments(self, loop: ClosedLoop) -> Moments:
         self.require_exact("A model's loss")
         moments = self._random_gain(loop).moments()
-        return Moments(*(part[: self.problem.steps].sum(axis=0) for part in moments))
+        return Moments(*(part[: self.system.steps].sum(axis=0) for part in moments))
 
     def require_variance(self) -> None:
         if self._variance_work > QUADRATURE_WORK or 2 * self.hold > LONGEST_HOLD:
@@ -124,7 +124,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
     @property
     def _variance_work(self) -> int:
         """Rough operations for `variance`, on the scale of QUADRATURE_WORK."""
-        n, steps = self.problem.augmented.states, self.problem.steps
+        n, steps = self.system.states, self.system.steps
         per_node = steps * n**2 + (steps // self.hold) * n**6 // 20
         return min(node_count(self.std, 2 * self.hold + 1) * per_node, 10**30)
 
@@ -133,7 +133,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
 
     def average_cost(self, loop: ClosedLoop, radius: float) -> float:
         """The noise vanishes with the state, so only process noise keeps the cost above zero."""
-        n, hold = loop.problem.states, self.noise.resample_every
+        n, hold = loop.system.states, self.noise.resample_every
         if hold is None:
             raise ValueError("Parameter noise drawn once has no steady state. Set resample_every.")
         nodes = 1 if hold == 1 else node_count(self.std, hold + 1)
@@ -175,7 +175,7 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
 
         def objective(gains: Array, points: Indices) -> Evaluation:
             return Evaluation.joined(
-                families[point]._random_gain(ClosedLoop(self.problem, K[None])).evaluate()
+                families[point]._random_gain(ClosedLoop(self.system, K[None])).evaluate()
                 for K, point in zip(gains, points, strict=True)
             )
 
@@ -183,15 +183,15 @@ class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
 
     def _at_points(self, grid: NoiseGrid) -> list[MultiplicativeEvaluator]:
         noises = cast(list[ParameterNoise], grid.noises())
-        return [MultiplicativeEvaluator(self.problem, noise) for noise in noises]
+        return [MultiplicativeEvaluator(self.system, noise) for noise in noises]
 
     def trusts(self, K: ArrayLike, sample: Sample) -> bool:
         return not self.std.any() or is_reliable(
-            sample, closed_loop(self.problem, K), self.std, self.hold
+            sample, closed_loop(self.system, K), self.std, self.hold
         )
 
     def run_times(self) -> RunTimes:
-        size, steps = sum(self.problem.augmented.H.shape), self.problem.steps
+        size, steps = sum(self.system.H.shape), self.system.steps
         per_node = steps * (2e-8 * size**2 + 2e-10 * size**3)
         nodes = 1 if self.hold == 1 else node_count(self.std, self.hold + 1)
         cost = per_node * (nodes if self.is_exact else 3000) + 2e-4 * steps / self.hold

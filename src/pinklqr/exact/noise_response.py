@@ -21,7 +21,7 @@ class NoiseResponse:
     """The excess cost and the coverage `of` any additive noise under K, with their shared work."""
 
     def __init__(self, problem: Problem, K: ArrayLike, of: Space) -> None:
-        self.problem, self.K, self.of, self.loop = problem, K, of, closed_loop(problem, K)
+        self.problem, self.K, self.of, self.loop = problem, K, of, closed_loop(problem.system, K)
         self.entries = covered(problem, of)
         self.forced = ForcedResponse(self.loop)
         self._undiscounted = (

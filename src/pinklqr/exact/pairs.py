@@ -20,7 +20,7 @@ CHUNK_NUMBERS = 2**21  # of one gain
 
 def memories(loop: ClosedLoop, cut: float = FORGOTTEN) -> Indices:
     """For each gain, the steps after which Cᵏ has decayed, or else T+1."""
-    return decay_steps(loop.C, loop.problem.steps, cut)
+    return decay_steps(loop.C, loop.system.steps, cut)
 
 
 def distinct_steps(covariance: Covariance, memory: int) -> int:
@@ -41,11 +41,11 @@ class Pairs:
     """
 
     def __init__(self, loop: ClosedLoop, covariance: Covariance, memory: int, lags: int) -> None:
-        problem, transition = loop.problem, loop.transition
-        (n, m), steps, batch = problem.H.shape, problem.steps, len(transition)
+        system, transition = loop.system, loop.transition
+        (n, m), steps, batch = system.H.shape, system.steps, len(transition)
         self.loop, self.lags, self.distinct = loop, lags, distinct_steps(covariance, memory)
         self.moments = np.zeros((batch, steps + 1, n + m, n + m))
-        self.moments[:, 0, :n, :n] = problem.s0_cov
+        self.moments[:, 0, :n, :n] = system.s0_cov
         self._with_noise = []  # Cov(ε[t+k], z[t]) for each t, (batch, k, m, n+m)
         ahead: Array = np.zeros((batch, 0, m, n))  # Cov(ε[t+k], s[t])
         for t in range(self.distinct):
@@ -74,8 +74,8 @@ class Pairs:
 
         s[u+1] = [C H] z[u] + w carries each on. What lies past t + k = T+1 means nothing.
         """
-        problem, transition = self.loop.problem, self.loop.transition
-        (n, m), lags = problem.H.shape, min(self.lags, problem.steps + 1 - chunk[0])
+        system, transition = self.loop.system, self.loop.transition
+        (n, m), lags = system.H.shape, min(self.lags, system.steps + 1 - chunk[0])
         Y = np.zeros((len(transition), lags, n + m, len(chunk), rows.shape[2]))
         for i, t in enumerate(chunk):
             noise = self._with_noise[t]

@@ -34,7 +34,7 @@ class Quadrature:
         count, size = node_count(self.std, points), max(1, BATCH_NUMBERS // numbers_per_node)
         entries = np.zeros((len(rows), *self.std.shape))
         entries[range(len(rows)), rows, columns] = self.std[rows, columns]
-        entries = entries @ self.loop.problem.outputs
+        entries = entries @ self.loop.system.outputs
         for first in tracked(range(0, count, size), "quadrature"):
             z, weights = _grid(points, len(rows), first, min(first + size, count))
             yield np.tensordot(z, entries, 1), weights[:, None, None, None]

@@ -33,20 +33,20 @@ class RandomGain:
     """A loop of one gain, with Δ of this `std` (m, p) drawn anew every `hold` steps."""
 
     def __init__(self, loop: ClosedLoop, std: Array, hold: int) -> None:
-        self.loop, self.problem, self.std, self.hold = loop, loop.problem, std, hold
+        self.loop, self.system, self.std, self.hold = loop, loop.system, std, hold
         self.quadrature = Quadrature(loop, std)
-        steps = loop.problem.steps
+        steps = loop.system.steps
         self.holds = [range(t, min(t + hold, steps)) for t in range(0, steps, hold)]
 
     def moments(self) -> Moments:
         """E[s sᵀ] for t ≤ T+1, and E[s εᵀ] and E[ε εᵀ] for t ≤ T."""
-        problem, (n, m) = self.problem, self.problem.H.shape
-        M = np.zeros((problem.steps + 1, n, n))
-        X, D = np.zeros((problem.steps, n, m)), np.zeros((problem.steps, m, m))
-        M[0] = problem.s0_moment
+        system, (n, m) = self.system, self.system.H.shape
+        M = np.zeros((system.steps + 1, n, n))
+        X, D = np.zeros((system.steps, n, m)), np.zeros((system.steps, m, m))
+        M[0] = system.s0_moment
         if self.hold == 1:
-            C, H, E, variance = self.loop.C[0, 0], problem.H, problem.outputs, self.std**2
-            for t in range(problem.steps):
+            C, H, E, variance = self.loop.C[0, 0], system.H, system.outputs, self.std**2
+            for t in range(system.steps):
                 D[t] = np.diag(variance @ (E @ M[t] * E).sum(axis=1))
                 M[t + 1] = C @ M[t] @ C.T + H @ D[t] @ H.T + self.loop.disturbance[0, 0]
             return Moments(M, X, D)
@@ -75,19 +75,19 @@ class RandomGain:
 
         k steps into a hold they are E[Φ] and −E[ΔΦ] times the mean at its start, for Φ = C(Δ)ᵏ.
         """
-        hold, (n, m) = self.hold, self.problem.H.shape
+        hold, (n, m) = self.hold, self.system.H.shape
         if hold == 1:
-            return self.loop.mean_path(), np.zeros((self.problem.steps, m))
+            return self.loop.mean_path(), np.zeros((self.system.steps, m))
         to_state, to_noise = np.zeros((hold + 1, n, n)), np.zeros((hold + 1, m, n))
         for delta, weight in self.quadrature.nodes(hold // 2 + 1, (hold + 1) * n**2):
             Phi = self.loop.perturbed(delta).powers.applied(matmul, weight * np.eye(n), hold + 1)
             to_state += Phi.sum(axis=0)
             to_noise -= matmul(arranged(delta[:, None]), Phi).sum(axis=0)
-        starts = [self.problem.s0_mean]
+        starts = [self.system.s0_mean]
         for _ in self.holds[1:]:
             starts.append(to_state[-1] @ starts[-1])
         states, noise = (
-            np.concatenate([mapping[:-1] @ start for start in starts])[: self.problem.steps]
+            np.concatenate([mapping[:-1] @ start for start in starts])[: self.system.steps]
             for mapping in (to_state, to_noise)
         )
         return states, noise
@@ -106,24 +106,24 @@ class RandomGain:
 
     def _backward_each_step(self) -> _Adjoint:
         """P[t] = W + γCᵀP[t+1]C + Eᵀ diag(σ²ᵀ diag U[t]) E, where E is `outputs`."""
-        problem, (M, X, D) = self.problem, self.moments()
-        C, W, H, E = self.loop.C[0, 0], self.loop.W[0, 0], problem.H, problem.outputs
-        weights, variance = problem.step_weights, self.std**2
+        system, (M, X, D) = self.system, self.moments()
+        C, W, H, E = self.loop.C[0, 0], self.loop.W[0, 0], system.H, system.outputs
+        weights, variance = system.step_weights, self.std**2
         P, by_C = self.loop.W_final, np.zeros_like(C)
-        for t in reversed(range(problem.steps)):
-            PC = problem.discount * P @ C
-            U_diagonal = np.diag(problem.R) + problem.discount * (P @ H * H).sum(axis=0)
+        for t in reversed(range(system.steps)):
+            PC = system.discount * P @ C
+            U_diagonal = np.diag(system.R) + system.discount * (P @ H * H).sum(axis=0)
             by_C += 2 * weights[t] * PC @ M[t]
             P = W + C.T @ PC + E.T * (U_diagonal @ variance) @ E
         sums = Moments(*(np.tensordot(weights, part, 1) for part in (M[:-1], X, D)))
-        last = problem.discount * weights[-1] * M[-1]
+        last = system.discount * weights[-1] * M[-1]
         return _Adjoint(sums, last, by_C, P, float(np.vdot(by_C, C)))
 
     def _backward_by_holds(self) -> _Adjoint:
         """Each hold is an episode, from the moment reached and with what follows as final cost."""
-        problem, (n, m) = self.problem, self.problem.H.shape
-        nominal = self.loop.free_moments(problem.s0_moment, min(problem.steps, 100))[0]
-        scale, root = np.sqrt(np.einsum("tii->i", nominal)), np.sqrt(problem.discount)
+        system, (n, m) = self.system, self.system.H.shape
+        nominal = self.loop.free_moments(system.s0_moment, min(system.steps, 100))[0]
+        scale, root = np.sqrt(np.einsum("tii->i", nominal)), np.sqrt(system.discount)
         nodes = {
             count: [
                 (d, w, self.loop.perturbed(d))
@@ -137,14 +137,14 @@ class RandomGain:
         ) -> Iterator[tuple[Array, Array, Array, Propagation]]:
             """Each batch of nodes: Δ, weight, C and the hold. M is discounted, and P is not."""
             for delta, weight, given in nodes[len(held)]:
-                w_cov = given.disturbance * problem.discount ** (held.start + 1)
+                w_cov = given.disturbance * system.discount ** (held.start + 1)
                 source = weight * w_cov if w_cov.any() else None
                 hold = propagate(root * given.C, given.W, P, weight * M, len(held), source, root**2)
                 yield arranged(delta[:, None]), weight, given.C, hold
 
-        starts = [problem.s0_moment]
+        starts = [system.s0_moment]
         for held in self.holds[:-1]:  # forward, where any final cost will do
-            holds = (hold for *_, hold in propagations(held, starts[-1], problem.Q))
+            holds = (hold for *_, hold in propagations(held, starts[-1], system.Q))
             starts.append(np.sum([hold.last.sum(axis=(0, 1)) for hold in holds], axis=0))
         S, by_C, last = np.zeros((3, n, n))
         X, D, P, radial = np.zeros((n, m)), np.zeros((m, m)), self.loop.W_final, 0.0
@@ -171,7 +171,7 @@ class RandomGain:
         Given every Δ, J has mean ⟨P, E[s0 s0ᵀ]⟩ + c, and the process noise adds ⟨Z, E[s0 s0ᵀ]⟩ + e
         to its variance. Going backward, (P, c) is carried as a mean and factors of a covariance.
         """
-        problem, n = self.problem, self.problem.states
+        system, n = self.system, self.system.states
         terms = np.append(self.loop.final_cost_to_go.ravel(), 0.0)[None]
         Z, e = np.zeros((n, n)), 0.0
         for held in reversed(self.holds):
@@ -192,7 +192,7 @@ class RandomGain:
             factors = square_root(square - np.outer(shift, shift)).T
             terms = np.vstack([centre + shift, factors[factors.any(axis=1)]])
 
-        P, M, Sigma = terms[:, :-1].reshape(-1, n, n), problem.s0_moment, problem.s0_cov
+        P, M, Sigma = terms[:, :-1].reshape(-1, n, n), system.s0_moment, system.s0_cov
         of_start = 2 * trace(P @ Sigma @ P, 2 * M - Sigma).sum()
         of_mean = np.sum((trace(P[1:], M) + terms[1:, -1]) ** 2)
         return float(of_start + of_mean + np.vdot(Z, M) + e)
@@ -213,12 +213,12 @@ class RandomGain:
                 c, e = c + trace(P, w_cov), e + trace(2 * PwP + Z, w_cov)[:, 0]
                 Z = matmul(C.mT, matmul(Z + 4 * PwP, C))
             P = matmul(C.mT, matmul(P, C))
-            P[:, :1] += self.problem.step_weights[t] * given.W
+            P[:, :1] += self.system.step_weights[t] * given.W
         return np.concatenate([P.reshape(*c.shape, -1), c[..., None]], axis=-1), Z[:, 0], e
 
     def mean_square_map(self) -> Array:
         """E[Φ ⊗ Φ], (n², n²), with Φ the transition over one hold."""
-        (n, _), H, E = self.problem.H.shape, self.problem.H, self.problem.outputs
+        (n, _), H, E = self.system.H.shape, self.system.H, self.system.outputs
         if self.hold == 1:
             inputs = np.einsum("ai,bi->abi", H, H).reshape(n * n, -1)
             outputs = np.einsum("jc,jd->jcd", E, E).reshape(-1, n * n)

@@ -12,6 +12,7 @@ from pinklqr.exact.families import evaluator
 from pinklqr.exact.risk_curve import RiskCurve, as_risk
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import ACCEPTABLE_RISK, SMALL, Risk, no_sigma
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.fixed_draws import FixedDraws
@@ -48,25 +49,27 @@ def limit_risk(problem: Problem, K: ArrayLike, noise: Noise) -> Risk:
     >>> round(pl.limit_risk(cart, [1, 2], pl.ColoredNoise(beta=1)).episode, 4)
     0.0001
     """
-    return risk_of(problem, K, _gaussian(problem, noise))
+    return risk_of(problem.system, K, _gaussian(problem.system, noise))
 
 
 def risk_of(
-    problem: Problem, K: ArrayLike, noise: Noise, most_episodes: int = SAMPLE_SIZES[-1]
+    system: LinearSystem, K: ArrayLike, noise: Noise, most_episodes: int = SAMPLE_SIZES[-1]
 ) -> Risk:
     """`limit_risk` under any noise. If that is not Gaussian, the chances per step are sampled."""
-    draws = FixedDraws(problem, noise)
-    return next(evaluator(problem, noise).risks(K, np.ones(1), draws, most_episodes))
+    draws = FixedDraws(system, noise)
+    return next(evaluator(system, noise).risks(K, np.ones(1), draws, most_episodes))
 
 
-def grid_risks(problem: Problem, gains: ArrayLike, grid: NoiseGrid) -> Iterator[tuple[int, Risk]]:
+def grid_risks(
+    system: LinearSystem, gains: ArrayLike, grid: NoiseGrid
+) -> Iterator[tuple[int, Risk]]:
     """Each grid point with its risk, in any order. `gains` is (m, p), or (points, m, p)."""
     gains, episodes = np.asarray(gains), SAMPLE_SIZES[-1 if len(grid) <= FEW_POINTS else 0]
     order = np.argsort(grid.base_index, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(grid.base_index[order])) + 1)
     for group in tracked(groups, "risks"):
         noise = grid.base_noises[grid.base_index[group[0]]]
-        family, draws = evaluator(problem, noise), FixedDraws(problem, noise)
+        family, draws = evaluator(system, noise), FixedDraws(system, noise)
         for points in group[:, None] if gains.ndim == 3 else [group]:
             K = gains[points[0]] if gains.ndim == 3 else gains
             risks = family.risks(K, grid.sigma_factor[points], draws, episodes)
@@ -109,20 +112,20 @@ def scale_to_risk[Model: Noise](
     >>> round(pl.scale_to_risk(cart, [1, 2], pl.ColoredNoise(beta=1), 0.05).sigma, 3)
     4.517
     """
-    curve = RiskCurve.of(problem, K, _gaussian(problem, noise))
-    evaluator(problem, noise).require_effect()
+    curve = RiskCurve.of(problem.system, K, _gaussian(problem.system, noise))
+    evaluator(problem.system, noise).require_effect()
     if problem.has_limits and problem.missing:
         raise ValueError(no_sigma(problem.missing))
     share = as_risk(risk if clipped_share is None else clipped_share)
     return noise.scaled(curve.largest(as_risk(risk), share).factor)
 
 
-def safe_sigma_factor(problem: Problem, K: ArrayLike, noise: Noise) -> float:
+def safe_sigma_factor(system: LinearSystem, K: ArrayLike, noise: Noise) -> float:
     """The largest round factor on σ, up to 1, at which the risk is too small to warn of.
 
     If the start alone comes near that, the noise may add a quarter to it.
     """
-    family, draws = evaluator(problem, noise), FixedDraws(problem, noise)
+    family, draws = evaluator(system, noise), FixedDraws(system, noise)
 
     def worst(factor: float) -> float:
         return next(family.risks(K, np.array([factor]), draws, SAMPLE_SIZES[0])).worst
@@ -132,9 +135,9 @@ def safe_sigma_factor(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     return ROUND_FACTORS[max(safe - 1, 0)]
 
 
-def _gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:
+def _gaussian(system: LinearSystem, noise: Noise) -> AdditiveNoise:
     """The noise, unless it leaves the state other than Gaussian."""
-    if not evaluator(problem, noise).is_gaussian:
+    if not evaluator(system, noise).is_gaussian:
         raise ValueError(
             "Parameter noise and constraints do not leave the state Gaussian, so the risk has no "
             "exact value. Count terminations with simulate(..., enforce_limits=True)."

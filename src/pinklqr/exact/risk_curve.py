@@ -21,8 +21,8 @@ from numpy.typing import ArrayLike
 from pinklqr._numerics.arrays import as_number
 from pinklqr.exact.sigma_search import find_root
 from pinklqr.exact.violation import ConstraintViolation, ViolationProbability
-from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk, percent, worst_risk
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise
 from pinklqr.sampling.clipped import ClippedLoop
 from pinklqr.sampling.fixed_draws import FixedDraws
@@ -69,16 +69,20 @@ class RiskCurve:
         noise: AdditiveNoise,
         draws: FixedDraws | None = None,
     ) -> None:
-        self.violation, self.loop, self.noise, self.problem = violation, loop, noise, loop.problem
+        self.violation, self.loop, self.noise, self.system = violation, loop, noise, loop.system
         self.driven = violation.driven_by(noise)
-        self.draws = draws or FixedDraws(loop.problem, noise)
+        self.draws = draws or FixedDraws(loop.system, noise)
         self._chances: dict[float, ViolationProbability] = {}
 
     @classmethod
     def of(
-        cls, problem: Problem, K: ArrayLike, noise: AdditiveNoise, draws: FixedDraws | None = None
+        cls,
+        system: LinearSystem,
+        K: ArrayLike,
+        noise: AdditiveNoise,
+        draws: FixedDraws | None = None,
     ) -> Self:
-        return cls(ConstraintViolation(problem, K), ClippedLoop(problem, K), noise, draws)
+        return cls(ConstraintViolation(system, K), ClippedLoop(system, K), noise, draws)
 
     def linear(self, factor: float) -> ViolationProbability:
         """The linear loop's probabilities. They are large, so only the last three are kept."""
@@ -97,7 +101,7 @@ class RiskCurve:
     def is_loose(self, factor: float, episodes: int) -> bool:
         """Whether saturation adds more to the bound than this sample's uncertainty would."""
         chances = self.linear(factor)
-        if not episodes or self.problem.saturation_fails or chances.saturation < NEGLIGIBLE:
+        if not episodes or self.system.saturation_fails or chances.saturation < NEGLIGIBLE:
             return False
         termination = min(chances.termination, 0.5)
         margin = upper_confidence_bound(termination * episodes, episodes) - termination
@@ -106,7 +110,7 @@ class RiskCurve:
     @cached_property
     def sizes(self) -> list[int]:
         """The numbers of episodes that it is affordable to sample."""
-        return sample_sizes(self.problem, self.noise)
+        return sample_sizes(self.system, self.noise)
 
     def episodes_for(self, risk: float, failures: int) -> int:
         """The smallest sample that holds so many failures at this risk, or the largest."""
@@ -128,7 +132,7 @@ class RiskCurve:
     @cached_property
     def _costs(self) -> tuple[float, float]:
         """The linear loop's cost without noise, and its excess at a factor of 1."""
-        excess = self.violation.response.excess(self.noise.covariance_over(self.problem))
+        excess = self.violation.response.excess(self.noise.covariance_over(self.system))
         return float(self.violation.loop.noise_free_cost().sum()), float(excess[0])
 
     def worst(self, factor: float, risk: float, sample: bool) -> tuple[float, bool]:
@@ -167,7 +171,7 @@ class RiskCurve:
         def bounded(factor: float) -> float:
             return worst_risk(self.bound(factor), clipped(factor))
 
-        if not self.problem.has_limits:
+        if not self.system.has_limits:
             raise ValueError("The problem has no limits. Give it state_limits or action_limits.")
         if linear(0.0) >= risk:
             raise self._refusal(risk, self.linear(0.0).termination)

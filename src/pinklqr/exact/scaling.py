@@ -84,7 +84,7 @@ def scaled_to(
     It raises `Untrustworthy` if the target lies beyond every σ that can be vouched for.
     """
     # Any noise's effect is proportional to σ² while σ is small, which gives a first guess.
-    is_proportional = evaluator(problem, noise).scales_with_variance
+    is_proportional = evaluator(problem.system, noise).scales_with_variance
     small = 1.0 if is_proportional else 1e-4
     at_small = measure(problem, K, noise.scaled(small))
     while at_small.doubt and small > 1e-12:

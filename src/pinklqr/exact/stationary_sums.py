@@ -27,7 +27,7 @@ from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.powers import by_power_stack, power_stack
 from pinklqr._numerics.stacks import tall, trace
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 
 CACHED_NUMBERS = 2**17
 
@@ -35,16 +35,16 @@ CACHED_NUMBERS = 2**17
 class StationarySums:
     """For any gains and stationary noises on one problem."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, n, root = problem, problem.states, problem.steps**0.5
+    def __init__(self, system: LinearSystem) -> None:
+        self.system, n, root = system, system.states, system.steps**0.5
         # `episode_sums.py` is faster for a loop that decays sooner, above all on tiny matrices.
         self.shortest_tail = int(3 * root * max(1, 5 / n) ** 2) + 1
-        self.batch_size = max(1, int(CACHED_NUMBERS / (3 * root * max(problem.H.shape) ** 2)))
+        self.batch_size = max(1, int(CACHED_NUMBERS / (3 * root * max(system.H.shape) ** 2)))
 
     def evaluate(self, loop: ClosedLoop, lags: Array) -> Evaluation:
         """As `EpisodeSums.evaluate`, with each gain's r as `lags`, (batch, ≤ T+1, m)."""
-        problem = self.problem
-        r = np.zeros((len(lags), problem.actions, self._running.omega.size + 1))
+        system = self.system
+        r = np.zeros((len(lags), system.actions, self._running.omega.size + 1))
         r[..., : lags.shape[1]] = lags.mT
         r[..., 0] /= 2
         S, X, by_C, P = _sums(self._running, loop, r, loop.W, loop.V)
@@ -52,32 +52,32 @@ class StationarySums:
         if loop.W_final.any():
             last = _sums(self._final, loop, r, loop.W_final, 0 * loop.V)
             final_cost, by_C, P = trace(loop.W_final, last.S), by_C + last.by_C, P + loop.W_final
-        D = problem.step_weights.sum() * lags[:, None, :1] * np.eye(problem.actions)
+        D = system.step_weights.sum() * lags[:, None, :1] * np.eye(system.actions)
         to_go = trace(loop.W, S) + final_cost + trace(by_C, loop.C) / 2
         return loop.evaluation(Moments(S, X, D), final_cost, by_C, P, to_go)
 
     @cached_property
     def _running(self) -> _Weights:
-        return _Weights(self.problem, np.append(self.problem.step_weights, 0))
+        return _Weights(self.system, np.append(self.system.step_weights, 0))
 
     @cached_property
     def _final(self) -> _Weights:
-        problem = self.problem
-        return _Weights(problem, np.pad([problem.discount**problem.steps], (problem.steps, 0)))
+        system = self.system
+        return _Weights(system, np.pad([system.discount**system.steps], (system.steps, 0)))
 
 
 class _Weights:
     """What no gain or noise changes in Σ_t weights[t] S[t], over t ≤ T+1."""
 
-    def __init__(self, problem: Problem, weights: Array) -> None:
-        B = isqrt(problem.steps)
-        A = -(-problem.steps // B)
+    def __init__(self, system: LinearSystem, weights: Array) -> None:
+        B = isqrt(system.steps)
+        A = -(-system.steps // B)
         a, b, weights = np.arange(A), np.arange(B + 1)[:, None], np.pad(weights, (0, 2 * A * B))
         omega = np.cumsum(weights[::-1])[::-1][1:]
         self.omega = omega[: A * B].reshape(A, B)
 
         # ω(aB + e) = ends[0, e] ω(aB) + ends[1, e] ω(aB + B)
-        discounts = np.append(problem.discount ** np.arange(B), 0)
+        discounts = np.append(system.discount ** np.arange(B), 0)
         ends = np.array([np.cumsum(discounts[::-1])[::-1], np.cumsum(discounts) - discounts])
         ends /= discounts.sum()
         self.ends, blocks = ends[:, :B, None], a[:, None] + a
@@ -101,8 +101,8 @@ class _Sums(NamedTuple):
 
 
 def _sums(weights: _Weights, loop: ClosedLoop, r: Array, W: Array, V: Array) -> _Sums:
-    problem, (A, B), batch = loop.problem, weights.omega.shape, len(r)
-    H, (n, m) = problem.H, problem.H.shape
+    system, (A, B), batch = loop.system, weights.omega.shape, len(r)
+    H, (n, m) = system.H, system.H.shape
     C = power_stack(loop.C[:, 0], B + 1)
     G = power_stack(C[:, -1], A)
     C_T, G_T = C.mT.copy(), G.mT.copy()  # BLAS is slower with a transposed view
@@ -112,7 +112,7 @@ def _sums(weights: _Weights, loop: ClosedLoop, r: Array, W: Array, V: Array) -> 
 
     early, X, early_adjoint = _early(weights, r, h[:, :, :B], g, G, G_T)
     late, late_adjoint = _late(r[..., :-1].reshape(batch, m, A, B), h[:, :, B:], g)
-    sources = [problem.s0_moment, loop.disturbance[0, 0]][: 1 + loop.disturbance.any()]
+    sources = [system.s0_moment, loop.disturbance[0, 0]][: 1 + loop.disturbance.any()]
     GM = [(tall(G) @ M).reshape(G.shape) for M in sources]
     parts = np.concatenate([early, late, *(one @ G_T for one in GM)], axis=1)
     table = weights.of_parts[:, : parts.shape[1]]

@@ -38,14 +38,14 @@ def average_cost(problem: Problem, K: ArrayLike, noise: Noise) -> float:
     >>> round(pl.average_cost(cart, [1, 2], pl.ColoredNoise(length=32)), 4)
     1.2682
     """
-    radius = loop_radius(problem, K)
+    radius = loop_radius(problem.system, K)
     if not is_stable(radius):
         raise ValueError(
             f"The loop has spectral radius {radius:.6g}, so there is no steady state. "
             "Use a stabilising gain."
         )
     problem = undiscounted(problem)
-    loop = closed_loop(problem, K, settling_steps(problem.augmented.states, radius))
-    cost = evaluator(problem, noise).average_cost(loop, radius)
+    loop = closed_loop(problem.system, K, settling_steps(problem.system.states, radius))
+    cost = evaluator(problem.system, noise).average_cost(loop, radius)
     require_finite(cost)
     return cost

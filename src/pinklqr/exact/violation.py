@@ -24,8 +24,8 @@ from pinklqr.exact.batches import batch_size, in_batches
 from pinklqr.exact.forced_response import ForcedResponse
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import Moments, require_finite
-from pinklqr.model.problem import Problem
 from pinklqr.model.risk import clipped_share
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.covariance import Covariance
 
@@ -52,23 +52,24 @@ class ConstraintViolation:
     """
 
     @np.errstate(over="ignore", invalid="ignore")
-    def __init__(self, problem: Problem, K: ArrayLike) -> None:
-        self.own_states, self.bounds_policy = problem.states, problem.bounds_policy
-        problem = problem.augmented
-        loop = closed_loop(problem, K)
-        self.problem, self.loop, self.response = problem, loop, ForcedResponse(loop)
-        n, k = problem.states, len(problem.constraint_matrix)
-        box = np.insert(problem.box, [n] * k, problem.constraint_limits[:, None], axis=2)
+    def __init__(self, system: LinearSystem, K: ArrayLike) -> None:
+        loop = closed_loop(system, K)
+        self.system, self.loop, self.response = system, loop, ForcedResponse(loop)
+        n, k, size = len(system.to_states), len(system.constraint_matrix), system.states
+        box = np.insert(system.box, [n] * k, system.constraint_limits[:, None], axis=2)
         ends = n, n + k, box.shape[2]
-        box = np.dstack([box, box[..., n + k :]]) if problem.bounds_policy else box
+        box = np.dstack([box, box[..., n + k :]]) if system.bounds_policy else box
         self.entries = np.flatnonzero(np.isfinite(box).any(axis=(0, 1)))
         self.states, self.terminal, feedback = np.searchsorted(self.entries, ends).tolist()
         self.with_noise = slice(self.states, feedback)  # those that hold the same step's ε
         # Each entry is a row of the map from (z, ε). Its next value, less any next ε, is another.
-        constraints = problem.constraint_matrix @ loop.to_joint
-        policy = np.pad(loop.to_joint[n:, :n], [(0, 0), (0, problem.actions)])
-        rows = np.vstack([loop.to_joint[:n], constraints, loop.to_joint[n:], policy])[self.entries]
-        self.now, self.noise_rows = rows[:, :n], rows[:, n:]
+        states, actions = np.split(loop.to_joint, [n])
+        constraints = loop.system.constraint_matrix @ np.vstack(
+            [np.eye(size, len(actions.T)), actions]
+        )
+        policy = np.pad(actions[:, :size], [(0, 0), (0, system.actions)])
+        rows = np.vstack([states, constraints, actions, policy])[self.entries]
+        self.now, self.noise_rows = rows[:, :size], rows[:, size:]
         self.next = self.now @ loop.transition[0]
         self.mean = loop.mean_path() @ self.now.T
         low, high = box[..., self.entries]
@@ -84,10 +85,10 @@ class ConstraintViolation:
 
     def driven_by(self, noise: AdditiveNoise) -> EntryVariances:
         """What the noise adds. A buffer that persists across episodes has a case per offset."""
-        mixture = noise.mixture_over(self.problem)
+        mixture = noise.mixture_over(self.system)
         cases = np.flatnonzero(mixture.chances)
         if len(cases) == 1:
-            return self.driven(noise.covariance_over(self.problem))
+            return self.driven(noise.covariance_over(self.system))
         limits.require(
             "(offsets into the buffer) × (horizon + 1) × limits",
             len(cases) * self.mean.size,
@@ -96,7 +97,7 @@ class ConstraintViolation:
         )
         # The signs cancel the covariance between different draws, and double that within one.
         whole, signed = self.driven(mixture.within), []
-        batches = in_batches(cases, batch_size(self.problem))
+        batches = in_batches(cases, batch_size(self.system))
         for batch in tracked(batches, "offsets into the buffer"):
             signs = mixture.signs_of(batch)
             signed.append(self.driven(mixture.within.take(0 * batch).mixed(signs)))
@@ -125,7 +126,7 @@ class ConstraintViolation:
         """Of the limited c and a to an impulse in ε, k = 0, 1, … steps later, (1, count, ·, m)."""
         later = matmul(self.now[self.with_noise], self.response.sums.h)
         at_once = self.noise_rows[None, None, self.with_noise]
-        return np.concatenate([at_once, later], axis=1)[:, : self.problem.horizon]
+        return np.concatenate([at_once, later], axis=1)[:, : self.system.horizon]
 
     def _of_entries(self, moments: Moments) -> tuple[Array, Array]:
         """Each entry's variance, and its covariance with its next value less any next ε."""
@@ -138,7 +139,7 @@ class ConstraintViolation:
             first, second = (np.einsum("btki,ki->btk", a, b) for a, b in pairs)
             return first + second
 
-        following = np.split(self.next, [self.problem.states], axis=1)
+        following = np.split(self.next, [self.system.states], axis=1)
         return with_rows(self.now, self.noise_rows), with_rows(*following)
 
 
@@ -163,13 +164,13 @@ class ViolationProbability:
         self.sides = [(above, below)] + [(below, above)] * (not violation.is_symmetric)
         self.tails: Array = 2 * np.mean([ndtr(-limit) for limit, _ in self.sides], axis=0)
 
-        (n, m), k = violation.problem.H.shape, len(violation.problem.constraint_matrix)
-        per_step = np.zeros((violation.problem.steps, n + k + 2 * m))
+        system = violation.system
+        n, k, m = len(system.to_states), len(system.constraint_matrix), system.actions
+        per_step = np.zeros((system.steps, n + k + 2 * m))
         per_step[:, violation.entries] = np.tensordot(driven.chances, self.tails, 1)
-        outside, self.broken = per_step[:, :n], per_step[:, n : n + k]
+        self.outside, self.broken = per_step[:, :n], per_step[:, n : n + k]
         self.clipped = per_step[:, n + k : -m]
-        self.policy_clipped = per_step[:, -m:] if violation.bounds_policy else None
-        self.outside = outside[:, : violation.own_states]
+        self.policy_clipped = per_step[:, -m:] if system.bounds_policy else None
         self.clipped_share = clipped_share(self.clipped, self.policy_clipped)
 
     @cached_property
@@ -197,10 +198,11 @@ class ViolationProbability:
         return min(1.0, float(self.driven.chances @ bound.clip(0, 1)))
 
 
-def action_reach(problem: Problem, K: ArrayLike, noise: AdditiveNoise) -> Array:
+def action_reach(system: LinearSystem, K: ArrayLike, noise: AdditiveNoise) -> Array:
     """The largest |mean| + 4 standard deviations of each action, or of its feedback alone, (m,)."""
-    watched = problem.without_limits().but(action_limits=(-1, 1), clips_once=False)
+    any_limits = np.outer([-1, 1], np.ones(system.actions))
+    watched = system.without_limits().but(action_limits=any_limits, clips_once=False)
     violation = ConstraintViolation(watched, K)
-    variance = violation.free.variance + violation.driven(noise.covariance_over(problem)).variance
+    variance = violation.free.variance + violation.driven(noise.covariance_over(system)).variance
     reach = np.abs(violation.mean) + 4 * np.sqrt(np.maximum(variance[0], 0))
-    return reach.reshape(-1, problem.actions).max(axis=0)
+    return reach.reshape(-1, system.actions).max(axis=0)

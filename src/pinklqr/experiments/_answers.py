@@ -141,9 +141,9 @@ def _with_risk(result: Result, risk: Risk | None) -> Result:
 def _with_risk_advice(result: Result, experiment: SystemExperiment, gain_name: str) -> Result:
     """Adds the risk and, where it is high, the σ that is safe and what the real task does."""
     problem, K, noise = experiment.problem, result[gain_name], experiment.noise_model
-    risk = risk_of(problem, K, noise) if problem.has_limits else None
+    risk = risk_of(problem.system, K, noise) if problem.has_limits else None
     result = _with_risk(result, risk)
-    if risk and result["past_limits"] and evaluator(problem, noise).is_gaussian:
+    if risk and result["past_limits"] and evaluator(problem.system, noise).is_gaussian:
         try:
             result = result.assign(bearable_sigma=scale_to_risk(problem, K, noise).scale)
         except ValueError as error:

@@ -163,7 +163,7 @@ class SystemExperiment(OnEachSystem, Shared):
         if isinstance(noise, AdditiveNoise) and noise.is_constrained:
             return 1.0
         try:
-            return safe_sigma_factor(self.problem, self.gain, noise)
+            return safe_sigma_factor(self.problem.system, self.gain, noise)
         except ValueError:  # `check` refuses it, and says why
             return 1.0
 
@@ -224,7 +224,7 @@ class SystemExperiment(OnEachSystem, Shared):
         for noise in self.noise_models():
             noise.check(self.problem)
         if "K" not in self.ignores:
-            C = closed_loop(self.problem, self.gain).C[0, 0]
+            C = closed_loop(self.problem.system, self.gain).C[0, 0]
             with np.errstate(all="ignore"):
                 # A sampled cost's variance holds the fourth power of the state.
                 power = 4 if self.draws_at_random else 2
@@ -235,7 +235,7 @@ class SystemExperiment(OnEachSystem, Shared):
         return Workload(costs=len(self.noise_models()))
 
     def size(self) -> Size:
-        return self.workload().size(self.problem, self.noise_models())
+        return self.workload().size(self.problem.system, self.noise_models())
 
     def result(self, title: str, variables: Variables, **attrs: Any) -> Result:
         """The variables, with all that is needed to recompute them."""

@@ -40,7 +40,9 @@ class LearningExperiment(SystemExperiment):
     )
 
     def learner_with(self, baseline: Baseline) -> Learner:
-        return Learner.of(self.problem, baseline, self.gae_lambda, self.gamma, self.bootstrap)
+        return Learner.of(
+            self.problem.system, baseline, self.gae_lambda, self.gamma, self.bootstrap
+        )
 
     @cached_property
     def initial_gain(self) -> Array:

@@ -39,7 +39,7 @@ def with_risks(result: Result, problem: Problem, env: RealEnvironment | None) ->
     sizes, notes = {dim: len(result[dim]) for dim in dims}, []
     gains = result["K"] if "K" in result else result["gain"].reshape(-1, *problem.mask.shape)
     if problem.has_limits:
-        by_point = dict(grid_risks(problem, gains, noises))
+        by_point = dict(grid_risks(problem.system, gains, noises))
         risks = [by_point[point] for point in range(len(noises))]
         result = result.assign(risk_variables(risks, **sizes))
         notes.append(_note(result, dims, risks))

@@ -91,4 +91,4 @@ class MatchedComparison(SchemeComparison):
         return self
 
     def check_scheme(self, noise: Noise) -> None:
-        evaluator(self.problem, noise).require_effect()
+        evaluator(self.problem.system, noise).require_effect()

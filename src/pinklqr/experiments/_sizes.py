@@ -10,7 +10,7 @@ from math import ceil
 from statistics import fmean
 
 from pinklqr.exact.families import evaluator
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise, WhiteNoise, noise_settings
 from pinklqr.sampling.simulation import block_size
 
@@ -75,23 +75,22 @@ class Workload:
     stored_numbers: float = 0
     pieces: int = 1
 
-    def size(self, problem: Problem, noises: Sequence[Noise]) -> Size:
+    def size(self, system: LinearSystem, noises: Sequence[Noise]) -> Size:
         """On this problem, with the work shared evenly between these noises."""
-        problem = problem.augmented
-        steps, width = problem.steps, sum(problem.H.shape)
+        steps, width = system.steps, sum(system.H.shape)
         is_dense = any("covariance" in noise_settings(noise) for noise in noises)
         numbers = self.working_numbers + 1.4 * steps * (width**2 + is_dense * steps)  # moments
-        numbers += min(1.1e7, 2100 * self.searches * problem.mask.size)  # they run in batches
-        numbers += bool(self.variances) * steps**2 * (problem.actions + 3)
+        numbers += min(1.1e7, 2100 * self.searches * system.mask.size)  # they run in batches
+        numbers += bool(self.variances) * steps**2 * (system.actions + 3)
         numbers += bool(self.fixed_points) * min((steps * width) ** 2 / 8, 1e8)
-        seconds = fmean(self._seconds(problem, noise) for noise in noises or [WhiteNoise()])
+        seconds = fmean(self._seconds(system, noise) for noise in noises or [WhiteNoise()])
         return Size(
             seconds, BASE_MB + NUMBER_MB * numbers, NUMBER_MB * self.stored_numbers, self.pieces
         )
 
-    def _seconds(self, problem: Problem, noise: Noise) -> float:
-        steps, width, entries = problem.steps, sum(problem.H.shape), problem.mask.size
-        family = evaluator(problem, noise)
+    def _seconds(self, system: LinearSystem, noise: Noise) -> float:
+        steps, width, entries = system.steps, sum(system.H.shape), system.mask.size
+        family = evaluator(system, noise)
         times = family.run_times()
         search = times.gradient * (30 + 2 * min(entries, 60) if family.is_exact else 10)
         update = steps * min(steps, 500) * (1e-8 * width**2 + 2e-11 * width**4)
@@ -103,7 +102,7 @@ class Workload:
             + self.slow_episodes * steps * TASK_STEP_SECONDS
         )
         # Some noise has an exact cost, but cannot be drawn over a long horizon.
-        if episodes := self.episodes + (2 + problem.states) * self.training_episodes:
-            step = 2e-9 * width + 1e-10 * width**2 + 1e-5 / block_size(problem, noise)
-            seconds += episodes * (2e-8 * noise.draw_size(problem) + steps * step)
+        if episodes := self.episodes + (2 + system.states) * self.training_episodes:
+            step = 2e-9 * width + 1e-10 * width**2 + 1e-5 / block_size(system, noise)
+            seconds += episodes * (2e-8 * noise.draw_size(system) + steps * step)
         return seconds

@@ -108,7 +108,7 @@ class SweepExperiment(NoiseSweep, SystemExperiment):
     @property
     def distinct_count(self) -> float:
         """How many points need work of their own. Where the cost is ∝ σ², one serves every σ."""
-        shared = evaluator(self.problem, self.noise_model).scales_with_variance
+        shared = evaluator(self.problem.system, self.noise_model).scales_with_variance
         return self.point_count / (len(self.grid.get("sigma", [1])) if shared else 1)
 
     def noise_models(self) -> list[Noise]:
@@ -124,7 +124,7 @@ class SweepExperiment(NoiseSweep, SystemExperiment):
 
     def size(self) -> Size:
         corner = {name: axis[-1] for name, axis in self.grid.items()}
-        return self.workload().size(self.problem, [self.noise_model.with_fields(**corner)])
+        return self.workload().size(self.problem.system, [self.noise_model.with_fields(**corner)])
 
     @classmethod
     def standalone(cls, result: Result, problem: Problem) -> Dataset:

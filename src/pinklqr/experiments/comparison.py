@@ -21,7 +21,6 @@ from pinklqr.experiments._datasets import (
 )
 from pinklqr.experiments._gains import instability_attrs, noise_free_variables
 from pinklqr.experiments._schemes import ADDITIVE, EACH_STEP, MatchedComparison
-from pinklqr.model.hardware import Augmentation
 from pinklqr.model.stability import is_stable
 from pinklqr.noise import Noise, WhiteNoise
 from pinklqr.optimise.gain import optimal_gain
@@ -57,7 +56,7 @@ class Comparison(MatchedComparison):
         factor = self.safe_factor(
             self._at_power(noise)
             for noise in self.noise_models()
-            if evaluator(self.problem, noise).scales_with_variance
+            if evaluator(self.problem.system, noise).scales_with_variance
         )
         return self.but(power=float(f"{self.power * factor**2:.12g}"))
 
@@ -77,8 +76,8 @@ class Comparison(MatchedComparison):
         expected = np.full((count, *mean_path.shape), np.nan)
         states = np.full((count, PATHS, *mean_path.shape), np.nan)
         added = np.full((count, PATHS, problem.steps, problem.actions), np.nan)
-        signals = Augmentation(problem)
-        sensor_noise = np.full((*added.shape[:-1], len(signals.v)), np.nan)
+        system = problem.system
+        sensor_noise = np.full((*added.shape[:-1], len(system.to_sensor_noise)), np.nan)
         for i, (name, unscaled) in enumerate(self.named_noises.items()):
             try:
                 noise = self._at_power(unscaled)
@@ -90,8 +89,8 @@ class Comparison(MatchedComparison):
             exact[i], trusted[i] = cost.exact, True
             runs = simulate(problem, K, noise, PATHS, self.seed_for(noise))
             states[i], sensor_noise[i] = runs.states, runs.sensor_noise
-            sensed = runs.states @ signals.s + runs.sensor_noise @ signals.v
-            added[i] = runs.actions + sensed @ (K @ signals.y).T
+            sensed = runs.states @ system.to_states + runs.sensor_noise @ system.to_sensor_noise
+            added[i] = runs.actions + sensed @ system.state_gain(K).T
             if cost.exact:
                 best = optimal_gain(problem, noise)
                 gain[i], best_cost[i], radius[i] = best.gain, best.cost, best.spectral_radius

@@ -48,7 +48,7 @@ def cost_grid(problem: Problem, K: ArrayLike, noise: Noise, **axes: ArrayLike) -
     """
     grid = {name: as_axis(name, values) for name, values in axes.items()}
     variables = _costs(problem, K, noise, grid)
-    warn_unless_stable(loop_radius(problem, K))
+    warn_unless_stable(loop_radius(problem.system, K))
     result = describe(problem, K, noise, grid).assign(variables, title=TITLE)
     return CostGrid.standalone(result, problem)
 

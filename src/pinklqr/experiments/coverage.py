@@ -28,7 +28,7 @@ class Coverage(MatchedComparison):
 
     def check_scheme(self, noise: Noise) -> None:
         super().check_scheme(noise)
-        evaluator(self.problem, noise).require_exact("Coverage")
+        evaluator(self.problem.system, noise).require_exact("Coverage")
 
     def compute(self) -> Result:
         problem, K = self.problem, self.gain
@@ -36,13 +36,13 @@ class Coverage(MatchedComparison):
         excess = SHARES * (noise_free or 1.0)
         coverage = np.full((len(self.named_noises), len(excess), 2, 2), np.nan)
         factors = np.empty(coverage.shape[:2])
-        loop, messages = closed_loop(problem, K), set()
+        loop, messages = closed_loop(problem.system, K), set()
         for i, noise in enumerate(self.named_noises.values()):
             for j, extra in enumerate(excess):
                 scaled = scale_to_cost(problem, K, noise, extra)
                 factors[i, j] = scaled.scale.max() / noise.scale.max()
                 for k, part in enumerate(PARTS):
-                    joint = mean_covariance(problem, loop, scaled, part)
+                    joint = mean_covariance(problem.system, loop, scaled, part)
                     for space, of in enumerate(SPACES):
                         try:
                             coverage[i, j, k, space] = log_determinant(problem, K, joint, of)

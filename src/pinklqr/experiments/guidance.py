@@ -94,7 +94,7 @@ class Guidance(MatchedComparison):
         """At the σ where the exact bound on touching a wall, without constraints, is `risk`."""
         walls = self.problem.but(action_limits=None)
         free = noise.with_fields(guide=noise.guide and self.guides["guided"])
-        factor = RiskCurve.of(walls, self.gain, free).largest(self.risk, self.risk).factor
+        factor = RiskCurve.of(walls.system, self.gain, free).largest(self.risk, self.risk).factor
         return noise.scaled(factor)
 
     def _clipped(self, noise: AdditiveNoise | Array, seed: list[int], episodes: int) -> Runs:

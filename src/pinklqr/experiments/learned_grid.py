@@ -46,9 +46,11 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
         problem, learner = self.problem, self.learner_with(self.baseline)
         start = as_start(problem, self.start)
         for noise in self.noise_models():
-            weakest = require_gaussian(problem, noise.scaled(self.noise_grid.sigma_factor.min()))
+            weakest = require_gaussian(
+                problem.system, noise.scaled(self.noise_grid.sigma_factor.min())
+            )
             check_optimisable(problem, weakest)
-            require_affordable(problem, start, weakest, learner)
+            require_affordable(problem.system, start, weakest, learner)
 
     def workload(self) -> Workload:
         points = self.point_count
@@ -78,8 +80,10 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
         K0 = optimal_gain(problem, WhiteNoise(0.0))
         noise_free, costs_of_K0 = grid_costs(problem, K0.gain, self.noise_grid)
         gain, status = solved["gain"], solved["end"]
-        radius, shift = ClosedLoop.on_outputs(problem, gain).radii, gain - K0.gain
-        moved = safe_basis(problem, K0.gain).problem  # coordinates in which rounding is harmless
+        radius, shift = ClosedLoop.on_outputs(problem.system, gain).radii, gain - K0.gain
+        moved = safe_basis(
+            problem.system, K0.gain
+        ).system  # coordinates in which rounding is harmless
         noise_off = ClosedLoop.on_outputs(moved, solved["optimal_gain"]).noise_free_totals()
         regret = solved["cost"] / solved["optimal_cost"] - 1
         per_point, gains = partial(on_grid, self.grid, ""), partial(on_grid, self.grid, dims)

@@ -49,17 +49,19 @@ class LearningPaths(LearningExperiment):
         super().check()
         if self.problem.mask.sum() < 2:
             raise ValueError("A plane needs a gain with two free entries. Use learned_grid.")
-        noise, sizes = require_gaussian(self.problem, self.noise_model), np.zeros(self.runs)
+        noise, sizes = require_gaussian(self.problem.system, self.noise_model), np.zeros(self.runs)
         # This refuses noise that has no score, and a batch that is too large.
         for name, (_, score) in LEARNERS.items():
             learner, start = self._learner(name), self.initial_gain
-            Trainer(self.problem, noise, learner, score, start, sizes, self.batch, 0)
-            require_affordable(self.problem, start, noise, learner)
+            Trainer(self.problem.system, noise, learner, score, start, sizes, self.batch, 0)
+            require_affordable(self.problem.system, start, noise, learner)
 
     def _learner(self, name: str) -> Learner:
         baseline, score = LEARNERS[name]
         return (
-            self.learner_with(baseline) if score == "usual" else Learner.of(self.problem, baseline)
+            self.learner_with(baseline)
+            if score == "usual"
+            else Learner.of(self.problem.system, baseline)
         )
 
     def workload(self) -> Workload:

@@ -66,7 +66,7 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
 
     def noise_at(self, point: int, criterion: int) -> AdditiveNoise:
         """The point's noise. At equal cost it is scaled to the excess of white noise of its σ."""
-        noise = require_score(self.problem, self.noise_grid.noise(point))
+        noise = require_score(self.problem.system, self.noise_grid.noise(point))
         ratio = self.response(WhiteNoise(noise.scale))[0] / self.response(noise)[0]
         return noise.scaled(np.sqrt(ratio)) if criterion else noise
 
@@ -80,13 +80,15 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
         if not self.start_cost > (1 + speed.WITHIN) * self.K0.cost:
             raise ValueError("The start is already within 5% of the best cost. Give a worse start.")
         for point in range(self.point_count):
-            require_score(self.problem, self.noise_grid.noise(point))
+            require_score(self.problem.system, self.noise_grid.noise(point))
         what, remedy = "The memory for training, in numbers,", "Use smaller batches, or no critic."
         limits.require(what, self.workload().working_numbers, limits.TRAINING_NUMBERS, remedy)
 
     def workload(self) -> Workload:
         items = self.item_count()
-        per_run = numbers_per_run(self.problem, self.learner_with(self.baseline), self.batches[-1])
+        per_run = numbers_per_run(
+            self.problem.system, self.learner_with(self.baseline), self.batches[-1]
+        )
         return Workload(
             training_episodes=items * (TUNING + self.runs) * self.episodes / 4,
             working_numbers=max(TUNING, self.runs) * per_run,
@@ -125,7 +127,14 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
     ) -> Trainer:
         learner = self.learner_with(self.baseline)
         return Trainer(
-            self.problem, noise, learner, "usual", self.initial_gain, sizes, batch, [*seed, draw]
+            self.problem.system,
+            noise,
+            learner,
+            "usual",
+            self.initial_gain,
+            sizes,
+            batch,
+            [*seed, draw],
         )
 
     def compute(self) -> Result:

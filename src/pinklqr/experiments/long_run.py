@@ -62,7 +62,7 @@ class LongRun(SchemeComparison):
                 noise.check(replace(self.problem, horizon=horizon))
             # The want of a length is the only reason for no steady state that is let pass.
             noise = noise.with_fields(length=max(2, self.problem.steps))
-        evaluator(self.problem, noise).steady_state_lags(1)
+        evaluator(self.problem.system, noise).steady_state_lags(1)
         average_cost(self.problem, self.gain, noise)
 
     def compute(self) -> Result:

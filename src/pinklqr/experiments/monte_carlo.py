@@ -35,7 +35,7 @@ class MonteCarlo(ParallelSweep):
         super().check()
 
     def workload(self) -> Workload:
-        largest = max(block_size(self.problem, noise) for noise in self.noise_models())
+        largest = max(block_size(self.problem.system, noise) for noise in self.noise_models())
         blocks = self.point_count * ceil(self.episodes / largest)
         episodes = self.point_count * self.episodes
         return Workload(episodes=episodes, stored_numbers=5 * blocks, pieces=blocks)
@@ -43,7 +43,7 @@ class MonteCarlo(ParallelSweep):
     @cached_property
     def first_blocks(self) -> Indices:
         """The number of each grid point's first block of episodes, and last the total."""
-        sizes = [block_size(self.problem, noise) for noise in self.noise_grid.base_noises]
+        sizes = [block_size(self.problem.system, noise) for noise in self.noise_grid.base_noises]
         return np.cumsum([0, *(-(-self.episodes // sizes[i]) for i in self.noise_grid.base_index)])
 
     def item_count(self) -> int:
@@ -56,11 +56,13 @@ class MonteCarlo(ParallelSweep):
         rows = np.empty((len(items), 5))
         for point in tracked(np.unique(point_of), "grid points"):
             noise = self.noise_grid.noise(point)
-            size, seed = block_size(self.problem, noise), self.seed_for(noise)
+            size, seed = block_size(self.problem.system, noise), self.seed_for(noise)
             for row in tracked(np.flatnonzero(point_of == point), "blocks of episodes"):
                 index = int(items[row] - first[point])
                 episodes = slice(index * size, min((index + 1) * size, self.episodes))
-                costs = run_block(self.problem, self.gain, noise, seed, index, episodes).costs
+                costs = run_block(
+                    self.problem.system, self.gain, noise, seed, index, episodes
+                ).costs
                 rows[row] = len(costs), costs.mean(), costs.var(), costs.min(), costs.max()
         return {"summary": rows}
 
@@ -77,7 +79,7 @@ class MonteCarlo(ParallelSweep):
             require_finite(variance)
             largest = max(highest.max() - mean, mean - lowest.min())
             sample = Sample(episodes, mean, variance, largest)
-            trusted.append(evaluator(problem, noise).trusts(self.gain, sample))
+            trusted.append(evaluator(problem.system, noise).trusts(self.gain, sample))
             means.append(mean if trusted[-1] else np.nan)
             variances.append(variance if trusted[-1] else np.nan)
 

@@ -73,7 +73,7 @@ class RealityCheck(ParallelSweep):
         limits.require("grid points × episodes", self.point_count * self.episodes, 10**7)
         super().check()
         for noise in self.noise_models():
-            evaluator(self.problem, noise).require_variance()
+            evaluator(self.problem.system, noise).require_variance()
         if self.problem.process_cov.any():
             raise ValueError("The real environment has no process noise. Drop process_cov.")
 

@@ -41,7 +41,7 @@ class Spread(SchemeComparison):
         super().check()
 
     def check_scheme(self, noise: Noise) -> None:
-        evaluator(self.problem, noise).require_variance()
+        evaluator(self.problem.system, noise).require_variance()
 
     def workload(self) -> Workload:
         count = len(self.named_noises)
@@ -67,7 +67,7 @@ class Spread(SchemeComparison):
             for a, s in pairs
         ]
         trusted = [
-            evaluator(problem, noise).trusts(K, Sample.of(costs))
+            evaluator(problem.system, noise).trusts(K, Sample.of(costs))
             for noise, costs in zip(noises, samples, strict=True)
         ]
         root, per_scheme = np.sqrt(episodes), partial(variable, "scheme")

@@ -13,7 +13,7 @@ from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import SENSOR_NOISE, Result, on_grid, time_axis, variable
 from pinklqr.experiments._system import SystemBuilder
 from pinklqr.experiments.noise import Draws
-from pinklqr.model.plants import power_problem
+from pinklqr.model.plants import power_system
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import replay
 from pinklqr.study.schema import TopLevel
@@ -42,11 +42,11 @@ class Trajectories(Draws):
         draws = draws.reshape(len(noises), *draws.shape[len(self.grid) :])
         episodes = draws.shape[1]
         # What matters here is the tail of the states, whatever Q and the discount make of them.
-        watched = power_problem(problem, K)
+        watched = power_system(problem.system, K)
         watched = watched.but(Q=1.0 * (np.arange(watched.states) < problem.states), R=0)
         paths, sensor_noise, means, errors, trusted, squares = [], [], [], [], [], []
         for noise, stored in zip(noises, draws, strict=True):
-            runs = replay(problem, K, noise, stored, seed=self.seed_for(noise, "start"))
+            runs = replay(problem.system, K, noise, stored, seed=self.seed_for(noise, "start"))
             paths.append(runs.states[: self.paths].copy())
             sensor_noise.append(runs.sensor_noise[: self.paths].copy())
             sizes = np.sum(runs.states**2, axis=(1, 2))

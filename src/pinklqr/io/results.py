@@ -94,7 +94,7 @@ def upgraded(dataset: Dataset) -> Dataset:
 
 def loop_attrs(problem: Problem, K: ArrayLike) -> dict[str, Any]:
     """The closed loop's spectral radius and stability under K, as every output states them."""
-    radius = loop_radius(problem, K)
+    radius = loop_radius(problem.system, K)
     return {"spectral_radius": radius, "stability": stability(radius)}
 
 

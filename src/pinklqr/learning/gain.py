@@ -18,11 +18,12 @@ from pinklqr.exact.pairs import FORGOTTEN, memories
 from pinklqr.learning.anderson import Point, stable_fixed_point
 from pinklqr.learning.flow import FlowValues, Status, follow
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
-from pinklqr.learning.update import Update, mean_steps, seen_in
+from pinklqr.learning.update import Update, critic_inputs, mean_steps
 from pinklqr.model.basis import gramian, safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop, is_stable, loop_radius, stability
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise, WhiteNoise
 from pinklqr.noise.covariance import stack
 from pinklqr.noise.grid import NoiseGrid, single
@@ -125,12 +126,12 @@ def learned_gain(
     >>> pl.learned_gain(cart, pl.ColoredNoise(beta=1)).gain.round(3)
     array([[1.042, 2.102]])
     """
-    check_optimisable(problem, require_gaussian(problem, noise))
-    learner = Learner.of(problem, baseline, gae_lambda, gamma, bootstrap)
+    check_optimisable(problem, require_gaussian(problem.system, noise))
+    learner = Learner.of(problem.system, baseline, gae_lambda, gamma, bootstrap)
     gains, statuses, attracts = grid_fixed_points(problem, single(noise), learner, start)
     best = (optimal_gain(problem, model).gain for model in (noise, WhiteNoise(0.0)))
     learned, optimal, noise_free = (evaluate_gain(problem, K, noise) for K in (gains[0], *best))
-    status, radius = Status(statuses[0]).reason, loop_radius(problem, learned.gain)
+    status, radius = Status(statuses[0]).reason, loop_radius(problem.system, learned.gain)
     return LearnedGain(*learned, status, bool(attracts[0]), radius, optimal, noise_free)
 
 
@@ -142,7 +143,7 @@ def evaluate_gain(problem: Problem, K: Array, noise: Noise) -> EvaluatedGain:
 def as_start(problem: Problem, start: ArrayLike | None) -> Array:
     """The gain (m, p) from which learning starts, by default `default_gain`, checked."""
     K = default_gain(problem) if start is None else start
-    if stability(radius := loop_radius(problem, K)) == "unstable":
+    if stability(radius := loop_radius(problem.system, K)) == "unstable":
         raise ValueError(
             f"Learning starts from a stabilising gain, and this one's spectral radius is "
             f"{radius:.6g}. Give a start that is."
@@ -156,16 +157,19 @@ def grid_fixed_points(
     """`learned_gain` at every grid point, whose result does not depend on the other points."""
     keep_freed_memory()
     start, points = as_start(problem, start), np.arange(len(grid))
-    updates, gains = _grid_updates(problem, grid, learner, start), np.array([start] * len(grid))
+    updates, gains = (
+        _grid_updates(problem.system, grid, learner, start),
+        np.array([start] * len(grid)),
+    )
     status, locally_stable = np.full(len(grid), Status.CONVERGED), np.zeros(len(grid), bool)
     with np.errstate(all="ignore"):
-        if problem.mask.sum() >= MANY_ENTRIES and _batch_size(problem) < FEW_AT_ONCE:
+        if problem.mask.sum() >= MANY_ENTRIES and _batch_size(problem.system) < FEW_AT_ONCE:
             for i in tracked(points, "grid points"):
                 update = partial(updates, points=points[[i]])
-                if (K := _accelerated(problem, learner, update, start)) is not None:
+                if (K := _accelerated(problem.system, learner, update, start)) is not None:
                     gains[i], locally_stable[i] = K, True
         if len(rest := points[~locally_stable]):
-            ends = _followed(problem, updates, start, rest)
+            ends = _followed(problem.system, updates, start, rest)
             gains[rest], status[rest], locally_stable[rest] = ends
     if learner.bootstrap:  # only then can the critic's own fixed point repel
         critic_diverges = np.isnan(updates(gains, points, True).step).any(axis=(1, 2))
@@ -174,10 +178,10 @@ def grid_fixed_points(
 
 
 def _followed(
-    problem: Problem, updates: Callable[..., Update], start: Array, points: Indices
+    system: LinearSystem, updates: Callable[..., Update], start: Array, points: Indices
 ) -> GridFixedPoints:
     """The flow runs over x, the free entries of K in units of their natural size at the start."""
-    free, first = problem.mask == 1, updates(np.array([start] * len(points)), points)
+    free, first = system.mask == 1, updates(np.array([start] * len(points)), points)
     require_finite(*first)
     unit, most_cost = first.size[:, free], DIVERGED * first.cost
 
@@ -185,7 +189,7 @@ def _followed(
         gains = _as_gains(x * unit[flows], free)
         step, cost, *_ = updates(gains, points[flows])
         if (diverged := ~(cost <= most_cost[flows])).any():
-            radii = ClosedLoop.on_outputs(problem, gains[diverged]).radii
+            radii = ClosedLoop.on_outputs(system, gains[diverged]).radii
             diverged[diverged] = ~is_stable(radii)
         u = step[:, free]
         is_zero = np.abs(u * unit[flows]).max(axis=1) <= TOLERANCE * cost
@@ -196,17 +200,17 @@ def _followed(
 
 
 def _accelerated(
-    problem: Problem, learner: Learner, update: Callable[..., Update], start: Array
+    system: LinearSystem, learner: Learner, update: Callable[..., Update], start: Array
 ) -> Array | None:
     """By `anderson.py`, in the metric 2 U ⊗ Σ_t E[y yᵀ], with U = R + HᵀPH halfway through."""
-    free, H = problem.mask == 1, problem.augmented.H
+    free, H = system.mask == 1, system.H
 
     def at(cut: float, x: Array) -> Point:
         gains = _as_gains(x[None], free)
         step, cost, size, moment = (part[0] for part in update(gains, cut=cut))
-        loop = ClosedLoop.on_outputs(problem, gains)
-        P = gramian(matmul, learner.gamma**0.5 * loop.C.mT, loop.W, 1 + problem.steps // 2)[0, 0]
-        metric = np.kron(2 * (problem.R + H.T @ P @ H), moment)[free.ravel()][:, free.ravel()]
+        loop = ClosedLoop.on_outputs(system, gains)
+        P = gramian(matmul, learner.gamma**0.5 * loop.C.mT, loop.W, 1 + system.steps // 2)[0, 0]
+        metric = np.kron(2 * (system.R + H.T @ P @ H), moment)[free.ravel()][:, free.ravel()]
         return Point(step[free], TOLERANCE * cost / size[free], cost, metric)
 
     x = stable_fixed_point(partial(at, FORGOTTEN), partial(at, ROUGH_CUT), start[free], free)
@@ -219,23 +223,23 @@ def _as_gains(entries: Array, free: NDArray[np.bool_]) -> Array:
     return gains
 
 
-def _batch_size(problem: Problem) -> int:
-    return max(1, BATCH_NUMBERS // (problem.steps * sum(problem.augmented.H.shape)) ** 2)
+def _batch_size(system: LinearSystem) -> int:
+    return max(1, BATCH_NUMBERS // (system.steps * sum(system.H.shape)) ** 2)
 
 
 def _grid_updates(
-    problem: Problem, grid: NoiseGrid, learner: Learner, start: Array
+    system: LinearSystem, grid: NoiseGrid, learner: Learner, start: Array
 ) -> Callable[..., Update]:
     """A function that gives the expected update of each gain, under the noise of its grid point."""
-    basis = safe_basis(problem, start)
-    in_basis, seen = basis.problem, seen_in(basis, problem)
-    noises = [require_gaussian(problem, noise) for noise in grid.base_noises]
-    require_gaussian(problem, noises[0].scaled(grid.sigma_factor.min()))
-    covariances = [noise.covariance_over(problem) for noise in noises]
+    basis = safe_basis(system, start)
+    in_basis, seen = basis.system, critic_inputs(basis.system)
+    noises = [require_gaussian(system, noise) for noise in grid.base_noises]
+    require_gaussian(system, noises[0].scaled(grid.sigma_factor.min()))
+    covariances = [noise.covariance_over(system) for noise in noises]
     structures = [covariance.structure() for covariance in covariances]
     structure_of = np.array(list(map(structures.index, structures)))
-    precisions = np.array([step_precisions(problem, noise) for noise in noises])
-    size = _batch_size(problem)
+    precisions = np.array([step_precisions(system, noise) for noise in noises])
+    size = _batch_size(system)
 
     def batch_update(gains: Array, points: Indices, memory: int, *how: Any) -> list[Array]:
         # NumPy rounds a stack of one tiny matrix differently, so that one is computed twice.

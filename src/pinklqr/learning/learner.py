@@ -9,8 +9,7 @@ import numpy as np
 from pinklqr._numerics.arrays import Array, as_flag, as_number, unit_diagonal
 from pinklqr.exact.families import evaluator
 from pinklqr.exact.pairs import FORGOTTEN
-from pinklqr.model.hardware import Augmentation
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 
 Baseline = Literal["state_critic", "critic", "mean", "none"]
@@ -31,7 +30,7 @@ class Learner:
     @classmethod
     def of(
         cls,
-        problem: Problem,
+        system: LinearSystem,
         baseline: Baseline = "state_critic",
         gae_lambda: float | None = None,
         gamma: float | None = None,
@@ -42,7 +41,7 @@ class Learner:
             names = '"state_critic", "critic", "mean" or "none"'
             raise ValueError(f"baseline must be {names}, not {baseline!r}.")
         is_ppo = baseline == "state_critic"
-        usual_lambda, usual_gamma = (GAE_LAMBDA, GAMMA) if is_ppo else (1.0, problem.discount)
+        usual_lambda, usual_gamma = (GAE_LAMBDA, GAMMA) if is_ppo else (1.0, system.discount)
         learner = cls(
             baseline,
             as_number("gae_lambda", usual_lambda if gae_lambda is None else gae_lambda, 0, 1),
@@ -80,37 +79,27 @@ class Learner:
         return terms
 
 
-def critic_inputs(problem: Problem) -> Array:
-    """What a critic sees, as a matrix on the augmented state: the state as it is sensed.
-
-    Under a structured gain it sees the state and the sensor noise. It never sees pending actions.
-    """
-    signals = Augmentation(problem)
-    seen = np.vstack([signals.s, signals.v]) if problem.is_structured else signals.y
-    return seen[:, : signals.size]
-
-
-def require_score(problem: Problem, noise: Noise) -> AdditiveNoise:
+def require_score(system: LinearSystem, noise: Noise) -> AdditiveNoise:
     """The noise, if its actions have a log-probability and so a score. Otherwise it refuses."""
-    if not (model := evaluator(problem, noise)).is_additive or model.noise.guide:
+    if not (model := evaluator(system, noise)).is_additive or model.noise.guide:
         raise ValueError("A policy gradient here needs additive noise, without a guide.")
-    step_precisions(problem, model.noise)
+    step_precisions(system, model.noise)
     return model.noise
 
 
-def step_precisions(problem: Problem, noise: AdditiveNoise) -> Array:
+def step_precisions(system: LinearSystem, noise: AdditiveNoise) -> Array:
     """The policy's own inverse covariance, (T+1, m, m), so that the score is precision[t] ε[t].
 
     It is (M[t] diag(action_scale · σ)² M[t]ᵀ)⁻¹, with M the noise's schedule or other mixing.
     """
-    amplitude, mixing = noise.amplitude(problem), noise.mixing(problem)
+    amplitude, mixing = noise.amplitude(system), noise.mixing(system)
     if amplitude.min() < SMALLEST_STD:
         raise ValueError(
             f"sigma must be above zero on every action, and at least {SMALLEST_STD:g}, since the "
             "score divides by its square."
         )
     if mixing is None:
-        return np.broadcast_to(np.diag(amplitude**-2), (problem.steps, *2 * amplitude.shape))
+        return np.broadcast_to(np.diag(amplitude**-2), (system.steps, *2 * amplitude.shape))
     root = mixing * amplitude if mixing.ndim == 3 else mixing[:, None, None] * np.diag(amplitude)
     if (silent := np.abs(root).max(axis=2).min(axis=1) < SMALLEST_STD).any():
         raise ValueError(
@@ -128,10 +117,10 @@ def inverse_covariance(covariance: Array, where: str) -> Array:
     return np.linalg.inv(scaled) / root[..., None] / root[..., None, :]
 
 
-def require_gaussian(problem: Problem, noise: Noise) -> AdditiveNoise:
+def require_gaussian(system: LinearSystem, noise: Noise) -> AdditiveNoise:
     """The noise, if it is also Gaussian."""
-    additive = require_score(problem, noise)
-    if (additive.unit_mixture(problem.steps).chances > 0).sum() > 1:
+    additive = require_score(system, noise)
+    if (additive.unit_mixture(system.steps).chances > 0).sum() > 1:
         raise ValueError(
             "A buffer that persists across episodes and ends within one is not Gaussian, so the "
             "critic is not quadratic. Set run_on to false, or make length a multiple of "

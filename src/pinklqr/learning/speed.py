@@ -30,13 +30,13 @@ def hitting_times(trainer: Trainer, goal: float, most: int, group: int = 0) -> H
 
     Given a `group` size, it stops once all the runs of one group have reached the goal.
     """
-    problem, runs = trainer.problem, len(trainer.runs)
+    system, runs = trainer.system, len(trainer.runs)
     hits = HittingTimes(np.full(runs, np.inf), np.full(trainer.gains.shape, np.nan))
     for episodes in range(trainer.batch, most + 1, trainer.batch):
         trainer.step()
         if not len(trainer.runs):
             break
-        reached = ClosedLoop.on_outputs(problem, trainer.gains).noise_free_totals() <= goal
+        reached = ClosedLoop.on_outputs(system, trainer.gains).noise_free_totals() <= goal
         hits.episodes[trainer.runs[reached]] = episodes
         hits.gains[trainer.runs[reached]] = trainer.gains[reached]
         trainer.keep(~reached)

@@ -35,7 +35,7 @@ def score_moment(
     If `strict`, it is NaN where the critic's own learning leads away from its fixed point.
     """
     loop, (count, n), batch = pairs.loop, seen.shape, len(precision)
-    steps, size = loop.problem.steps, pairs.moments.shape[-1] + 1
+    steps, size = loop.system.steps, pairs.moments.shape[-1] + 1
     mean = np.zeros((batch, steps + 1, size, 1))  # of (z, 1)
     mean[:, :, :n], mean[:, :, -1] = loop.mean_paths(steps + 1), 1
     squared = mean * mean.mT

@@ -15,13 +15,13 @@ from pinklqr.learning.gain import as_start
 from pinklqr.learning.learner import (
     Baseline,
     Learner,
-    critic_inputs,
     inverse_covariance,
     require_gaussian,
     require_score,
     step_precisions,
 )
 from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.sampling.linear_environment import LinearEnvironment
 from pinklqr.sampling.rollout import NoiseDraws, linear_feedback, rollout
@@ -113,9 +113,9 @@ def train(
     )
     step_sizes = np.full(runs, as_number("step_size", step_size, 0))
     baseline = "critic" if (score, baseline) == ("unbiased", "state_critic") else baseline
-    learner = Learner.of(problem, baseline, gae_lambda, gamma, bootstrap)
+    learner = Learner.of(problem.system, baseline, gae_lambda, gamma, bootstrap)
     trainer = Trainer(
-        problem, noise, learner, score, as_start(problem, start), step_sizes, batch, seed
+        problem.system, noise, learner, score, as_start(problem, start), step_sizes, batch, seed
     )
     gains, updates = np.full(shape, np.nan), np.full((runs, iterations, *shape[2:]), np.nan)
     gains[:, 0] = trainer.gains
@@ -131,7 +131,7 @@ class Trainer:
 
     def __init__(
         self,
-        problem: Problem,
+        system: LinearSystem,
         noise: Noise,
         learner: Learner,
         score: Score,
@@ -140,12 +140,12 @@ class Trainer:
         batch: int,
         seed: Seed,
     ) -> None:
-        self.problem, self.noise = problem.augmented, require_score(problem, noise)
-        self.learner, self.seen = learner, None if problem.is_ideal else critic_inputs(problem)
+        self.system, self.noise = system, require_score(system, noise)
+        self.learner = learner
         self.batch = as_count("batch", batch, 1 + (learner.baseline == "mean"))
         limits.require(
             "The memory for training, in numbers,",
-            len(step_sizes) * numbers_per_run(problem, learner, self.batch),
+            len(step_sizes) * numbers_per_run(system, learner, self.batch),
             limits.TRAINING_NUMBERS,
             "Use fewer runs, a smaller batch, or no critic.",
         )
@@ -153,14 +153,14 @@ class Trainer:
             raise ValueError('score must be "usual", or "unbiased" with a gae_lambda of 1.')
         self.score = score
         if score == "usual":
-            self.precision = step_precisions(problem, self.noise)
+            self.precision = step_precisions(system, self.noise)
         else:
-            self.precision = _episode_precision(problem, require_gaussian(problem, noise))
+            self.precision = _episode_precision(system, require_gaussian(system, noise))
         self.runs, self.step_sizes = np.arange(len(step_sizes)), step_sizes
         self.gains = np.array([start] * len(step_sizes))
-        self.rng, self.env, self.iteration = generator(seed, 0, 0), LinearEnvironment(problem), 0
-        inputs = len(critic_inputs(problem))
-        self.critic = critic_for(learner, len(self.runs), problem.steps, inputs, self.batch)
+        self.rng, self.env, self.iteration = generator(seed, 0, 0), LinearEnvironment(system), 0
+        inputs = len(system.to_sensed)
+        self.critic = critic_for(learner, len(self.runs), system.steps, inputs, self.batch)
 
     def keep(self, going: NDArray[np.bool_]) -> None:
         """Drops the runs that are not `going`."""
@@ -192,21 +192,21 @@ class Trainer:
         else:
             scores = self.precision @ noise.reshape(len(noise), -1, self.batch)
             weights = scores.reshape(noise.shape) * advantages[:, :1, None]
-        total = np.sum(weights @ states.mT, axis=1) @ self.problem.outputs.T
-        return -total * self.problem.mask / self.batch
+        total = np.sum(weights @ states.mT, axis=1) @ self.system.outputs.T
+        return -total * self.system.mask / self.batch
 
     def _episodes(self) -> tuple[Array, Array, Array]:
         """A batch per run: s (runs, T+2, n, batch), ε (runs, T+1, m, batch), and the costs."""
-        problem, episodes = self.problem, len(self.runs) * self.batch
+        system, episodes = self.system, len(self.runs) * self.batch
         # With the episodes along the last axis, the noise of a step is contiguous.
-        noise = self.noise.draw(problem, self.rng, episodes).transpose(1, 2, 0).copy()
+        noise = self.noise.draw(system, self.rng, episodes).transpose(1, 2, 0).copy()
         draws = NoiseDraws(self.noise, noise.transpose(2, 0, 1))
-        policy = linear_feedback((self.gains @ problem.outputs).repeat(self.batch, axis=0))
-        states = np.empty((problem.steps + 1, problem.states, episodes))
-        costs = np.empty((problem.steps, episodes))
+        policy = linear_feedback((self.gains @ system.outputs).repeat(self.batch, axis=0))
+        states = np.empty((system.steps + 1, system.states, episodes))
+        costs = np.empty((system.steps, episodes))
         for t, step in enumerate(rollout(self.env, policy, draws, self.rng)):
             states[t], _, costs[t] = step
-        states[-1] = self.env.z[: problem.states]
+        states[-1] = self.env.z[: system.states]
         return self._by_run(states), self._by_run(noise), self._by_run(costs)
 
     def _by_run(self, values: Array) -> Array:
@@ -216,26 +216,25 @@ class Trainer:
     def _advantages(self, states: Array, costs: Array) -> Array:
         """Â = Y − b, (runs, T+1, batch)."""
         if self.critic:
-            return self.critic.advantages(
-                states if self.seen is None else self.seen @ states, costs
-            )
+            sees_all = len(sensed := self.system.to_sensed) == self.system.states
+            return self.critic.advantages(states if sees_all else sensed @ states, costs)
         returns = self.learner.discounted_sums(costs)
         if self.learner.baseline == "mean":  # leave-one-out, so that the update keeps its size
             return (returns - returns.mean(axis=2, keepdims=True)) * self.batch / (self.batch - 1)
         return returns
 
 
-def numbers_per_run(problem: Problem, learner: Learner, batch: int) -> int:
+def numbers_per_run(system: LinearSystem, learner: Learner, batch: int) -> int:
     """About how many numbers one run holds in memory."""
-    size = feature_count(len(critic_inputs(problem))) * learner.baseline.endswith("critic")
+    size = feature_count(len(system.to_sensed)) * learner.baseline.endswith("critic")
     copies = 3 if learner.baseline == "state_critic" else 1
-    return problem.steps * (batch * (sum(problem.augmented.H.shape) + copies * size) + size**2)
+    return system.steps * (batch * (sum(system.H.shape) + copies * size) + size**2)
 
 
-def _episode_precision(problem: Problem, noise: AdditiveNoise) -> Array:
+def _episode_precision(system: LinearSystem, noise: AdditiveNoise) -> Array:
     """Σ⁻¹ of the whole episode's noise, ((T+1) m, (T+1) m)."""
-    size = problem.steps * problem.actions
+    size = system.steps * system.actions
     what = "(horizon + 1) × actions for the unbiased score"
     limits.require(what, size, limits.SPREAD_STEPS, "Shorten the horizon.")
-    covariance = noise.covariance_over(problem).dense().reshape(size, size)
+    covariance = noise.covariance_over(system).dense().reshape(size, size)
     return inverse_covariance(covariance, "over the episode, so it has no unbiased score")

@@ -12,13 +12,13 @@ from pinklqr.learning import state_critic, timed_baseline
 from pinklqr.learning.learner import (
     Baseline,
     Learner,
-    critic_inputs,
     require_gaussian,
     step_precisions,
 )
-from pinklqr.model.basis import Basis, safe_basis
+from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.covariance import Covariance
 
@@ -76,14 +76,14 @@ def expected_update(
     >>> pl.expected_update(cart, pl.lqr_gain(cart), pl.ColoredNoise(beta=1)).round(3)
     array([[  1.843, -14.627]])
     """
-    learner = Learner.of(problem, baseline, gae_lambda, gamma, bootstrap)
-    additive, basis = require_gaussian(problem, noise), safe_basis(problem, K)
+    learner = Learner.of(problem.system, baseline, gae_lambda, gamma, bootstrap)
+    additive, basis = require_gaussian(problem.system, noise), safe_basis(problem.system, K)
     loop, precision = (
-        ClosedLoop(basis.problem, basis.gain[None]),
-        step_precisions(problem, additive),
+        ClosedLoop(basis.system, basis.gain[None]),
+        step_precisions(problem.system, additive),
     )
     covariance, memory = additive.covariance_over(problem), int(memories(loop)[0])
-    seen = seen_in(basis, problem)
+    seen = critic_inputs(basis.system)
     update = mean_steps(loop, covariance, precision[None], learner, seen, memory, strict=True)
     if np.isfinite(update.cost).all() and np.isnan(update.step).any() and learner.bootstrap:
         raise ValueError(
@@ -95,21 +95,23 @@ def expected_update(
     return update.step[0]
 
 
-def seen_in(basis: Basis, problem: Problem) -> Array:
-    """`critic_inputs` in this basis. If that is the whole state, any coordinates will do."""
-    return np.eye(problem.states) if problem.is_ideal else critic_inputs(problem) @ basis.to_states
+def critic_inputs(system: LinearSystem) -> Array:
+    """What a critic sees, as a matrix on the state. If it sees all, any coordinates will do."""
+    return np.eye(system.states) if len(system.to_sensed) == system.states else system.to_sensed
 
 
-def require_affordable(problem: Problem, K: Array, noise: AdditiveNoise, learner: Learner) -> None:
+def require_affordable(
+    system: LinearSystem, K: Array, noise: AdditiveNoise, learner: Learner
+) -> None:
     """Refuses what `expected_update` would find too large, without computing it."""
-    loop, inputs = ClosedLoop.of(problem, K), len(critic_inputs(problem))
-    _require_room(loop, noise.covariance_over(problem), learner, int(memories(loop)[0]), inputs)
+    loop, inputs = ClosedLoop.of(system, K), len(system.to_sensed)
+    _require_room(loop, noise.covariance_over(system), learner, int(memories(loop)[0]), inputs)
 
 
 def _require_room(
     loop: ClosedLoop, covariance: Covariance, learner: Learner, memory: int, inputs: int
 ) -> None:
-    (n, m), steps = loop.problem.H.shape, loop.problem.steps
+    (n, m), steps = loop.system.H.shape, loop.system.steps
     lags, shorten = learner.lags(steps), "Shorten the horizon, or lower gae_lambda."
     numbers = pair_count(steps, distinct_steps(covariance, memory), lags) * m * (n + m)
     what = "For a policy gradient, (pairs of steps that differ) × actions × (states + actions)"
@@ -145,32 +147,32 @@ def mean_steps(
     The score is `precision`[t] ε[t], (batch, T+1, m, m), and a critic sees `seen` · s. If `strict`,
     the step is NaN where the state critic diverges.
     """
-    problem, (n, m) = loop.problem, loop.problem.H.shape
+    system, (n, m) = loop.system, loop.system.H.shape
     _require_room(loop, covariance, learner, memory, len(seen))
-    pairs = Pairs(loop, covariance, memory, learner.lags(problem.steps, cut))
-    R = np.broadcast_to(problem.R, (*loop.W.shape[:2], m, m))
+    pairs = Pairs(loop, covariance, memory, learner.lags(system.steps, cut))
+    R = np.broadcast_to(system.R, (*loop.W.shape[:2], m, m))
     stage = np.ascontiguousarray(np.block([[loop.W, loop.V], [loop.V.mT, R]])[:, 0])
-    final = np.broadcast_to(np.pad(problem.discount * loop.W_final, (0, m)), stage.shape)
+    final = np.broadcast_to(np.pad(system.discount * loop.W_final, (0, m)), stage.shape)
 
     if learner.baseline == "state_critic":
         moment = state_critic.score_moment(pairs, learner, (stage, final), seen, precision, strict)
     else:
         moment = timed_baseline.score_moment(pairs, learner, (stage, final), seen, precision)
-    to_outputs = np.linalg.lstsq(seen.T, problem.outputs.T)[0]  # y is a linear function of f
+    to_outputs = np.linalg.lstsq(seen.T, system.outputs.T)[0]  # y is a linear function of f
 
-    mean = np.ascontiguousarray(loop.mean_paths(problem.steps + 1)[..., 0])
+    mean = np.ascontiguousarray(loop.mean_paths(system.steps + 1)[..., 0])
     summed, last = pairs.moments[:, :-1].sum(axis=1), pairs.moments[:, -1].copy()
     summed[:, :n, :n] += mean[:, :-1].mT @ mean[:, :-1]
     last[:, :n, :n] += mean[:, -1:].mT @ mean[:, -1:]
     cost = np.sum(stage * summed + final * last, axis=(1, 2))
-    of_outputs = problem.outputs @ summed[:, :n, :n] @ problem.outputs.T
+    of_outputs = system.outputs @ summed[:, :n, :n] @ system.outputs.T
     size = _natural_size(loop, summed, of_outputs)
-    return Update(-moment @ to_outputs * problem.mask, cost, size, of_outputs)
+    return Update(-moment @ to_outputs * system.mask, cost, size, of_outputs)
 
 
 def _natural_size(loop: ClosedLoop, moment: Array, of_outputs: Array) -> Array:
     """RMS(a_i) / RMS(y_j), (batch, m, p), from Σ_t E[z zᵀ], (batch, n+m, n+m)."""
-    m, y_squared = loop.problem.actions, np.einsum("bii->bi", of_outputs)
+    m, y_squared = loop.system.actions, np.einsum("bii->bi", of_outputs)
     to_actions = np.dstack([-loop.K[:, 0], np.broadcast_to(np.eye(m), (len(moment), m, m))])
     a_squared = np.vecdot(to_actions @ moment, to_actions)
     return np.sqrt(a_squared[:, :, None] / np.where(y_squared > 0, y_squared, 1.0)[:, None])

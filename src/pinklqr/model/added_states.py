@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.model.fields import FIELDS, STATE, WEIGHT
-from pinklqr.model.hardware import HARDWARE
+from pinklqr.model.fields import FIELDS, STATE, SYSTEM_ARRAYS, WEIGHT
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.problem import Problem
+from pinklqr.model.system import Matrices
 
 
 def add_states(problem: Problem, G: Array, H: Array, **changes: Any) -> Problem:
@@ -22,7 +22,7 @@ def add_states(problem: Problem, G: Array, H: Array, **changes: Any) -> Problem:
     """
     n, k = problem.states, len(G) - problem.states
     padded = _padded(problem, 0, k)
-    arrays = {name: padded[name] for name in padded.keys() - {*HARDWARE} if FIELDS[name].of_plant}
+    arrays = {name: array for name, array in padded.items() if FIELDS[name].of_plant}
     if problem.memory:  # what was given may cover the earlier added states, and so fit no longer
         lift, low_high = np.vstack([np.eye(n), G[n:, :n]]), problem.state_limits
         unlimited = np.full((*low_high.shape[1:-1], k), np.inf)
@@ -41,22 +41,22 @@ def deviation_loop(loop: ClosedLoop) -> ClosedLoop:
 
     The start and the disturbance drive s°, and ε drives d. The policy's outputs are those of s.
     """
-    problem, (n, m) = loop.problem, loop.problem.H.shape
+    system, (n, m) = loop.system, loop.system.H.shape
     doubled = {
         "G": np.kron(np.eye(2), loop.C[0, 0]),
-        "H": np.pad(problem.H, ((0, n), (0, 0))),
-        "outputs": np.hstack([problem.outputs] * 2),
+        "H": np.pad(system.H, ((0, n), (0, 0))),
+        "outputs": np.hstack([system.outputs] * 2),
     }
-    pair = problem.unchecked(**_padded(problem, n, 0) | doubled)
+    pair = system.but(**_padded(system, n, 0) | doubled)
     return ClosedLoop(pair, np.zeros((1, m, 2 * n)))
 
 
-def _padded(problem: Problem, before: int, after: int) -> dict[str, Array]:
+def _padded(problem: Matrices, before: int, after: int) -> dict[str, Array]:
     """The problem's arrays, with zeros for states that are added before and after its own."""
     return {
         name: np.pad(
             getattr(problem, name),
-            [(before, after) if axis in (STATE, WEIGHT) else (0, 0) for axis in field.axes],
+            [(before, after) if axis in (STATE, WEIGHT) else (0, 0) for axis in FIELDS[name].axes],
         )
-        for name, field in FIELDS.items()
+        for name in SYSTEM_ARRAYS
     }

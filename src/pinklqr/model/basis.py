@@ -17,9 +17,9 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.stacks import Action, arranged, matmul, trace
-from pinklqr.model.fields import FIELDS, STATE, WEIGHT
+from pinklqr.model.fields import FIELDS, STATE, SYSTEM_ARRAYS, WEIGHT
 from pinklqr.model.loop import ClosedLoop
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 
 HARMLESS = 1e-11  # a relative rounding error up to this is left alone
 ACCEPTABLE = 1e-9  # and one above this, if it cannot be cured, is refused
@@ -31,32 +31,32 @@ Decimals = Any  # NumPy arrays of Decimal objects
 _as_decimals: Callable[[Array], Decimals] = np.frompyfunc(Decimal, 1, 1)
 
 
-def closed_loop(problem: Problem, K: ArrayLike, steps: int | None = None) -> ClosedLoop:
+def closed_loop(system: LinearSystem, K: ArrayLike, steps: int | None = None) -> ClosedLoop:
     """The loop under a user's gain, in its `safe_basis`. `steps` is T+1 by default."""
-    basis = safe_basis(problem, K, steps)
-    return ClosedLoop(basis.problem, basis.gain[None], basis.to_states[: problem.states])
+    basis = safe_basis(system, K, steps)
+    return ClosedLoop(basis.system, basis.gain[None])
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """An augmented problem and a gain on its state, in coordinates z with s = to_states · z."""
+    """A system and a gain on its state, in coordinates z with x = to_states · z."""
 
-    problem: Problem
+    system: LinearSystem
     gain: Array
     to_states: Array
     from_states: Array
 
 
-def safe_basis(problem: Problem, K: ArrayLike, steps: int | None = None) -> Basis:
+def safe_basis(system: LinearSystem, K: ArrayLike, steps: int | None = None) -> Basis:
     """Coordinates in which the cost of K over `steps` keeps nine digits: the user's if they do."""
-    gain, steps, problem = problem.state_gain(K), steps or problem.steps, problem.augmented
-    error = rounding_error(ClosedLoop(problem, gain[None]), steps)[0]
-    identity = np.eye(problem.states)
-    unchanged = Basis(problem, gain, identity, identity)
-    if error <= (HARMLESS if problem.states <= MOST_STATES else ACCEPTABLE):
+    gain, steps = system.state_gain(K), steps or system.steps
+    error = rounding_error(ClosedLoop(system, gain[None]), steps)[0]
+    identity = np.eye(system.states)
+    unchanged = Basis(system, gain, identity, identity)
+    if error <= (HARMLESS if system.states <= MOST_STATES else ACCEPTABLE):
         return unchanged
-    if problem.states <= MOST_STATES:
-        return _whitening_basis(problem, np.asarray(K, dtype=float).tobytes(), steps) or unchanged
+    if system.states <= MOST_STATES:
+        return _whitening_basis(system, np.asarray(K, dtype=float).tobytes(), steps) or unchanged
     if error == np.inf:  # callers report the overflow
         return unchanged
     raise _ill_conditioned()
@@ -68,11 +68,11 @@ def rounding_error(loop: ClosedLoop, steps: int) -> Array:
 
     In exact arithmetic they would not. One value for each of the loop's gains.
     """
-    problem, n = loop.problem, loop.problem.states
+    system, n = loop.system, loop.system.states
     units = (1 + np.sqrt([2, 3, 7])[:, None] * np.arange(1, n + 1) % 1)[:, None, None]
     outer = units.mT * units  # the axes are (gains, units, sources, n, n)
-    C = arranged(np.sqrt(problem.discount) * loop.C[:, None] * (units.mT / units))
-    S = gramian(matmul, C, _sources(problem) * outer, steps)
+    C = arranged(np.sqrt(system.discount) * loop.C[:, None] * (units.mT / units))
+    S = gramian(matmul, C, _sources(system) * outer, steps)
     costs = trace(_weight(loop)[:, None] / outer, S)
     scatter = np.ptp(costs, axis=1)
     error = np.where(scatter == 0, 0.0, scatter / np.abs(costs).min(axis=1)).max(axis=1)
@@ -81,13 +81,13 @@ def rounding_error(loop: ClosedLoop, steps: int) -> Array:
 
 def source_costs(loop: ClosedLoop, steps: int) -> Array:
     """Roughly what the start, and white noise on the actions, cost under each gain, (batch, 2)."""
-    P = gramian(matmul, np.sqrt(loop.problem.discount) * loop.C.mT, _weight(loop), steps)
-    return trace(P, _sources(loop.problem))
+    P = gramian(matmul, np.sqrt(loop.system.discount) * loop.C.mT, _weight(loop), steps)
+    return trace(P, _sources(loop.system))
 
 
-def _sources(problem: Problem) -> Array:
+def _sources(system: LinearSystem) -> Array:
     """What drives the state's second moment, without exploration and under white noise."""
-    return np.array([problem.s0_moment + problem.process_cov, problem.H @ problem.H.T])
+    return np.array([system.s0_moment + system.process_cov, system.H @ system.H.T])
 
 
 def _weight(loop: ClosedLoop) -> Array:
@@ -108,14 +108,14 @@ def gramian(times: Action, C: Array, S: Array, steps: int) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _whitening_basis(problem: Problem, K: bytes, steps: int) -> Basis | None:
+def _whitening_basis(system: LinearSystem, K: bytes, steps: int) -> Basis | None:
     """Coordinates in which the summed second moment is the identity, or None if that overflows."""
-    exact = problem.unchecked(**{name: _as_decimals(getattr(problem, name)) for name in FIELDS})
-    root = np.sqrt(problem.discount)
+    exact = system.but(**{name: _as_decimals(getattr(system, name)) for name in SYSTEM_ARRAYS})
+    root = np.sqrt(system.discount)
     with localcontext(Emax=MAX_EMAX, Emin=MIN_EMIN) as context:
         for context.prec in DIGITS:
             tiny = Decimal(10) ** (50 - context.prec)
-            gain = _as_decimals(np.frombuffer(K).reshape(problem.mask.shape)) @ exact.outputs
+            gain = _as_decimals(np.frombuffer(K).reshape(system.mask.shape)) @ exact.outputs
             loop = ClosedLoop(exact, gain[None])
             W = _weight(loop)[0, 0]
             moments = gramian(np.matmul, Decimal(root) * loop.C[0, 0], _sources(exact), steps)
@@ -128,7 +128,8 @@ def _whitening_basis(problem: Problem, K: bytes, steps: int) -> Basis | None:
         # Each source counts by its own cost, so that both keep their digits whatever σ is.
         sizes = np.where(resolved & (costs != 0), abs(costs), bounds + (bounds == 0))
         T, inverse = _cholesky((moments / sizes[:, None, None]).sum(axis=0), tiny)
-        whitened = problem.unchecked(**_transformed(exact, {STATE: inverse, WEIGHT: T.T}))
+        moved = _transformed(exact, {STATE: inverse, WEIGHT: T.T})
+        whitened = system.but(**moved, **system.signals_in(T.astype(float)))
         basis = Basis(whitened, (gain @ T).astype(float), T.astype(float), inverse.astype(float))
 
     # Each source now costs 1, so the tolerance is absolute.
@@ -147,12 +148,12 @@ def _whitening_basis(problem: Problem, K: bytes, steps: int) -> Basis | None:
     return basis
 
 
-def _transformed(exact: Problem, maps: dict[str, Decimals]) -> dict[str, Array]:
+def _transformed(exact: LinearSystem, maps: dict[str, Decimals]) -> dict[str, Array]:
     """Every array, with each axis that runs over the state taken through its map."""
     moved = {}
-    for name, field in FIELDS.items():
+    for name in SYSTEM_ARRAYS:
         array = getattr(exact, name)
-        for axis in reversed(field.axes):
+        for axis in reversed(FIELDS[name].axes):
             array = (array @ maps[axis].T if axis in maps else array).T
         moved[name] = np.ascontiguousarray(array, dtype=float)
     return moved

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from pinklqr.model.system import Matrices
+
 # An axis is one of these. A state's components and the weights on them change in opposite ways.
 STATE, WEIGHT, ACTION, OUTPUT, SENSOR = "state", "weight", "action", "output", "sensor"
 
@@ -31,3 +33,4 @@ FIELDS = {
     "outputs": Field((OUTPUT, WEIGHT), "what the policy measures"),
     "mask": Field((ACTION, OUTPUT), "1 where an entry of the gain is free"),
 }
+SYSTEM_ARRAYS = [name for name in FIELDS if name in Matrices.__annotations__]

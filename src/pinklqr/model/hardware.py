@@ -4,7 +4,7 @@
     u[t] = lag · u[t−1] + (1 − lag) · a[t − delay]        a and u are zero before the start
     s[t+1] = G s[t] + H u[t] + w[t]
 
-The augmented state is x = (s, a[t−1], …, a[t−delay], u[t−1], v[t]). It has only the entries of u
+The system's state is x = (s, a[t−1], …, a[t−delay], u[t−1], v[t]). It has only the entries of u
 that lag, and v only if there is sensor noise. The gain is static output feedback on it.
 """
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_number, as_semidefinite, as_vector
+from pinklqr.model.system import LinearSystem, Matrices
 
 if TYPE_CHECKING:
     from pinklqr.model.problem import Problem
@@ -53,7 +54,7 @@ def hardware_states(problem: Problem) -> tuple[int, int, int]:
 
 
 def require_room(problem: Problem) -> None:
-    """Raise ValueError if the augmented problem would be too large."""
+    """Raise ValueError if its system would be too large."""
     states = problem.states + sum(hardware_states(problem))
     what, remedy = "with those that delay, lag and sensor noise add", "Use a longer step."
     limits.require(f"The number of states, {what},", states, limits.STATES, remedy)
@@ -83,62 +84,57 @@ def applied_actions(problem: Problem, commanded: Array) -> Array:
     return np.dstack([lfilter([1 - lag], [1, -lag], late[..., j]) for j, lag in lags])
 
 
-class Augmentation:
-    """Each signal as a linear function of (x, a): a matrix with a row per entry."""
+def compiled(problem: Problem) -> LinearSystem:
+    """Each signal is first a linear function of (x, a): a matrix with a row per entry."""
+    m, lag, lags = problem.actions, problem.actuator_lag[:, None], problem.actuator_lag > 0
+    edges = np.cumsum([problem.states, *hardware_states(problem)])
+    size, values = edges[-1], {name: getattr(problem, name) for name in Matrices.__annotations__}
+    s, pending, previous, v, a = np.split(np.eye(size + m), edges)
+    queue = np.vstack([a, pending])  # a[t], a[t−1], …, a[t−delay]
+    u = (1 - lag) * queue[-m:]
+    u[lags] += lag[lags] * previous
+    values |= {"to_states": s[:, :size], "to_sensor_noise": v[:, :size], "to_applied": u}
+    if size == problem.states:
+        return LinearSystem(**values, to_sensed=s[:, :size])
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, m, lag = problem, problem.actions, problem.actuator_lag[:, None]
-        edges = np.cumsum([problem.states, *hardware_states(problem)])
-        self.size, lags = edges[-1], problem.actuator_lag > 0
-        self.s, pending, previous, self.v, self.a = np.split(np.eye(self.size + m), edges)
-        queue = np.vstack([self.a, pending])  # a[t], a[t−1], …, a[t−delay]
-        self.u = (1 - lag) * queue[-m:]
-        self.u[lags] += lag[lags] * previous
-        self.y, self.stored_noise = problem.outputs @ self.s, 0 * self.s
-        if len(self.v):
-            self._add_sensor_noise()
-        following = problem.G @ self.s + problem.H @ self.u + self.stored_noise
-        self.dynamics = np.vstack([following, queue[:-m], self.u[lags], 0 * self.v])
+    y, stored_noise = problem.outputs @ s, 0 * s
+    if len(v):
+        y += _noise_onto_outputs(problem) @ v
+        stored_noise[problem.plant_states :] = v[: problem.memory]
+    following = problem.G @ s + problem.H @ u + stored_noise
+    G, H = np.hsplit(np.vstack([following, queue[:-m], u[lags], 0 * v]), [size])
+    constraint_matrix = problem.constraint_matrix @ np.vstack([s, u])
+    s, v, y, sensor_cov = (
+        s[:, :size],
+        v[:, :size],
+        y[:, :size],
+        problem.sensor_cov[: len(v), : len(v)],
+    )
+    first = v.T + G @ v.T  # v[0] is also in the first position that PD control stores
+    arrays = {
+        "G": G,
+        "H": H,
+        "outputs": y,
+        "Q": s.T @ problem.Q @ s,
+        "N": s.T @ problem.N,
+        "Q_final": s.T @ problem.Q_final @ s,
+        "process_cov": s.T @ problem.process_cov @ s + v.T @ sensor_cov @ v,
+        "s0_mean": s.T @ problem.s0_mean,
+        "s0_cov": s.T @ problem.s0_cov @ s + first @ sensor_cov @ first.T,
+        "constraint_matrix": constraint_matrix,
+        # A critic never sees pending actions. Under a structured gain it sees s and v apart.
+        "to_sensed": np.vstack([s, v]) if problem.is_structured else y,
+    }
+    return LinearSystem(**values | {name: np.ascontiguousarray(M) for name, M in arrays.items()})
 
-    @property
-    def sensors(self) -> slice:
-        """Where v lies in x."""
-        return slice(self.size - len(self.v), self.size)
 
-    def _add_sensor_noise(self) -> None:
-        """PD control measures the position, and so stores that noise and differentiates it."""
-        problem, (n, p) = self.problem, (self.problem.plant_states, self.problem.memory)
-        onto_outputs = np.eye(len(self.v))
-        if p:
-            onto_outputs = np.vstack([onto_outputs, -problem.outputs[p:, n:]])
-            self.stored_noise[n:] = self.v
-            as_pd = onto_outputs @ problem.G[n:, :n]
-            if len(as_pd) != len(self.y) or not np.allclose(as_pd, problem.outputs[:, :n], atol=0):
-                raise ValueError("With added states, sensor_cov needs the outputs of PD control.")
-        self.y += onto_outputs @ self.v
-
-    @property
-    def first_noise(self) -> Array:
-        """How v[0] enters x[0], (size, sensors): also as the first stored position."""
-        return (self.v + self.v @ self.stored_noise.T @ self.s)[:, : self.size].T
-
-    def arrays(self) -> dict[str, Array]:
-        """Those arguments of the augmented problem that differ from the problem's own."""
-        problem, size = self.problem, self.size
-        s, v, first = self.s[:, :size], self.v[:, :size], self.first_noise
-        sensor_cov = problem.sensor_cov[: len(v), : len(v)]
-        low_high = problem.state_limits
-        unlimited = np.full((*low_high.shape[1:-1], size - len(s)), np.inf)
-        return {
-            "G": self.dynamics[:, :size],
-            "H": self.dynamics[:, size:],
-            "outputs": self.y[:, :size],
-            "Q": s.T @ problem.Q @ s,
-            "N": s.T @ problem.N,
-            "Q_final": s.T @ problem.Q_final @ s,
-            "process_cov": s.T @ problem.process_cov @ s + v.T @ sensor_cov @ v,
-            "s0_mean": s.T @ problem.s0_mean,
-            "s0_cov": s.T @ problem.s0_cov @ s + first @ sensor_cov @ first.T,
-            "state_limits": np.concatenate([low_high, [-unlimited, unlimited]], axis=-1),
-            "constraint_matrix": problem.constraint_matrix @ np.vstack([self.s, self.u]),
-        }
+def _noise_onto_outputs(problem: Problem) -> Array:
+    """PD control measures the position, and so stores that noise and differentiates it."""
+    n, p, identity = problem.plant_states, problem.memory, np.eye(len(problem.sensor_cov))
+    if not p:
+        return identity
+    onto_outputs = np.vstack([identity, -problem.outputs[p:, n:]])
+    as_pd = onto_outputs @ problem.G[n:, :n]
+    if len(as_pd) != len(problem.outputs) or not np.allclose(as_pd, problem.outputs[:, :n], atol=0):
+        raise ValueError("With added states, sensor_cov needs the outputs of PD control.")
+    return onto_outputs

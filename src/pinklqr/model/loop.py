@@ -1,7 +1,7 @@
-"""The closed loop: all that an evaluator may know of the problem and the gain.
+"""The closed loop: all that an evaluator may know of the system and the gain.
 
 It owns every source of noise other than exploration, and the final cost. Evaluators ask it for its
-`disturbance` and `W_final`, and do not read the problem's.
+`disturbance` and `W_final`, and do not read the system's.
 """
 
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ from pinklqr._numerics.stacks import (
     trace,
     zeros,
 )
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 
 CANCELLATION = 1e9  # a cost that is this much smaller than its terms is mostly rounding
 
@@ -66,57 +66,55 @@ class ClosedLoop:
 
     The `gains` act on the state, (batch, m, n). K, C, W, V and `disturbance` are stacks of shape
     (batch, 1, ·, ·), whose second axis broadcasts over time; one that all gains share has batch 1.
-    `problem` is augmented, and may be in other coordinates. Its state z gives the user's as
-    `to_states` · z.
+    The `system` may be in any coordinates.
     """
 
-    def __init__(self, problem: Problem, gains: Array, to_states: Array | None = None) -> None:
-        assert problem.is_ideal, "a loop needs the augmented problem"
-        self.problem, self.to_states = problem, to_states
+    def __init__(self, system: LinearSystem, gains: Array) -> None:
+        self.system = system
         self.K = arranged(gains[:, None])
-        self.C = arranged(problem.G - matmul(problem.H, self.K))
-        self.disturbance = problem.process_cov[None, None]
-        self.W_final = problem.Q_final
+        self.C = arranged(system.G - matmul(system.H, self.K))
+        self.disturbance = system.process_cov[None, None]
+        self.W_final = system.Q_final
 
     @classmethod
-    def of(cls, problem: Problem, K: ArrayLike) -> Self:
+    def of(cls, system: LinearSystem, K: ArrayLike) -> Self:
         """Under one gain as a user gives it, in the user's own coordinates."""
-        return cls(problem.augmented, problem.state_gain(K)[None])
+        return cls(system, system.state_gain(K)[None])
 
     @classmethod
-    def on_outputs(cls, problem: Problem, gains: Array) -> Self:
-        """Under gains (batch, m, p) that act on the problem's outputs."""
-        return cls(problem.augmented, gains @ problem.augmented.outputs)
+    def on_outputs(cls, system: LinearSystem, gains: Array) -> Self:
+        """Under gains (batch, m, p) that act on the system's outputs."""
+        return cls(system, gains @ system.outputs)
 
     def perturbed(self, deltas: Array) -> ClosedLoop:
         """A loop of one gain under K + Δ, for each Δ (batch, m, n)."""
-        return ClosedLoop(self.problem, self.K[0] + deltas)
+        return ClosedLoop(self.system, self.K[0] + deltas)
 
     def but(self, **changes: Any) -> ClosedLoop:
-        """The same gains on a problem with another start, horizon or discount, unchecked."""
-        return ClosedLoop(self.problem.unchecked(**changes), self.K[:, 0], self.to_states)
+        """The same gains on a system with another start, horizon or discount."""
+        return ClosedLoop(self.system.but(**changes), self.K[:, 0])
 
-    def deterministic_problem(self) -> Problem:
-        """The problem for the state feedback K, from the mean start and without disturbance."""
-        n, m = self.problem.H.shape
+    def deterministic_system(self) -> LinearSystem:
+        """The system for the state feedback K, from the mean start and without disturbance."""
+        n, m = self.system.H.shape
         zero = np.zeros((n, n))
-        return self.problem.unchecked(
+        return self.system.but(
             s0_cov=zero, process_cov=zero, outputs=np.eye(n), mask=np.ones((m, n))
         )
 
     @cached_property
     def V(self) -> Array:
-        return arranged(self.problem.N - matmul(self.K.mT, self.problem.R))
+        return arranged(self.system.N - matmul(self.K.mT, self.system.R))
 
     @cached_property
     def W(self) -> Array:
-        problem = self.problem
-        return arranged(problem.Q - matmul(self.V, self.K) - matmul(self.K.mT, problem.N.T))
+        system = self.system
+        return arranged(system.Q - matmul(self.V, self.K) - matmul(self.K.mT, system.N.T))
 
     @cached_property
     def transition(self) -> Array:
         """[C H], (batch, n, n+m), which takes (s, ε) to the next state."""
-        H = np.broadcast_to(self.problem.H, (len(self.C), *self.problem.H.shape))
+        H = np.broadcast_to(self.system.H, (len(self.C), *self.system.H.shape))
         return np.ascontiguousarray(np.dstack([self.C[:, 0], H]))
 
     @cached_property
@@ -126,7 +124,7 @@ class ClosedLoop:
     @cached_property
     def blocks(self) -> Blocks:
         """What gives tr(W S[t]) at each step, for a loop of one gain."""
-        return Blocks(self.powers, self.W[0, 0], self.problem.steps)
+        return Blocks(self.powers, self.W[0, 0], self.system.steps)
 
     @cached_property
     def radii(self) -> Array:
@@ -138,15 +136,15 @@ class ClosedLoop:
 
     def impulse_response(self, count: int) -> Array:
         """h[k] = CᵏH, (batch, count, n, m)."""
-        return self.powers.applied(matmul, self.problem.H, count)
+        return self.powers.applied(matmul, self.system.H, count)
 
     def mean_paths(self, count: int) -> Array:
         """E[s[t]] = Cᵗ E[s0], (batch, count, n, 1)."""
-        return self.powers.applied(matmul, self.problem.s0_mean[:, None], count)
+        return self.powers.applied(matmul, self.system.s0_mean[:, None], count)
 
     def mean_path(self) -> Array:
         """E[s[t]] = Cᵗ E[s0], (T+1, n), for a loop of one gain."""
-        return self.mean_paths(self.problem.steps)[0, ..., 0]
+        return self.mean_paths(self.system.steps)[0, ..., 0]
 
     def free_moments(self, start: Array, count: int, share: Array | float = 1.0) -> Array:
         """The Lyapunov recursion without exploration, (batch, count, n, n):
@@ -164,15 +162,15 @@ class ClosedLoop:
 
     def free_covariances(self) -> Moments:
         """What the start and the disturbance add to the covariance of (s, ε) at each t ≤ T."""
-        problem = self.problem
-        X, D = (np.zeros((1, 1, rows, problem.actions)) for rows in problem.H.shape)
-        return Moments(self.free_moments(problem.s0_cov, problem.steps), X, D)
+        system = self.system
+        X, D = (np.zeros((1, 1, rows, system.actions)) for rows in system.H.shape)
+        return Moments(self.free_moments(system.s0_cov, system.steps), X, D)
 
     def forcing(self, X: Array, D: Array, out: Array | None = None) -> Array:
         """F = C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ, which ε adds to the Lyapunov recursion of E[s sᵀ]."""
         half = matmul(self.C, X)
-        half += matmul(self.problem.H / 2, D)
-        return symmetrised(half, self.problem.H, out)
+        half += matmul(self.system.H / 2, D)
+        return symmetrised(half, self.system.H, out)
 
     # Costs.
 
@@ -185,39 +183,39 @@ class ClosedLoop:
         """
         S, X, D = moments
         return {
-            "direct": trace(self.problem.R, D),
+            "direct": trace(self.system.R, D),
             "propagated": trace(self.W, S),
             "cross": 2 * trace(self.V, X),
         }
 
     def discounted(self, costs: Array, last_moment: Array | None = None) -> Array:
         """γᵗ costs[t], (T+1,). Given E[s sᵀ] at T+1, the last step also takes the final cost."""
-        costs = self.problem.step_weights * costs
+        costs = self.system.step_weights * costs
         if last_moment is not None and self.W_final.any():
             costs[-1] += np.vdot(self.final_cost_to_go, last_moment)
         return costs
 
     def noise_free_cost(self) -> Array:
         """γᵗ tr(W M[t]), (T+1,), for a loop of one gain: the paper's Eq. 12."""
-        return self.discounted(*self.blocks.free(self.problem.s0_moment, self.disturbance[0, 0]))
+        return self.discounted(*self.blocks.free(self.system.s0_moment, self.disturbance[0, 0]))
 
     def noise_free_totals(self) -> Array:
         """The cost without exploration, ⟨P[0], E[s0 s0ᵀ]⟩ + Σ_t ⟨P[t+1], disturbance⟩, (batch,)."""
         P = self.cost_to_go()
-        return trace(P[:, 0], self.problem.s0_moment) + trace(P[:, 1:], self.disturbance).sum(1)
+        return trace(P[:, 0], self.system.s0_moment) + trace(P[:, 1:], self.disturbance).sum(1)
 
     # Backward in time: the cost-to-go and the gradient.
 
     @property
     def final_cost_to_go(self) -> Array:
         """P[T+1] = γᵀ⁺¹ W_final."""
-        return self.problem.final_weight
+        return self.system.final_weight
 
     def cost_to_go(self) -> Array:
         """The backward Lyapunov recursion P[t] = γᵗW + CᵀP[t+1]C, (batch, T+2, n, n)."""
-        problem = self.problem
-        P = zeros(len(self.C), problem.steps + 1, *self.C.shape[2:])
-        np.multiply(self.W, problem.step_weights[:, None, None], out=P[:, :-1])
+        system = self.system
+        P = zeros(len(self.C), system.steps + 1, *self.C.shape[2:])
+        np.multiply(self.W, system.step_weights[:, None, None], out=P[:, :-1])
         P[:, -1] = self.final_cost_to_go
         return recur_backward(congruence, self.C, P)
 
@@ -226,10 +224,10 @@ class ClosedLoop:
 
         Adding ε to the action in state s adds 2 sᵀLε + εᵀUε to the cost, as seen from that step.
         """
-        problem = self.problem
-        L = matmul(problem.discount * self.C.mT, PH)
+        system = self.system
+        L = matmul(system.discount * self.C.mT, PH)
         L += self.V
-        return L, matmul(problem.discount * problem.H.T, PH) + problem.R
+        return L, matmul(system.discount * system.H.T, PH) + system.R
 
     def evaluation(
         self, summed: Moments, final_cost: Array | float, by_C: Array, P: Array, to_go: Array
@@ -240,7 +238,7 @@ class ClosedLoop:
         metric needs the whole cost-to-go P, and `to_go` = Σ_t ⟨P[t], S[t]⟩, which says how much of
         P an average step still has before it.
         """
-        H, R, (S, X, _) = self.problem.H, self.problem.R, summed
+        H, R, (S, X, _) = self.system.H, self.system.R, summed
         terms = self.cost_terms(summed)
         size = terms["propagated"] + final_cost
         # Where the terms cancel down to rounding, a spuriously low cost must not lure the search.
@@ -252,15 +250,10 @@ class ClosedLoop:
 
     # Back to the user's coordinates.
 
-    def in_states(self, path: Array) -> Array:
-        """A path (…, n) in the user's coordinates."""
-        return path if self.to_states is None else path @ self.to_states.T
-
     @cached_property
     def to_joint(self) -> Array:
         """The linear map from (z, ε) to the user's (s, a), for a loop of one gain."""
-        n, m = self.problem.H.shape
-        states = np.eye(n) if self.to_states is None else self.to_states
+        states, m = self.system.to_states, self.system.actions
         return np.block([[states, np.zeros((len(states), m))], [-self.K[0, 0], np.eye(m)]])
 
     def joint(self, moments: Moments) -> Array:

@@ -9,6 +9,7 @@ from pinklqr.model.added_states import add_states
 from pinklqr.model.arguments import as_outputs
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 
 
 def random_plant(states: int, actions: int, seed: int = 0) -> tuple[Array, Array]:
@@ -69,7 +70,8 @@ def pd_problem(problem: Problem, position: ArrayLike, dt: float) -> Problem:
     return add_states(problem, G, H, outputs=outputs, mask=None, sensor_cov=sensor_cov)
 
 
-def power_problem(problem: Problem, K: ArrayLike) -> Problem:
+def power_system(system: LinearSystem, K: ArrayLike) -> LinearSystem:
     """The closed loop as a plant whose action is ε, and whose cost is the mean of ε_j[t]²."""
-    C, share = ClosedLoop.of(problem, K).C[0, 0], 1 / (problem.steps * problem.actions)
-    return problem.augmented.but(G=C, Q=0, R=share, N=None, Q_final=None, discount=1.0)
+    C, share = ClosedLoop.of(system, K).C[0, 0], 1 / (system.steps * system.actions)
+    costs = {name: 0 * getattr(system, name) for name in ("Q", "N", "Q_final")}
+    return system.but(G=C, R=share * np.eye(system.actions), discount=1.0, **costs)

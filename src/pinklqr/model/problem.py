@@ -1,32 +1,28 @@
 """The linear-quadratic problem."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import (
     Array,
-    Indices,
     as_array,
     as_count,
     as_flag,
-    as_matrix,
     as_number,
     as_positive,
-    square_root,
 )
 from pinklqr._numerics.brief import counted
 from pinklqr.model.arguments import as_names, as_plant, full_arrays
 from pinklqr.model.bounds import LIMITS, as_pair
 from pinklqr.model.fields import FIELDS
-from pinklqr.model.hardware import HARDWARE, Augmentation, as_delay, in_words, require_room
+from pinklqr.model.hardware import HARDWARE, as_delay, compiled, in_words, require_room
 from pinklqr.model.state_space import discrete_matrices
+from pinklqr.model.system import LinearSystem, Matrices
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
 ARRAYS = (*FIELDS, *LIMITS, "constraint_matrix")
@@ -41,29 +37,15 @@ class _Default(int):
 DEFAULT_HORIZON = _Default(30)
 
 
-class _Checked:
-    """The full form of the arguments that may be abbreviated or left out."""
+class _Hardware(Matrices):
+    """The full form of two further arguments that may be abbreviated or left out."""
 
-    Q: Array
-    R: Array
-    N: Array
-    Q_final: Array
-    process_cov: Array
     actuator_lag: Array
     sensor_cov: Array
-    s0_mean: Array
-    s0_cov: Array
-    action_scale: Array
-    outputs: Array
-    mask: Array
-    state_limits: Array
-    action_limits: Array
-    constraint_matrix: Array
-    constraint_limits: Array
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Problem(_Checked):
+class Problem(_Hardware):
     """s[t+1] = G s[t] + H a[t] + w[t] with a[t] = −K y[t] + ε[t], at the cost
 
         J = Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa) + γᵀ⁺¹ s[T+1]ᵀ Q_final s[T+1]
@@ -245,14 +227,6 @@ class Problem(_Checked):
         """The arrays beside G and H that it was built with, without any default."""
         return self._given
 
-    def unchecked(self, **arrays: Any) -> Self:
-        """A copy with these values replaced, by ones derived from values that were checked."""
-        derived = copy(self)
-        for cached in ("step_weights", "_augmented"):
-            vars(derived).pop(cached, None)
-        vars(derived).update(arrays)
-        return derived
-
     @property
     def has_late_actions(self) -> bool:
         """Whether it has a delay or a lag."""
@@ -267,22 +241,10 @@ class Problem(_Checked):
         """The problem without those three."""
         return self if self.is_ideal else self.but(**dict.fromkeys(HARDWARE))
 
-    @property
-    def augmented(self) -> Self:
-        """The same problem, with those three as further states: see `hardware.py`."""
-        return self if self.is_ideal else self._augmented
-
     @cached_property
-    def _augmented(self) -> Self:
-        arrays = {k: np.ascontiguousarray(a) for k, a in Augmentation(self).arrays().items()}
-        arrays |= {"actuator_lag": 0 * self.actuator_lag, "sensor_cov": 0 * self.sensor_cov}
-        given = {k: arrays.get(k, getattr(self, k)) for k in OPTIONAL - {*HARDWARE}}
-        return self.unchecked(
-            **arrays,
-            action_delay=0,
-            memory=len(arrays["G"]) - self.plant_states,
-            _given={name: array for name, array in given.items() if array.size},
-        )
+    def system(self) -> LinearSystem:
+        """What it is compiled to, with those three as further states."""
+        return compiled(self)
 
     @property
     def plant_state_names(self) -> list[str]:
@@ -294,101 +256,7 @@ class Problem(_Checked):
         return self.states - self.memory
 
     @property
-    def states(self) -> int:
-        return self.H.shape[0]
-
-    @property
-    def actions(self) -> int:
-        return self.H.shape[1]
-
-    @property
-    def steps(self) -> int:
-        """T+1: the number of cost terms and of noise samples."""
-        return self.horizon + 1
-
-    @property
-    def s0_moment(self) -> Array:
-        """E[s0 s0ᵀ], (n, n)."""
-        return self.s0_cov + np.outer(self.s0_mean, self.s0_mean)
-
-    @property
-    def joint_weight(self) -> Array:
-        """[[Q, N], [Nᵀ, R]]."""
-        return np.block([[self.Q, self.N], [self.N.T, self.R]])
-
-    @property
-    def final_weight(self) -> Array:
-        """γᵀ⁺¹ Q_final."""
-        return self.discount**self.steps * self.Q_final
-
-    @cached_property
-    def step_weights(self) -> Array:
-        """γᵗ, (T+1,)."""
-        if self.discount == 1:
-            return np.ones(self.steps)
-        return self.discount ** np.arange(self.steps, dtype=float)
-
-    @property
-    def is_structured(self) -> bool:
-        """Whether `outputs` or `mask` restrict the gain: static output feedback."""
-        return not (self.mask.all() and np.array_equal(self.outputs, np.eye(self.states)))
-
-    @property
-    def stays_at_origin(self) -> bool:
-        """Whether the state is zero throughout, under any gain, unless noise is added to a."""
-        return not (self.s0_moment.any() or self.process_cov.any() or self.sensor_cov.any())
-
-    @property
-    def noisy_states(self) -> Indices:
-        """Those that have process noise."""
-        return np.flatnonzero(np.diag(self.process_cov))
-
-    @property
-    def process_root(self) -> Array:
-        """F with F Fᵀ = process_cov, (n, noisy states), so that no more is drawn than needed."""
-        return square_root(self.process_cov)[:, self.noisy_states]
-
-    @property
-    def has_limits(self) -> bool:
-        return self.can_terminate or bool(np.isfinite(self.action_limits).any())
-
-    @property
-    def bounds_policy(self) -> bool:
-        """Whether −K s may be clipped before the noise is added."""
-        return not self.clips_once and bool(np.isfinite(self.action_limits).any())
-
-    @property
     def missing(self) -> list[str]:
         """Of the horizon and the start, the keys that were left to their defaults."""
         start = ["s0_cov"] * self._given.keys().isdisjoint(START)
         return ["horizon"] * isinstance(self.horizon, _Default) + start
-
-    @property
-    def can_terminate(self) -> bool:
-        """Whether it has a state limit or a constraint, either of which ends an episode."""
-        return any(np.isfinite(pair).any() for pair in (self.state_limits, self.constraint_limits))
-
-    @property
-    def box(self) -> Array:
-        """The low and high limit of (s, a) at each step, (2, T+1, n+m)."""
-        sides = (
-            pair.reshape(2, -1, pair.shape[-1]) for pair in (self.state_limits, self.action_limits)
-        )
-        return np.dstack([np.broadcast_to(p, (2, self.steps, p.shape[-1])) for p in sides])
-
-    def broken_constraints(self, z: Array) -> NDArray[np.bool_]:
-        """Whether each column of z = (s, a), (…, n+m, episodes), breaks a constraint."""
-        values, (low, high) = self.constraint_matrix @ z, self.constraint_limits[..., None]
-        return np.any((values < low) | (values > high), axis=-2)
-
-    def checked_gain(self, K: ArrayLike) -> Array:
-        """A user's gain as a matrix, (m, p)."""
-        axes = "actions × outputs" if self.is_structured else "actions × states"
-        K = as_matrix("K", K, (self.actions, len(self.outputs)), axes)
-        if K[self.mask == 0].any():
-            raise ValueError("K must be zero where mask is zero.")
-        return K
-
-    def state_gain(self, K: ArrayLike) -> Array:
-        """K · outputs: a user's gain, checked, as it acts on the augmented state."""
-        return self.checked_gain(K) @ self.augmented.outputs

@@ -54,8 +54,8 @@ def _newton_refined(G: Array, H: Array, Q: Array, R: Array, K: Array, radius: fl
     """Newton steps (Hewer's iteration) restore the digits lost on a badly scaled plant."""
     # So close to the circle, the rounding of Q could decide a cost, though not the gain.
     steps = settling_steps(len(G), radius) if radius < 1 - NEAR_CIRCLE else 1
-    basis = safe_basis(Problem(G, H, 0, R, 1).unchecked(Q=Q), K, steps)
-    G, H, Q, K = basis.problem.G, basis.problem.H, basis.problem.Q, basis.gain
+    basis = safe_basis(Problem(G, H, 0, R).system.but(Q=Q), K, steps)
+    G, H, Q, K = basis.system.G, basis.system.H, basis.system.Q, basis.gain
     for _ in range(100):
         better = riccati_gain(G, H, R, lyapunov((G - H @ K).T, Q + K.T @ R @ K))
         if not np.isfinite(better).all() or not is_stable(spectral_radius(G - H @ better)):

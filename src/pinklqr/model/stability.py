@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 
 # A spectral radius from 1 − INSIDE to 1 + MARGIN is marginal. Rounding splits a double eigenvalue
 # by 10⁻⁸ or so, which can only raise the radius.
@@ -52,9 +53,9 @@ def stability(radius: float) -> Stability:
     return "stable" if is_stable(radius) else "marginal" if radius <= 1 + MARGIN else "unstable"
 
 
-def loop_radius(problem: Problem, K: ArrayLike) -> float:
+def loop_radius(system: LinearSystem, K: ArrayLike) -> float:
     """The spectral radius of G − HK with any delay and lag, and without the discount."""
-    return float(ClosedLoop.of(problem, K).radii[0])
+    return float(ClosedLoop.of(system, K).radii[0])
 
 
 def settling_steps(states: int, radius: float) -> int:
@@ -88,7 +89,7 @@ def warns_unless_stable[Function: Callable[..., Any]](function: Function) -> Fun
     def public(problem: Problem, K: ArrayLike, *args: Any, **kwargs: Any) -> Any:
         answer = function(problem, K, *args, **kwargs)
         known = isinstance(answer, HasLoop)
-        warn_unless_stable(answer.spectral_radius if known else loop_radius(problem, K))
+        warn_unless_stable(answer.spectral_radius if known else loop_radius(problem.system, K))
         return answer
 
     public.__module__ = "pinklqr"  # where pickle looks for it

@@ -17,6 +17,7 @@ from pinklqr.model.steady_state import (
     start_as_disturbance,
     unending,
 )
+from pinklqr.model.system import LinearSystem
 from pinklqr.optimise.search import in_safe_basis
 from pinklqr.optimise.stable_search import search_stable
 from pinklqr.optimise.starts import starting_gains
@@ -61,20 +62,20 @@ def is_lqr(problem: Problem) -> bool:
 def _best_stabilising(problem: Problem) -> Array:
     limits.require("The number of entries of K", problem.mask.size, limits.GAIN_ENTRIES, "Give K.")
     given = unending(problem).but(sensor_cov=None)
-    require_stabilisable(plant := discount_in_plant(given))
+    require_stabilisable((plant := discount_in_plant(given)).ideal().system)
     starts = starting_gains(plant)
-    problem = start_as_disturbance(discount_in_plant(given.augmented), given.discount)
-    stable = starts[is_stable(ClosedLoop.on_outputs(problem, starts).radii)]
+    system = start_as_disturbance(discount_in_plant(given.system), given.discount)
+    stable = starts[is_stable(ClosedLoop.on_outputs(system, starts).radii)]
     if not len(stable):
         visited: list[Array] = []
-        attempts = (_stabilised(regularised(problem, 1.0), K, visited) for K in starts)
+        attempts = (_stabilised(regularised(system, 1.0), K, visited) for K in starts)
         first = next((K for K in attempts if K is not None), None)
         if first is None:
             raise ValueError(_why_none_stabilises(given))
         stable = first[None]
-    settling = settling_steps(problem.states, loop_radius(problem, stable[0]))
+    settling = settling_steps(system.states, loop_radius(system, stable[0]))
     # Where the start or Q leaves out a mode, the cost is least at the very edge of stability.
-    for variant in (problem, regularised(problem, REGULARISATION)):
+    for variant in (system, regularised(system, REGULARISATION)):
         best = in_safe_basis(variant, stable, search_stable, settling).point(0)
         if best.converged and best.cost > 0 and best.spectral_radius < 1 - 10 * MARGIN:
             break
@@ -88,7 +89,7 @@ def _why_none_stabilises(problem: Problem) -> str:
             "more, or give your own K."
         )
     ideal = problem.ideal()
-    if riccati_limit(ideal.but(Q=np.ones(ideal.states), N=None)) is None:
+    if riccati_limit(ideal.but(Q=np.ones(ideal.states), N=None).system) is None:
         return (
             "No gain stabilises the plant: it has a mode that does not decay, and that no action "
             "moves. Leave that state out, or give your own K."
@@ -105,7 +106,7 @@ def why_not_stable(problem: Problem) -> str:
     """Why a best gain's loop may not be stable, and the remedy."""
     for cause, variant in (("horizon", problem), ("discount", problem.but(discount=1.0))):
         with suppress(ValueError):
-            verdict = stability(loop_radius(problem, default_gain(variant)))
+            verdict = stability(loop_radius(problem.system, default_gain(variant)))
             if verdict == "marginal":
                 return "Q ignores a mode that does not decay; give it some weight."
             if verdict == "stable" and cause == "horizon":
@@ -115,20 +116,20 @@ def why_not_stable(problem: Problem) -> str:
     return "No stabilising gain is known for this plant and policy."
 
 
-def _stabilised(problem: Problem, K: Array, visited: list[Array]) -> Array | None:
+def _stabilised(system: LinearSystem, K: Array, visited: list[Array]) -> Array | None:
     """A stabilising gain from K by continuation in the discount, or None.
 
     Any gain is stable under a heavy enough discount: optimise there, ease it, and repeat.
     It gives up on meeting a gain that an earlier attempt `visited`, since that led nowhere.
     """
     dead_ends = visited[:]
-    radius = loop_radius(problem, K)
+    radius = loop_radius(system, K)
     slack = 0.05
     for _ in range(DISCOUNT_STEPS):
         shrink = 1 / (radius * (1 + slack))
-        discounted = problem.unchecked(G=shrink * problem.G, H=shrink * problem.H)
+        discounted = system.but(G=shrink * system.G, H=shrink * system.H)
         K = search_stable(discounted, K[None], settled=ROUGHLY_SETTLED).gain[0]
-        previous, radius = radius, loop_radius(problem, K)
+        previous, radius = radius, loop_radius(system, K)
         if radius < 1 - 10 * MARGIN:
             return K
         if any(np.allclose(K, other, rtol=1e-4, atol=0) for other in dead_ends):

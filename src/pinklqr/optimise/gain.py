@@ -16,6 +16,7 @@ from pinklqr.model.basis import ACCEPTABLE, HARMLESS, rounding_error, safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import is_stable
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise
 from pinklqr.noise.grid import NoiseGrid, single
 from pinklqr.optimise.default_gain import default_gain
@@ -54,7 +55,7 @@ def optimal_gain(problem: Problem, noise: Noise) -> OptimalGain:
 def check_optimisable(problem: Problem, noise: Noise) -> None:
     """Raise ValueError if `optimal_gain` would refuse, without searching."""
     limits.require("The number of entries of K", problem.mask.size, limits.GAIN_ENTRIES)
-    evaluator(problem, noise).require_exact("An optimal gain")
+    evaluator(problem.system, noise).require_exact("An optimal gain")
 
 
 @np.errstate(all="ignore")
@@ -63,10 +64,10 @@ def grid_gains(problem: Problem, grid: NoiseGrid) -> GridGains:
     check_optimisable(problem, grid.base_noises[0])
     keep_freed_memory()
     starts, solve = _starts(problem), partial(_search_grid, grid)
-    if evaluator(problem, grid.base_noises[0]).is_additive:
-        best = in_safe_basis(problem, starts, solve, problem.steps)
+    if evaluator(problem.system, grid.base_noises[0]).is_additive:
+        best = in_safe_basis(problem.system, starts, solve, problem.steps)
     else:  # the noise acts on the user's own entries of the gain, so those stay as they are
-        best = solve(safe_basis(problem, starts[0]).problem, starts)
+        best = solve(safe_basis(problem.system, starts[0]).system, starts)
     _correct_rounding(problem, grid, best)
     return best
 
@@ -76,7 +77,7 @@ def _starts(problem: Problem) -> Array:
     starts = starting_gains(problem)
     if (
         problem.has_late_actions
-        and not is_stable(ClosedLoop.on_outputs(problem, starts).radii).any()
+        and not is_stable(ClosedLoop.on_outputs(problem.system, starts).radii).any()
     ):
         with suppress(ValueError):
             return np.array([default_gain(problem), *starts])
@@ -85,9 +86,11 @@ def _starts(problem: Problem) -> Array:
 
 def _correct_rounding(problem: Problem, grid: NoiseGrid, best: GridGains) -> None:
     """Recompute, in place, each cost at whose gain the first start's coordinates lose digits."""
-    size = max(1, BATCH_NUMBERS // (6 * problem.augmented.states**2))
+    size = max(1, BATCH_NUMBERS // (6 * problem.system.states**2))
     for batch in in_batches(np.arange(len(grid)), size):
-        error = rounding_error(ClosedLoop.on_outputs(problem, best.gain[batch]), problem.steps)
+        error = rounding_error(
+            ClosedLoop.on_outputs(problem.system, best.gain[batch]), problem.steps
+        )
         for i in batch[error > HARMLESS]:
             cost = cost_or_estimate(problem, best.gain[i], grid.noise(i)).total
             if best.stop[i] == Stop.CONVERGED and abs(best.cost[i] - cost) > ACCEPTABLE * cost:
@@ -95,18 +98,18 @@ def _correct_rounding(problem: Problem, grid: NoiseGrid, best: GridGains) -> Non
             best.cost[i] = cost
 
 
-def _search_grid(grid: NoiseGrid, problem: Problem, starts: Array) -> GridGains:
+def _search_grid(grid: NoiseGrid, system: LinearSystem, starts: Array) -> GridGains:
     """The search at every grid point, in the batches that the noise's evaluator makes."""
-    family, count = evaluator(problem, grid.base_noises[0]), len(grid)
-    gains = np.empty((count, *problem.mask.shape))
+    family, count = evaluator(system, grid.base_noises[0]), len(grid)
+    gains = np.empty((count, *system.mask.shape))
     everywhere = GridGains(gains, np.empty(count), np.empty(count, np.intp), np.empty(count))
     for batch in family.objectives(grid):
         size, factors = len(batch.points), grid.sigma_factor[batch.points]
         if family.scales_with_variance:
-            first = _coarse_multi_start(problem, starts, batch, grid)
+            first = _coarse_multi_start(system, starts, batch, grid)
         else:
             first = Starts.fresh(starts, size)
-        best = search(problem, batch.at(np.arange(size), factors, False), first)
+        best = search(system, batch.at(np.arange(size), factors, False), first)
         best.cost[:] += batch.fixed_cost
         for name, values in vars(best).items():
             getattr(everywhere, name)[batch.points] = values
@@ -114,7 +117,7 @@ def _search_grid(grid: NoiseGrid, problem: Problem, starts: Array) -> GridGains:
 
 
 def _coarse_multi_start(
-    problem: Problem, starts: Array, batch: Objectives, grid: NoiseGrid
+    system: LinearSystem, starts: Array, batch: Objectives, grid: NoiseGrid
 ) -> Starts:
     """The minima at the power of COARSE_RATIO nearest to each point's σ, for continuation in σ.
 
@@ -127,7 +130,7 @@ def _coarse_multi_start(
     # A complex number serves as the pair (base noise, factor). At σ = 0 all noises are the same.
     keys = np.where(coarse > 0, grid.base_index[batch.points], 0) + 1j * coarse
     _, distinct, shared_with = np.unique(keys, return_index=True, return_inverse=True)
-    objective = on_outputs(problem, batch.at(distinct, coarse[distinct], True))
-    outcome = minimize(objective, Starts.fresh(starts, len(distinct)), problem.mask, COARSE_SETTLED)
+    objective = on_outputs(system, batch.at(distinct, coarse[distinct], True))
+    outcome = minimize(objective, Starts.fresh(starts, len(distinct)), system.mask, COARSE_SETTLED)
     require_finite(outcome.cost)
     return outcome.ended.continued(shared_with)

@@ -8,8 +8,8 @@ from pinklqr._numerics.brief import briefly
 from pinklqr.exact.evaluator import Objective
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, Evaluation, require_finite
-from pinklqr.model.problem import Problem
 from pinklqr.model.stability import HasLoop
+from pinklqr.model.system import LinearSystem
 from pinklqr.optimise.minimize import SETTLED, Starts, Stop, minimize
 
 
@@ -53,31 +53,34 @@ class GridGains:
 
 
 def in_safe_basis(
-    problem: Problem, starts: Array, solve: Callable[[Problem, Array], GridGains], steps: int
+    system: LinearSystem,
+    starts: Array,
+    solve: Callable[[LinearSystem, Array], GridGains],
+    steps: int,
 ) -> GridGains:
     """`solve` in coordinates that suit the first start, with its gains brought back."""
-    basis, problem = safe_basis(problem, starts[0], steps), problem.augmented
-    if basis.problem is problem or problem.is_structured:
-        return solve(basis.problem, starts)
-    best = solve(basis.problem.unchecked(outputs=problem.outputs), starts @ basis.to_states)
+    basis = safe_basis(system, starts[0], steps)
+    if basis.system is system or system.is_structured:
+        return solve(basis.system, starts)
+    best = solve(basis.system.but(outputs=system.outputs), starts @ basis.to_states)
     return replace(best, gain=best.gain @ basis.from_states)
 
 
 def search(
-    problem: Problem, objective: Objective, starts: Starts, settled: float = SETTLED
+    system: LinearSystem, objective: Objective, starts: Starts, settled: float = SETTLED
 ) -> GridGains:
     """Minimise an objective of the gain on the state, among gains of the problem's structure."""
-    _, gain, cost, stop = minimize(on_outputs(problem, objective), starts, problem.mask, settled)
+    _, gain, cost, stop = minimize(on_outputs(system, objective), starts, system.mask, settled)
     require_finite(cost)
-    return GridGains(gain, cost, stop, ClosedLoop.on_outputs(problem, gain).radii)
+    return GridGains(gain, cost, stop, ClosedLoop.on_outputs(system, gain).radii)
 
 
-def on_outputs(problem: Problem, objective: Objective) -> Objective:
+def on_outputs(system: LinearSystem, objective: Objective) -> Objective:
     """The objective as a function of the static output feedback F, where K = F · outputs."""
-    E = problem.outputs
+    E = system.outputs
 
     def of_F(F: Array, points: Indices) -> Evaluation:
         in_K = objective(F @ E, points)
         return in_K._replace(gradient=in_K.gradient @ E.T, state_metric=E @ in_K.state_metric @ E.T)
 
-    return of_F if problem.is_structured else objective
+    return of_F if system.is_structured else objective

@@ -8,6 +8,7 @@ from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.lqr import riccati_step, starting_gain
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import MARGIN, is_stable
+from pinklqr.model.system import LinearSystem
 
 # Under a delay or a lag: the factors on Q, how many starts are kept, and the most that one may
 # cost, as a ratio to the cheapest.
@@ -23,34 +24,34 @@ def starting_gains(problem: Problem) -> Array:
     """
     if problem.has_late_actions:
         return _for_late_actions(problem)
-    problem = problem.ideal()
-    lqr = starting_gain(problem, 1.0)
-    starts = [lqr, 0 * lqr, starting_gain(problem, 1e2)]
-    if problem.actions > 1 or problem.is_structured:
-        starts += [lqr / 2, lqr / 4, starting_gain(problem, 1e-2), starting_gain(problem, 1e4)]
+    ideal = problem.ideal().system
+    lqr = starting_gain(ideal, 1.0)
+    starts = [lqr, 0 * lqr, starting_gain(ideal, 1e2)]
+    if ideal.actions > 1 or ideal.is_structured:
+        starts += [lqr / 2, lqr / 4, starting_gain(ideal, 1e-2), starting_gain(ideal, 1e4)]
         starts += [lqr / 10, 1.5 * lqr]
-    starts += _not_yet_stabilising(problem)
-    if problem.is_structured:
-        starts = [_closest_structured(problem, K, lqr) for K in starts]
+    starts += _not_yet_stabilising(ideal)
+    if ideal.is_structured:
+        starts = [_closest_structured(ideal, K, lqr) for K in starts]
     return np.array(starts)
 
 
-def _not_yet_stabilising(problem: Problem) -> list[Array]:
+def _not_yet_stabilising(system: LinearSystem) -> list[Array]:
     """The finite-horizon gains with a quarter, half and all of the episode to go, while unstable.
 
     In a short episode it may pay to let a slow mode grow and hold the fast ones. No stable start
     leads there, and without feedback the fast modes would swamp the cost.
     """
-    gains, P, steps = [], problem.Q_final, min(problem.steps, MOST_RICCATI_STEPS)
-    if spectral_radius(problem.G) <= 1 + MARGIN:
+    gains, P, steps = [], system.Q_final, min(system.steps, MOST_RICCATI_STEPS)
+    if spectral_radius(system.G) <= 1 + MARGIN:
         return []
     for to_go in range(1, steps + 1):
-        if not np.isfinite(problem.H.T @ P @ problem.H).all():
+        if not np.isfinite(system.H.T @ P @ system.H).all():
             break
-        K, P = riccati_step(problem, P)
+        K, P = riccati_step(system, P)
         is_kept = to_go in (steps // 4, steps // 2, steps)
         if is_kept or to_go % 16 == 0:
-            if not np.isfinite(K).all() or is_stable(spectral_radius(problem.G - problem.H @ K)):
+            if not np.isfinite(K).all() or is_stable(spectral_radius(system.G - system.H @ K)):
                 break
             gains += [K] * is_kept
     return gains
@@ -61,7 +62,7 @@ def _for_late_actions(problem: Problem) -> Array:
 
     Each LQR gain K is also tried as a predictor, K (G − HK)ᵈ, with d each action's mean delay.
     """
-    ideal, lag = problem.ideal(), problem.actuator_lag
+    ideal, lag = problem.ideal().system, problem.actuator_lag
     delays = np.minimum(problem.action_delay + lag / (1 - lag), problem.steps).round().astype(int)
     gains = []
     for state_weight in LATE_STATE_WEIGHTS:
@@ -72,23 +73,23 @@ def _for_late_actions(problem: Problem) -> Array:
     if problem.is_structured:
         gains = [_closest_structured(ideal, K, gains[0]) for K in gains]
     starts = np.array(gains)
-    costs = np.abs(source_costs(ClosedLoop.on_outputs(problem, starts), problem.steps))
+    costs = np.abs(source_costs(ClosedLoop.on_outputs(problem.system, starts), problem.steps))
     costs[np.isnan(costs)] = np.inf
     ratios = np.nan_to_num(costs / costs.min(axis=0), nan=1.0, posinf=np.inf).sum(axis=1)
     cheapest = np.argsort(ratios, kind="stable")[:LATE_STARTS]
     return starts[cheapest[ratios[cheapest] <= LATE_RATIO * ratios.min()]]
 
 
-def _closest_structured(problem: Problem, K: Array, lqr: Array) -> Array:
+def _closest_structured(system: LinearSystem, K: Array, lqr: Array) -> Array:
     """The structured gain whose actions best match K's on the states that the LQR loop visits."""
-    loop = ClosedLoop(problem, lqr[None])
-    by_actions = problem.H @ regularised_inverse(problem.R) @ problem.H.T
-    start = problem.s0_moment if problem.s0_moment.any() else by_actions
-    M = loop.free_moments(start, min(problem.steps, 1000))[0].sum(axis=0)
-    closest = np.zeros(problem.mask.shape)
+    loop = ClosedLoop(system, lqr[None])
+    by_actions = system.H @ regularised_inverse(system.R) @ system.H.T
+    start = system.s0_moment if system.s0_moment.any() else by_actions
+    M = loop.free_moments(start, min(system.steps, 1000))[0].sum(axis=0)
+    closest = np.zeros(system.mask.shape)
     if np.isfinite(M).all():
-        for row, free in enumerate(problem.mask.astype(bool)):
-            E = problem.outputs[free]
+        for row, free in enumerate(system.mask.astype(bool)):
+            E = system.outputs[free]
             if len(E):
                 closest[row, free] = K[row] @ M @ E.T @ regularised_inverse(E @ M @ E.T)
     return closest

@@ -54,18 +54,18 @@ def optimal_average_gain(
     >>> pl.optimal_average_gain(cart, pl.ColoredNoise(length=32)).gain.round(3)
     array([[1.708, 6.385]])
     """
-    lags_of = evaluator(problem, noise).steady_state_lags
+    lags_of = evaluator(problem.system, noise).steady_state_lags
     direct = float(lags_of(1)[0] @ np.diag(problem.R))
     check_optimisable(problem, noise)
     problem = undiscounted(unending(problem))
-    require_stabilisable(problem)
+    require_stabilisable(problem.ideal().system)
     starts, radius = _stable_starts(problem, start)
     # Noise with no power at some frequency draws a pole towards the unit circle, without end.
-    n, m = problem.augmented.H.shape
+    n, m = problem.system.H.shape
     settling, affordable = settling_steps(n, radius), LAG_NUMBERS // (n * m)
     most = min(max(SEARCH_LAGS, 2 * len(lags_of(min(settling, affordable)))), affordable)
     solve = partial(search_stable, lags=lags_of(most + 1), most_lags=most)
-    best = in_safe_basis(problem, starts, solve, settling).point(0)
+    best = in_safe_basis(problem.system, starts, solve, settling).point(0)
     cost = average_cost(problem, best.gain, noise)
     if best.converged and abs(best.cost + direct - cost) > ACCEPTABLE * cost:
         best = replace(best, status=Stop.ROUNDING.reason)
@@ -76,14 +76,14 @@ def _stable_starts(problem: Problem, given: ArrayLike | None) -> tuple[Array, fl
     """The stabilising starts, and the spectral radius under the first."""
 
     def radii() -> Array:
-        return ClosedLoop.on_outputs(problem, np.array(starts)).radii
+        return ClosedLoop.on_outputs(problem.system, np.array(starts)).radii
 
     starts = list(starting_gains(problem))
     if given is not None:
         starts.append(problem.checked_gain(given))
     if is_lqr(problem):
         # Where Q ignores a marginal mode no LQR start is stable, though stable gains exist.
-        fallback = riccati_limit(problem.but(Q=np.eye(problem.states), N=None))
+        fallback = riccati_limit(problem.ideal().but(Q=np.eye(problem.states), N=None).system)
         starts += [] if fallback is None else [fallback]
     elif not is_stable(radii()).any():
         starts.append(default_gain(problem))

@@ -22,9 +22,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.model.problem import Problem
 from pinklqr.model.stabilisability import NEAR_CIRCLE
 from pinklqr.model.stability import MARGIN
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.sampling.fixed_draws import CACHED_NUMBERS, Batch
 from pinklqr.sampling.linear_environment import quadratic
@@ -49,11 +49,11 @@ class Outcomes(NamedTuple):
 
 
 class ClippedLoop:
-    """The augmented `problem` under the user's `gain`, which acts on the state as `K`, (m, n)."""
+    """The `system` under the user's `gain`, which acts on its state as `K`, (m, n)."""
 
-    def __init__(self, problem: Problem, K: ArrayLike) -> None:
-        self.problem, self.gain, self.K = problem.augmented, K, problem.state_gain(K)
-        self.own_states, self.bounds_policy = problem.states, problem.bounds_policy
+    def __init__(self, system: LinearSystem, K: ArrayLike) -> None:
+        self.system, self.gain, self.K = system, K, system.state_gain(K)
+        self.bounds_policy = system.bounds_policy
 
     def variants(self, noise: Noise) -> list[Self]:
         """The loops for which a risk must hold. Parameter noise acts inside the policy's bound."""
@@ -63,8 +63,8 @@ class ClippedLoop:
 
     @cached_property
     def box(self) -> Array:
-        """The low and high limits of (s, a), (2, T+1, n+m, 1)."""
-        return self.problem.box[..., None]
+        """The low and high limits of (s, a), (2, T+1, ·, 1)."""
+        return self.system.box[..., None]
 
     @cached_property
     def can_diverge(self) -> bool:
@@ -73,23 +73,23 @@ class ClippedLoop:
         That takes an unstable mode, or three that do not decay: saturated linear feedback can
         stabilise two integrators from anywhere, but not three (Fuller, 1969).
         """
-        problem, n, finite = self.problem, self.problem.states, np.isfinite(self.box[..., 0])
-        saturable, bounded = finite[..., n:].any(axis=(0, 1)), finite[:, -1, :n].all(axis=0)
-        if not saturable.any() or bounded.all():
+        system, (n, m), finite = self.system, self.system.H.shape, np.isfinite(self.box[..., 0])
+        saturable, bounded = finite[..., -m:].any(axis=(0, 1)), finite[:, -1, :-m].all(axis=0)
+        if not saturable.any() or bounded.sum() == n:
             return False
-        values, modes = np.linalg.eig(problem.G - problem.H[:, ~saturable] @ self.K[~saturable])
+        values, modes = np.linalg.eig(system.G - system.H[:, ~saturable] @ self.K[~saturable])
         undamped = np.abs(values) > 1 - NEAR_CIRCLE
         growing = undamped if undamped.sum() > 2 else np.abs(values) > 1 + MARGIN
-        rows = problem.constraint_matrix[np.isfinite(problem.constraint_limits).all(axis=0)]
+        rows = system.constraint_matrix[np.isfinite(system.constraint_limits).all(axis=0)]
         # A saturated action does not grow with the state, and each constraint has its own units.
         on_state = rows[:, :n] - rows[:, n:][:, ~saturable] @ self.K[~saturable]
         stopped = np.abs(on_state @ modes) > 1e-9 * np.linalg.norm(rows, axis=1, keepdims=True)
-        stopped = np.vstack([stopped, np.abs(modes[bounded]) >= 1e-9])
+        stopped = np.vstack([stopped, np.abs(system.to_states[bounded] @ modes) >= 1e-9])
         return not stopped[:, growing].any(axis=0).all()
 
     @property
     def can_fail(self) -> bool:
-        return self.problem.saturation_fails or self.problem.can_terminate or self.can_diverge
+        return self.system.saturation_fails or self.system.can_terminate or self.can_diverge
 
     @np.errstate(over="ignore", invalid="ignore")
     def fails(self, noise: Noise, batch: Batch, episodes: Indices, factors: Array | float) -> Flags:
@@ -105,41 +105,44 @@ class ClippedLoop:
     def outcomes(self, noise: Noise, batch: Batch, count: int, factor: float) -> Outcomes:
         """The batch's first `count` episodes at this factor on σ. `at_limits` is left at zero for
         Gaussian noise, whose chances are known exactly."""
-        problem, weight = self.problem, self.problem.joint_weight
+        system, weight = self.system, self.system.joint_weight
         failed, costs = np.zeros(count, dtype=bool), np.zeros(count)
-        at_limits = np.zeros((problem.steps, len(weight)))
+        at_limits = np.zeros(self.box.shape[1:3])
         is_gaussian = isinstance(noise, AdditiveNoise) and not noise.is_constrained
         for steps, path in self._paths(noise, batch, np.arange(count), factor):
             failed |= self._failed(steps, path)
             if not is_gaussian:
                 low, high = self.box[:, steps]
-                inside = (low < path[:-1]) & (path[:-1] < high) | np.isinf(low) & np.isinf(high)
+                limited = np.delete(path[:-1], np.s_[len(system.to_states) : system.states], axis=1)
+                inside = (low < limited) & (limited < high) | np.isinf(low) & np.isinf(high)
                 at_limits[steps] = count - inside.sum(axis=2)
             elif failed.all():
                 break
             per_step = np.einsum("tie,tie->te", path[:-1], weight @ path[:-1])
-            costs += problem.step_weights[steps] @ per_step
-        costs += quadratic(problem.final_weight, path[-1, : problem.states])
+            costs += system.step_weights[steps] @ per_step
+        costs += quadratic(system.final_weight, path[-1, : system.states])
         return Outcomes(failed, costs, at_limits)
 
     def _failed(self, steps: slice, path: Array) -> Flags:
         """Which episodes fail within these steps: by termination, saturation or windup."""
-        n, (low, high) = self.problem.states, self.box[:, steps]
-        states = path[:-1, :n]
-        if self.problem.state_limits.ndim == 2:  # constant limits need only the extremes
-            outside = (np.fmin.reduce(states) < low[0, :n]) | (np.fmax.reduce(states) > high[0, :n])
+        n, own = self.system.states, len(self.system.to_states)
+        (state_low, state_high), (low, high) = np.split(self.box[:, steps], [own], axis=2)
+        states, limited = path[:-1, :n], path[:-1, :own]
+        if self.system.state_limits.ndim == 2:  # constant limits need only the extremes
+            least, most = np.fmin.reduce(limited), np.fmax.reduce(limited)
+            outside = (least < state_low[0]) | (most > state_high[0])
         else:
-            outside = ((states < low[:, :n]) | (states > high[:, :n])).any(axis=0)
+            outside = ((limited < state_low) | (limited > state_high)).any(axis=0)
         failed = outside.any(axis=0)
-        if len(self.problem.constraint_matrix):
-            failed |= self.problem.broken_constraints(path[:-1]).any(axis=0)
-        if self.problem.saturation_fails:
+        if len(self.system.constraint_matrix):
+            failed |= self.system.broken_constraints(path[:-1]).any(axis=0)
+        if self.system.saturation_fails:
             for actions in [path[:-1, n:], -self.K @ states][: 1 + self.bounds_policy]:
-                failed |= ((actions <= low[:, n:]) | (actions >= high[:, n:])).any(axis=(0, 1))
-        late = max(int(0.9 * self.problem.steps) - steps.start, 0)
+                failed |= ((actions <= low) | (actions >= high)).any(axis=(0, 1))
+        late = max(int(0.9 * self.system.steps) - steps.start, 0)
         if self.can_diverge and late < len(states):
             feedback, actions = -self.K @ states[late:], path[late:-1, n:]
-            for sign, limit in ((-1, low[late:, n:]), (1, high[late:, n:])):
+            for sign, limit in ((-1, low[late:]), (1, high[late:])):
                 wound_up = sign * (feedback - limit) > (WINDUP - 1) * np.abs(limit)
                 failed |= (wound_up & (self.bounds_policy | (actions == limit))).any(axis=(0, 1))
             failed |= ~np.isfinite(states[-1]).all(axis=0)
@@ -154,9 +157,9 @@ class ClippedLoop:
 
             [s′; −K s′] = [I; −K] (G s + H a + w)
         """
-        problem, (n, m) = self.problem, self.problem.H.shape
-        onto_states = np.eye(n)[:, problem.noisy_states] * batch.units[m:]
-        transition = np.hstack([problem.G, problem.H, onto_states])
+        system, (n, m) = self.system, self.system.H.shape
+        onto_states = np.eye(n)[:, system.noisy_states] * batch.units[m:]
+        transition = np.hstack([system.G, system.H, onto_states])
         transition = np.vstack([transition, -self.K @ transition])
         rows = transition.shape[1] + m
         count = int(np.clip(CACHED_NUMBERS // (rows * len(episodes)), 4, 256))
@@ -167,23 +170,23 @@ class ClippedLoop:
         ]
         draws = None if batch.draws is None else batch.draws[episodes]
         # NumPy compares arrays of one shape faster than it broadcasts.
-        limits = self.box[:, 0, n:].repeat(len(episodes), axis=2)
-        constant = repeat(tuple(limits)) if problem.action_limits.ndim == 2 else None
+        limits = self.box[:, 0, -m:].repeat(len(episodes), axis=2)
+        constant = repeat(tuple(limits)) if system.action_limits.ndim == 2 else None
         is_whole = np.array_equal(episodes, np.arange(batch.starts.shape[1]))
         scale, bounds_policy = batch.units[:m, None] * factors, self.bounds_policy
 
         z[0, :n] = batch.starts[:, episodes]
         z[0, n : n + m] = -self.K @ z[0, :n]
-        for first in range(0, problem.steps, count):
-            steps = slice(first, min(first + count, problem.steps))
+        for first in range(0, system.steps, count):
+            steps = slice(first, min(first + count, system.steps))
             inputs = batch.inputs[steps] if is_whole else batch.inputs[steps].take(episodes, axis=2)
             z[: len(inputs), n + m : -m] = inputs[:, m:]
             np.multiply(inputs[:, :m], scale, out=z[: len(inputs), -m:])
-            sides = constant or zip(*self.box[:, steps, n:], strict=True)
+            sides = constant or zip(*self.box[:, steps, -m:], strict=True)
             chunk = zip(range(first, steps.stop), views, sides, strict=False)
             for t, (now, action, epsilon, following), (low, high) in chunk:
                 if draws is not None:
-                    epsilon = factors * noise.perturbation(draws, t, problem.outputs @ now[:n])
+                    epsilon = factors * noise.perturbation(draws, t, system.outputs @ now[:n])
                 if bounds_policy:
                     np.minimum(np.maximum(action, low, out=action), high, out=action)
                 action += epsilon

@@ -45,19 +45,19 @@ def estimate(loop: ClosedLoop, std: Array, steps: int) -> Estimate:
 
     The draws are fixed, so the estimate is smooth in σ.
     """
-    problem, held = loop.problem, HeldDraw(loop, std, steps)
-    pairs = max(PAIRS, problem.states)
+    system, held = loop.system, HeldDraw(loop, std, steps)
+    pairs = max(PAIRS, system.states)
     costs, moments = _chains(held, pairs)
     # The same process noise without Δ cancels its sampling error in the excess.
     noise_free = (
         _chains(HeldDraw(loop, 0 * std, steps), pairs)[0]
-        if problem.process_cov.any()
+        if system.process_cov.any()
         else loop.noise_free_cost()
     )
     excess = costs - noise_free
 
     sums = np.column_stack([costs.sum(axis=1), np.diagonal(moments, axis1=1, axis2=2)])
-    from_process_noise = loop.free_moments(0 * problem.Q, min(steps, 100) + 1)[0, -1]
+    from_process_noise = loop.free_moments(0 * system.Q, min(steps, 100) + 1)[0, -1]
     typical_moment = moments.mean(axis=0) + from_process_noise
     doubt = ""
     is_finite = np.isfinite(sums**2).all()
@@ -83,10 +83,10 @@ def _compose(held: HeldDraw, rng: Generator, chains: int, pairs: int) -> tuple[A
 
     Every draw starts from fresh states that have exactly the second moment reached so far.
     """
-    problem = held.problem
-    n, steps = problem.states, problem.steps
+    system = held.system
+    n, steps = system.states, system.steps
     unit = np.linalg.qr(rng.standard_normal((pairs, n))).Q * np.sqrt(pairs)
-    root = np.broadcast_to(square_root(problem.s0_moment).T, (chains, n, n))
+    root = np.broadcast_to(square_root(system.s0_moment).T, (chains, n, n))
     costs, moments = np.empty((chains, steps)), np.zeros((chains, n, n))
     for first in range(0, steps, held.steps):
         moments += root.mT @ root
@@ -95,7 +95,7 @@ def _compose(held: HeldDraw, rng: Generator, chains: int, pairs: int) -> tuple[A
         costs[:, span], last = held.run((unit @ root).reshape(-1, n), z, span, chains, rng)
         root = np.linalg.qr(last.reshape(chains, -1, n), mode="r") / np.sqrt(2 * pairs)
         root *= np.where(np.diagonal(root, axis1=1, axis2=2) < 0, -1, 1)[..., None]
-    costs[:, -1] += np.sum(root @ problem.Q_final * root, axis=(1, 2))
+    costs[:, -1] += np.sum(root @ system.Q_final * root, axis=(1, 2))
     return costs, moments
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, square_root
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.sampling.simulation import generator
 
@@ -35,12 +35,12 @@ class Batch(NamedTuple):
 class FixedDraws:
     """The starts, exploration noise and process noise of numbered episodes, in batches."""
 
-    def __init__(self, problem: Problem, noise: Noise) -> None:
-        self.problem, self.noise = problem.augmented, noise
-        self._rows = problem.actions + len(self.problem.noisy_states)
+    def __init__(self, system: LinearSystem, noise: Noise) -> None:
+        self.system, self.noise = system, noise
+        self._rows = system.actions + len(self.system.noisy_states)
         # In units of single precision, of which a parameter's draw takes two.
-        parameters = 0 if isinstance(noise, AdditiveNoise) else 2 * noise.draw_size(problem)
-        per_episode = int(problem.steps * self._rows + parameters)
+        parameters = 0 if isinstance(noise, AdditiveNoise) else 2 * noise.draw_size(system)
+        per_episode = int(system.steps * self._rows + parameters)
         self.size = _batch_size(BATCH_NUMBERS, per_episode)
         self._kept: dict[int, Batch] = {}
         self._max_kept = max(1, KEPT_NUMBERS // (self.size * per_episode))
@@ -54,23 +54,23 @@ class FixedDraws:
             yield batch
 
     def _draw(self, index: int) -> Batch:
-        problem, noise, (n, m) = self.problem, self.noise, self.problem.H.shape
+        system, noise, (n, m) = self.system, self.noise, self.system.H.shape
         noise_rng, rng = generator(SEED, index, 0), generator(SEED, index, 1)
         normal = rng.standard_normal((n, self.size))
-        starts = problem.s0_mean[:, None] + square_root(problem.s0_cov) @ normal
-        inputs = np.zeros((problem.steps, self._rows, self.size), np.float32)
-        noisy = problem.noisy_states
-        process_std = np.sqrt(np.diag(problem.process_cov)[noisy])
-        units = np.hstack([noise.scale.max() * problem.action_scale, process_std])
+        starts = system.s0_mean[:, None] + square_root(system.s0_cov) @ normal
+        inputs = np.zeros((system.steps, self._rows, self.size), np.float32)
+        noisy = system.noisy_states
+        process_std = np.sqrt(np.diag(system.process_cov)[noisy])
+        units = np.hstack([noise.scale.max() * system.action_scale, process_std])
         units = np.where(units > 0, units, 1.0)
         if self._rows > m:
-            root = (problem.process_root[noisy] / units[m:, None]).astype(np.float32)
+            root = (system.process_root[noisy] / units[m:, None]).astype(np.float32)
             inputs[:, m:] = root @ rng.standard_normal(inputs[:, m:].shape, np.float32)
         if not isinstance(noise, AdditiveNoise):
-            return Batch(starts, inputs, units, noise.draw(problem, noise_rng, self.size))
-        chunk = _batch_size(4 * CACHED_NUMBERS, noise.draw_size(problem))
+            return Batch(starts, inputs, units, noise.draw(system, noise_rng, self.size))
+        chunk = _batch_size(4 * CACHED_NUMBERS, noise.draw_size(system))
         for first in range(0, self.size, chunk):
-            samples = noise.draw(problem, noise_rng, min(chunk, self.size - first))
+            samples = noise.draw(system, noise_rng, min(chunk, self.size - first))
             inputs[:, :m, first : first + chunk] = (samples / units[:m]).transpose(1, 2, 0)
         return Batch(starts, inputs, units, None)
 

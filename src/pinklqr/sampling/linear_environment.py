@@ -1,11 +1,11 @@
-"""A problem's linear model as an environment for rollouts. It observes the augmented state."""
+"""A linear system as an environment for rollouts. It observes the whole state."""
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from pinklqr._numerics.arrays import Array, square_root
-from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 
 
 class LinearEnvironment:
@@ -13,20 +13,20 @@ class LinearEnvironment:
 
     max_episodes = 4096
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem = problem.augmented
-        self.steps, self.n = problem.steps, problem.states
-        self.dynamics, self.weight = np.hstack([problem.G, problem.H]), problem.joint_weight
-        self.process_root = problem.process_root
+    def __init__(self, system: LinearSystem) -> None:
+        self.system = system
+        self.steps, self.n = system.steps, system.states
+        self.dynamics, self.weight = np.hstack([system.G, system.H]), system.joint_weight
+        self.process_root = system.process_root
 
     def reset(self, rng: Generator, episodes: int) -> Array:
-        problem, n = self.problem, self.n
+        system, n = self.system, self.n
         self.t, (self.process_rng,) = 0, rng.spawn(1)
         self.running, self.lengths = np.ones(episodes, dtype=bool), np.full(episodes, self.steps)
         self.z, self.next_z = np.empty((2, len(self.weight), episodes))  # z = (s, a)
-        self.z[:n] = problem.s0_mean[:, None]
-        if problem.s0_cov.any():
-            self.z[:n] += square_root(problem.s0_cov) @ rng.standard_normal((episodes, n)).T
+        self.z[:n] = system.s0_mean[:, None]
+        if system.s0_cov.any():
+            self.z[:n] += square_root(system.s0_cov) @ rng.standard_normal((episodes, n)).T
         return self.z[:n]
 
     def bounded(self, actions: Array) -> Array:
@@ -40,26 +40,27 @@ class LinearEnvironment:
             states += self.process_root @ self.process_rng.standard_normal((sources, z.shape[1]))
         self.t, self.z, self.next_z = self.t + 1, self.next_z, z
         costs = quadratic(self.weight, z)
-        return states, costs + final_cost(self.problem, states) if self.t == self.steps else costs
+        return states, costs + final_cost(self.system, states) if self.t == self.steps else costs
 
 
 class LimitedEnvironment(LinearEnvironment):
     """The linear model with saturating actions, and termination at a state limit or constraint."""
 
     def reset(self, rng: Generator, episodes: int) -> Array:
-        self.box = self.problem.box[..., None]
+        box = self.system.box[..., None]
+        self.state_limits, self.action_limits = np.split(box, [-self.system.actions], axis=2)
         states = super().reset(rng, episodes)
         self._terminate(states)
         return states
 
     def bounded(self, actions: Array) -> Array:
-        return actions if self.problem.clips_once else actions.clip(*self.box[:, self.t, self.n :])
+        return actions if self.system.clips_once else actions.clip(*self.action_limits[:, self.t])
 
     def step(self, actions: Array) -> tuple[Array, Array]:
-        np.clip(actions, *self.box[:, self.t, self.n :], out=actions)
-        if len(self.problem.constraint_matrix):
+        np.clip(actions, *self.action_limits[:, self.t], out=actions)
+        if len(self.system.constraint_matrix):
             self.z[self.n :] = actions
-            self._end(self.problem.broken_constraints(self.z))
+            self._end(self.system.broken_constraints(self.z))
         states, costs = super().step(actions)
         costs *= self.running
         if self.t < self.steps:
@@ -67,8 +68,8 @@ class LimitedEnvironment(LinearEnvironment):
         return states, costs
 
     def _terminate(self, states: Array) -> None:
-        low, high = self.box[:, self.t, : self.n]
-        self._end(((states < low) | (states > high)).any(axis=0))
+        (low, high), own = self.state_limits[:, self.t], states[: len(self.system.to_states)]
+        self._end(((own < low) | (own > high)).any(axis=0))
         states *= self.running  # or a terminated episode could overflow
 
     def _end(self, outside: NDArray[np.bool_]) -> None:
@@ -77,9 +78,9 @@ class LimitedEnvironment(LinearEnvironment):
         self.running ^= leaving
 
 
-def final_cost(problem: Problem, states: Array) -> Array | float:
+def final_cost(system: LinearSystem, states: Array) -> Array | float:
     """γ sᵀ Q_final s of the states s[T+1], (n, episodes), as seen from step T."""
-    return problem.discount * quadratic(problem.Q_final, states) if problem.Q_final.any() else 0.0
+    return system.discount * quadratic(system.Q_final, states) if system.Q_final.any() else 0.0
 
 
 def quadratic(weight: Array, vectors: Array) -> Array:

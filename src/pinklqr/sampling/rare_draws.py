@@ -23,13 +23,13 @@ class HeldDraw:
     """
 
     def __init__(self, loop: ClosedLoop, std: Array, steps: int) -> None:
-        self.problem = problem = loop.problem
+        self.system = system = loop.system
         self.K, self.std, self.steps = loop.K[0, 0], std, steps
-        self.G, self.H = (np.sqrt(problem.discount) * part for part in (problem.G, problem.H))
+        self.G, self.H = (np.sqrt(system.discount) * part for part in (system.G, system.H))
 
     def _deltas(self, z: Array) -> Array:
         """Δᵀ as it acts on the state, (draws, n, m)."""
-        return np.ascontiguousarray(((z * self.std) @ self.problem.outputs).mT)
+        return np.ascontiguousarray(((z * self.std) @ self.system.outputs).mT)
 
     def run(
         self, starts: Array, z: Array, steps: range, groups: int, rng: Generator | None = None
@@ -39,26 +39,26 @@ class HeldDraw:
         Gives the mean cost of each step in each of `groups` (groups, steps), and the states
         after the last step (draws, 2, n). There is process noise only if there is an `rng`.
         """
-        problem, (n, m) = self.problem, self.H.shape
+        system, (n, m) = self.system, self.H.shape
         delta, signs = self._deltas(z), np.array([[1.0], [-1.0]])
-        process_root = square_root(problem.process_cov)
+        process_root = square_root(system.process_cov)
         s, costs = np.repeat(starts, 2, axis=0), np.empty((groups, len(steps)))
         for i, t in enumerate(steps):
             a = -s @ self.K.T - (s.reshape(-1, 2, n) @ delta * signs).reshape(-1, m)
-            parts = (s, s @ problem.Q), (a, a @ problem.R + s @ (2 * problem.N))
+            parts = (s, s @ system.Q), (a, a @ system.R + s @ (2 * system.N))
             costs[:, i] = sum(
                 np.vecdot(x.reshape(groups, -1), y.reshape(groups, -1)) for x, y in parts
             )
             s = s @ self.G.T + a @ self.H.T
             if rng and process_root.any():
                 w = rng.standard_normal(starts.shape) @ process_root.T
-                s += problem.discount ** ((t + 1) / 2) * w.repeat(2, axis=0)
+                s += system.discount ** ((t + 1) / 2) * w.repeat(2, axis=0)
         return costs * (groups / len(s)), s.reshape(-1, 2, n)
 
     def gradients(self, starts: Array, z: Array, stage: float, final: Array) -> tuple[Array, Array]:
         """Half the gradients of stage · Σ_t c[t] + s′ᵀ final s′ in the starts and in z, where s′
         is the last state. They come from the adjoint recursion."""
-        Q, N, R = (stage * part for part in (self.problem.Q, self.problem.N, self.problem.R))
+        Q, N, R = (stage * part for part in (self.system.Q, self.system.N, self.system.R))
         gains = self.K.T + self._deltas(z)
         path, s = [], starts
         for _ in range(self.steps):
@@ -70,7 +70,7 @@ class HeldDraw:
             by_action = a @ R + s @ N + by_state @ self.H
             by_gain -= by_action[:, :, None] * s[:, None]
             by_state = s @ Q + a @ N.T + by_state @ self.G - (gains @ by_action[..., None])[..., 0]
-        return by_state, by_gain @ self.problem.outputs.T * self.std
+        return by_state, by_gain @ self.system.outputs.T * self.std
 
 
 def tail_share(held: HeldDraw, moment: Array, sample_size: int) -> float:
@@ -86,8 +86,8 @@ def tail_share(held: HeldDraw, moment: Array, sample_size: int) -> float:
     no_draws = np.zeros((n, *held.std.shape))
     noise_free_cost = n * held.run(root.T, no_draws, range(held.steps), 1)[0].sum()
     stage = 1 / noise_free_cost if noise_free_cost > 0 else 1.0
-    final = regularised_inverse(moment) / n * (held.steps < held.problem.steps)
-    final += stage * held.problem.Q_final
+    final = regularised_inverse(moment) / n * (held.steps < held.system.steps)
+    final += stage * held.system.Q_final
 
     centres = _costly_draws(held, root, stage, final, rng).reshape(-1, held.std.size)
     centres = np.vstack([centres, -centres, np.zeros((2 * len(centres), held.std.size))])

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.progress import tracked
-from pinklqr.model.problem import Problem
 from pinklqr.model.risk import Risk
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise
 from pinklqr.sampling.clipped import ClippedLoop, Flags, Outcomes
 from pinklqr.sampling.fixed_draws import Batch, FixedDraws
@@ -33,9 +33,9 @@ def upper_confidence_bound(failures: ArrayLike, episodes: int) -> Array:
     return np.where(k < episodes, betaincinv(k + 1, np.maximum(episodes - k, 1e-9), 1 - ALPHA), 1)
 
 
-def sample_sizes(problem: Problem, noise: Noise) -> list[int]:
+def sample_sizes(system: LinearSystem, noise: Noise) -> list[int]:
     """The `SAMPLE_SIZES` that are affordable for this problem, which may be none."""
-    work = problem.steps * sum(problem.augmented.H.shape) + noise.draw_size(problem)
+    work = system.steps * sum(system.H.shape) + noise.draw_size(system)
     first, *larger = SAMPLE_SIZES
     return [first] * (first * work <= MOST_WORK) + [size for size in larger if size * work <= WORK]
 
@@ -59,11 +59,11 @@ def sampled_risk(
         bounds.append(float(upper_confidence_bound(failures, size)) * loop.can_fail)
         if failures >= ENOUGH_FAILURES:
             break
-    outside, clipped = np.split(samples[0].at_limits / done, [loop.problem.states], axis=1)
-    risk = Risk(outside[:, : loop.own_states], clipped, min(bounds), False, failures, done)
-    if done - failures < FEWEST_SURVIVORS or not np.isfinite(loop.problem.action_limits).any():
+    outside, clipped = np.split(samples[0].at_limits / done, [-loop.system.actions], axis=1)
+    risk = Risk(outside, clipped, min(bounds), False, failures, done)
+    if done - failures < FEWEST_SURVIVORS or not np.isfinite(loop.system.action_limits).any():
         return risk
-    linear = ClippedLoop(loop.problem.without_limits(), loop.gain)
+    linear = ClippedLoop(loop.system.without_limits(), loop.gain)
     unclipped = Outcomes.joined(_outcomes(linear, draws, factor, 0, done)).costs
     controls = np.zeros(done) if exact_cost is None else unclipped - exact_cost
     cost, error = max(_mean_of_survivors(costs, ~failed, controls) for failed, costs, _ in samples)

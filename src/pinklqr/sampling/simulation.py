@@ -12,9 +12,9 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_array, as_count
 from pinklqr._numerics.brief import briefly
 from pinklqr._numerics.progress import tracked
-from pinklqr.model.hardware import hardware_states
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
+from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise, WhiteNoise
 from pinklqr.sampling.linear_environment import LimitedEnvironment, LinearEnvironment
 from pinklqr.sampling.rollout import Environment, NoiseDraws, linear_feedback, rollout
@@ -93,8 +93,8 @@ def simulate(
     >>> pl.simulate(cart, [1, 2], pl.ColoredNoise(beta=1), episodes=100, keep=5).states.shape
     (5, 31, 2)
     """
-    env = LimitedEnvironment(problem) if enforce_limits else None
-    return replay(problem, K, *model_or_samples(problem, noise), episodes, seed, keep, env)
+    env = LimitedEnvironment(problem.system) if enforce_limits else None
+    return replay(problem.system, K, *model_or_samples(problem, noise), episodes, seed, keep, env)
 
 
 def model_or_samples(problem: Problem, noise: Noise | ArrayLike) -> tuple[Noise, Array | None]:
@@ -113,7 +113,7 @@ def model_or_samples(problem: Problem, noise: Noise | ArrayLike) -> tuple[Noise,
 
 
 def replay(
-    problem: Problem,
+    system: LinearSystem,
     K: ArrayLike,
     noise: Noise,
     stored: Array | None,
@@ -130,21 +130,21 @@ def replay(
     keep = episodes if keep is None else min(episodes, as_count("keep", keep, 0))
     limits.require(
         "keep × (horizon + 1) × (states + actions)",
-        keep * problem.steps * (problem.states + problem.actions),
+        keep * system.steps * (len(system.to_states) + system.actions),
         limits.STORED_NUMBERS,
         "Keep fewer paths, with keep=.",
     )
     runs = Runs(
         np.empty(episodes),
-        np.zeros(problem.steps),
-        np.empty((keep, problem.steps, problem.states)),
-        np.empty((keep, problem.steps, problem.actions)),
+        np.zeros(system.steps),
+        np.empty((keep, system.steps, len(system.to_states))),
+        np.empty((keep, system.steps, system.actions)),
         np.empty(episodes, np.intp),
-        np.empty((keep, problem.steps, hardware_states(problem)[-1])),
+        np.empty((keep, system.steps, len(system.to_sensor_noise))),
     )
-    for index, block in blocks(problem, noise, episodes, env):
+    for index, block in blocks(system, noise, episodes, env):
         draws = None if stored is None else stored[block]
-        part = run_block(problem, K, noise, seed, index, block, keep - block.start, draws, env)
+        part = run_block(system, K, noise, seed, index, block, keep - block.start, draws, env)
         runs.costs[block], runs.lengths[block] = part.costs, part.lengths
         runs.step_costs[:] += part.step_costs * (len(part.costs) / episodes)
         runs.states[block], runs.actions[block] = part.states, part.actions
@@ -173,34 +173,37 @@ def sample_noise(problem: Problem, noise: Noise, episodes: int, seed: Seed = 0) 
     >>> pl.sample_noise(cart, pl.ColoredNoise(beta=1), 100).shape
     (100, 31, 1)
     """
-    episodes = as_count("episodes", episodes, 1)
-    shape = episodes, *noise.draw(problem, generator(seed, 0, 0), 1).shape[1:]
+    return draws_of(problem.system, noise, as_count("episodes", episodes, 1), seed)
+
+
+def draws_of(system: LinearSystem, noise: Noise, episodes: int, seed: Seed = 0) -> Array:
+    shape = episodes, *noise.draw(system, generator(seed, 0, 0), 1).shape[1:]
     limits.require("The number of noise samples", prod(shape), limits.STORED_NUMBERS)
     samples = np.empty(shape)
-    for index, block in blocks(problem, noise, episodes):
-        samples[block] = noise.draw(problem, generator(seed, index, 0), block.stop - block.start)
+    for index, block in blocks(system, noise, episodes):
+        samples[block] = noise.draw(system, generator(seed, index, 0), block.stop - block.start)
     return samples
 
 
-def block_size(problem: Problem, noise: Noise) -> int:
+def block_size(system: LinearSystem, noise: Noise) -> int:
     """How many episodes of the linear model are simulated side by side."""
-    fitting = BLOCK_NUMBERS // noise.draw_size(problem)
+    fitting = BLOCK_NUMBERS // noise.draw_size(system)
     return int(np.clip(fitting, 1, LinearEnvironment.max_episodes))
 
 
 def blocks(
-    problem: Problem, noise: Noise, episodes: int, env: Environment | None = None
+    system: LinearSystem, noise: Noise, episodes: int, env: Environment | None = None
 ) -> Iterator[tuple[int, slice]]:
     """Each block's index and episodes. Draws are keyed by the index, so blocks can run anywhere."""
-    noise.check(problem)
-    size = min(block_size(problem, noise), (env or LinearEnvironment).max_episodes)
+    noise.check(system)
+    size = min(block_size(system, noise), (env or LinearEnvironment).max_episodes)
     firsts = tracked(range(0, episodes, size), "blocks of episodes")
     return enumerate(slice(i, min(i + size, episodes)) for i in firsts)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def run_block(
-    problem: Problem,
+    system: LinearSystem,
     K: ArrayLike,
     noise: Noise,
     seed: Seed,
@@ -214,18 +217,17 @@ def run_block(
 
     An episode costs J = Σ_t γᵗ c[t].
     """
-    env, (n, m) = env or LinearEnvironment(problem), problem.H.shape
-    episodes, augmented = block.stop - block.start, problem.augmented
+    env, episodes = env or LinearEnvironment(system), block.stop - block.start
     if stored is None:
-        stored = noise.draw(problem, generator(seed, index, 0), episodes)
-    draws = NoiseDraws(noise, stored, augmented.outputs if augmented.is_structured else None)
-    steps = rollout(env, linear_feedback(problem.state_gain(K)), draws, generator(seed, index, 1))
+        stored = noise.draw(system, generator(seed, index, 0), episodes)
+    draws = NoiseDraws(noise, stored, system.outputs if system.is_structured else None)
+    steps = rollout(env, linear_feedback(system.state_gain(K)), draws, generator(seed, index, 1))
 
-    keep, discounts = min(max(keep, 0), episodes), problem.step_weights
-    totals, step_costs = np.zeros(episodes), np.zeros(problem.steps)
-    sensors = slice(augmented.states - hardware_states(problem)[-1], augmented.states)
-    paths = np.empty((problem.steps, n + m + sensors.stop - sensors.start, keep))
-    for t, (states, actions, costs) in enumerate(tracked(steps, "steps", problem.steps)):
+    keep, discounts = min(max(keep, 0), episodes), system.step_weights
+    totals, step_costs = np.zeros(episodes), np.zeros(system.steps)
+    n, sensors = len(system.to_states), slice(system.states - len(system.to_sensor_noise), None)
+    paths = np.empty((system.steps, n + system.actions + len(system.to_sensor_noise), keep))
+    for t, (states, actions, costs) in enumerate(tracked(steps, "steps", system.steps)):
         if keep:
             parts = states[:n, :keep], actions[:, :keep], states[sensors, :keep]
             np.concatenate(parts, out=paths[t])
@@ -235,8 +237,8 @@ def run_block(
     require_finite(totals)
     paths = paths.transpose(2, 0, 1)
     if not env.running.all():
-        paths[np.arange(problem.steps) >= env.lengths[:keep, None]] = np.nan
-    states, actions, sensor_noise = np.split(paths, [n, n + m], axis=-1)
+        paths[np.arange(system.steps) >= env.lengths[:keep, None]] = np.nan
+    states, actions, sensor_noise = np.split(paths, [n, n + system.actions], axis=-1)
     return Runs(totals, step_costs / episodes, states, actions, env.lengths, sensor_noise)
 
 
