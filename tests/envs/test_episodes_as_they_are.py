@@ -8,6 +8,7 @@ from helpers import command
 from tasks import Ledge, ledge_outcomes
 
 import pinklqr as pl
+from pinklqr.envs import sampler
 
 HOLD = [[-0.3, 0.0]]
 PINK, STILL = pl.ColoredNoise(1, 0.2), pl.WhiteNoise(0)
@@ -28,6 +29,22 @@ def test_a_crash_that_is_reported_as_truncation_counts_as_terminated():
     assert ledge_outcomes(advice.noise, 0.3)[1] < 0.05
 
 
+class Skipping(gym.Wrapper):
+    def step(self, action):
+        outcome = self.env.step(action)
+        return outcome if any(outcome[2:4]) else self.env.step(action)
+
+
+def test_a_time_limit_within_a_frame_skip_is_no_crash_although_the_first_episode_falls():
+    def falling_at_first(observation):
+        return np.array([-0.3 * observation[0] if observation[1] != first else 1.0])
+
+    first = sampler.Sampler(Ledge()).probe.observations[0, 1]
+    runs = pl.measure(Skipping(Ledge()), PINK.scaled(0.5), falling_at_first)
+    assert 0 < runs.termination_rate < 0.5
+    np.testing.assert_array_equal(runs.terminated[runs.lengths < 30], True)
+
+
 class Latch:
     """It lets go for good once it has held for ten steps in all."""
 
@@ -45,7 +62,11 @@ class ResettableLatch(Latch):
 
 
 def closure():
-    latch = Latch()
+    class OfAScript(Latch):  # which is pickled whole
+        def __call__(self, observation):
+            return super().__call__(observation)
+
+    latch = OfAScript()
     return lambda observation: latch(observation)
 
 
@@ -60,6 +81,23 @@ def test_each_episode_meets_a_fresh_policy(make):
         steps = 10 + np.ceil(-np.log(np.multiply(starts, 0.72**10)) / np.log(1.02))
         np.testing.assert_array_equal(runs.lengths, np.minimum(steps, 300))
         assert runs.terminated.any()
+
+
+HAS_LATCHED = False
+
+
+def latching_in_its_module(observation):
+    global HAS_LATCHED
+    HAS_LATCHED = HAS_LATCHED or bool(observation[0] < 0.1)
+    return -0.3 * observation[:1]
+
+
+def test_a_memory_that_no_copy_holds_is_refused():
+    drawing = Latch()
+    drawing.rng = np.random.default_rng()  # every copy would draw the same
+    for policy in latching_in_its_module, drawing, lambda observation: drawing(observation):
+        with pytest.raises(ValueError, match="memory that cannot be copied"):
+            pl.measure(Ledge(), STILL, policy)
 
 
 def test_a_policy_that_reads_its_task_is_not_copied_away_from_it():
@@ -91,6 +129,25 @@ def test_a_task_that_changes_as_episodes_go_by_is_refused(seeded):
         pl.measure(Curriculum(Ledge(), seeded), PINK.scaled(0.1), HOLD)
     only_counts = pl.measure(Curriculum(Ledge(), seeded, pay=1), PINK.scaled(0.1), HOLD)
     assert only_counts.mean_return == 60
+
+
+def test_so_is_one_that_counts_only_finished_episodes():
+    class ByEnds(Curriculum):
+        def reset(self, seed=None, options=None):
+            return self.env.reset(seed=seed)
+
+        def step(self, action):
+            outcome = super().step(action)
+            self.resets += outcome[3]
+            return outcome
+
+    with pytest.raises(ValueError, match="changes from one episode to the next"):
+        pl.measure(ByEnds(Ledge()), PINK.scaled(0.1), HOLD)
+
+
+def test_a_task_that_only_repeats_inexactly_is_measured():
+    counting = Curriculum(gym.make("BipedalWalker-v3"), pay=1)
+    assert pl.measure(counting, PINK, episodes=8, horizon=60).mean_length > 30
 
 
 def test_a_normalised_reward_is_the_tasks_own():

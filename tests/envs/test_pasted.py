@@ -88,7 +88,7 @@ def test_a_ppo_model_is_judged_in_the_run_that_its_line_gives(tmp_path):
     ("algorithm", "options", "words"),
     [
         (sb3.PPO, {"horizon": 30}, "episodes of 31 steps, and the environment's has 200"),
-        (sb3.TD3, {"half_range": 3}, "clips them at"),
+        (sb3.TD3, {"action_limits": (-1, 3)}, "clips them at"),
         (sb3.TD3, {"clips_once": True}, "TD3 bounds its policy"),
         (sb3.SAC, {"clips_once": True}, "SAC bounds its policy"),
     ],

@@ -181,7 +181,7 @@ class Recommendation(HasLoop):
     @property
     def range_share(self) -> Array:
         """`plant_sigma` as a share of half the action range, or NaN where there is none."""
-        half = self._half_range
+        half = np.ptp(self._problem.box[..., self._problem.states :], axis=0).min(axis=0) / 2
         return self.plant_sigma / np.where(np.isfinite(half), half, np.nan)
 
     @cached_property
@@ -240,12 +240,6 @@ class Recommendation(HasLoop):
         """On a task, σ is a share of half its action range. Any other environment must be wide
         enough for the actions that were judged."""
         problem, sigma, scale = self._problem, float(self.noise.scale), self._problem.action_scale
-        half_range = None
-        if self.task_half_range is None:
-            half_range = np.array([rounded_down(half) for half in self._half_range])
-            if not (is_limited := np.isfinite(half_range)).all():
-                reach = action_reach(problem.system, self.constraints.response.K, self.noise)
-                half_range = np.where(is_limited, half_range, [float(f"{r:.2g}") for r in reach])
         return Line.of(
             self.beta,
             sigma if self.binds == "sigma" else rounded_down(sigma),
@@ -255,7 +249,7 @@ class Recommendation(HasLoop):
             horizon=int(problem.horizon),
             action_scale=not np.array_equal(scale, self.task_half_range or [])
             and per_action(scale),
-            half_range=half_range is not None and per_action(half_range),
+            action_limits=self.task_half_range is None and self._action_limits(),
             clips_once=self._needs_one_clip,
         )
 
@@ -275,13 +269,19 @@ class Recommendation(HasLoop):
             f"seq_len={self.length})"
         )
 
+    def _action_limits(self) -> tuple[float | list[float], ...]:
+        """The problem's widest or, where it has none, how far the actions go."""
+        low, high = self._problem.box[..., self._problem.states :]
+        sides = np.array([low.min(axis=0), high.max(axis=0)])
+        if np.isinf(sides).any():
+            reach = action_reach(self._problem.system, self.constraints.response.K, self.noise)
+            reach = np.outer([-1, 1], [float(f"{each:.2g}") for each in reach])
+            sides = np.where(np.isinf(sides), reach, sides)
+        return tuple(per_action([rounded_down(limit) for limit in side]) for side in sides)
+
     @property
     def _needs_one_clip(self) -> bool:
         return self._problem.clips_once and bool(np.isfinite(self._problem.action_limits).any())
-
-    @property
-    def _half_range(self) -> Array:
-        return np.ptp(self._problem.box[..., self._problem.states :], axis=0).min(axis=0) / 2
 
     @property
     def _problem(self) -> Problem:

@@ -18,9 +18,13 @@ def is_box2d(env: Any) -> bool:
     return any(kind.__module__.startswith("gymnasium.envs.box2d") for kind in type(env).__mro__)
 
 
-def pickled(value: Any) -> bytes:
+def pickled(value: Any, classes: list[type] | None = None) -> bytes:
     """With each environment's state. Gymnasium's `EzPickle` would only call its constructor again,
-    and lose any change that was made since, such as to a body's mass."""
+    and lose any change that was made since, such as to a body's mass.
+
+    Given a list of `classes`, it refers to those and adds to them. A script's own class would
+    otherwise be pickled whole, and differently once it has been loaded.
+    """
     import cloudpickle
     from gymnasium import Env, Space
     from gymnasium.utils import EzPickle
@@ -28,6 +32,12 @@ def pickled(value: Any) -> bytes:
     seeded: set[int] = set()  # the generators that `reset` seeds, or that only a space samples from
 
     class WithState(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, obj: Any) -> int | None:
+            if classes is None or not isinstance(obj, type):
+                return None
+            classes.extend([obj] * (obj not in classes))
+            return classes.index(obj)
+
         def reducer_override(self, obj: Any) -> Any:
             if isinstance(obj, Env | Space):
                 seeded.add(id(obj.np_random))
@@ -43,9 +53,17 @@ def pickled(value: Any) -> bytes:
     return stream.getvalue()
 
 
-def pickled_if_possible(value: Any) -> bytes:
+def unpickled(data: bytes, classes: list[type]) -> Any:
+    class WithClasses(pickle.Unpickler):
+        def persistent_load(self, index: int) -> type:
+            return classes[index]
+
+    return WithClasses(BytesIO(data)).load()
+
+
+def pickled_if_possible(value: Any, classes: list[type] | None = None) -> bytes:
     with suppress(Exception):  # objects refuse in many ways
-        return pickled(value)
+        return pickled(value, classes)
     return b""
 
 

@@ -14,6 +14,7 @@ from pinklqr._numerics.arrays import Array
 Source = str | dict[str, Any]  # a registered name, or the arguments of `mjcf_env`
 
 SIMULATORS = ("gymnasium", "mujoco", "dm_control", "shimmy", "box2d")
+REPEATS = {"RepeatAction": "num_repeats", "MaxAndSkipObservation": "_skip"}
 UNSTABLE = "Give the model a shorter timestep, an implicit integrator or softer servos."
 UNBOUNDED = 1e9  # a bound beyond it stands for none, as MuJoCo's 10¹⁰ or the largest float does
 
@@ -136,7 +137,7 @@ def shortest_limit(wrappers: Iterable[Any]) -> int | None:
     """In steps of the outermost of these wrappers, which may repeat each action."""
     shortest, repeats = [], 1
     for layer in wrappers:
-        repeats *= layer.num_repeats if type(layer).__name__ == "RepeatAction" else 1
+        repeats *= getattr(layer, REPEATS[kind]) if (kind := type(layer).__name__) in REPEATS else 1
         if steps := vars(layer).get("_max_episode_steps"):
             shortest.append(-(-int(steps) // repeats))
     return min(shortest, default=None)

@@ -24,10 +24,7 @@ MOST_ENTRIES, IMAGE_ENTRIES = 512, 64  # of each part of a longer observation, s
 
 
 class Episode(NamedTuple):
-    """The `observations` (length, n) are flattened, and are those on which an action was taken.
-
-    A truncation before the last step is no time limit, so that episode has `terminated`.
-    """
+    """The `observations` (length, n) are flattened, and are those on which an action was taken."""
 
     observations: Array
     total_reward: float
@@ -138,7 +135,7 @@ class GymEnvironment:
                 self._refuse(f"raised {error!r} at step {self.t - 1}", i, error)
             if terminated or truncated:
                 self.running[i], self.lengths[i] = False, self.t
-                self.flags[i] = bool(terminated or self.t < self.steps), bool(truncated)
+                self.flags[i] = bool(terminated), bool(truncated)
                 self.active = [j for j in self.active if j != i]
         return following.T, -rewards
 

@@ -204,5 +204,15 @@ def measure_each(
         runs.lengths[i], runs.seeds[i] = len(episode.observations), episode.seed
         coverage.add_episode(runs.moments, i, episode.observations - origin)
         runs.observations.extend([episode.observations] * (i < keep))
+    _count_early_truncations(measurements, sampler.episode.steps)
     sampler.require_unchanged([runs.returns for runs in measurements])
     return measurements
+
+
+def _count_early_truncations(measurements: Sequence[Measurement], steps: int) -> None:
+    """Some tasks report a crash as a truncation. Only one at the time limit is a time-out, and a
+    limit that was not declared shows as the longest length, which several episodes share."""
+    lengths = np.concatenate([runs.lengths for runs in measurements])
+    limit = lengths.max() if np.sum(lengths == lengths.max()) > 1 else steps
+    for runs in measurements:
+        runs.terminated[runs.lengths < limit] = True

@@ -3,18 +3,20 @@
 import pickle
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from inspect import getclosurevars, isroutine, signature
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.envs.copying import pickled_if_possible
+from pinklqr.envs.copying import pickled_if_possible, unpickled
 from pinklqr.envs.environments import layers
 
 LIBRARIES = ("gymnasium", "shimmy", "dm_control", "mujoco", "stable_baselines3", "builtins", "abc")
 SIGNIFICANCE = 1e-5  # a search makes dozens of these tests
 LARGEST_COPY = 2 * 10**7  # bytes; a function may hold a whole replay buffer
+GROWTH = 16  # bytes, beyond which a change is more than new values
 DEPTH = 3  # of objects within objects, such as a wrapper's scheduler and its counter
 
 
@@ -30,7 +32,7 @@ def _numbers(value: Any, depth: int) -> Any:
     if isinstance(value, dict | list | tuple | deque):
         entries = value.values() if isinstance(value, dict) else value
         return [_numbers(entry, depth - 1) for entry in entries] if depth else len(value)
-    if not depth or callable(value) or type(value).__module__.split(".")[0] in LIBRARIES:
+    if not depth or callable(value) or not _is_own(value):
         return None
     attributes = vars(type(value)) | getattr(value, "__dict__", {})
     # A wrapper's `env` is the next layer.
@@ -44,50 +46,84 @@ def has_drifted(returns: Array) -> bool:
     return bool(ranksums(*np.array_split(returns, 2)).pvalue < SIGNIFICANCE)
 
 
+def _named_state(function: Any) -> list[Any]:
+    """The numbers in a function's own object, and in the objects that it names. A list is taken
+    for a log, and a task is not the policy's."""
+    owner = getattr(function, "__self__", function)
+    named = (
+        getclosurevars(function) if isroutine(function) and hasattr(function, "__code__") else ()
+    )
+    values = [owner, *(value for scope in named[:2] for value in scope.values())]
+    return [
+        _numbers(getattr(value, "__dict__", value) if _is_own(value) else value, 1)
+        for value in values
+        if not (isinstance(value, list | ModuleType) or hasattr(value, "unwrapped"))
+    ]
+
+
+def _is_own(value: Any) -> bool:
+    return type(value).__module__.split(".")[0] not in LIBRARIES
+
+
 class PolicyMemory:
     """A user's function, of which `current` serves the present episode.
 
-    One with a `reset` is reset for each episode. One that has none, but whose calls change what
-    it does, is made again from a copy.
+    One with a `reset` is reset for each episode. One that has none, but that its calls change,
+    is made again from a copy.
     """
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self.given = self.current = function
         self.reset = getattr(getattr(function, "__self__", function), "reset", None)
-        self.copy, self.is_copied = b"", False
+        try:
+            signature(self.reset).bind()  # type: ignore[arg-type]
+        except TypeError, ValueError:  # there is none, or it takes an argument
+            self.reset = None
+        self.copy, self.is_copied, self.classes = b"", False, list[type]()
 
     @property
     def matters(self) -> bool:
-        return callable(self.reset) or self.is_copied
+        return bool(self.reset) or self.is_copied
 
     def try_out(self, episode: Callable[[], object]) -> None:
-        """Runs an episode on a copy, twice if that changes it, and so
-        leaves the user's own function as it is."""
-        self.current, self.is_copied = self.given, False
-        self.copy = b"" if callable(self.reset) else pickled_if_possible(self.given)
-        if 0 < len(self.copy) < LARGEST_COPY:
-            with suppress(Exception):  # the function itself will raise it again
-                self.current = trial = pickle.loads(self.copy)
-                before = pickled_if_possible(trial)
-                first = episode()
-                # If the original has changed too, it reads what the task writes, and no copy can.
-                if pickled_if_possible(self.given) == self.copy:
-                    has_changed = pickled_if_possible(trial) != before
-                    self.is_copied = has_changed and episode() != first
-                    if self.is_copied or not has_changed:  # and not, say, only keeping a log
-                        self.current = self.given
-                        return
-        self.current, self.copy = self.given, b""
+        """Runs an episode on a copy if it can, and so leaves the user's own function as it is."""
+        self.current, self.is_copied, self.copy = self.given, False, b""
+        if self.reset:
+            return
+        state, copy = _named_state(self.given), pickled_if_possible(self.given, self.classes)
+        self.copy = copy if len(copy) < LARGEST_COPY else b""
+        self.current = unpickled(self.copy, self.classes) if self.copy else self.given
+        before = self.copy and pickled_if_possible(self.current, self.classes)
+        try:
+            first = episode()
+            after = self.copy and pickled_if_possible(self.current, self.classes)
+            # One that has grown may only keep a log, which the user then wants to have.
+            is_log = len(after) > len(before) + GROWTH and episode() == first
+        except ValueError:  # the function itself will raise it again, unless the copy is the cause
+            after, is_log = before, True
+        # If the original has changed too, it reads what the task writes, and no copy can.
+        if is_log or (self.copy and pickled_if_possible(self.given, self.classes) != self.copy):
+            self.copy = b""
+        self.current, self.is_copied = self.given, bool(self.copy) and after != before
+        if _named_state(self.given) != state:
+            raise ValueError(
+                "The policy has a memory that cannot be copied, and would pass from one episode to "
+                "the next. Make it an object with a reset()."
+            )
 
     def has_just_shown(self) -> bool:
         """Whether the episodes since `try_out` have changed a function that it found unchanging."""
-        if self.matters or not self.copy or pickled_if_possible(self.given) == self.copy:
+        if (
+            self.matters
+            or not self.copy
+            or pickled_if_possible(self.given, self.classes) == self.copy
+        ):
             return False
-        self.given, self.is_copied = pickle.loads(self.copy), True
+        self.given, self.is_copied = unpickled(self.copy, self.classes), True
         return True
 
     def start_episode(self) -> None:
         if self.is_copied:
-            self.current = pickle.loads(self.copy)
-        elif callable(self.reset):
+            self.current = unpickled(self.copy, self.classes)
+        elif self.reset:
             self.reset()

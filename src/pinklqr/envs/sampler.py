@@ -50,11 +50,16 @@ class Block(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """Two short episodes, and all that the policy would have done in them."""
+    """A few episodes, and all that the policy would have done in them."""
 
     observations: Array
     returns: Array
     actions: Array
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode], actions: Array) -> Probe:
+        returns = np.array([episode.total_reward for episode in episodes])
+        return cls(np.vstack([episode.observations for episode in episodes]), returns, actions)
 
     def agrees_with(self, other: Probe) -> bool:
         same_task = all(map(np.array_equal, self[:2], other[:2], strict=False))
@@ -90,14 +95,15 @@ class Sampler:
         with frozen_statistics(env):
             self.recipe = pickled_if_possible(env)
             if self.memory:
-                self.memory.try_out(lambda: self._reference(min(steps or LONGEST, LONGEST), 1))
+                longest = min(steps or LONGEST, LONGEST)
+                self.memory.try_out(lambda: self._whole_episodes(longest, 1).observations.tobytes())
             self.probe, state = self._probe([env]), own_state(env)
+            self.episode = self._episode(wanted, steps)
             self._probe([env])
             if own_state(env) != state or not self._can_copy():
                 self.recipe = b""
-            self.episode = self._episode(wanted, steps)
-            self.reference = None if self.recipe else self._reference(self.episode.steps)
-            self.is_repeatable = bool(self.recipe) or self._repeats()
+            self.reference = self.probe if self.recipe else self._repeated()
+            self.is_repeatable = bool(self.recipe) or self._repeated().agrees_with(self.reference)
         self.origin = self.probe.observations.mean(axis=0)
         self.seconds, self.blocks_done, self.steps_taken, self.episodes_done = 0.0, 0, 0, 0
         self.report: Callable[[int], None] = lambda episodes_done: None
@@ -132,12 +138,17 @@ class Sampler:
     def require_unchanged(self, returns: Sequence[Array]) -> None:
         """Raise ValueError if the task has changed while it gave these `returns`, each in order.
 
-        One that repeats itself must still do so. Of another, early and late returns must agree.
+        One that repeats itself has changed if it now repeats something else. Of one that does not,
+        early and late returns must agree.
         """
-        # The first try may still feel the episode before it.
-        if self.is_repeatable and (self._repeats() or self._repeats()):
-            return
-        if not (self.is_repeatable or any(map(has_drifted, returns))):
+        tries: list[Probe] = []
+        while (
+            self.is_repeatable and len(tries) < 3
+        ):  # the first may still feel the episode before it
+            tries.append(self._repeated())
+            if tries[-1].agrees_with(self.reference):
+                return
+        if not ((tries and tries[1].agrees_with(tries[2])) or any(map(has_drifted, returns))):
             return
         raise ValueError(
             f"{self.name}{' or its policy' * bool(self.policy)} changes from one episode to the "
@@ -145,16 +156,15 @@ class Sampler:
             "policy with a memory needs a reset()."
         )
 
-    def _repeats(self) -> bool:
+    def _repeated(self) -> Probe:
         with frozen_statistics(self.env):
             if self.recipe:
-                return self._probe([self._used(self.copies[0])]).agrees_with(self.probe)
-            return self._reference(self.episode.steps) == self.reference
+                return self._probe([self._used(self.copies[0])])
+            return self._whole_episodes(self.episode.steps, 2)
 
-    def _reference(self, steps: int, count: int = 2) -> list[tuple[float, bytes]]:
-        """Whole episodes of the original."""
+    def _whole_episodes(self, steps: int, count: int) -> Probe:
         episodes = self._episodes_of([self._used(self.env)], self.act, PROBE_NOISE, steps, count)
-        return [(episode.total_reward, episode.observations.tobytes()) for episode in episodes]
+        return Probe.of(episodes, np.zeros(0))
 
     def _used(self, env: Any) -> Any:
         """That one or, of Box2D, whose worlds feel all earlier episodes, a new copy."""
@@ -222,12 +232,8 @@ class Sampler:
         if not steps:
             steps = length
         elif first.truncated and length < steps:  # it may also have been for the state's sake
-            others = [
-                len(episode.observations)
-                for noise in (PROBE_NOISE, PROBE_NOISE.scaled(0.1))
-                for episode in self._episodes_of([self.env], self.act, noise, steps, 3)
-            ]
-            steps = length if max(others) == length and others.count(length) >= 3 else steps
+            others = self._episodes_of([self.env], self.act, PROBE_NOISE, steps, 3)
+            steps = length if all(len(e.observations) == length for e in others) else steps
         self.is_cut = steps == wanted
         return EpisodeSpec(max(steps, 2), half_range(action_range(self.env)))
 
@@ -242,9 +248,7 @@ class Sampler:
 
         act: Any = self.act
         episodes = self._episodes_of(envs, ask if act else None, PROBE_NOISE, PROBE_STEPS, 2)
-        rewards = np.array([episode.total_reward for episode in episodes])
-        observations = np.vstack([episode.observations for episode in episodes])
-        return Probe(observations, rewards, np.sort(np.concatenate(asked)))
+        return Probe.of(episodes, np.sort(np.concatenate(asked)))
 
     def _can_copy(self) -> bool:
         """Two copies side by side must give what the original gave in turn. They do not if they

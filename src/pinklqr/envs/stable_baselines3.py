@@ -15,6 +15,7 @@ from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, EpisodeSpec, Noise
 
 TD3_MODULES = ("stable_baselines3.td3.td3", "sbx.td3.td3")
+KNOWN_WRAPPERS = ("gymnasium", "stable_baselines3")
 BOUNDS_POLICY = (
     "bounds its policy before the noise is added, and this noise was judged only for actions that "
     "are clipped once, as PPO's are. Ask again without clips_once."
@@ -29,7 +30,7 @@ def explore_with[Model](
     fixed_sigma: bool = False,
     horizon: int | None = None,
     action_scale: ArrayLike | None = None,
-    half_range: ArrayLike = 0.0,
+    action_limits: tuple[ArrayLike, ArrayLike] | None = None,
     clips_once: bool = False,
 ) -> Model:
     """Makes a TD3, DDPG, SAC or PPO model of Stable-Baselines3 explore with this noise.
@@ -56,8 +57,8 @@ def explore_with[Model](
         T. An episode of more than T + 1 steps is refused.
     action_scale : float, or one per action
         What σ = 1 is in the environment's units, by default half the action range.
-    half_range : float, or one per action
-        An action space with less than this on each side of its middle is refused.
+    action_limits : (low, high)
+        An action space that does not reach so far is refused.
     clips_once : bool
         Whether to refuse a model that bounds its policy before the noise is added: all but PPO.
 
@@ -71,6 +72,14 @@ def explore_with[Model](
     >>> model.learn(100_000)  # doctest: +SKIP
     """
     if line := getattr(noise, "line", None):
+        if (
+            fixed_sigma
+            or clips_once
+            or (problem, horizon, action_scale, action_limits) != (None,) * 4
+        ):
+            raise ValueError(
+                "A recommendation brings its own settings. Drop them, or give its noise."
+            )
         return explore_with(model, line.noise, **line.options)
     agent, name, noise = cast(Any, model), type(model).__name__, _additive(noise)
     family = _family(agent)
@@ -78,15 +87,13 @@ def explore_with[Model](
         raise ValueError("The model has no environment. Give it one with model.set_env(env).")
     if family != "PPO" and (clips_once or (problem and problem.clips_once)):
         raise ValueError(f"{name} {BOUNDS_POLICY}")
-    half = environments.half_range(action_range(env))
-    needed = as_vector("half_range", half_range, len(half), "action")
-    if (half < (1 - 1e-6) * needed).any():
-        raise ValueError(
-            f"This noise was judged on actions that reach ±{brief(needed)}, and the environment "
-            f"clips them at ±{brief(half)}. Give those as action_limits, and ask again."
-        )
+    if action_limits is not None:
+        _require_reach(env, action_limits)
     episode, is_longest = _episode(noise, env, problem, horizon, action_scale)
-    unit = noise.with_fields(sigma=1.0), EpisodeSpec(episode.steps, np.ones(len(half)))
+    unit = (
+        noise.with_fields(sigma=1.0),
+        EpisodeSpec(episode.steps, np.ones(len(episode.action_scale))),
+    )
 
     def each(noise: AdditiveNoise, episode: EpisodeSpec) -> list[EpisodeNoise]:
         return [EpisodeNoise(noise, episode, is_longest) for _ in range(env.num_envs)]
@@ -110,6 +117,17 @@ def explore_with[Model](
         collection.color_sampling(agent, each(*unit))
     agent.action_noise = None
     return model
+
+
+def _require_reach(env: Any, action_limits: tuple[ArrayLike, ArrayLike]) -> None:
+    low, high = action_range(env)
+    least, most = (as_vector("action_limits", side, len(low), "action") for side in action_limits)
+    if (np.maximum(low - least, most - high) > 1e-6 * (high - low)).any():
+        raise ValueError(
+            f"This noise was judged on actions from {brief(least)} to {brief(most)}, and the "
+            f"environment clips them at {brief(low)} and {brief(high)}. Ask again with those as "
+            "action_limits. If its actions have an offset, add that in a wrapper."
+        )
 
 
 def _family(model: Any) -> Literal["TD3", "SAC", "PPO"]:
@@ -212,7 +230,7 @@ def _episode(
         judged = judged or (steps if problem.has_limits else None)
     if action_scale is not None:
         scale = as_vector("action_scale", action_scale, len(scale), "action")
-    if judged and limit and limit > judged:
+    if judged and limit and limit > judged and not _may_skip_frames(env):
         raise ValueError(_too_long(judged, f"has {limit}"))
     if not (steps := judged or steps):
         raise ValueError(
@@ -220,6 +238,14 @@ def _episode(
             "problem=, or a colored noise with length=."
         )
     return EpisodeSpec(steps, scale), bool(judged)
+
+
+def _may_skip_frames(env: Any) -> bool:
+    """Whether a wrapper that we do not know could make episodes shorter than their time limit."""
+    if hasattr(env, "num_envs") and not hasattr(env, "envs"):
+        return True  # they are in other processes
+    wrappers = list(environments.layers(getattr(env, "envs", [env])[0]))[:-1]
+    return any(type(layer).__module__.split(".")[0] not in KNOWN_WRAPPERS for layer in wrappers)
 
 
 def _too_long(judged: int, found: str) -> str:

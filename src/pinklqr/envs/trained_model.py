@@ -51,7 +51,7 @@ class TrainedModel:
         self.network = _network(data, weights, label)
         if vec_normalize is None and not saved:
             vec_normalize = source.get_vec_normalize_env()
-        if vec_normalize is None and saved:
+        if vec_normalize is None and saved and not _was_not_normalised(data):
             vec_normalize = _zoo_statistics(source)
         if vec_normalize is None and _was_normalised(data):
             raise ValueError(
@@ -247,12 +247,17 @@ def _may_have_been_normalised(data: dict[str, Any]) -> bool:
     return any(last.dtype == np.float32 for last in _by_key(seen).values())
 
 
+def _was_not_normalised(data: dict[str, Any]) -> bool:
+    is_trained = data.get("_last_obs") is not None
+    return is_trained and not (_was_normalised(data) or _may_have_been_normalised(data))
+
+
 def _zoo_statistics(path: Path) -> Path | None:
     """RL Zoo keeps them in a folder that has the task's name, beside its models."""
     found = sorted(path.parent.glob("*/vecnormalize.pkl"))
-    beside = [file for file in found if file.with_name("config.yml").is_file()]
-    named = [file for file in found if file.parent.name == path.stem]
-    return (named or beside)[0] if len(named or beside) == 1 else None
+    is_checkpoint = path.stem == "best_model" or path.stem.startswith("rl_model_")
+    found = [file for file in found if is_checkpoint or file.parent.name == path.stem]
+    return found[0] if len(found) == 1 else None
 
 
 def _within(values: Array, box: Any) -> bool:

@@ -83,10 +83,11 @@ def against_fresh_episodes(evidence: Evidence, point: int) -> Iterator[Finding]:
     affordable = int(FRESH_STEPS / evidence.per_point("mean_length")[point])
     count = min(max(affordable, GROUPS), evidence.attrs["episodes"])
     fresh, where = evidence.task_episodes(point, count), evidence.label(point)
+    longest = evidence.per_point("lengths")[point].max()  # a truncation before it is no time-out
     outcomes: dict[str, list[float]] = {
         "returns": [episode.total_reward for episode in fresh],
         "lengths": [len(episode.observations) for episode in fresh],
-        "terminated": [episode.terminated for episode in fresh],
+        "terminated": [one.terminated or len(one.observations) < longest for one in fresh],
     }
     for name, values in outcomes.items():
         stored = evidence.per_point(name)[point]

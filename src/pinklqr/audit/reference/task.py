@@ -31,7 +31,7 @@ def task_episode(env: Any, policy: Act | None, seed: int, noise: Array) -> TaskE
         total += float(reward)
         if terminated or truncated:
             break
-    return TaskEpisode(total, bool(terminated or len(seen) < len(noise)), np.array(seen))
+    return TaskEpisode(total, bool(terminated), np.array(seen))
 
 
 def fresh_episodes(
