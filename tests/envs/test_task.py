@@ -84,7 +84,10 @@ def agrees_with_real_episodes(task, noise, K=None, episodes=64):
     assert pl.limit_risk(problem.but(saturation_fails=False), K, noise).worst < 0.01
     assert abs(runs.costs.mean() - cost) < 4 * pl.cost_std(problem, K, noise) / np.sqrt(episodes)
     # The same starts and noise through the linear model leave no room for chance.
-    C, added = problem.G - problem.H @ problem.state_gain(K), pl.sample_noise(problem, noise, 1)[0]
+    C, added = (
+        problem.G - problem.H @ problem.system.state_gain(K),
+        pl.sample_noise(problem, noise, 1)[0],
+    )
     real = task.rollout(K, added[None], 1).states[0]
     linear = [real[0]]
     for kick in added[:-1]:
@@ -92,6 +95,7 @@ def agrees_with_real_episodes(task, noise, K=None, episodes=64):
     assert np.linalg.norm(linear - real) < 0.05 * np.linalg.norm(real)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -120,6 +124,7 @@ def test_the_pendulum_against_its_equations(angle):
     )
 
 
+@pytest.mark.slow
 def test_the_inverted_pendulum_leans_and_has_its_limits():
     task = pl.GymTask("InvertedPendulum-v5", **ONE)
     problem = task.problem
@@ -153,6 +158,7 @@ def test_the_double_pendulum_has_a_cross_term_and_ends_where_its_tip_sinks():
     assert tip[broken].max() < 1.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("horizon", [1, 8, 15])
 def test_a_transient_that_is_slightly_nonlinear_is_accepted_if_its_cost_is_right(horizon):
     task = pl.GymTask("InvertedDoublePendulum-v5", horizon=horizon)

@@ -230,3 +230,9 @@ def test_a_changed_copy_is_compiled_afresh():
     ideal = REAL.but(action_delay=0, actuator_lag=0, sensor_cov=0)
     assert pl.expected_cost(ideal, LQR, PINK).total == pytest.approx(72.684688, abs=1e-6)
     assert REAL.but(horizon=5).system.horizon == 5
+
+
+@pytest.mark.parametrize("change", [{"R": 0}, {"Q": np.ones(len(REAL.system.Q))}])
+def test_a_compiled_system_takes_no_abbreviated_matrix(change):
+    with pytest.raises(TypeError, match="in full"):
+        REAL.system.but(**change)

@@ -64,7 +64,7 @@ def test_each_scheme_against_its_own_simulation(noise, name):
     mean = pl.expected_cost(problem, K, noise).total
     assert standard_errors(mean, runs.costs) < 4
     assert standard_errors(pl.cost_std(problem, K, noise) ** 2, (runs.costs - mean) ** 2) < 4
-    added = runs.actions + runs.states @ problem.state_gain(K).T
+    added = runs.actions + runs.states @ problem.system.state_gain(K).T
     assert standard_errors(pl.noise_power(problem, K, noise), np.mean(added**2, axis=(1, 2))) < 4
 
     # These are dozens of comparisons each, hence the wider bound.

@@ -43,7 +43,7 @@ class Trajectories(Draws):
         episodes = draws.shape[1]
         # What matters here is the tail of the states, whatever Q and the discount make of them.
         watched = power_system(problem.system, K)
-        watched = watched.but(Q=1.0 * (np.arange(watched.states) < problem.states), R=0)
+        watched = watched.but(Q=watched.to_states.T @ watched.to_states, R=0 * watched.R)
         paths, sensor_noise, means, errors, trusted, squares = [], [], [], [], [], []
         for noise, stored in zip(noises, draws, strict=True):
             runs = replay(problem.system, K, noise, stored, seed=self.seed_for(noise, "start"))

@@ -150,7 +150,10 @@ class LinearSystem(Matrices):
         vars(self).update(values)
 
     def but(self, **changes: Any) -> Self:
-        """A copy with these values, which are taken as they are."""
+        """A copy with these values. Unlike `Problem`, it takes no number for a matrix."""
+        for name, value in changes.items():
+            if np.ndim(value) != np.ndim(getattr(self, name)) and "limits" not in name:
+                raise TypeError(f"A system takes {name} in full, and not abbreviated.")
         values = {key: value for key, value in vars(self).items() if key != "step_weights"}
         return type(self)(**values | changes)
 
