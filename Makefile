@@ -6,7 +6,7 @@ INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --constraint constrai
 TORCH ?= torch==2.16.*
 STUDIES = hardware horizon beyond schemes why_pink learning gap tasks why_pink_tasks gait
 
-.PHONY: paper $(STUDIES) training ppo pasted report notebook test test-workflow test-findings test-training test-install test-mutations test-slurm lint reference docs bench lock
+.PHONY: paper $(STUDIES) training ppo pasted report notebook test test-slow test-workflow test-findings test-training test-install test-mutations test-slurm lint reference docs bench lock
 
 paper: .venv/runtime
 	$(BIN)/python -m snakemake --cores $(CORES)
@@ -21,6 +21,9 @@ report: .venv/runtime
 
 test: .venv/dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+test-slow: .venv/dev
+	$(BIN)/python -m pytest -m 'slow and not workflow' --numprocesses auto --maxprocesses 8 --dist loadgroup
 
 test-workflow: .venv/dev
 	$(BIN)/python -m pytest -m workflow --numprocesses auto --maxprocesses 8

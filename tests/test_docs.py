@@ -50,6 +50,7 @@ def test_studies(page, tmp_path):
         assert steps_of(write_study(tmp_path, study))
 
 
+@pytest.mark.slow
 @pages_with("console")
 def test_commands_print_what_is_shown(page, tmp_path):
     for study in blocks(page, "yaml")[:1]:

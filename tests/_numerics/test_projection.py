@@ -31,6 +31,7 @@ def _case(name, episodes=12):
     return primitive, sigma * np.random.default_rng(0).standard_normal((episodes, len(TIME), d))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_long_horizon_is_each_step_solved_alone(name, monkeypatch):
     primitive, xi = _case(name)
@@ -51,6 +52,7 @@ def test_against_the_dual_program(name):
     assert_allclose(points[3, t], paths[np.arange(len(t)), t], atol=1e-6, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pressed flat against a wall", "a narrowing corridor"])
 def test_few_points_need_a_least_squares_problem_of_their_own(name, monkeypatch):
     (primitive, xi), calls, nearest = _case(name), [], projection.nearest
@@ -59,6 +61,7 @@ def test_few_points_need_a_least_squares_problem_of_their_own(name, monkeypatch)
     assert len(calls) < len(xi) * len(TIME) / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "name", "value"),
     [

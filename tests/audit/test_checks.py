@@ -65,6 +65,7 @@ def test_every_variable_that_a_figure_plots_has_evidence(everything, task, train
         assert fails(wrong.assign_attrs(checksum=checksum(wrong))), variable
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "noise",
     [

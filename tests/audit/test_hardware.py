@@ -80,6 +80,7 @@ def test_reference_values(hardware, cost):
     assert not fails(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "system",
     [LATE_CART | FULL_MODEL | {"discount": 0.97}, MASKED, LATE_CART | PD],
@@ -89,6 +90,7 @@ def test_every_experiment_passes(tmp_path, system):
     audited(tmp_path, {"plant": system}, **SECTIONS)
 
 
+@pytest.mark.slow
 def test_limits_and_constraints_pass(tmp_path):
     systems = {
         "servo": LIMITED,
@@ -135,6 +137,7 @@ def test_the_audit_sees_other_hardware(name):
     assert fails(wrong.assign_attrs(checksum=checksum(wrong)))
 
 
+@pytest.mark.slow
 def test_time_estimates_count_the_added_states():
     def evidence(**hardware):
         problem = pl.Problem(*pl.random_plant(12, 4), 1, 1, horizon=300, **hardware)

@@ -40,6 +40,7 @@ def test_the_audit_sees_a_wrong_sampled_number(toppled, name):
     assert "FAIL" in [f.judge(100)[0] for f in stored_risks(Evidence(grid, 0))]
 
 
+@pytest.mark.slow
 def test_a_study_with_constraints_passes_the_audit(tmp_path):
     servo = CART | SERVO | {"s0_mean": [0.5, 0.5], "s0_cov": 0.001}
     systems = {

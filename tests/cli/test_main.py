@@ -85,6 +85,7 @@ def test_every_command_and_option_has_its_help():
     assert "..." not in command("--help").stdout.partition("Commands:")[2]
 
 
+@pytest.mark.slow
 def test_init_then_recommend(tmp_path):
     pinklqr("init", cwd=tmp_path)
     assert "already exists" in pinklqr("init", cwd=tmp_path, check=False).stderr
@@ -110,6 +111,7 @@ def test_a_refusal_is_one_line(tmp_path, arguments):
     assert arguments[1] in refused.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments", ["cost", "gain", "gain --learned", "recommend", "recommend --robust"]
 )

@@ -8,6 +8,7 @@ from helpers import (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["cost", "gain"])
 def test_quick_answers_show_the_risk(tmp_path, command):
     study = write_study(tmp_path, {"systems": {"cart": LIMITED_CART}})

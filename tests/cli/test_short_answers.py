@@ -115,6 +115,7 @@ def test_one_color_for_all_has_no_column_twice(tmp_path, pasted):
     assert made.noise == pl.robust_noise([cart(), cart(R=10)]).noise.with_fields(sigma=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", ["recommend", "cost", "gain", "gain --learned"])
 def test_an_ordinary_answer_is_short_and_verbose_ends_alike(tmp_path, words):
     system = GIVEN_CART | {

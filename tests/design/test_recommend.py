@@ -126,6 +126,7 @@ def test_colors_at_a_given_sigma():
     assert (hopeless.best.is_allowed, hopeless.beta) == (False, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("section", [{}, {"sigma": 1}, {"sigma": 30}, {"budget": "10%"}])
 def test_advice_within_limits_from_a_study(tmp_path, section):
     system = CART | {"s0_mean": [0.5, 0.5], "state_limits": [-1.4, 1.4], "action_limits": [-4, 4]}
@@ -140,6 +141,7 @@ def test_advice_within_limits_from_a_study(tmp_path, section):
     assert ("No color keeps" in said) == (section == {"sigma": 30})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [("Pendulum-v1", {"s0_cov": 1e-4}), ("InvertedDoublePendulum-v5", {"horizon": 150})],

@@ -8,6 +8,7 @@ import pinklqr as pl
 K = pl.lqr_gain(WALLED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("horizon", "risk"), [(99, 0.05), (299, 0.01), (299, 0.3), (299, 1e-5), (9999, 0.05)]
 )

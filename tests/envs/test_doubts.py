@@ -61,6 +61,7 @@ def test_a_task_that_is_not_linear_says_so_although_it_meets_no_limit(spring):
         pl.expected_cost(spring.problem, 0, pl.ColoredNoise())
 
 
+@pytest.mark.slow
 def test_a_grid_marks_those_points(spring):
     axes = {"beta": np.linspace(0, 2, 13), "sigma": [0.001, 0.003, 1, 3]}
     stored = pl.run("cost_grid", spring, K=0, sweep=axes)

@@ -25,6 +25,7 @@ def assert_same(first, second):
         assert_array_equal(getattr(first, name), getattr(second, name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "noise", [pl.ColoredNoise(2, 0.02), pl.OUNoise(0.05), pl.WhiteNoise(0.04, schedule=[1, 0])]
 )
@@ -40,6 +41,7 @@ def test_a_linear_task_has_the_exact_cost_and_coverage(noise):
     assert not runs.terminated.any()
 
 
+@pytest.mark.slow
 def test_the_error_of_coverage_is_honest_on_few_episodes_of_red_noise():
     noise, env = pl.ColoredNoise(2, 0.04), LinearTask(LINEAR)
     samples = [pl.measure(env, noise, -LQR, 12, seed) for seed in range(300)]
@@ -167,6 +169,7 @@ def heavy_hopper():
     return env
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [heavy_hopper, lambda: "BipedalWalker-v3"])
 def test_no_number_depends_on_the_cores_or_on_the_episodes_before(task, monkeypatch):
     alone = pl.measure(task(), PINK, episodes=28, horizon=150, cores=1)

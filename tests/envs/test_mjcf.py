@@ -127,6 +127,7 @@ def test_a_floor_is_a_limit(saved):
     assert problem.broken_constraints(z).tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_the_command_says_where_a_task_stops_being_linear(saved, tmp_path):
     saved(robots.drone(0.0))
     study = write_study(tmp_path, {"systems": {"drone": {"mjcf": "robot.xml", "horizon": 400}}})
@@ -156,6 +157,7 @@ def test_a_ball_joints_limits_lie_within_its_cone(saved):
     assert_allclose(np.linalg.norm(limits[:, :3], axis=1), 0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("heading", [1.0, 3.0, np.pi, -np.pi / 2])
 def test_the_heading_does_not_matter(saved, heading):
     def answers(task):
@@ -170,6 +172,7 @@ def test_the_heading_does_not_matter(saved, heading):
     assert_allclose(asked.problem.G, turned.problem.G, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_model_file_is_a_system_of_a_study(saved, tmp_path):
     saved(robots.ARM, "my arm.xml"), saved(robots.drone(np.pi), "drone.xml")
     arm = {"mjcf": {"file": "my arm.xml", "keyframe": "home", "frame_skip": 4}}

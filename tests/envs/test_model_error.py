@@ -8,6 +8,7 @@ from helpers import is_not_above
 import pinklqr as pl
 
 
+@pytest.mark.slow
 def test_saturation_counts_as_failure_where_the_task_is_then_far_from_linear():
     task = pl.GymTask("InvertedDoublePendulum-v5", horizon=299, clips_once=True)
     gain, noise = pl.lqr_gain(task.problem), pl.ColoredNoise(0, 0.22)
@@ -39,6 +40,7 @@ class Pole(gym.Env):
         return self.state, 1.0, abs(self.state[0]) > 1.4, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("force", "is_flagged"), [(1, False), (4, True), (7, True)])
 def test_an_actuator_that_loses_authority_as_the_plant_falls_keeps_its_promise(force, is_flagged):
     task = pl.GymTask(Pole(force), Q=1, R=1, horizon=299)

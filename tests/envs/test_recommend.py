@@ -50,6 +50,7 @@ def test_a_policy_gets_the_color_that_covers_most_for_its_cost():
     assert 60 < pl.expected_cost(problem, [0.01], advice.noise).excess < 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("risk", [None, 0.05])
 def test_the_budget_and_the_risk_hold_in_a_separate_simulation(seed, risk):

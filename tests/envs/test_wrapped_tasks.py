@@ -51,6 +51,7 @@ def as_truncation(_, step):
     return *step[:2], False, step[2] or step[3], step[4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
     [
@@ -66,6 +67,7 @@ def test_a_wrapper_that_changes_nothing_gives_the_bare_model(env, pole):
     assert_same_model(pl.GymTask(env, **ONE), pole)
 
 
+@pytest.mark.slow
 def test_clipping_round_the_double_pendulum_keeps_its_promise():
     name = "InvertedDoublePendulum-v5"
     task = pl.GymTask(wrappers.ClipAction(gym.make(name)), horizon=200)
@@ -81,6 +83,7 @@ def test_a_task_that_insists_on_its_action_space(pole):
     assert task.rollout(np.zeros((1, 4)), pl.WhiteNoise(5), 3).lengths.max() < 51
 
 
+@pytest.mark.slow
 def test_a_repeated_action_shortens_the_episode_and_keeps_the_limits(pole):
     def repeat(env, action):
         total = 0
@@ -230,6 +233,7 @@ def test_what_no_model_can_express_is_refused_for_its_cause(env, cause):
         pl.GymTask(env, **ONE)
 
 
+@pytest.mark.slow
 def test_a_gain_that_sees_only_some_states_needs_no_more_of_the_observation():
     task = pl.GymTask(observing(lambda _, o: o * [1, 1, 0, 0]), **ONE, outputs=np.eye(4)[:2])
     assert task.problem.mask.shape == (1, 2)
@@ -268,6 +272,7 @@ def test_a_hidden_goal_spoils_only_the_reward():
     assert pl.GymTask(env, **NEAR, **ONE).model_error < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -290,6 +295,7 @@ def test_a_remedy_works_when_it_is_followed(name, settings):
     assert pl.measure(name, pl.WhiteNoise(0.1), episodes=2, horizon=5).mean_length == 6
 
 
+@pytest.mark.slow
 def test_dm_control_has_its_state_time_limit_and_joint_ranges():
     task = pl.GymTask("dm_control/cartpole-balance-v0", **ONE)
     assert task.state_names == ["slider", "hinge_1", "slider rate", "hinge_1 rate"]
@@ -305,12 +311,14 @@ def test_dm_control_has_its_state_time_limit_and_joint_ranges():
     )
 
 
+@pytest.mark.slow
 def test_a_hanging_pole_is_named_as_such():
     assert "about hinge_1 = 3.14" in repr(pl.GymTask("dm_control/cartpole-swingup-v0", **ONE))
     with pytest.raises(ValueError, match="Measure it instead"):
         pl.GymTask("dm_control/cartpole-swingup-v0")
 
 
+@pytest.mark.slow
 def test_an_invented_cost_shows_how_far_it_moves_the_color(pole):
     advice = pole.recommend(episodes=0)
     dear = pl.GymTask(POLE, Q=1, R=100).recommend(episodes=0)
@@ -323,6 +331,7 @@ def test_an_invented_cost_shows_how_far_it_moves_the_color(pole):
     assert not pl.GymTask("Pendulum-v1", **NEAR).recommend(episodes=0).beta_by_cost
 
 
+@pytest.mark.slow
 def test_sigma_is_lowered_until_the_real_cost_is_the_models():
     env = Changed("Pendulum-v1", act=lambda _, a: a - 0.7 * (a - np.clip(a, -0.4, 0.4)))
     task, K = pl.GymTask(env, 1, 1e-3, **NEAR, state=[np.pi, 0]), [[0, 0.5]]

@@ -169,6 +169,7 @@ def test_a_recommendation_counts_episodes():
         assert pl.recommend(problem, LQR).enough_episodes is None
 
 
+@pytest.mark.slow
 def test_the_command_and_the_audit(tmp_path):
     system = CART | SETTING | {"N": [0.2, 0.1], "discount": 0.99, "s0_mean": [0.1, 0]}
     study = only(systems={"cart": system}, recommendation={"sigma": 0.7}, audit={"episodes": 2000})

@@ -65,6 +65,7 @@ def test_estimates_are_marked_in_files_figures_and_the_audit(tmp_path):
     assert "0 failed" in load(results, "audit").attrs["summary"]
 
 
+@pytest.mark.slow
 def test_what_sampling_cannot_vouch_for_is_missing_from_every_file(tmp_path):
     held = {"kind": "parameter", "sigma": 1}
     study = only(

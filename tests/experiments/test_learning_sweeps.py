@@ -13,6 +13,7 @@ from helpers import (
 from numpy.testing import assert_array_equal
 
 
+@pytest.mark.slow
 def test_sweeps_do_not_depend_on_their_split(tmp_path):
     def run(jobs):
         grid = {"sweep": {"beta": [0, 2], "sigma": [0.3, 1]}, "jobs": jobs}

@@ -160,6 +160,7 @@ def test_the_command_takes_a_name_and_shows_a_sparse_goal():
     assert noise == pl.ColoredNoise(answer["beta"], 0.5, length=999)
 
 
+@pytest.mark.slow
 def test_each_answer_of_a_study_says_whether_it_is_measured_and_for_which_policy(tmp_path):
     balance(tmp_path)
     systems = {"cart": CART, "pole": POLE, "hopper": HOPPER}

@@ -25,6 +25,7 @@ def test_the_reality_check_includes_the_recommendation():
 ONE, NEAR = {"Q": 1, "R": 1}, {"s0_cov": 1e-4}
 
 
+@pytest.mark.slow
 def test_the_reality_check(tmp_path):
     pendulum = {"gymnasium": "Pendulum-v1", "horizon": 60} | NEAR
     systems = {"plain": pendulum, "pd": pendulum | ONE | {"pd": {"position": [1, 0], "dt": 0.05}}}

@@ -19,6 +19,7 @@ from pinklqr.audit.risks import stored_risks
 from pinklqr.io.results import stored_problem
 
 
+@pytest.mark.slow
 def test_every_result_and_figure_shows_the_risk(tmp_path):
     schemes = {
         "pink": {"length": 20, "run_on": True},

@@ -38,6 +38,7 @@ def assert_same_result(fresh, stored):
     assert fresh.attrs == {key: stored.attrs[key] for key in fresh.attrs}
 
 
+@pytest.mark.slow
 def test_every_experiment_gives_what_the_workflow_stores(tmp_path):
     assert {*SECTIONS, "reality_check", "measurement", "training"} == set(EXPERIMENTS)
     names = {"state_names": ["x", "v"]}

@@ -1,10 +1,12 @@
 """No number depends on how a sweep is split, or on its other points."""
 
 import numpy as np
+import pytest
 import xarray as xr
 from helpers import CART, SMALL_SWEEP, load, only, run_jobs
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_split_or_the_processes(tmp_path):
     def run(name, jobs, threads):
         sections = {"gain_grid": SMALL_SWEEP, "monte_carlo": SMALL_SWEEP | {"episodes": 9000}}

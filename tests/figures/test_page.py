@@ -20,6 +20,7 @@ from PIL import Image
 import pinklqr as pl
 
 
+@pytest.mark.slow
 def test_the_figures_section_reruns_only_figures(tmp_path):
     study, name = only(systems={"cart": CART}, cost_split=True), "figures/fig6_cost_split"
     run_jobs(tmp_path, study, save_figures=True)

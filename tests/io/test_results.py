@@ -33,6 +33,7 @@ def ignores_clipping(dataset):
     return has_clipped_risks(dataset) and "risk_episodes" not in dataset
 
 
+@pytest.mark.slow
 def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
     results = results_of(release)
     assert len(results) == {"v1": 13, "v1-0.2.0": 21, "v1-0.5.0": 18}[release.name]

@@ -27,6 +27,7 @@ def test_one_unstable_mode_in_sixty_is_seen(seed, rate):
     assert (end is not None) == (rate > 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("baseline", ["state_critic", "mean"])
 @pytest.mark.parametrize(
     ("keys", "horizon"), [({}, 170), ({"mask": np.tri(3, 6, 3)}, 20), ({"action_delay": 1}, 20)]

@@ -60,6 +60,7 @@ def test_the_exact_step_is_the_mean_of_sampled_steps(problem, learner):
     assert standard_errors(exact * 1.25, steps).max() > 4  # so the sample can tell
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"baseline": "critic"}, {"baseline": "mean"}, {"score": "unbiased"}]
 )

@@ -148,6 +148,7 @@ def test_a_long_episode_in_which_the_loop_and_the_advantage_forget(monkeypatch, 
     assert_allclose(pl.expected_update(problem, K, noise, *learner), expected, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_robot_over_a_thousand_steps_against_sampled_updates():
     problem = pl.Problem(*pl.random_plant(11, 3, 1), 1, 1, horizon=999)
     exact = pl.expected_update(problem, pl.lqr_gain(problem), PINK)

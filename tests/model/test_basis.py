@@ -82,6 +82,7 @@ def test_spread_and_covariance_against_simulation(name):
     assert standard_errors(pl.covariances(problem, K, NOISE).states[-1, 0, 0], last**2) < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILTERS)
 def test_lqr_and_the_long_run(name):
     problem = FILTERS[name]
@@ -120,6 +121,7 @@ def test_an_optimum_on_the_edge_of_stability_is_not_called_converged():
     assert not best.converged
 
 
+@pytest.mark.slow
 def test_a_companion_form_passes_its_audit(tmp_path):
     problem = FILTERS["6th order"]
     plant = {name: getattr(problem, name).tolist() for name in "GHQR"} | {"horizon": 100}

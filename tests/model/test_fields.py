@@ -16,6 +16,7 @@ from pinklqr.model.problem import ARRAYS
 from pinklqr.study.system import System
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [{}, {"kind": "parameter", "sigma": 0.3, "resample_every": 4}])
 @pytest.mark.parametrize(
     "plant", [FULL_MODEL, {"R": 0, "action_scale": 0.2}], ids=["full", "free action"]

@@ -25,6 +25,7 @@ def test_a_persistent_buffer_is_averaged_over_the_offsets_that_occur(length):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [20, 48, 1024])
 def test_cost_under_pink_noise_rls_own_process(length):
     problem, K = cart(horizon=31), [0.3, 0.5]

@@ -63,6 +63,7 @@ def test_constraints_give_a_marked_estimate():
         pl.optimal_gain(problem, tight)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("constrained", [False, True])
 def test_guided_noise_goes_through_a_study_and_its_audit(tmp_path, constrained):
     guide = {"mean": MEAN.tolist(), "cov": COV.tolist(), "tracking_gain": [3, 5]}

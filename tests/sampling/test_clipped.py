@@ -25,6 +25,7 @@ from pinklqr.sampling.simulation import replay
 K = pl.lqr_gain(WALLED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("walls", [None, (None, 3)])
 def test_a_divergence_that_no_limit_stops_is_a_failure(walls):
     problem = pl.Problem(**TOPPLING, state_limits=walls, horizon=999)

@@ -48,6 +48,7 @@ def test_growth_that_compounds_over_draws_is_not_missed():
     assert not evaluator(problem.system, noise).trusts(K, Sample.of(costs))
 
 
+@pytest.mark.slow
 def test_everything_built_on_an_estimate_refuses_with_it():
     problem, noise = pl.Problem(cart().G, cart().H, 1, 1, 500), pl.ParameterNoise(0.2)
     with pytest.raises(ValueError, match="cannot be trusted"):

@@ -53,6 +53,7 @@ def test_the_example_of_hardware_is_that_quadrotor():
     assert (ideal.A, ideal.B) == (usual.A, usual.B)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["oscillator", "cart_pole", "quadrotor", "fig5_text"])
 def test_examples_run_on_small_grids(tmp_path, name):
     study = YAML(typ="safe").load(ROOT / f"config/examples/{name}.yaml")

@@ -213,6 +213,7 @@ def test_matrices_in_place_of_a_study(tmp_path):
         read_study([path])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_shipped_studies_fit_the_schema_and_survive_being_frozen(tmp_path, monkeypatch, path):
     monkeypatch.setattr("pinklqr.experiments.training.version", str)  # PyTorch is not installed

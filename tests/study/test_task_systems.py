@@ -15,6 +15,7 @@ def test_a_study_never_imports_a_module(tmp_path, monkeypatch):
         steps_of(write_study(tmp_path, {"systems": {"x": {"gymnasium": "planted:Pendulum-v1"}}}))
 
 
+@pytest.mark.slow
 def test_a_task_gives_the_defaults_of_its_study(tmp_path):
     systems = {"pole": {"gymnasium": "InvertedPendulum-v5"} | ONE}
     study = write_study(tmp_path, only(systems=systems, cost_split={"s0_mean": 0.01, "horizon": 7}))
