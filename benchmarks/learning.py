@@ -16,7 +16,7 @@ from pinklqr.noise.grid import sweep
 
 def learned_grid():
     cells = sweep(PINK, {"beta": np.linspace(0, 2, 21), "sigma": np.linspace(0.05, 1, 21)})
-    ours, found = timed(partial(grid_fixed_points, PLANT, cells, Learner.of(PLANT), None), 3)
+    ours, found = timed(partial(grid_fixed_points, PLANT, cells, Learner.of(PLANT.system), None), 3)
     assert found.attracts.all()
     one, _ = timed(partial(pl.expected_update, PLANT, found.gain[0], PINK))
     row("21×21 learned gains: time in single updates", ours / one, seconds(ours, one))

@@ -93,10 +93,8 @@ def spectrum_for(response: NoiseResponse, excess: float = 1.0, gap: float = GAP)
     design = best_design([plant], np.zeros(1), gap / size)
     power = design.power * (excess / (plant.costs @ design.power.ravel()))
     noise = SinusoidNoise(power, length=problem.steps)
-    coverage, radius = (
-        response.coverage(response(noise)[1]),
-        loop_radius(problem.system, response.K),
-    )
+    coverage = response.coverage(response(noise)[1])
+    radius = loop_radius(problem.system, response.K)
     return BestSpectrum(noise, coverage, size * design.gap, excess, radius)
 
 

@@ -105,9 +105,8 @@ def real_and_modelled(
     stored = np.concatenate(draws)
     with frozen_statistics(env.simulators[0].env):
         real = replay(problem.system, K, noise, stored, episodes, seed, None, env)
-    return real, replay(
-        problem.system, K, noise, stored, episodes, seed, None, _Twin(problem, real)
-    )
+    twin = _Twin(problem, real)
+    return real, replay(problem.system, K, noise, stored, episodes, seed, None, twin)
 
 
 def cost_error(problem: Problem, real: Runs, modelled: Runs, kept: Any = slice(None)) -> float:

@@ -111,9 +111,8 @@ class RealEnvironment:
         self._end_outside_limits()
         peak = self.operating_point.peak_reward
         costs = quadratic(self.weight, z) if peak is None else peak - self.rewards
-        if (
-            peak is not None and self.problem.has_late_actions
-        ):  # the reward charged the action that arrived
+        if peak is not None and self.problem.has_late_actions:
+            # The reward charged the action that arrived.
             as_rewarded = np.concatenate([z[: self.system.states], arriving])
             costs += quadratic(self.weight, z) - quadratic(self.weight, as_rewarded)
         if self.t == self.steps:
@@ -123,18 +122,13 @@ class RealEnvironment:
     def _sensor_noise(self) -> Array:
         """v, in its place in the state, (states, episodes)."""
         shape = self.sensor_root.shape[1], len(self.running)
-        return (
-            self.system.to_sensor_noise.T
-            @ self.sensor_root
-            @ self.sensor_rng.standard_normal(shape)
-        )
+        v = self.sensor_root @ self.sensor_rng.standard_normal(shape)
+        return self.system.to_sensor_noise.T @ v
 
     def _end_outside_limits(self) -> None:
         if self.has_state_limits and self.t < self.steps:
-            (low, high), own = (
-                self.state_limits[:, self.t],
-                self.observations[: self.problem.states],
-            )
+            low, high = self.state_limits[:, self.t]
+            own = self.observations[: self.problem.states]
             self._end(((own < low) | (own > high)).any(axis=0))
 
     def _end(self, which: NDArray[np.bool_]) -> None:

@@ -81,9 +81,7 @@ class LearnedGrid(ParallelSweep, LearningExperiment):
         noise_free, costs_of_K0 = grid_costs(problem, K0.gain, self.noise_grid)
         gain, status = solved["gain"], solved["end"]
         radius, shift = ClosedLoop.on_outputs(problem.system, gain).radii, gain - K0.gain
-        moved = safe_basis(
-            problem.system, K0.gain
-        ).system  # coordinates in which rounding is harmless
+        moved = safe_basis(problem.system, K0.gain).system  # where rounding is harmless
         noise_off = ClosedLoop.on_outputs(moved, solved["optimal_gain"]).noise_free_totals()
         regret = solved["cost"] / solved["optimal_cost"] - 1
         per_point, gains = partial(on_grid, self.grid, ""), partial(on_grid, self.grid, dims)

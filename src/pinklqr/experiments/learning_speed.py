@@ -126,16 +126,8 @@ class LearningSpeed(ParallelSweep, LearningExperiment):
         self, noise: AdditiveNoise, batch: int, seed: list[int], sizes: Array, draw: int
     ) -> Trainer:
         learner = self.learner_with(self.baseline)
-        return Trainer(
-            self.problem.system,
-            noise,
-            learner,
-            "usual",
-            self.initial_gain,
-            sizes,
-            batch,
-            [*seed, draw],
-        )
+        system, start = self.problem.system, self.initial_gain
+        return Trainer(system, noise, learner, "usual", start, sizes, batch, [*seed, draw])
 
     def compute(self) -> Result:
         solved = {k: v.reshape(*self.shape, *v.shape[1:]) for k, v in self.solved().items()}

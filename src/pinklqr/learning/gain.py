@@ -157,10 +157,8 @@ def grid_fixed_points(
     """`learned_gain` at every grid point, whose result does not depend on the other points."""
     keep_freed_memory()
     start, points = as_start(problem, start), np.arange(len(grid))
-    updates, gains = (
-        _grid_updates(problem.system, grid, learner, start),
-        np.array([start] * len(grid)),
-    )
+    updates = _grid_updates(problem.system, grid, learner, start)
+    gains = np.array([start] * len(grid))
     status, locally_stable = np.full(len(grid), Status.CONVERGED), np.zeros(len(grid), bool)
     with np.errstate(all="ignore"):
         if problem.mask.sum() >= MANY_ENTRIES and _batch_size(problem.system) < FEW_AT_ONCE:

@@ -104,12 +104,8 @@ def compiled(problem: Problem) -> LinearSystem:
     following = problem.G @ s + problem.H @ u + stored_noise
     G, H = np.hsplit(np.vstack([following, queue[:-m], u[lags], 0 * v]), [size])
     constraint_matrix = problem.constraint_matrix @ np.vstack([s, u])
-    s, v, y, sensor_cov = (
-        s[:, :size],
-        v[:, :size],
-        y[:, :size],
-        problem.sensor_cov[: len(v), : len(v)],
-    )
+    s, v, y = s[:, :size], v[:, :size], y[:, :size]
+    sensor_cov = problem.sensor_cov[: len(v), : len(v)]
     first = v.T + G @ v.T  # v[0] is also in the first position that PD control stores
     arrays = {
         "G": G,
