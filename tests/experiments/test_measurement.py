@@ -189,9 +189,15 @@ def test_each_answer_of_a_study_says_whether_it_is_measured_and_for_which_policy
 
 
 @pytest.mark.workflow
-def test_an_interrupt_ends_the_workers_without_a_traceback():
+def test_an_interrupt_ends_the_workers_without_a_traceback(request):
     words = ["recommend", "HalfCheetah-v5", "--episodes", "100000", "--cores", "2"]
-    process = subprocess.Popen([sys.executable, "-m", "pinklqr", *words], stderr=subprocess.PIPE)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "pinklqr", *words],
+        stderr=subprocess.PIPE,
+        # A shell that runs the tests in the background has them ignore interrupts.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    request.addfinalizer(process.kill)
     while len(workers := psutil.Process(process.pid).children()) < 3:  # with their tracker
         assert process.poll() is None
         time.sleep(0.1)

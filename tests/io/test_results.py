@@ -58,9 +58,9 @@ def test_stored_results_open_whole_pass_the_audit_and_can_be_drawn(release):
 @pytest.mark.workflow
 def test_a_stored_study_gives_the_same_numbers_in_its_own_folder(release, tmp_path):
     folder = shutil.copytree(release, tmp_path / "copy")
-    # The changelog's upgrade step, for the learner that was then the default.
     study = (folder / "study.yaml").read_text("utf-8")
-    study = re.sub(r"((learned_grid|learning_speed): \{)", r"\1baseline: critic, ", study)
+    if release.name < "v1-0.5.0":  # the changelog's upgrade step, for that time's default learner
+        study = re.sub(r"((learned_grid|learning_speed): \{)", r"\1baseline: critic, ", study)
     # And those for a policy that was never bounded, and a σ that rested on the defaults.
     study = study.replace("process_cov: 1e-4\n", "process_cov: 1e-4\n    s0_cov: 1\n")
     study += "clips_once: true\n"
