@@ -239,7 +239,7 @@ MUTATIONS = {
         "if False:",
     ),
     "a bound that leaves out the feedback's saturation": (
-        "limits",
+        "saturation",
         "exact/violation.py",
         "actions, policy])",
         "actions, 0 * policy])",
@@ -305,7 +305,12 @@ MUTATIONS = {
         "return amount * response",
         "return 0.99 * amount * response",
     ),
-    "a delay one step short": ("hardware", "model/hardware.py", "queue[-m:]", "queue[-2 * m : -m]"),
+    "a delay one step short": (
+        "hardware",
+        "model/hardware.py",
+        "queue[-m:]",
+        "queue[-2 * m :][:m]",
+    ),
     "the lag's weights swapped": (
         "hardware",
         "model/hardware.py",
