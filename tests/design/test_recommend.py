@@ -157,9 +157,10 @@ def test_advice_does_not_let_clipping_topple_an_unstable_task(name, settings):
 
 
 @pytest.mark.findings
-def test_advice_is_lowered_where_the_real_task_fails_inside_its_limits(tmp_path):
+@pytest.mark.parametrize("clips_once", [True, False])
+def test_advice_is_lowered_where_the_real_task_fails_inside_its_limits(tmp_path, clips_once):
     """Under this cost the double pendulum swings too fast for its linear model."""
-    settings = {"Q": [10, 1, 1, 0.1, 0.1, 0.1], "R": 10, "horizon": 200}
+    settings = {"Q": [10, 1, 1, 0.1, 0.1, 0.1], "R": 10, "horizon": 200, "clips_once": clips_once}
     task = pl.GymTask("InvertedDoublePendulum-v5", **settings)
     K = pl.lqr_gain(task.problem)
     linear, advice = pl.recommend(task.problem, K), task.recommend()
@@ -168,8 +169,9 @@ def test_advice_is_lowered_where_the_real_task_fails_inside_its_limits(tmp_path)
     before, after = (
         np.mean(task.rollout(K, r.best.noise, 96, 9).lengths < 201) for r in (linear, advice)
     )
-    assert before > 0.5
-    assert after < 0.05 + 4 * np.sqrt(0.05 * 0.95 / 96)
+    # Where it must hold for a bounded policy too, the model's σ is smaller to begin with.
+    assert before > 0.5 or not clips_once
+    assert after < 0.05 + 4 * np.sqrt(0.05 * 0.95 / 96) < before
 
     systems = {"two": {"gymnasium": "InvertedDoublePendulum-v5"} | settings}
     results = run_jobs(
