@@ -67,7 +67,8 @@ reference: .venv/dev
 docs: .venv/docs
 	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning --nitpicky docs site
 
-bench: .venv/dev .venv/bench
+# One row's baseline has no wheel, and building it takes CMake and downloads.
+bench: .venv/dev .venv/bench $(if $(filter constrained_step,$(or $(ROWS),constrained_step)),.venv/kmp)
 	$(BIN)/python -m benchmarks $(ROWS)
 
 # The pins hold for every supported Python and platform.
@@ -82,7 +83,7 @@ lock: .venv/runtime
 	$(INSTALL) --python $(BIN)/python --editable .
 	touch $@
 
-.venv/dev .venv/tasks .venv/dm-control .venv/box2d .venv/slurm .venv/bench .venv/notebook .venv/docs: .venv/runtime
+.venv/dev .venv/tasks .venv/dm-control .venv/box2d .venv/slurm .venv/bench .venv/kmp .venv/notebook .venv/docs: .venv/runtime
 	$(INSTALL) --python $(BIN)/python --editable '.[$(@F)]'
 	touch $@
 
