@@ -47,11 +47,8 @@ class GymEnvironment:
     ) -> None:
         """A policy with a memory has a `start_episode`, and its episodes take turns."""
         self.envs, self.act, self.steps = envs[:1] if start_episode else envs, act, steps
-        self.start_episode, self.clips_once, self.max_episodes = (
-            start_episode,
-            clips_once,
-            len(self.envs),
-        )
+        self.start_episode, self.clips_once = start_episode, clips_once
+        self.max_episodes = len(self.envs)
         space = envs[0].action_space
         self.low, self.high = action_range(envs[0]).astype(space.dtype)[..., None]
         self.rounding = 1e-6 * (self.high - self.low)
