@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinklqr.model.state_space import discretise
+from pinklqr.model.arguments import discretise
 
 
 def chain_of_masses(masses, actions, dt):

@@ -23,8 +23,8 @@ from typer.testing import CliRunner
 
 import pinklqr as pl
 from pinklqr.cli.main import app
-from pinklqr.experiments._base import SystemExperiment, declared
-from pinklqr.experiments._study import read_study
+from pinklqr.experiments._base import SystemExperiment
+from pinklqr.experiments._study import EXPERIMENTS, read_study
 from pinklqr.pipeline import job
 from pinklqr.pipeline.plan import Plan
 from pinklqr.pipeline.provenance import fingerprint
@@ -41,7 +41,7 @@ SERVO = {"constraint_matrix": [-2, -0.5, 2], "constraint_limits": [-5, 3]}  # 2 
 PINK_32 = pl.ColoredNoise(length=32)
 PENDULUM = StateSpace([[0, 1], [9.81, 0]], [[0], [1]], np.eye(2), np.zeros((2, 1)))
 DEFAULT_SECTIONS = ("spectra", "trajectories", "cost_grid", "gain_grid", "cost_split", "audit")
-FIGURES = {figure: name for name, model in declared().items() for figure in model.figures}
+FIGURES = {figure: name for name, model in EXPERIMENTS.items() for figure in model.figures}
 SMALL_SWEEP = {"sweep": {"beta": [0, 1, 2], "sigma": [0, 0.5, 1]}}
 
 
@@ -301,8 +301,8 @@ def rewritten(where, before):
     return {path for path, stamp in written(where).items() if before.get(path) != stamp}
 
 
-def words(module, *datasets):
-    figure = pl.plot(datasets, module.__name__.rpartition(".")[2])
+def words(name, *datasets):
+    figure = pl.plot(datasets, name)
     return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split()), figure
 
 

@@ -10,7 +10,8 @@ from ruamel.yaml import YAML
 PACKAGE = ROOT / "src/pinklqr"
 # A layer may import those before it.
 MATHEMATICS = ["noise", "sampling", "exact", "optimise", "design", "learning"]
-LAYERS = ["_numerics", "model", "io", *MATHEMATICS, "envs", "study", "experiments"]
+LAYERS = ["_numerics", "model", "io", *MATHEMATICS, "envs", "policies", "measuring"]
+LAYERS += ["linearisation", "study", "experiments"]
 LAYERS += ["audit", "figures", "pipeline", "cli"]
 ALLOWED = {layer: set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)}
 ALLOWED["cli"] -= {"figures"}

@@ -12,9 +12,8 @@ import typer
 
 import pinklqr
 from pinklqr.cli.main import parser
-from pinklqr.experiments._schemes import SchemeComparison
 from pinklqr.experiments._study import SECTIONS, Study
-from pinklqr.experiments._sweeps import NoiseSweep
+from pinklqr.experiments._sweeps import NoiseSweep, SchemeComparison
 from pinklqr.noise import KINDS
 from pinklqr.study.noise import MEANINGS, noise_keys
 from pinklqr.study.system import Shared
@@ -214,8 +213,7 @@ def experiment(name: str, summary: str, model: Schema) -> Blocks:
     yield f"### {name}"
     yield from prose(summary)
     notes = [f"It is {'on' if section.on_by_default else 'off'} by default."]
-    if model.get("description", summary) != summary:
-        notes.append(model["description"])
+    notes += model["description"].split("\n\n")[1:]
     if (taken := [key for key in common if key in model["properties"]]) != common:
         notes.append(f"Of the shared keys it takes {f'only {ticked(taken)}' if taken else 'none'}.")
     yield inline(" ".join(notes))

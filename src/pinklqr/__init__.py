@@ -13,23 +13,21 @@ from typing import TYPE_CHECKING, Any
 
 from pinklqr.design import spectrum
 from pinklqr.design.recommend import Recommendation
-from pinklqr.design.robust import RobustNoise, robust_noise
-from pinklqr.design.spectrum import BestSpectrum
-from pinklqr.envs.doubts import ModelWarning, warns_past_the_model
-from pinklqr.envs.measure import Measurement, measure
-from pinklqr.envs.policies import Policy
-from pinklqr.envs.recommend import MeasuredRecommendation, recommend
+from pinklqr.design.spectrum import BestSpectrum, RobustNoise, robust_noise
 from pinklqr.envs.stable_baselines3 import action_noise, explore_with
-from pinklqr.envs.task import GymTask
-from pinklqr.exact import cost, cost_variance, model_based, risk, scaling
+from pinklqr.exact import cost, model_based, risk, scaling
+from pinklqr.exact import cost as cost_variance
 from pinklqr.exact import coverage as exploration
-from pinklqr.exact.cost import EstimateWarning, is_exact
+from pinklqr.exact.cost import EstimateWarning, average_cost, is_exact
 from pinklqr.exact.evaluator import Cost
-from pinklqr.exact.steady_state import average_cost
 from pinklqr.learning import gain as learned
 from pinklqr.learning import update
 from pinklqr.learning.gain import LearnedGain
 from pinklqr.learning.training import Training, train
+from pinklqr.linearisation.task import GymTask
+from pinklqr.linearisation.validation import ModelWarning, warns_past_the_model
+from pinklqr.measuring.measure import Measurement, measure
+from pinklqr.measuring.recommend import MeasuredRecommendation, recommend
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
@@ -47,16 +45,17 @@ from pinklqr.noise import (
 )
 from pinklqr.optimise import gain
 from pinklqr.optimise.default_gain import default_gain
+from pinklqr.optimise.gain import optimal_average_gain
 from pinklqr.optimise.search import OptimalGain
-from pinklqr.optimise.steady_state import optimal_average_gain
+from pinklqr.policies.policy import Policy
 from pinklqr.sampling import simulation
 from pinklqr.sampling.simulation import Runs, sample_noise
 
 if TYPE_CHECKING:
     from pinklqr.envs.mjcf import mjcf_env
     from pinklqr.experiments._run import run
-    from pinklqr.experiments.cost_grid import cost_grid
-    from pinklqr.experiments.gain_grid import gain_grid
+    from pinklqr.experiments.costs import cost_grid
+    from pinklqr.experiments.gains import gain_grid
     from pinklqr.figures._plot import plot
 
 __version__ = "0.6.0"
@@ -148,8 +147,8 @@ __all__ = [
 
 # These need xarray or MuJoCo, which take longer to import than everything else together.
 _LAZY = {
-    "cost_grid": "experiments.cost_grid",
-    "gain_grid": "experiments.gain_grid",
+    "cost_grid": "experiments.costs",
+    "gain_grid": "experiments.gains",
     "mjcf_env": "envs.mjcf",
     "plot": "figures._plot",
     "run": "experiments._run",

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal, norm
 
-from pinklqr._numerics.normal import crossing_probability
+from pinklqr.exact.violation import crossing_probability
 
 
 def test_the_bivariate_normal_against_scipy():

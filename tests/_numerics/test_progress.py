@@ -11,11 +11,11 @@ import numpy as np
 from helpers import cart, python
 
 import pinklqr as pl
-from pinklqr._numerics import progress
+from pinklqr._numerics import display as progress
 
 PINK = pl.ColoredNoise()
 IMPATIENT = (
-    "import pinklqr as pl; pl._numerics.progress.PATIENCE = 0;"
+    "import pinklqr as pl; pl._numerics.display.PATIENCE = 0;"
     "pl.simulate(pl.Problem(1, 1, 1, 1), 1, pl.WhiteNoise(), 10**5, keep=0)"
 )
 

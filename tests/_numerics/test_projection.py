@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pinklqr as pl
-from pinklqr._numerics import active_set, projection
-from pinklqr.audit.reference.primitive import commanded_paths
+from pinklqr._numerics import projection
+from pinklqr.audit.reference.noise import commanded_paths
 from pinklqr.noise.guide import Guide
 
 TIME = np.linspace(0, 1, 301)[:, None]
@@ -39,7 +39,7 @@ def test_a_long_horizon_is_each_step_solved_alone(name, monkeypatch):
     A, b = primitive.constraints
     assert (points @ A.T <= b + 1e-8).all()
     # Nearly parallel normals magnify the usual tolerance to more than is allowed here.
-    monkeypatch.setattr(projection, "TOLERANCE", 1e-12)
+    monkeypatch.setattr("TOLERANCE", 1e-12)
     for e, t in list(np.ndindex(xi.shape[:2]))[::13]:
         assert_allclose(points[e, t], primitive.path(t, xi[e, t])[t], atol=1e-7, rtol=0)
 
@@ -56,27 +56,27 @@ def test_against_the_dual_program(name):
 @pytest.mark.parametrize("name", ["pressed flat against a wall", "a narrowing corridor"])
 def test_few_points_need_a_least_squares_problem_of_their_own(name, monkeypatch):
     (primitive, xi), calls, nearest = _case(name), [], projection.nearest
-    monkeypatch.setattr(projection, "nearest", lambda *given: calls.append(1) or nearest(*given))
+    monkeypatch.setattr("nearest", lambda *given: calls.append(1) or nearest(*given))
     primitive.departures(xi)
     assert len(calls) < len(xi) * len(TIME) / 10
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("module", "name", "value"),
+    ("name", "value"),
     [
-        (active_set, "MAX_PIVOTS", 0),
-        (active_set, "RIDGE", 1e-3),
-        (active_set, "RIDGE", -1.0),
-        (active_set, "RIDGE", np.nan),
-        (projection, "MARGIN", 0),
-        (projection, "BATCH_NUMBERS", 2**14),
+        ("MAX_PIVOTS", 0),
+        ("RIDGE", 1e-3),
+        ("RIDGE", -1.0),
+        ("RIDGE", np.nan),
+        ("MARGIN", 0),
+        ("BATCH_NUMBERS", 2**14),
     ],
 )
-def test_answers_do_not_rest_on_the_pivots_or_the_batches(module, name, value, monkeypatch):
+def test_answers_do_not_rest_on_the_pivots_or_the_batches(name, value, monkeypatch):
     primitive, xi = _case("redundant", 4)
     expected = primitive.departures(xi)
-    monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr(projection, name, value)
     assert_allclose(primitive.departures(xi), expected, atol=1e-7, rtol=0)
 
 

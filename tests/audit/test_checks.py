@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib import import_module
 from typing import ClassVar
 
 import numpy as np
@@ -11,10 +10,11 @@ import xarray as xr
 from helpers import FIGURES, ROOT, load, only, run_jobs
 
 import pinklqr as pl
-from pinklqr.audit.checks.reality_check import against_real_episodes
+from pinklqr.audit.checks.tasks import against_real_episodes
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.verdicts import findings
 from pinklqr.figures._page import Page
+from pinklqr.figures._plot import by_name
 from pinklqr.io.results import checksum
 
 
@@ -46,7 +46,7 @@ def test_every_variable_that_a_figure_plots_has_evidence(everything, task, train
     (path,) = (p for where in folders for p in where.rglob(f"{FIGURES[figure]}.nc"))
     dataset = xr.load_dataset(path)
     Spy.read.clear()
-    draw = import_module(f"pinklqr.figures.{figure}").draw
+    draw = by_name(figure)
     Page(draw, [Spy(dataset.data_vars, attrs=dataset.attrs)], 7.2, True, True)
     # These two only choose what is shown, and label an estimate.
     plotted = Spy.read & set(dataset.data_vars) - {"state_cost", "standard_error"}

@@ -78,13 +78,13 @@ MUTATIONS = {
     ),
     "gain_shift with the wrong sign": (
         "gain_grid",
-        "experiments/gain_grid.py",
+        "experiments/gains.py",
         "optima.gain - K0.gain",
         "K0.gain - optima.gain",
     ),
     "a saving relative to K*": (
         "gain_grid",
-        "experiments/_gains.py",
+        "experiments/gains.py",
         "cost_of_K0 > 0, cost_of_K0,",
         "cost_of_K0 > 0, optimal_cost,",
     ),
@@ -150,7 +150,7 @@ MUTATIONS = {
     ),
     "a simulation without the start's spread": (
         "monte_carlo",
-        "sampling/linear_environment.py",
+        "sampling/rollout.py",
         "if system.s0_cov.any():",
         "if False:",
     ),
@@ -168,7 +168,7 @@ MUTATIONS = {
     ),
     "a saving over the horizon relative to K*": (
         "long_run",
-        "experiments/_gains.py",
+        "experiments/gains.py",
         "cost_of_K0 > 0, cost_of_K0,",
         "cost_of_K0 > 0, optimal_cost,",
     ),
@@ -180,7 +180,7 @@ MUTATIONS = {
     ),
     "a one-sided test": (
         "spread",
-        "exact/cost_variance.py",
+        "exact/cost.py",
         "1 - 1e-12)) / 2)",
         "1 - 1e-12)) / 2.05)",
     ),
@@ -198,7 +198,7 @@ MUTATIONS = {
     ),
     "the final cost one step early": (
         "full model",
-        "_numerics/blocks.py",
+        "_numerics/powers.py",
         "self.baby[rest] @ S[-1] @ self.baby[rest].T",
         "self.baby[rest - 1] @ S[-1] @ self.baby[rest - 1].T",
     ),
@@ -256,10 +256,15 @@ MUTATIONS = {
         "if len(self.system.constraint_matrix):",
         "if False:",
     ),
-    "a task's curvature off by a ninth": ("task", "envs/reward.py", "(8 * step", "(9 * step"),
+    "a task's curvature off by a ninth": (
+        "task",
+        "linearisation/reward.py",
+        "(8 * step",
+        "(9 * step",
+    ),
     "sinusoids priced without their lags": (
         "spectrum",
-        "exact/frequencies.py",
+        "exact/coverage.py",
         "[::-1] * problem.action_scale",
         "[::-1] * 0",
     ),
@@ -271,13 +276,13 @@ MUTATIONS = {
     ),
     "a critic that is not bootstrapped": (
         "learning",
-        "learning/timed_baseline.py",
+        "learning/baselines.py",
         "and learner.gae_lambda < 1",
         "and learner.gae_lambda < 0",
     ),
     "a state critic that stops at the time limit": (
         "state critic",
-        "learning/state_critic.py",
+        "learning/baselines.py",
         "learner.bootstrap * at_end",
         "0 * at_end",
     ),
@@ -301,7 +306,7 @@ MUTATIONS = {
     ),
     "a budget spent in part": (
         "recommendation",
-        "design/budget.py",
+        "design/candidates.py",
         "return amount * response",
         "return 0.99 * amount * response",
     ),

@@ -5,8 +5,8 @@ import xarray as xr
 from helpers import CART, SERVO, TOPPLING, cart, only, run_jobs
 
 import pinklqr as pl
+from pinklqr.audit.checks.risks import stored_risks
 from pinklqr.audit.evidence import Evidence
-from pinklqr.audit.risks import stored_risks
 from pinklqr.io.results import stored_problem
 
 

@@ -8,7 +8,7 @@ from helpers import command
 from tasks import Ledge, ledge_outcomes
 
 import pinklqr as pl
-from pinklqr.envs import sampler
+from pinklqr.measuring import sampler
 
 HOLD = [[-0.3, 0.0]]
 PINK, STILL = pl.ColoredNoise(1, 0.2), pl.WhiteNoise(0)

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tasks import Ledge, LinearTask, ledge_outcomes
 
 import pinklqr as pl
-from pinklqr.envs import sampler
 from pinklqr.envs.environments import make
+from pinklqr.measuring import sampler
 
 PINK, STILL = pl.ColoredNoise(1, 0.3), pl.WhiteNoise(0)
 LINEAR = cart(s0_mean=0, s0_cov=1, action_scale=50)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper, numpy_helper
 from scipy.io import savemat
 
-from pinklqr.envs.policies import Policy
+from pinklqr.policies.policy import Policy
 
 RNG = np.random.default_rng(0)
 W, MEAN, STD, BIAS = RNG.normal(size=(2, 3)), RNG.normal(size=3), RNG.uniform(1, 2, 3), [1, -2]
@@ -165,7 +165,7 @@ def test_a_missing_package_is_named(tmp_path, monkeypatch, suffix, package, word
 
 
 def test_importing_loads_no_heavy_library():
-    loaded = python("-c", "import sys, pinklqr.envs.policies; print(*sys.modules)").stdout.split()
+    loaded = python("-c", "import sys, pinklqr.policies.policy; print(*sys.modules)").stdout.split()
     assert not {"gymnasium", "torch", "onnx", "onnxruntime", "scipy"} & set(loaded)
 
 

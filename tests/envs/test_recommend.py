@@ -6,7 +6,7 @@ from helpers import LQR, cart
 from tasks import Ledge, LinearTask, ledge_outcomes
 
 import pinklqr as pl
-from pinklqr.envs.sigma_fit import Usage, fit_sigma
+from pinklqr.measuring.allowance import Usage, fit_sigma
 
 HOLD = [[-0.3, 0.0]]
 

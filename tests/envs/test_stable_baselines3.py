@@ -35,7 +35,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 import pinklqr as pl
-from pinklqr.envs.policies import Policy
+from pinklqr.policies.policy import Policy
 
 torch.set_num_threads(1)
 

@@ -8,7 +8,7 @@ from helpers import standard_errors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pinklqr as pl
-from pinklqr.envs.agreement import real_and_modelled
+from pinklqr.linearisation.real_environment import real_and_modelled
 
 inf = np.inf
 ONE, NEAR = {"Q": 1, "R": 1}, {"s0_cov": 1e-4}

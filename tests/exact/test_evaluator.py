@@ -6,9 +6,8 @@ from helpers import Turning, cost_gradient, finite_differences, random_problem
 from numpy.testing import assert_allclose
 
 import pinklqr as pl
-from pinklqr.exact.episode_sums import EpisodeSums
-from pinklqr.exact.families import evaluator
-from pinklqr.exact.forced_response import evaluate_steady_state
+from pinklqr.exact.cost import evaluator
+from pinklqr.exact.forced_response import EpisodeSums, evaluate_steady_state
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.noise.grid import single
 

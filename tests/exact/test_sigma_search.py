@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pinklqr.exact.sigma_search import NARROWEST, find_root
+from pinklqr.exact.risk_curve import NARROWEST, find_root
 
 
 def root_of(function):

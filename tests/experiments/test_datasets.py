@@ -1,7 +1,5 @@
 """What every result says of itself: its problem, its estimates and its loop."""
 
-from importlib import import_module
-
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,7 +7,6 @@ from helpers import CART, EXTENSIONS, FIGURES, SMALL_SWEEP, load, only, run_jobs
 
 import pinklqr as pl
 from pinklqr.experiments._datasets import keyed_seed
-from pinklqr.figures import fig4_expected_cost
 
 
 def test_every_file_describes_itself(everything):
@@ -60,7 +57,7 @@ def test_estimates_are_marked_in_files_figures_and_the_audit(tmp_path):
     assert grid["trustworthy"].values.tolist() == [True, True, False]
     for name in ("cost", "excess", "standard_error"):
         assert grid[name].isnull().values.tolist() == [False, False, True]
-    assert "defeat sampling" in words(fig4_expected_cost, grid)[0]
+    assert "defeat sampling" in words("fig4_expected_cost", grid)[0]
     assert load(results, "big/comparison")["exact"].values.tolist() == [True, False]
     assert "0 failed" in load(results, "audit").attrs["summary"]
 
@@ -99,7 +96,7 @@ def test_every_file_and_figure_says_when_its_loop_is_not_stable(tmp_path):
         if name in (*sections, "recommendation"):
             dataset = load(results, f"cart/{name}")
             assert dataset.attrs["stability"] == "unstable"
-            assert "is unstable" in words(import_module(f"pinklqr.figures.{figure}"), dataset)[0]
+            assert "is unstable" in words(figure, dataset)[0]
 
 
 def test_rounding_in_sigma_does_not_change_the_draws():

@@ -1,7 +1,5 @@
 """Every result and figure shows the risk."""
 
-from importlib import import_module
-
 import pytest
 import xarray as xr
 from helpers import (
@@ -14,8 +12,8 @@ from helpers import (
 )
 
 import pinklqr as pl
+from pinklqr.audit.checks.risks import stored_risks
 from pinklqr.audit.evidence import Evidence
-from pinklqr.audit.risks import stored_risks
 from pinklqr.io.results import stored_problem
 
 
@@ -38,7 +36,7 @@ def test_every_result_and_figure_shows_the_risk(tmp_path):
     for figure, name in FIGURES.items():
         if study.get(name):
             dataset = xr.load_dataset(results / f"cart/{name}.nc")
-            text, _ = words(import_module(f"pinklqr.figures.{figure}"), dataset)
+            text, _ = words(figure, dataset)
             assert "Risk of meeting a limit" in text
             assert ("no longer describes" in text) == dataset["past_limits"].any()
             assert ("(sampled" in text) == (not dataset["risk_exact"].all())

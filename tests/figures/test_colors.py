@@ -4,7 +4,7 @@ from helpers import cart
 from matplotlib.colors import to_hex
 
 import pinklqr as pl
-from pinklqr.figures._colors import OTHERS, PINK, RED, scheme_color
+from pinklqr.figures._style import OTHERS, PINK, RED, scheme_color
 
 NOISE = pl.ColoredNoise()
 

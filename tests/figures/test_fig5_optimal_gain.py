@@ -2,15 +2,13 @@
 
 from helpers import load, words
 
-from pinklqr.figures import fig5_optimal_gain
-
 
 def test_figures_mark_unstable_and_unconverged_optima(everything):
     grid = load(everything, "cart/gain_grid")
     grid["stable"][:], grid["converged"][:] = True, True
-    assert "unstable" not in words(fig5_optimal_gain, grid)[0]
+    assert "unstable" not in words("fig5_optimal_gain", grid)[0]
     grid["stable"][0, 0] = grid["converged"][1, 1] = False
-    text, figure = words(fig5_optimal_gain, grid)
+    text, figure = words("fig5_optimal_gain", grid)
     assert "loop is not stable" in text
     assert "1 of 9 grid points did not converge" in text
     marks = {line.get_marker(): line.get_xydata().tolist() for line in figure.axes[0].lines}

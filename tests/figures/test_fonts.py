@@ -3,8 +3,7 @@
 from helpers import load, words
 from matplotlib.text import Text
 
-from pinklqr.figures import fig3_trajectories
-from pinklqr.figures._fonts import fonts_for
+from pinklqr.figures._style import fonts_for
 
 
 def test_a_name_that_no_font_can_show_is_reported(everything):
@@ -15,7 +14,7 @@ def test_a_name_that_no_font_can_show_is_reported(everything):
 
 
 def test_users_names_stay_text_in_figures(everything):
-    _, figure = words(fig3_trajectories, load(everything, "cart/trajectories"))
+    _, figure = words("fig3_trajectories", load(everything, "cart/trajectories"))
     labels = [text for text in figure.findobj(Text) if text.get_text() == "$x_1$"]
     assert labels
     assert not any(label.get_parse_math() for label in labels)

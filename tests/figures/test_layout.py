@@ -4,7 +4,6 @@ import pytest
 from helpers import load, only, run_jobs, words
 
 import pinklqr as pl
-from pinklqr.figures import fig5_optimal_gain
 
 
 @pytest.mark.workflow
@@ -23,7 +22,7 @@ def test_figures_at_extreme_sizes(tmp_path):
     study = only(systems=systems, horizon=4, cost_grid=single, gain_grid=single, trajectories=True)
     results = run_jobs(tmp_path, study)
     text, figure = words(
-        fig5_optimal_gain, *(load(results, f"{name}/gain_grid") for name in systems)
+        "fig5_optimal_gain", *(load(results, f"{name}/gain_grid") for name in systems)
     )
     assert len(figure.axes) == 1 + 3
     assert "β = 1" in text

@@ -11,7 +11,7 @@ from scipy.sparse import csc_array
 
 import pinklqr as pl
 from pinklqr.experiments._study import read_study
-from pinklqr.io.matrices import read_matrix
+from pinklqr.io.arrays import read_matrix
 from pinklqr.study.reading import StudyError
 
 A = np.array([[1, 0.125], [-0.5, 2]])

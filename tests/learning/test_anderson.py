@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 
 import pinklqr as pl
 from benchmarks.plants import beam
-from pinklqr.learning import anderson, gain
-from pinklqr.learning.anderson import Point, stable_fixed_point
+from pinklqr.learning import fixed_point as anderson
+from pinklqr.learning import gain
+from pinklqr.learning.fixed_point import Point, stable_fixed_point
 
 
 @pytest.mark.parametrize("seed", range(10))

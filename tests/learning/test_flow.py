@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pinklqr.learning.flow import FlowValues, Status, follow
+from pinklqr.learning.fixed_point import FlowValues, Status, follow
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinklqr.learning.speed import median_with_interval
+from pinklqr.learning.training import median_with_interval
 
 
 def test_the_interval_holds_the_median_and_counts_runs_that_never_arrive():

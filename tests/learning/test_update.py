@@ -15,8 +15,8 @@ from scipy.linalg import block_diag
 import pinklqr as pl
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.reference.learning import StoredLearner, update
-from pinklqr.exact import pairs
 from pinklqr.experiments._datasets import describe
+from pinklqr.learning import pairs
 from pinklqr.model.loop import ClosedLoop
 
 PINK, PAPER = pl.ColoredNoise(), pl.Problem(**CART)

@@ -6,7 +6,7 @@ from helpers import G, H
 from numpy.testing import assert_array_equal
 
 import pinklqr as pl
-from pinklqr.model.added_states import add_states
+from pinklqr.model.plants import add_states
 
 
 def lagging(problem, lag=0.7):

@@ -13,7 +13,7 @@ from helpers import (
 from numpy.testing import assert_allclose
 
 import pinklqr as pl
-from pinklqr.exact.pairs import Pairs
+from pinklqr.learning.pairs import Pairs
 from pinklqr.model.loop import ClosedLoop
 
 PINK = pl.ColoredNoise()

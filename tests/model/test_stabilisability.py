@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 import pinklqr as pl
-from pinklqr.model.state_space import discretise
+from pinklqr.model.arguments import discretise
 
 
 @pytest.mark.parametrize("mode", [2, 1])

@@ -28,7 +28,7 @@ from helpers import (
     written,
 )
 
-from pinklqr.io.atomic import atomically
+from pinklqr.io.results import atomically
 from pinklqr.pipeline import folder, job
 
 pytestmark = pytest.mark.workflow
@@ -115,10 +115,10 @@ def test_a_stale_file_put_back_is_noticed_though_snakemake_remembers_otherwise(o
 @pytest.mark.parametrize(
     ("file", "old", "new", "expected"),
     [
-        ("figures/fig6_cost_split.py", "the whole cost", "all of it", FIG6),
-        ("experiments/cost_split.py", "Cost per step", "Cost of a step", {SPLIT} | FIG6),
+        ("figures/costs.py", "the whole cost", "all of it", FIG6),
+        ("experiments/costs.py", "Cost per step", "Cost of a step", {SPLIT} | FIG6),
         ("model/loop.py", '"cross": 2', '"cross": -1', EVERYTHING),
-        ("envs/reset_statistics.py", "import numpy", "# A comment.\nimport numpy", set()),
+        ("linearisation/probing.py", "import numpy", "# A comment.\nimport numpy", set()),
         ("__init__.py", '__version__ = "', '__version__ = "9', EVERYTHING),
     ],
     ids=["plot", "experiment", "mathematics", "tasks", "upgrade"],
@@ -311,7 +311,7 @@ def test_a_job_left_over_from_another_run_publishes_nothing(out):
     ]
     before = written(out)
     with pytest.raises(ValueError, match="changed during the run"):
-        job.main(["pinklqr.experiments.spectra.Spectra.run", *map(str, other)])
+        job.main(["pinklqr.experiments.paths.Spectra.run", *map(str, other)])
     assert written(out) == before
 
 

@@ -16,9 +16,9 @@ for function, settings in {!r}:
     print(fingerprint("pinklqr." + function, settings))
 """
 JOBS = {
-    "spectra": ("experiments.spectra.Spectra.run", "{}"),
-    "noise": ("experiments.noise.Draws.run", "{}"),
-    "figure": ("figures.fig1_noise_sequences.draw", "{}"),
+    "spectra": ("experiments.paths.Spectra.run", "{}"),
+    "noise": ("experiments.paths.Draws.run", "{}"),
+    "figure": ("figures.paths.fig1_noise_sequences", "{}"),
     "matrices": ("experiments.problem.Build.run", '{"G": 1}'),
     "task": ("experiments.problem.Build.run", '{"gymnasium": "Pendulum-v1"}'),
 }
@@ -32,11 +32,14 @@ def test_the_code_of_tasks_counts_only_for_tasks(tmp_path):
         return python("-c", code, env={"PYTHONPATH": str(tmp_path)}).stdout.split()
 
     before = fingerprints()
-    for path in package.glob("envs/*.py"):
+    of_tasks = [path for name in provenance.TASKS for path in package.glob(f"{name}/**/*.py")]
+    for path in of_tasks:
         path.write_bytes(path.read_bytes() + b"# a comment\n")
     pairs = zip(JOBS, before, fingerprints(), strict=True)
     assert [name for name, old, new in pairs if old != new] == ["task"]
-    assert code_files("pinklqr.experiments.problem.Build.run", True) > {*PACKAGE.glob("envs/*.py")}
+    assert code_files("pinklqr.experiments.problem.Build.run", True) > {
+        PACKAGE / path.relative_to(package) for path in of_tasks
+    }
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,7 @@ import pytest
 import xarray as xr
 from helpers import CART, FIGURES, ROOT, only, pinklqr, python, steps_of, write_study, written
 
-from pinklqr.experiments._base import declared
-from pinklqr.experiments._study import read_study
+from pinklqr.experiments._study import EXPERIMENTS, read_study
 from pinklqr.pipeline.plan import Plan
 
 pytestmark = pytest.mark.workflow
@@ -40,7 +39,7 @@ def snakemake(where, *flags, **options):
 
 def test_every_experiment_and_figure_has_a_named_rule_with_a_docstring(tmp_path):
     listed = snakemake(tmp_path, "-s", ROOT / "Snakefile", "--list-rules").stdout
-    for name in [*declared(), *FIGURES]:
+    for name in [*EXPERIMENTS, *FIGURES]:
         assert re.search(rf"^{name}\b\s*\(?\w", listed, re.MULTILINE), name
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".log"]
 
@@ -132,7 +131,7 @@ def test_what_needs_the_built_system_is_refused_before_any_job(tmp_path):
 
 def test_an_experiment_is_only_its_declaration(tmp_path, monkeypatch):
     """Outside its own module and the paper's claims, no source file names an experiment."""
-    names = "|".join(declared().keys() - {"problem", "noise", "coverage", "recommendation"})
+    names = "|".join(EXPERIMENTS.keys() - {"problem", "noise", "coverage", "recommendation"})
     for folder in ("study", "pipeline", "io"):
         for path in (ROOT / "src/pinklqr" / folder).rglob("*.py"):
             assert not re.search(f'"({names})"', path.read_text("utf-8")), path

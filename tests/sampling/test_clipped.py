@@ -17,9 +17,8 @@ from scipy.signal import StateSpace
 import pinklqr as pl
 from pinklqr._numerics.arrays import square_root
 from pinklqr.exact.risk import risk_of
-from pinklqr.sampling.clipped import ClippedLoop
-from pinklqr.sampling.fixed_draws import FixedDraws
-from pinklqr.sampling.linear_environment import LimitedEnvironment
+from pinklqr.sampling.clipped import ClippedLoop, FixedDraws
+from pinklqr.sampling.rollout import LimitedEnvironment
 from pinklqr.sampling.simulation import replay
 
 K = pl.lqr_gain(WALLED)

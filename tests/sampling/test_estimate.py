@@ -5,7 +5,7 @@ import pytest
 from helpers import LQR, cart, copies
 
 import pinklqr as pl
-from pinklqr.exact.families import evaluator
+from pinklqr.exact.cost import evaluator
 from pinklqr.sampling.estimate import Sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinklqr.EstimateWarning")

@@ -4,7 +4,7 @@ import pytest
 from helpers import WALLED
 
 import pinklqr as pl
-from pinklqr.sampling import fixed_draws
+from pinklqr.sampling import clipped as fixed_draws
 
 K = pl.lqr_gain(WALLED)
 

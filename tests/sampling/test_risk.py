@@ -12,7 +12,7 @@ from helpers import (
 from scipy.stats import binom
 
 import pinklqr as pl
-from pinklqr.sampling import risk as sampling
+from pinklqr.sampling import clipped as sampling
 
 K, ONCE = pl.lqr_gain(WALLED), WALLED.but(clips_once=True)
 

@@ -5,8 +5,7 @@ from helpers import cart
 from numpy.testing import assert_allclose
 
 import pinklqr as pl
-from pinklqr.sampling.linear_environment import LinearEnvironment
-from pinklqr.sampling.rollout import NoiseDraws, linear_feedback, rollout
+from pinklqr.sampling.rollout import LinearEnvironment, NoiseDraws, linear_feedback, rollout
 from pinklqr.sampling.simulation import replay
 
 

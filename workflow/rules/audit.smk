@@ -18,7 +18,7 @@ use rule problem as audit_gate with:
     """Fail the run if a check failed. Snakemake then deletes this output, and not the table."""
     input:
         audit="results/audit.nc",
-        code=study.code("audit.gate"),
+        code=study.code("audit.verdicts"),
     output:
         "results/audit_summary.txt",
     log:

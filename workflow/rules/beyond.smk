@@ -5,7 +5,7 @@ use rule problem as comparison with:
     """Exploration schemes at equal power: their cost, and how far each moves K*."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.comparison"),
+        code=study.code("experiments.gains"),
     output:
         "results/{system}/comparison.nc",
     log:
@@ -18,7 +18,7 @@ use rule problem as scheme_comparison with:
     """Sample paths, cost and shifts of each scheme."""
     input:
         results=study.results("comparison"),
-        code=study.code("figures.scheme_comparison"),
+        code=study.code("figures.gains"),
     output:
         figure("scheme_comparison"),
     log:
@@ -31,7 +31,7 @@ use rule problem as long_run with:
     """K* as the horizon grows, and the gain with the least cost per step."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.long_run"),
+        code=study.code("experiments.gains"),
     output:
         "results/{system}/long_run.nc",
     log:
@@ -44,7 +44,7 @@ use rule problem as long_run_gain with:
     """K* over the horizon, with its saving and its limit."""
     input:
         results=study.results("long_run"),
-        code=study.code("figures.long_run_gain"),
+        code=study.code("figures.gains"),
     output:
         figure("long_run_gain"),
     log:
@@ -57,7 +57,7 @@ use rule problem as spread with:
     """The distribution of one episode's cost, with its exact mean and standard deviation."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.spread"),
+        code=study.code("experiments.costs"),
     output:
         "results/{system}/spread.nc",
     log:
@@ -70,7 +70,7 @@ use rule problem as cost_spread with:
     """Histograms of the cost, and the episodes needed to tell schemes apart."""
     input:
         results=study.results("spread"),
-        code=study.code("figures.cost_spread"),
+        code=study.code("figures.costs"),
     output:
         figure("cost_spread"),
     log:
@@ -83,7 +83,7 @@ use rule problem as guidance with:
     """Constant σ against guided noise, with and without constraints, at equal risk."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.guidance"),
+        code=study.code("experiments.paths"),
     output:
         "results/{system}/guidance.nc",
     log:
@@ -96,7 +96,7 @@ use rule problem as guided_paths with:
     """Their paths between the walls, with coverage and cost."""
     input:
         results=study.results("guidance"),
-        code=study.code("figures.guided_paths"),
+        code=study.code("figures.paths"),
     output:
         figure("guided_paths"),
     log:

@@ -5,7 +5,7 @@ use rule problem as coverage with:
     """How much of the state space each scheme covers for an extra cost."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.coverage"),
+        code=study.code("experiments.choosing"),
     output:
         "results/{system}/coverage.nc",
     log:
@@ -18,7 +18,7 @@ use rule problem as coverage_per_cost with:
     """Coverage against extra cost."""
     input:
         results=study.results("coverage"),
-        code=study.code("figures.coverage_per_cost"),
+        code=study.code("figures.choosing"),
     output:
         figure("coverage_per_cost"),
     log:
@@ -31,7 +31,7 @@ use rule problem as recommendation with:
     """The β and σ that cover most within a risk or a budget."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.recommendation"),
+        code=study.code("experiments.choosing"),
     output:
         "results/{system}/recommendation.nc",
     log:
@@ -44,7 +44,7 @@ use rule problem as recommended_noise with:
     """Coverage against β, with the best one and its rivals."""
     input:
         results=study.results("recommendation"),
-        code=study.code("figures.recommended_noise"),
+        code=study.code("figures.choosing"),
     output:
         figure("recommended_noise"),
     log:
@@ -57,7 +57,7 @@ use rule problem as best_spectrum with:
     """The power per frequency and action that covers most, and each color's efficiency."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.best_spectrum"),
+        code=study.code("experiments.choosing"),
     output:
         "results/{system}/best_spectrum.nc",
     log:
@@ -70,7 +70,7 @@ use rule problem as best_power with:
     """The lines of the best spectrum, and efficiency over β."""
     input:
         results=study.results("best_spectrum"),
-        code=study.code("figures.best_power"),
+        code=study.code("figures.choosing"),
     output:
         figure("best_power"),
     log:
@@ -83,7 +83,7 @@ use rule problem as robust_noise with:
     """The color, and the free spectrum, with the best worst efficiency over the systems."""
     input:
         results=study.results("best_spectrum"),
-        code=study.code("experiments.robust_noise"),
+        code=study.code("experiments.choosing"),
     output:
         "results/robust_noise.nc",
     log:
@@ -96,7 +96,7 @@ use rule problem as efficiency_over_beta with:
     """Efficiency over β for each system, with the worst case on top."""
     input:
         results=study.results("robust_noise"),
-        code=study.code("figures.efficiency_over_beta"),
+        code=study.code("figures.choosing"),
     output:
         figure("efficiency_over_beta"),
     log:

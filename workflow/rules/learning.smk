@@ -5,7 +5,7 @@ use rule problem as learned_grid_part with:
     """Fixed points for a share of the grid."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.learned_grid"),
+        code=study.code("experiments.learning"),
     output:
         temp(".pinklqr/parts/{system}/learned_grid-{part}.part.nc"),
     log:
@@ -19,7 +19,7 @@ use rule problem as learned_grid with:
     input:
         problem=PROBLEM,
         parts=study.parts("learned_grid"),
-        code=study.code("experiments.learned_grid"),
+        code=study.code("experiments.learning"),
     output:
         "results/{system}/learned_grid.nc",
     log:
@@ -32,7 +32,7 @@ use rule problem as learned_gain_shift with:
     """The counterpart of Fig. 5 for the learned gain."""
     input:
         results=study.results("learned_grid"),
-        code=study.code("figures.learned_gain_shift"),
+        code=study.code("figures.learning"),
     output:
         figure("learned_gain_shift"),
     log:
@@ -45,7 +45,7 @@ use rule problem as learning_paths with:
     """Real training runs, with the predicted fixed points and the cost around them."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.learning_paths"),
+        code=study.code("experiments.learning"),
     output:
         "results/{system}/learning_paths.nc",
     log:
@@ -58,7 +58,7 @@ use rule problem as paths_in_gain_space with:
     """Those runs in the plane of K."""
     input:
         results=study.results("learning_paths"),
-        code=study.code("figures.paths_in_gain_space"),
+        code=study.code("figures.learning"),
     output:
         figure("paths_in_gain_space"),
     log:
@@ -71,7 +71,7 @@ use rule problem as learning_speed_part with:
     """Training runs for a share of the grid."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.learning_speed"),
+        code=study.code("experiments.learning"),
     output:
         temp(".pinklqr/parts/{system}/learning_speed-{part}.part.nc"),
     log:
@@ -85,7 +85,7 @@ use rule problem as learning_speed with:
     input:
         problem=PROBLEM,
         parts=study.parts("learning_speed"),
-        code=study.code("experiments.learning_speed"),
+        code=study.code("experiments.learning"),
     output:
         "results/{system}/learning_speed.nc",
     log:
@@ -98,7 +98,7 @@ use rule problem as episodes_to_learn with:
     """Those episodes, beside coverage."""
     input:
         results=study.results("learning_speed"),
-        code=study.code("figures.episodes_to_learn"),
+        code=study.code("figures.learning"),
     output:
         figure("episodes_to_learn"),
     log:
@@ -136,7 +136,7 @@ use rule problem as learning_curves with:
     """Those returns over the steps of training."""
     input:
         results=study.results("training"),
-        code=study.code("figures.learning_curves"),
+        code=study.code("figures.learning"),
     output:
         figure("learning_curves"),
     log:

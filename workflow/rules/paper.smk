@@ -25,7 +25,7 @@ rule problem:
 use rule problem as spectra with:
     """Draw colored noise for each β, and average its periodogram (Figs. 1 and 2)."""
     input:
-        code=study.code("experiments.spectra"),
+        code=study.code("experiments.paths"),
     output:
         "results/spectra.nc",
     log:
@@ -38,7 +38,7 @@ use rule problem as fig1_noise_sequences with:
     """Fig. 1: sequences of colored noise."""
     input:
         results=study.results("spectra"),
-        code=study.code("figures.fig1_noise_sequences"),
+        code=study.code("figures.paths"),
     output:
         figure("fig1_noise_sequences"),
     log:
@@ -51,7 +51,7 @@ use rule problem as fig2_power_spectra with:
     """Fig. 2: sampled power spectra over the exact ones."""
     input:
         results=study.results("spectra"),
-        code=study.code("figures.fig2_power_spectra"),
+        code=study.code("figures.paths"),
     output:
         figure("fig2_power_spectra"),
     log:
@@ -64,7 +64,7 @@ use rule problem as noise with:
     """Draw and store the noise of every episode in Fig. 3."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.noise"),
+        code=study.code("experiments.paths"),
     output:
         "results/{system}/noise.nc",
     log:
@@ -78,7 +78,7 @@ use rule problem as trajectories with:
     input:
         problem=PROBLEM,
         noise="results/{system}/noise.nc",
-        code=study.code("experiments.trajectories"),
+        code=study.code("experiments.paths"),
     output:
         "results/{system}/trajectories.nc",
     log:
@@ -91,7 +91,7 @@ use rule problem as fig3_trajectories with:
     """Fig. 3: sampled trajectories, their mean, and the exact one."""
     input:
         results=study.results("trajectories"),
-        code=study.code("figures.fig3_trajectories"),
+        code=study.code("figures.paths"),
     output:
         figure("fig3_trajectories"),
     log:
@@ -104,7 +104,7 @@ use rule problem as cost_grid with:
     """Exact expected cost of one gain over β × σ (Fig. 4)."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.cost_grid"),
+        code=study.code("experiments.costs"),
     output:
         "results/{system}/cost_grid.nc",
     log:
@@ -117,7 +117,7 @@ use rule problem as fig4_expected_cost with:
     """Fig. 4: that cost, as generated and at unit variance."""
     input:
         results=study.results("cost_grid"),
-        code=study.code("figures.fig4_expected_cost"),
+        code=study.code("figures.costs"),
     output:
         figure("fig4_expected_cost"),
     log:
@@ -130,7 +130,7 @@ use rule problem as gain_grid_part with:
     """K* for a share of the grid, where it is too large for one job."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.gain_grid"),
+        code=study.code("experiments.gains"),
     output:
         temp(".pinklqr/parts/{system}/gain_grid-{part}.part.nc"),
     log:
@@ -144,7 +144,7 @@ use rule problem as gain_grid with:
     input:
         problem=PROBLEM,
         parts=study.parts("gain_grid"),
-        code=study.code("experiments.gain_grid"),
+        code=study.code("experiments.gains"),
     output:
         "results/{system}/gain_grid.nc",
     log:
@@ -157,7 +157,7 @@ use rule problem as fig5_optimal_gain with:
     """Fig. 5: the shift K* − K₀ over β × σ."""
     input:
         results=study.results("gain_grid"),
-        code=study.code("figures.fig5_optimal_gain"),
+        code=study.code("figures.gains"),
     output:
         figure("fig5_optimal_gain"),
     log:
@@ -170,7 +170,7 @@ use rule problem as cost_split with:
     """Exact cost per step: noise-free, direct, propagated and cross terms (Fig. 6)."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.cost_split"),
+        code=study.code("experiments.costs"),
     output:
         "results/{system}/cost_split.nc",
     log:
@@ -183,7 +183,7 @@ use rule problem as fig6_cost_split with:
     """Fig. 6: those terms over time."""
     input:
         results=study.results("cost_split"),
-        code=study.code("figures.fig6_cost_split"),
+        code=study.code("figures.costs"),
     output:
         figure("fig6_cost_split"),
     log:
@@ -196,7 +196,7 @@ use rule problem as monte_carlo_part with:
     """A share of the episodes, where there are too many for one job."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.monte_carlo"),
+        code=study.code("experiments.costs"),
     output:
         temp(".pinklqr/parts/{system}/monte_carlo-{part}.part.nc"),
     log:
@@ -210,7 +210,7 @@ use rule problem as monte_carlo with:
     input:
         problem=PROBLEM,
         parts=study.parts("monte_carlo"),
-        code=study.code("experiments.monte_carlo"),
+        code=study.code("experiments.costs"),
     output:
         "results/{system}/monte_carlo.nc",
     log:

@@ -5,7 +5,7 @@ use rule problem as reality_check_part with:
     """Real episodes, for a share of the grid."""
     input:
         problem=PROBLEM,
-        code=study.code("experiments.reality_check"),
+        code=study.code("experiments.tasks"),
     output:
         temp(".pinklqr/parts/{system}/reality_check-{part}.part.nc"),
     log:
@@ -19,7 +19,7 @@ use rule problem as reality_check with:
     input:
         problem=PROBLEM,
         parts=study.parts("reality_check"),
-        code=study.code("experiments.reality_check"),
+        code=study.code("experiments.tasks"),
     output:
         "results/{system}/reality_check.nc",
     log:
@@ -32,7 +32,7 @@ use rule problem as predicted_and_measured with:
     """The linear model against the real environment, over σ and β."""
     input:
         results=study.results("reality_check"),
-        code=study.code("figures.predicted_and_measured"),
+        code=study.code("figures.tasks"),
     output:
         figure("predicted_and_measured"),
     log:
@@ -44,7 +44,7 @@ use rule problem as predicted_and_measured with:
 use rule problem as measurement_part with:
     """A task's episodes, at a share of the grid points."""
     input:
-        code=study.code("experiments.measurement"),
+        code=study.code("experiments.tasks"),
     output:
         temp(".pinklqr/parts/{system}/measurement-{part}.part.nc"),
     log:
@@ -57,7 +57,7 @@ use rule problem as measurement with:
     """Returns, terminations and coverage over β and σ, on a task with any policy or none."""
     input:
         parts=study.parts("measurement"),
-        code=study.code("experiments.measurement"),
+        code=study.code("experiments.tasks"),
     output:
         "results/{system}/measurement.nc",
     log:
@@ -70,7 +70,7 @@ use rule problem as measured_return with:
     """The counterpart of Fig. 4 on a task: what the noise costs, and what it covers."""
     input:
         results=study.results("measurement"),
-        code=study.code("figures.measured_return"),
+        code=study.code("figures.tasks"),
     output:
         figure("measured_return"),
     log:
@@ -83,7 +83,7 @@ use rule problem as measured_paths with:
     """The counterpart of Fig. 3 on a task: paths and their mean, with and without noise."""
     input:
         results=study.results("measurement"),
-        code=study.code("figures.measured_paths"),
+        code=study.code("figures.tasks"),
     output:
         figure("measured_paths"),
     log:
@@ -96,7 +96,7 @@ use rule problem as coverage_over_beta with:
     """Coverage over β on each task, with the worst case."""
     input:
         results=study.results("measurement"),
-        code=study.code("figures.coverage_over_beta"),
+        code=study.code("figures.tasks"),
     output:
         figure("coverage_over_beta"),
     log:

@@ -3,6 +3,7 @@
 Each `as_…` takes the input's name, so that its ValueError can name the input and the remedy.
 """
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -167,3 +168,13 @@ def regularised_inverse(matrix: Array) -> Array:
     scaled, root = unit_diagonal(matrix)
     inverse = np.linalg.inv(scaled + 1e-11 * np.eye(matrix.shape[-1]))
     return inverse / root[..., :, None] / root[..., None, :]
+
+
+def bisect(
+    is_past: Callable[[float], bool], inside: float, outside: float, halvings: int
+) -> tuple[float, float]:
+    """The last value found before the change and the first found past it."""
+    for _ in range(halvings):
+        middle = (inside + outside) / 2
+        inside, outside = (inside, middle) if is_past(middle) else (middle, outside)
+    return inside, outside

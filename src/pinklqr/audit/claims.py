@@ -10,7 +10,7 @@ from pinklqr.experiments._base import SystemExperiment
 from pinklqr.experiments._datasets import Result, stored_noise, variable
 from pinklqr.io.results import stored_problem
 from pinklqr.noise import ColoredNoise
-from pinklqr.study.step import Step
+from pinklqr.study.values import Step
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,12 +28,14 @@ NEEDED: dict[str, list[str]] = {  # experiments, and the axes that they must swe
 
 
 class Claims(Step):
+    name = "claims"
+
     system: str = "double_integrator"
 
     def can_judge(self, steps: Iterable[Step]) -> bool:
         """Whether the study still has the paper's experiments on the paper's system and noise."""
         experiments = [step for step in steps if isinstance(step, SystemExperiment)]
-        on_system = {step.name(): step for step in experiments if step.system == self.system}
+        on_system = {step.name: step for step in experiments if step.system == self.system}
         return all(
             (step := on_system.get(name))
             and isinstance(step.noise_model, ColoredNoise)

@@ -13,16 +13,21 @@ from numpy.typing import ArrayLike
 from pinklqr.audit.findings import FEWEST_EPISODES, Finding, agrees, matches_mean, undecided
 from pinklqr.audit.reference.moments import estimated_seconds, moments
 from pinklqr.audit.reference.noise import StoredNoise
-from pinklqr.audit.reference.precision import Values
-from pinklqr.audit.reference.problem import Array, StoredProblem
-from pinklqr.audit.reference.simulation import Episodes, path_numbers, simulate
-from pinklqr.audit.reference.task import Act, TaskEpisode, fresh_episodes
+from pinklqr.audit.reference.problem import Array, StoredProblem, Values
+from pinklqr.audit.reference.simulation import (
+    Act,
+    Episodes,
+    TaskEpisode,
+    fresh_episodes,
+    path_numbers,
+    simulate,
+)
 from pinklqr.envs.environments import make
-from pinklqr.envs.policies import Policy
-from pinklqr.exact.families import evaluator
+from pinklqr.exact.cost import evaluator
 from pinklqr.experiments._datasets import keyed_seed
 from pinklqr.io.results import Dataset, stored_problem
 from pinklqr.noise import noise_from_settings
+from pinklqr.policies.policy import Policy
 from pinklqr.sampling.estimate import Sample
 
 EPISODES = 20_000

@@ -1,20 +1,24 @@
 """The table of verdicts over all of a study's results."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from html import escape
 from importlib import import_module
-from importlib.util import find_spec
+from pkgutil import iter_modules
 
 import numpy as np
 
-from pinklqr._numerics.brief import counted
+from pinklqr._numerics.display import counted
+from pinklqr.audit import checks
+from pinklqr.audit.checks.gains import check_stored_gain
+from pinklqr.audit.checks.risks import stored_risks
 from pinklqr.audit.evidence import Evidence
 from pinklqr.audit.findings import FAIL, FALSE_ALARM, INCONCLUSIVE, PASS, Finding, undecided
-from pinklqr.audit.gains import check_stored_gain
-from pinklqr.audit.risks import stored_risks
 from pinklqr.experiments._datasets import Result, storable_seed, variable
 from pinklqr.io.results import Dataset, is_intact
 from pinklqr.study.schema import AuditKeys
+from pinklqr.study.values import Step
 
 COLUMNS = {
     "file": "result file",
@@ -51,7 +55,6 @@ def audit(
     columns = {k: variable("row", [row[k] for row in rows], text) for k, text in COLUMNS.items()}
     passed, failed, unsure = map([row["verdict"] for row in rows].count, (PASS, FAIL, INCONCLUSIVE))
     attrs = {
-        "experiment": "audit",
         "title": "Audit of the stored results",
         "seed": storable_seed(seed),
         "sampled_comparisons": sampled,
@@ -71,14 +74,18 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         with np.errstate(all="ignore"):
             yield from check_stored_gain(evidence)
             yield from stored_risks(evidence)
-            module = f"pinklqr.audit.checks.{evidence.attrs['experiment']}"
-            if not find_spec(module):
-                raise NotImplementedError("it has no checks")
-            yield from import_module(module).checks(evidence)
+            yield from _checks_of(evidence.attrs["experiment"])(evidence)
     except NotImplementedError as error:
         yield undecided("the file can be recomputed", 1, str(error))
     except (ValueError, KeyError) as error:
         yield Finding(f"the file can be recomputed: {error}", 1, 0.0, 0.0, np.inf)
+
+
+def _checks_of(experiment: str) -> Callable[[Evidence], Iterator[Finding]]:
+    for module in iter_modules(checks.__path__, f"{checks.__name__}."):
+        if found := getattr(import_module(module.name), f"check_{experiment}", None):
+            return found
+    raise NotImplementedError("it has no checks")
 
 
 _shared: list[Evidence] = []  # in a worker, which gets the results once and not with each task
@@ -126,3 +133,58 @@ def _is_past_limits(result: Dataset) -> bool:
 def _is_estimated(result: Dataset) -> bool:
     is_exact = np.all(result.get("exact", True) & result.get("trustworthy", True))
     return "estimated" in result.attrs or not is_exact
+
+
+class Gate(Step):
+    """Apart from the audit, because Snakemake deletes the outputs of a job that fails."""
+
+    name = "audit_gate"
+
+    def run(self) -> Dataset:
+        (table,) = self.inputs_from("audit")
+        failed = table.isel(row=table["verdict"] == FAIL)
+        if failed.sizes["row"]:
+            rows = zip(failed["file"].values, failed["check"].values, strict=True)
+            raise ValueError(
+                f"{table.attrs['summary']}\n"
+                + "".join(f"  {path}: {check}\n" for path, check in rows)
+                + "See results/audit.md. To recompute a file, delete it and run again."
+            )
+        return table.assign_attrs(
+            summary="{summary} See audit.md among the results.{caveats}".format_map(table.attrs)
+        )
+
+
+# The audit's tables for reading. Each variable of the dataset is a column.
+
+CSS = (
+    "body{font:14px sans-serif;margin:2em}table{border-collapse:collapse}"
+    "td,th{border-bottom:1px solid #ccc;padding:.3em .7em;text-align:left}"
+)
+
+
+def as_text(table: Dataset, kind: str) -> str:
+    """As `txt`, which is the summary alone, `md` or `html`. The stamp comes last."""
+    from tabulate import tabulate
+
+    title, summary, stamp = (table.attrs[key] for key in ("title", "summary", "stamp"))
+    if kind == "txt":
+        return f"{summary}\n{stamp}\n"
+    columns = {
+        name: [
+            f"{v:.6g}".replace("nan", "") if isinstance(v, float) else str(v)
+            for v in column.values.tolist()
+        ]
+        for name, column in table.data_vars.items()
+    }
+    if kind == "html":
+        head = f'<!doctype html>\n<meta charset="utf-8"><title>{title}</title><style>{CSS}</style>'
+        body = tabulate(columns, "keys", "html", disable_numparse=True)
+        return f"{head}\n<h1>{title}</h1>\n<p>{escape(summary)}</p>\n{body}\n<!-- {stamp} -->\n"
+    plain = {name: list(map(_markdown_text, cells)) for name, cells in columns.items()}
+    body = tabulate(plain, "keys", "github", disable_numparse=True, stralign=None)
+    return f"# {title}\n\n{summary}\n\n{body}\n\n<!-- {stamp} -->\n"
+
+
+def _markdown_text(cell: str) -> str:
+    return re.sub(r"([\\|<>`$*\[\]])", r"\\\1", " ".join(cell.split()))

@@ -17,12 +17,12 @@ from typer.core import TyperGroup
 import pinklqr
 from pinklqr._numerics.arrays import as_number
 from pinklqr.cli import measured, records, rows, tables, text
-from pinklqr.envs.recommend import MeasuredRecommendation
-from pinklqr.envs.refusal import NoLinearModel
 from pinklqr.experiments import _answers as answers
 from pinklqr.experiments._base import error_prefix
 from pinklqr.experiments._datasets import Result
 from pinklqr.experiments._study import Study, read_study
+from pinklqr.linearisation.simulator import NoLinearModel
+from pinklqr.measuring.recommend import MeasuredRecommendation
 
 app = typer.Typer(
     help="Which exploration noise to choose in RL and control: computed exactly on a linear "
@@ -409,8 +409,7 @@ def diff(
 
     Example: pinklqr diff out other
     """
-    from pinklqr.cli.differences import lines
-    from pinklqr.pipeline.differences import differences
+    from pinklqr.pipeline.differences import differences, lines
 
     try:
         changes = list(differences(old, new, as_number("--tolerance", tolerance, 0, 1)))

@@ -7,8 +7,8 @@ import numpy as np
 from pinklqr.cli import text
 from pinklqr.cli.records import Record
 from pinklqr.cli.text import Lines, rounded, with_error
-from pinklqr.envs.measure import Measurement
-from pinklqr.envs.recommend import MeasuredRecommendation
+from pinklqr.measuring.measure import Measurement
+from pinklqr.measuring.recommend import MeasuredRecommendation
 from pinklqr.model.risk import percent
 from pinklqr.noise import noise_settings
 

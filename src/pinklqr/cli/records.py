@@ -7,8 +7,8 @@ import numpy as np
 
 from pinklqr.cli.text import RIVAL_GAINS, gain_labels
 from pinklqr.design.recommend import CAVEAT
-from pinklqr.envs.operating_point import OperatingPoint
 from pinklqr.experiments._datasets import Result
+from pinklqr.linearisation.operating_point import OperatingPoint
 
 Record = dict[str, Any]
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr._numerics.brief import brief, counted
+from pinklqr._numerics.display import brief, counted
 from pinklqr.design.line import Line, rounded_down
 from pinklqr.design.recommend import CAVEAT, COST_FACTOR, TIE
-from pinklqr.envs.doubts import NOT_LINEAR
 from pinklqr.experiments._datasets import Result
 from pinklqr.io.results import stored_space
+from pinklqr.linearisation.validation import NOT_LINEAR
 from pinklqr.model.risk import ACCEPTABLE_RISK, CONFIDENCE, NEAR_LIMITS, percent
 from pinklqr.model.stability import stability_note
 

@@ -1,5 +1,6 @@
 """A noise at the σ that the constraints allow, and what it then covers, costs and risks."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +9,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.arrays import as_positive
-from pinklqr._numerics.brief import briefly
-from pinklqr.design.budget import extra_cost, parse_budget
-from pinklqr.exact.coverage import Part, Space, mean_covariance
+from pinklqr._numerics.arrays import Array, as_number, as_positive
+from pinklqr._numerics.display import briefly
+from pinklqr.exact.coverage import FREE, NoiseResponse, Part, Space, mean_covariance
 from pinklqr.exact.model_based import TARGET, ModelLearner, require_linear
-from pinklqr.exact.noise_response import FREE, NoiseResponse
 from pinklqr.exact.risk_curve import QUICK, RiskCurve, as_risk
 from pinklqr.exact.violation import ConstraintViolation
 from pinklqr.model.loop import require_finite
@@ -193,3 +192,55 @@ class Constraints:
         chances = curve.linear(sigma)
         past = np.hstack([chances.outside, chances.broken]).mean() + chances.clipped_share
         return (worst + past * (worst == 1)) / self.risk, is_sampled
+
+
+# A budget on the extra cost.
+
+
+def parse_budget(budget: float | str) -> tuple[float, bool]:
+    """The amount, and whether it is a share: "10%" is (0.1, True), and 5 is (5, False)."""
+    text = str(budget).strip()
+    try:
+        amount = as_positive("budget", text.removesuffix("%"))
+    except ValueError:
+        raise ValueError(
+            f"budget must be a share of the noise-free cost, such as 10%, or an extra cost above "
+            f"zero, such as 2.5; not {budget!r}."
+        ) from None
+    return (amount / 100, True) if text.endswith("%") else (amount, False)
+
+
+def extra_cost(response: NoiseResponse, budget: float | str) -> float:
+    """The budget in units of cost."""
+    amount, is_share = parse_budget(budget)
+    if is_share and response.noise_free == 0:
+        raise ValueError("The noise-free cost is zero, so a share of it buys nothing. Drop the %.")
+    return amount * response.noise_free if is_share else amount
+
+
+# Searching over the color, β.
+
+
+def check_beta_range(beta_range: Sequence[float]) -> tuple[float, float]:
+    low, high = (as_number("beta_range", end) for end in beta_range)
+    if not low < high:
+        raise ValueError(f"beta_range must run from low to high, not from {low:g} to {high:g}.")
+    return low, high
+
+
+def beta_grid(beta_range: Sequence[float], points: int) -> Array:
+    return np.linspace(*check_beta_range(beta_range), points).round(12)
+
+
+def best_beta(score: Callable[[float], float], betas: Array, scores: Array) -> float:
+    """The β with the highest score: the grid's best, refined to three decimals."""
+    from scipy.optimize import minimize_scalar
+
+    top = int(np.argmax(scores))
+    low, high = betas[max(top - 1, 0)], betas[min(top + 1, len(betas) - 1)]
+    just_inside = betas[top] + 1e-3 * (low + high - 2 * betas[top])
+    if top in (0, len(betas) - 1) and score(just_inside) < scores[top]:
+        return float(betas[top])
+    refined = minimize_scalar(lambda b: -score(b), bounds=(low, high), options={"xatol": 2e-4})
+    beta = min(max(round(float(refined.x), 3), low), high)
+    return float(beta if score(beta) > scores[top] else betas[top])

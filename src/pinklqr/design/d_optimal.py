@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.progress import tracked
-from pinklqr.exact.frequencies import Frequencies
+from pinklqr._numerics.display import tracked
+from pinklqr.exact.coverage import Frequencies
 
 ROUNDS, NEWTON_STEPS = 100, 100
 

@@ -13,10 +13,8 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
-from pinklqr._numerics.brief import briefly
-from pinklqr._numerics.progress import tracked
-from pinklqr.design.candidates import Candidate, Constraint, Constraints
-from pinklqr.design.colors import best_beta, beta_grid
+from pinklqr._numerics.display import briefly, tracked
+from pinklqr.design.candidates import Candidate, Constraint, Constraints, best_beta, beta_grid
 from pinklqr.design.line import Line, per_action, rounded_down
 from pinklqr.exact.coverage import Part, Space, spread_ratio
 from pinklqr.exact.violation import action_reach

@@ -1,1 +1,1 @@
-"""Gymnasium environments: their linearisation, real episodes, and noise for training."""
+"""Gymnasium environments and their copies, and our noise in training libraries."""

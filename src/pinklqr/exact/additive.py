@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +12,20 @@ from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.powers import DECAYED, ROUGHLY_DECAYED, decay_steps
 from pinklqr._numerics.stacks import TINY
 from pinklqr.exact.additive_variance import cost_variance
-from pinklqr.exact.batches import BATCH_NUMBERS, batch_size, in_batches, stacked_covariances
 from pinklqr.exact.double_sum import DoubleSum, has_unseen_states
-from pinklqr.exact.episode_sums import EpisodeSums
-from pinklqr.exact.evaluator import Cost, Evaluator, GridCosts, Objective, Objectives, RunTimes
-from pinklqr.exact.forced_response import ForcedResponse, evaluate_steady_state
+from pinklqr.exact.evaluator import (
+    BATCH_NUMBERS,
+    Cost,
+    Evaluator,
+    GridCosts,
+    Objective,
+    Objectives,
+    RunTimes,
+    batch_size,
+    in_batches,
+    stacked_covariances,
+)
+from pinklqr.exact.forced_response import EpisodeSums, ForcedResponse, evaluate_steady_state
 from pinklqr.exact.risk_curve import RiskCurve
 from pinklqr.exact.stationary_sums import StationarySums
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
@@ -25,8 +35,9 @@ from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise
 from pinklqr.noise.covariance import Covariance
 from pinklqr.noise.grid import NoiseGrid
+from pinklqr.sampling.clipped import FixedDraws
 from pinklqr.sampling.estimate import Sample
-from pinklqr.sampling.fixed_draws import FixedDraws
+from pinklqr.sampling.simulation import draws_of, replay
 
 LAG_NUMBERS = 2 * 10**7  # lags × n × m, in the steady state
 
@@ -192,3 +203,62 @@ def _objective(
         return Evaluation.joined(evaluations).take(np.argsort(np.concatenate(groups)))
 
     return objective
+
+
+# The evaluator for guided noise under constraints, which is not Gaussian, and so is sampled.
+
+EPISODES = 2000
+
+
+class ConstrainedEvaluator(Evaluator[AdditiveNoise]):
+    """The draws are fixed, so that an estimate is smooth in σ."""
+
+    is_additive = True
+    is_gaussian = scales_with_variance = False
+
+    @property
+    def is_exact(self) -> bool:
+        return False
+
+    def require_exact(self, what: str) -> NoReturn:
+        raise ValueError(
+            f"{what} needs exact moments, and guided noise with constraints has none. Drop the "
+            "constraints, or use simulate."
+        )
+
+    def cost(self, loop: ClosedLoop, radius: float) -> Cost:
+        """Only the mean of the start meets the noise in the cost, so the rest is left exact."""
+        deterministic = loop.deterministic_system()
+        samples = draws_of(self.system, self.noise, EPISODES)
+        runs, quiet = (
+            replay(deterministic, loop.K[0, 0], self.noise, s, keep=0)
+            for s in (samples, 0 * samples[:1])
+        )
+        terms = {"noise_free": loop.noise_free_cost(), "excess": runs.step_costs - quiet.step_costs}
+        return Cost(terms, radius, False, _standard_error(runs.costs))
+
+    def power(self, K: ArrayLike) -> Cost:
+        squares = np.mean(draws_of(self.system, self.noise, EPISODES) ** 2, axis=2)
+        per_step = squares.mean(axis=0) / self.system.steps
+        terms = {"noise_free": 0 * per_step, "excess": per_step}
+        error = _standard_error(squares.mean(axis=1))
+        return Cost(terms, loop_radius(self.system, K), False, error)
+
+    def risks(
+        self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
+    ) -> Iterator[Risk]:
+        """The noise is not proportional to σ, so each factor needs draws of its own."""
+        for factor in factors:
+            scaled_draws = FixedDraws(self.system, self.noise.scaled(factor))
+            yield from super().risks(K, np.ones(1), scaled_draws, most_episodes)
+
+    def trusts(self, K: ArrayLike, sample: Sample) -> bool:
+        """Always, since constraints only thin the tails."""
+        return True
+
+    def run_times(self) -> RunTimes:
+        return RunTimes(0.03 * self.system.steps, 0.0, 0.0)
+
+
+def _standard_error(samples: Array) -> float:
+    return float(samples.std(ddof=1) / np.sqrt(len(samples)))

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.progress import tracked
+from pinklqr._numerics.display import tracked
 from pinklqr._numerics.stacks import congruence, recur_backward, trace
-from pinklqr.exact.episode_sums import EpisodeSums
+from pinklqr.exact.forced_response import EpisodeSums
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.noise.covariance import Mixture
 

@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.arrays import Array, unit_diagonal
-from pinklqr._numerics.brief import briefly
-from pinklqr.exact.cost import announced
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices, unit_diagonal
+from pinklqr._numerics.display import briefly
+from pinklqr.exact.cost import announced, evaluator
 from pinklqr.exact.evaluator import Cost
-from pinklqr.exact.families import evaluator
+from pinklqr.exact.forced_response import EpisodeSums, ForcedResponse
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, stability
 from pinklqr.model.system import LinearSystem
-from pinklqr.noise import Noise
+from pinklqr.noise import AdditiveNoise, Noise, WhiteNoise
 
 Space = str | Sequence[str]  # "states", "states_and_actions", or the names of some states
 Part = Literal["noise", "whole"]
@@ -192,3 +194,118 @@ def power_as_cost(problem: Problem, K: ArrayLike, noise: Noise) -> Cost:
     power = evaluator(problem.system, noise).power(K)
     require_finite(0.0 if power.doubt else power.total)
     return power
+
+
+# What additive noises cost and cover under one gain. Both are linear in their covariance.
+
+FREE = "Noise costs nothing here, so no budget limits it. Give R some weight."
+
+
+class NoiseResponse:
+    """The excess cost and the coverage `of` any additive noise under K, with their shared work."""
+
+    def __init__(self, problem: Problem, K: ArrayLike, of: Space) -> None:
+        self.problem, self.K, self.of, self.loop = problem, K, of, closed_loop(problem.system, K)
+        self.entries = covered(problem, of)
+        self.forced = ForcedResponse(self.loop)
+        self._undiscounted = (
+            self.forced.sums if problem.discount == 1 else EpisodeSums(self.loop.but(discount=1.0))
+        )
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __call__(self, noise: AdditiveNoise) -> tuple[float, Array]:
+        """The excess cost, and the time-averaged covariance of (s, a) that the noise drives."""
+        covariance = noise.covariance_over(self.problem)
+        driven = self._undiscounted.driven(covariance) / self.problem.steps
+        excess = float(self.forced.excess(covariance)[0])
+        require_finite(driven, excess)
+        return excess, driven
+
+    def coverage(self, joint: Array) -> float:
+        """The log-determinant of the covered block of a covariance of (s, a)."""
+        return log_determinant(self.problem, self.K, joint, self.of)
+
+    def coverage_per_cost(self, noise: AdditiveNoise) -> float:
+        """The noise's coverage at the σ that adds 1 to the cost."""
+        excess, driven = self(noise)
+        if excess <= 0:
+            raise ValueError(FREE)
+        return self.coverage(driven / excess)
+
+    @cached_property
+    @np.errstate(over="ignore", invalid="ignore")
+    def noise_free(self) -> float:
+        """The cost without exploration."""
+        cost = float(self.loop.noise_free_cost().sum())
+        require_finite(cost)
+        return cost
+
+
+# The cost and the covariance that a sinusoid of unit variance on one action brings.
+#
+# With y[u] the response of the covered entries of (s, a) to a unit of noise u steps before, noise
+# with autocovariance r drives the time-averaged covariance
+#
+#     Z = Σ_{u,v} (T + 1 − max(u, v)) r(u − v) y[u] y[v]ᵀ / (T + 1)
+#
+# A sinusoid has r(τ) = cos(2πkτ / length). It is numbered k · channels + channel.
+
+
+class Frequencies:
+    """The sinusoids of frequency k / `length`: what each `costs`, and the Z that it drives.
+
+    Z is in coordinates that white noise covers evenly, which keeps the digits of thin directions.
+    `log_unit` is what that takes from log det Z. If `shared`, a sinusoid acts on every action,
+    independently, and there is one channel.
+    """
+
+    def __init__(self, response: NoiseResponse, length: int, shared: bool = False) -> None:
+        problem, loop = response.problem, response.loop
+        rows = loop.to_joint[response.entries]
+        (n, m), steps = loop.system.H.shape, problem.steps
+        self.length, self.shared, self.dimensions = length, shared, len(rows)
+        what = "(horizon + 1) × covered entries × actions"
+        limits.require(what, steps * len(rows) * m, limits.SPECTRUM_NUMBERS, "Shorten the horizon.")
+        response.coverage(response(WhiteNoise())[1])  # refuses a direction that nothing reaches
+
+        h = loop.impulse_response(steps - 1)[0] * problem.action_scale
+        y = np.concatenate([[rows[:, n:] * problem.action_scale], rows[:, :n] @ h]).swapaxes(1, 2)
+        remaining = 1 - np.arange(steps)[:, None, None] / steps
+        root = np.linalg.qr((np.sqrt(remaining) * y).reshape(-1, len(rows)), mode="r")
+        self.log_unit = 2 * float(np.log(np.abs(np.diag(root))).sum())
+        self.y = np.ascontiguousarray((y @ np.linalg.inv(root)).swapaxes(0, 1))  # (m, T+1, D)
+        self._transforms = [
+            np.fft.rfft(a, 2 * steps, 1) for a in (self.y, remaining[:, 0] * self.y)
+        ]
+
+        L, U = (weights[0] for weights in response.forced.sums.action_weights)
+        from_then_on = np.cumsum(L[:0:-1], axis=0)[::-1] * problem.action_scale
+        direct = np.einsum("tjj->j", U) * problem.action_scale**2
+        self.costs = self._by_sinusoid(
+            np.vstack([direct, np.einsum("kij,kij->kj", from_then_on, h)])
+        )
+        if self.costs.min() <= 1e-13 * self.costs.max():
+            raise ValueError(FREE)
+
+    def covariances(self, sinusoids: Indices) -> Array:
+        """Z of each, (sinusoids, D, D), as the mean square of its sine and its cosine response."""
+        actions, steps, size = self.y.shape
+        Zs = np.empty((len(sinusoids), size, size))
+        for Z, sinusoid in zip(Zs, sinusoids, strict=True):
+            k, j = (sinusoid, slice(None)) if self.shared else divmod(sinusoid, actions)
+            angles = 2 * np.pi / self.length * (k * np.arange(steps) % self.length)
+            phases = np.array([np.cos(angles), np.sin(angles)])[:, None, :, None]
+            paths = np.cumsum(phases * self.y[j], axis=2).reshape(-1, size)
+            Z[:] = paths.T @ paths / steps
+        return Zs
+
+    def traces(self, weight: Array) -> Array:
+        """tr(weight Z) of every sinusoid, without forming any Z."""
+        unweighted, weighted = self._transforms
+        by_lag = np.fft.irfft(np.vecdot(unweighted @ weight, weighted))
+        return self._by_sinusoid(by_lag[:, : self.y.shape[1]].T)
+
+    def _by_sinusoid(self, by_lag: Array) -> Array:
+        """Σ_τ by_lag[|τ|] cos(2πkτ / length), over both signs of τ."""
+        by_bin = 2 * np.fft.rfft(by_lag, self.length, axis=0).real - by_lag[0]
+        return by_bin.sum(axis=1) if self.shared else by_bin.ravel()

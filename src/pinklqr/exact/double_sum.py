@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.doubling import propagate
+from pinklqr._numerics.powers import propagate
 from pinklqr._numerics.stacks import matmul, trace, zeros
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.system import LinearSystem

@@ -1,25 +1,25 @@
 """What can be asked of a family of noise, and the answer about the cost."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.progress import tracked
+from pinklqr._numerics.display import tracked
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
 from pinklqr.model.risk import Risk
 from pinklqr.model.stability import HasLoop
 from pinklqr.model.system import LinearSystem
-from pinklqr.noise import Noise
+from pinklqr.noise import AdditiveNoise, Noise
+from pinklqr.noise.covariance import Covariance, stack
 from pinklqr.noise.grid import NoiseGrid
-from pinklqr.sampling.clipped import ClippedLoop
+from pinklqr.sampling.clipped import SAMPLE_SIZES, ClippedLoop, FixedDraws, sampled_risk
 from pinklqr.sampling.estimate import Sample
-from pinklqr.sampling.fixed_draws import FixedDraws
-from pinklqr.sampling.risk import SAMPLE_SIZES, sampled_risk
 
 # A function of gains on the state (batch, m, n), and of the grid point that each belongs to.
 Objective = Callable[[Array, Indices], Evaluation]
@@ -247,3 +247,39 @@ class Evaluator[Model: Noise](ABC):
     def _lacks(self, what: str) -> NoReturn:
         self.require_exact(what)
         raise NotImplementedError(what)
+
+
+# Batches of noises, sized for the plant.
+
+BATCH_NUMBERS = 2**19  # per stack of matrices: enough to amortise Python, little enough for a cache
+
+
+def stacked_covariances(
+    system: LinearSystem, noises: Sequence[Noise]
+) -> Iterator[tuple[Indices, Covariance]]:
+    """The covariances of additive models, in batches: (their positions, the batch)."""
+    waiting: defaultdict[object, list[tuple[int, Covariance]]] = defaultdict(list)
+
+    def release(structure: object) -> tuple[Indices, Covariance]:
+        positions, covariances = zip(*waiting.pop(structure), strict=True)
+        return np.array(positions), stack(covariances)
+
+    for position, noise in enumerate(tracked(noises, "noises")):
+        noise.check(system)
+        covariance = cast(AdditiveNoise, noise).covariance_over(system)
+        structure = covariance.structure()
+        waiting[structure].append((position, covariance))
+        if len(waiting[structure]) >= batch_size(system) or len(waiting) > 8:
+            yield release(structure)
+    for left in list(waiting):
+        yield release(left)
+
+
+def in_batches(indices: Indices, size: int) -> list[Indices]:
+    """The indices in the fewest batches of at most this size, as even as can be."""
+    return np.array_split(indices, -(-len(indices) // size))
+
+
+def batch_size(system: LinearSystem) -> int:
+    """How many gains or noises fit BATCH_NUMBERS, each with a matrix per step."""
+    return max(1, BATCH_NUMBERS // (system.steps * max(system.H.shape) ** 2))

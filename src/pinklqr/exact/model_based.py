@@ -12,17 +12,17 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count, spectral_radius, square_root, unit_diagonal
+from pinklqr._numerics.display import tracked
 from pinklqr._numerics.powers import lyapunov
-from pinklqr._numerics.progress import tracked
-from pinklqr.exact.families import evaluator
+from pinklqr.exact.cost import evaluator
 from pinklqr.exact.risk import risk_of
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.lqr import lqr_gain
+from pinklqr.model.plants import discount_in_plant, start_as_disturbance, undiscounted
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import ACCEPTABLE_RISK, Risk, is_acceptable
 from pinklqr.model.stability import is_stable, settling_steps
-from pinklqr.model.steady_state import discount_in_plant, start_as_disturbance, undiscounted
 from pinklqr.noise import Noise
 from pinklqr.noise.buffered import BufferedNoise
 from pinklqr.sampling.estimate import Sample

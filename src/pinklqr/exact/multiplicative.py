@@ -9,14 +9,12 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, spectral_radius
-from pinklqr._numerics.brief import counted
+from pinklqr._numerics.display import counted
 from pinklqr.exact.evaluator import Cost, Evaluator, Objective, Objectives, RunTimes
-from pinklqr.exact.quadrature import node_count
-from pinklqr.exact.random_gain import RandomGain
-from pinklqr.model.added_states import deviation_loop
+from pinklqr.exact.random_gain import RandomGain, node_count
 from pinklqr.model.basis import closed_loop
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments, require_finite
-from pinklqr.model.plants import power_system
+from pinklqr.model.plants import deviation_loop, power_system
 from pinklqr.model.stability import is_stable, loop_radius
 from pinklqr.noise import ParameterNoise
 from pinklqr.noise.grid import NoiseGrid

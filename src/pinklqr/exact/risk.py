@@ -7,16 +7,15 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.progress import tracked
-from pinklqr.exact.families import evaluator
+from pinklqr._numerics.display import tracked
+from pinklqr.exact.cost import evaluator
 from pinklqr.exact.risk_curve import RiskCurve, as_risk
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import ACCEPTABLE_RISK, SMALL, Risk, no_sigma
 from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 from pinklqr.noise.grid import NoiseGrid
-from pinklqr.sampling.fixed_draws import FixedDraws
-from pinklqr.sampling.risk import SAMPLE_SIZES
+from pinklqr.sampling.clipped import SAMPLE_SIZES, FixedDraws
 
 ROUND_FACTORS = [float(f"{m}e{e}") for e in range(-9, 0) for m in (1, 1.5, 2, 3, 5, 7)] + [1.0]
 FEW_POINTS = 12  # a larger grid samples each point no more than it must

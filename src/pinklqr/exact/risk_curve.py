@@ -10,24 +10,23 @@ That is `RiskCurve.bound`, and `violation.py` has its two terms. Where the secon
 than a confidence bound, the clipped loop is sampled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_number
-from pinklqr.exact.sigma_search import find_root
 from pinklqr.exact.violation import ConstraintViolation, ViolationProbability
 from pinklqr.model.risk import Risk, percent, worst_risk
 from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise
-from pinklqr.sampling.clipped import ClippedLoop
-from pinklqr.sampling.fixed_draws import FixedDraws
-from pinklqr.sampling.risk import (
+from pinklqr.sampling.clipped import (
     SAMPLE_SIZES,
+    ClippedLoop,
+    FixedDraws,
     largest_sampled_factor,
     sample_sizes,
     sampled_risk,
@@ -229,3 +228,38 @@ class RiskCurve:
         while margin(root) < 0:  # the promise must hold, so end on the safe side
             root, step = root * (1 + step), 2 * step
         return float(root**-0.5)
+
+
+NARROWEST = 0.02  # of a bracket whose upper end has no value
+
+
+def find_root(
+    increasing: Callable[[float], float],
+    guess: float,
+    lower: Iterable[float],
+    higher: Iterable[float],
+    **tolerances: float,
+) -> float:
+    """The zero of an increasing function, by Brent's method with SciPy's `xtol` and `rtol`.
+
+    The bracket is found by going from `guess` through the `lower` or the `higher` points. If they
+    run out, the answer is −∞ or +∞. The function may give +∞ at points too high to have a value.
+    If the root is not clear of those, the answer is one of them.
+    """
+    from scipy.optimize import brentq
+
+    f = cache(increasing)
+    upward = f(guess) <= 0
+    for point in higher if upward else lower:
+        if (f(point) > 0) == upward:
+            break
+        guess = point
+    else:
+        return np.inf if upward else -np.inf
+    low, high = sorted((guess, point))
+    while f(high) == np.inf:
+        if high - low < NARROWEST:
+            return high
+        middle = (low + high) / 2
+        low, high = (low, middle) if f(middle) > 0 else (middle, high)
+    return float(brentq(f, low, high, **tolerances))

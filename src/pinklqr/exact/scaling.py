@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_positive
-from pinklqr.exact.cost import announced, cost_or_estimate, is_exact
+from pinklqr.exact.cost import announced, cost_or_estimate, evaluator, is_exact
 from pinklqr.exact.coverage import power_as_cost
 from pinklqr.exact.evaluator import Cost
-from pinklqr.exact.families import evaluator
-from pinklqr.exact.sigma_search import find_root
+from pinklqr.exact.risk_curve import find_root
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise
 

@@ -1,1 +1,1 @@
-"""Experiments, one module each. `_base.py` says what one declares."""
+"""Experiments, by subject. `_base.py` says what one declares."""

@@ -8,24 +8,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from pinklqr.design.candidates import DEFAULT_BUDGET
-from pinklqr.envs.doubts import real_check
-from pinklqr.envs.recommend import MeasuredRecommendation, recommend
-from pinklqr.envs.refusal import NoLinearModel
-from pinklqr.exact.families import evaluator
-from pinklqr.exact.noise_response import NoiseResponse
+from pinklqr.exact.cost import evaluator
+from pinklqr.exact.coverage import NoiseResponse
 from pinklqr.exact.risk import risk_of, scale_to_risk
 from pinklqr.experiments._base import SystemExperiment, error_prefix
-from pinklqr.experiments._datasets import Result, variable
-from pinklqr.experiments._risks import risk_variables
+from pinklqr.experiments._datasets import Result, risk_variables, variable
 from pinklqr.experiments._study import Study
-from pinklqr.experiments.best_spectrum import Spectrum
-from pinklqr.experiments.cost_split import TERMS, CostSplit
-from pinklqr.experiments.gain_grid import GainGrid
-from pinklqr.experiments.learned_grid import LearnedGrid
+from pinklqr.experiments.choosing import Recommend, Robust, Spectrum
+from pinklqr.experiments.costs import TERMS, CostSplit
+from pinklqr.experiments.gains import GainGrid
+from pinklqr.experiments.learning import LearnedGrid
 from pinklqr.experiments.problem import Build
-from pinklqr.experiments.recommendation import Recommend
-from pinklqr.experiments.robust_noise import Robust
-from pinklqr.learning.flow import Status
+from pinklqr.learning.fixed_point import Status
+from pinklqr.linearisation.simulator import NoLinearModel
+from pinklqr.linearisation.validation import real_check
+from pinklqr.measuring.recommend import MeasuredRecommendation, recommend
 from pinklqr.model.risk import Risk, risk_note
 from pinklqr.model.stability import StabilityWarning, stability
 from pinklqr.noise import WhiteNoise

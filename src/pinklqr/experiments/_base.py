@@ -9,51 +9,49 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr
 from pydantic.json_schema import SkipJsonSchema
 
-from pinklqr import experiments
 from pinklqr._numerics.arrays import Array
-from pinklqr.envs.real_environment import RealEnvironment, copies
-from pinklqr.envs.simulator import Simulator
 from pinklqr.exact.risk import safe_sigma_factor
-from pinklqr.experiments._datasets import Result, Variables, describe, keyed_seed, storable_seed
-from pinklqr.experiments._risks import with_risks
+from pinklqr.experiments._datasets import (
+    Result,
+    Variables,
+    describe,
+    keyed_seed,
+    storable_seed,
+    with_risks,
+)
 from pinklqr.experiments._sizes import Size, Workload
 from pinklqr.experiments._system import BuiltSystem, SystemBuilder
 from pinklqr.io.results import Dataset
+from pinklqr.linearisation.real_environment import RealEnvironment, copies
+from pinklqr.linearisation.simulator import Simulator
+from pinklqr.model.arguments import LIMITS
 from pinklqr.model.basis import closed_loop
-from pinklqr.model.bounds import LIMITS
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import DEFAULT_HORIZON, START, Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_settings
 from pinklqr.optimise.default_gain import default_gain, is_lqr
 from pinklqr.study.noise import NoiseSettings, noise_keys
 from pinklqr.study.schema import TopLevel
-from pinklqr.study.step import FromAbove, Section
 from pinklqr.study.system import Shared
-from pinklqr.study.values import Matrix, SystemName
+from pinklqr.study.values import FromAbove, Matrix, Section, SystemName
 
 PROBLEM_KEYS = [key for key in Shared.model_fields if key != "noise"]
 
 
 class Experiment(Section):
-    """A step that stores a result. It takes its name from its module."""
+    """A step that stores a result. The first paragraph of its docstring says what it computes."""
 
-    figures: ClassVar[tuple[str, ...]] = ()  # the modules in pinklqr.figures that draw it
+    figures: ClassVar[tuple[str, ...]] = ()  # the functions in pinklqr.figures that draw it
     previews: ClassVar[tuple[str, ...]] = ()  # those that only `plot` calls, and that need no rule
     needs_system: ClassVar[bool] = True
     needs_model: ClassVar[bool] = True  # of that system, and not only its environment
     is_section: ClassVar[bool] = True  # if not, it runs only because another experiment needs it
-
-    @classmethod
-    def name(cls) -> str:
-        return cls.__module__.rpartition(".")[2]
 
     def steps(self, study: TopLevel, build: SystemBuilder) -> Iterator[Experiment]:
         """What this section of a study asks to be run."""
@@ -204,7 +202,7 @@ class SystemExperiment(OnEachSystem, Shared):
 
     def seed_for(self, noise: Noise, purpose: str | None = None) -> list[int]:
         assert self.seed is not None, "set draws_at_random"
-        return keyed_seed(self.seed, purpose or self.name(), self.built_system.name, noise)
+        return keyed_seed(self.seed, purpose or self.name, self.built_system.name, noise)
 
     @property
     def has_real_environment(self) -> bool:
@@ -254,17 +252,6 @@ class SystemExperiment(OnEachSystem, Shared):
             None if self.runs_the_task or not self.has_real_environment else self.real_environment()
         )
         return with_risks(result, self.problem, env).to_dataset()
-
-
-def declared() -> dict[str, type[Experiment]]:
-    """The experiments by name. Each module of this package without a leading _ defines one."""
-    names = [module.name for module in iter_modules(experiments.__path__) if module.name[0] != "_"]
-    return {
-        name: value
-        for name in names
-        for value in vars(import_module(f"{experiments.__name__}.{name}")).values()
-        if isinstance(value, type) and issubclass(value, Experiment) and value.name() == name
-    }
 
 
 @contextmanager

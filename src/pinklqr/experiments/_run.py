@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xarray import Dataset
 
-from pinklqr._numerics.progress import tracked
-from pinklqr.envs.task import GymTask
+from pinklqr._numerics.display import tracked
 from pinklqr.experiments._base import Experiment, SystemExperiment, error_prefix
-from pinklqr.experiments._running import flagging_estimates
+from pinklqr.experiments._datasets import flagging_estimates
 from pinklqr.experiments._study import SECTIONS, Study
 from pinklqr.experiments._system import BuiltSystem, Names
-from pinklqr.experiments.measurement import Measure
+from pinklqr.experiments.tasks import Measure
 from pinklqr.io.results import checksum
+from pinklqr.linearisation.task import GymTask
 from pinklqr.model.problem import START, Problem
 from pinklqr.model.stability import warn_unless_stable
 from pinklqr.noise import Noise, noise_settings
@@ -134,7 +134,7 @@ def _run_steps(study: Study, experiment: str, built: Mapping[str, BuiltSystem]) 
         steps.append(step)
     if not built and (not steps or steps[0].needs_system):
         raise ValueError("it needs a system: a Problem or a GymTask.")
-    if unused := study.model_fields_set & {*EXPERIMENTS} - {step.name() for step in steps}:
+    if unused := study.model_fields_set & {*EXPERIMENTS} - {step.name for step in steps}:
         raise ValueError(f"it does not build on {unused.pop()}. Drop that.")
     done: list[Dataset] = []
     for step in tracked(steps, experiment):
@@ -162,7 +162,7 @@ def _measurements(
 
 def _dataset(step: Experiment) -> Dataset:
     dataset = flagging_estimates(step.run)
-    return dataset.assign_attrs(experiment=step.name(), checksum=checksum(dataset))
+    return dataset.assign_attrs(experiment=step.name, checksum=checksum(dataset))
 
 
 def _system_keys(subject: Subject, K: ArrayLike | None) -> System:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from math import ceil
 from statistics import fmean
 
-from pinklqr.exact.families import evaluator
+from pinklqr.exact.cost import evaluator
 from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise, WhiteNoise, noise_settings
 from pinklqr.sampling.simulation import block_size

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from pinklqr.envs.operating_point import OperatingPoint
-from pinklqr.envs.task import GymTask
 from pinklqr.experiments._datasets import Result, default_names, describe
 from pinklqr.io.results import Dataset, stored_problem
+from pinklqr.linearisation.operating_point import OperatingPoint
+from pinklqr.linearisation.task import GymTask
 from pinklqr.model.arguments import as_names
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.problem import Problem

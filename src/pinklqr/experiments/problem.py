@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from pinklqr.envs.environments import make, versions
-from pinklqr.envs.refusal import NoLinearModel
-from pinklqr.envs.task import GymTask
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import Result, variable
 from pinklqr.experiments._system import BuiltSystem
-from pinklqr.model.arguments import as_plant
+from pinklqr.linearisation.simulator import NoLinearModel
+from pinklqr.linearisation.task import GymTask
+from pinklqr.model.arguments import as_plant, discretise
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.hardware import HARDWARE
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
-from pinklqr.model.state_space import discretise
 from pinklqr.study.schema import TopLevel
 from pinklqr.study.system import Mjcf, PlantKeys, Shared, System
 from pinklqr.study.values import Matrix
@@ -32,6 +31,7 @@ def with_digest(mjcf: Mjcf | None) -> Mjcf | None:
 class Build(Experiment, PlantKeys):
     """The first step on each system. Its result, problem.nc, is read by all the others."""
 
+    name = "problem"
     previews = ("plant_matrices",)
     is_section = False
 

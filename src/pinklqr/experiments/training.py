@@ -1,39 +1,30 @@
-"""Does the noise help TD3 and SAC to learn? Runs from scratch, against the usual noises."""
+"""Training TD3 or SAC from scratch with Stable-Baselines3."""
 
 import json
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from math import prod
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.brief import counted
-from pinklqr._numerics.progress import tracked
-from pinklqr.envs.deep_training import (
-    EPISODES,
-    EVALUATIONS,
-    EXPLORATIONS,
-    NETWORK,
-    Algorithm,
-    evaluation_steps,
-    learning_curve,
-)
+from pinklqr._numerics.display import counted, tracked
 from pinklqr.envs.environments import action_range, episode_steps, half_range, make, versions
-from pinklqr.envs.recommend import UNTRAINED_SIGMA
+from pinklqr.envs.stable_baselines3 import explore_with, library
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import Result, keyed_seed, storable_seed, variable
 from pinklqr.experiments._sizes import Size
 from pinklqr.experiments._sweeps import SplitIntoJobs
 from pinklqr.experiments._system import SystemBuilder
+from pinklqr.measuring.recommend import UNTRAINED_SIGMA
 from pinklqr.noise import AdditiveNoise, EpisodeSpec, WhiteNoise, noise_settings
 from pinklqr.study.schema import TopLevel
-from pinklqr.study.step import FromAbove
-from pinklqr.study.values import count
+from pinklqr.study.values import FromAbove, count
 
 RESAMPLES = 10_000
 STEP_SECONDS, UPDATE_SECONDS = 3e-4, 3e-3
@@ -41,8 +32,12 @@ Steps = Annotated[int, count(200, 10**7)]
 
 
 class Train(SplitIntoJobs):
-    """It runs on the registered tasks, and needs Stable-Baselines3."""
+    """Does the noise help TD3 and SAC to learn? Runs from scratch, against the usual noises.
 
+    It runs on the registered tasks, and needs Stable-Baselines3.
+    """
+
+    name = "training"
     draws_at_random = True
     needs_model = False
     figures = ("learning_curves",)
@@ -108,7 +103,7 @@ class Train(SplitIntoJobs):
     def solve(self, items: Indices) -> dict[str, Array]:
         """A seed gives every noise the same first networks and resets."""
         assert self.seed is not None
-        first = keyed_seed(self.seed, self.name(), str(self.system), WhiteNoise())[0] // 2
+        first = keyed_seed(self.seed, self.name, str(self.system), WhiteNoise())[0] // 2
         noise, lengths = self.additive_noise, (self.timesteps, self.steps_per_update)
         make_env, curves = partial(make, str(self.gymnasium)), []
         for item in tracked(items, "training runs"):
@@ -167,3 +162,66 @@ def _libraries() -> str:
         )
     except PackageNotFoundError:
         raise ValueError("it needs the library: pip install stable-baselines3") from None
+
+
+Algorithm = Literal["TD3", "SAC"]
+# The noise under test, then its rivals: the library's usual noise, and two at the same σ.
+Exploration = Literal["given", "white, σ = 0.1", "white", "OU"]
+EXPLORATIONS: tuple[Exploration, ...] = get_args(Exploration)
+
+NETWORK = [64, 64]
+EVALUATIONS, EPISODES = 10, 5  # in a run, evenly spaced; in an evaluation
+EVALUATION_SEED = 10**6  # of the resets, the same for every run
+
+
+def learning_curve(
+    make_env: Callable[[], Any],
+    algorithm: Algorithm,
+    exploration: Exploration,
+    noise: AdditiveNoise,
+    steps: int,
+    steps_per_update: int,
+    seed: int,
+) -> Array:
+    """The mean return without exploration after each tenth of the steps, (EVALUATIONS,).
+
+    All settings but the size of the networks and the rate of updates are the library's defaults.
+    """
+    sb3 = library("training")
+    import torch
+
+    torch.set_num_threads(1)  # a job's result must not depend on its cores
+    keys = {"policy_kwargs": {"net_arch": NETWORK}, "train_freq": steps_per_update, "seed": seed}
+    env = make_env()
+    policy = "MultiInputPolicy" if hasattr(env.observation_space, "spaces") else "MlpPolicy"
+    model = getattr(sb3, algorithm)(policy, env, device="cpu", **keys)
+    _explore(model, algorithm, exploration, noise)
+    tested, curve = sb3.common.vec_env.DummyVecEnv([make_env] * EPISODES), []
+    due = set(evaluation_steps(steps))
+
+    def evaluate(*_: Any) -> bool:
+        if model.num_timesteps in due:
+            tested.seed(EVALUATION_SEED)
+            returns = sb3.common.evaluation.evaluate_policy(model, tested, EPISODES, warn=False)
+            curve.append(returns[0])
+        return True
+
+    model.learn(steps, callback=evaluate)
+    return np.array(curve)
+
+
+def evaluation_steps(steps: int) -> list[int]:
+    return [steps * (i + 1) // EVALUATIONS for i in range(EVALUATIONS)]
+
+
+def _explore(model: Any, algorithm: Algorithm, how: Exploration, noise: AdditiveNoise) -> None:
+    """Each as a user would write it. So SAC's white noise is its own, and `action_noise` adds."""
+    theirs, ones = library("training").common.noise, np.ones(model.action_space.shape)
+    if how == "given":
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that σ is SAC's
+            explore_with(model, noise)
+    elif how == "OU":
+        model.action_noise = theirs.OrnsteinUhlenbeckActionNoise(0 * ones, noise.scale * ones)
+    elif (algorithm, how) != ("SAC", "white"):
+        sigma = noise.scale if how == "white" else 0.1
+        model.action_noise = theirs.NormalActionNoise(0 * ones, sigma * ones)

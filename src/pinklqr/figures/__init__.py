@@ -1,1 +1,1 @@
-"""Figures: one module each, whose `draw` fills a `Page` from datasets, one per system."""
+"""Figures, by subject. Each is a function that fills a `Page` from datasets, one per system."""

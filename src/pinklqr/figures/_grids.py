@@ -12,9 +12,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from pinklqr.figures._colors import BLUE, DIVERGING, SEQUENTIAL
 from pinklqr.figures._labels import entry_names, is_nonlinear, is_risky, short
-from pinklqr.figures._style import log_axis
+from pinklqr.figures._style import BLUE, DIVERGING, SEQUENTIAL, log_axis
 
 MOST_TICKS = 6
 FINE_GRID = 8  # contours need this many points on each axis

@@ -1,8 +1,10 @@
 """The frame of every figure: rows of panels, which stack as the page narrows."""
 
+import json
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -12,7 +14,6 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.transforms import offset_copy
 
-from pinklqr.figures._fonts import fonts_for
 from pinklqr.figures._labels import (
     CLIPPED,
     RISKY,
@@ -22,7 +23,7 @@ from pinklqr.figures._labels import (
     setting_text,
     when,
 )
-from pinklqr.figures._style import STYLE
+from pinklqr.figures._style import STYLE, fonts_for
 
 NARROW = 5.0  # inches, below which a legend goes under the panels
 LEGEND = 1.3  # inches that it takes beside them
@@ -184,3 +185,37 @@ def _wrapped(text: str, columns: float) -> list[str]:
         if all(len(line) + 0.3 * sum(map(str.isupper, line)) <= columns + 2 for line in lines):
             break
     return [line.replace("\0", " ") for line in lines]
+
+
+# From a figure's function to its files.
+
+
+def drawn(
+    draw: Callable[[Page, Sequence[xr.Dataset]], None],
+    datasets: Sequence[xr.Dataset],
+    look: str,
+    damaged: Sequence[str],
+) -> Page:
+    page = Page(draw, datasets, **json.loads(look))
+    if page.illegible:
+        print(
+            f"No installed font can show {', '.join(page.illegible)} in a figure. Use other names, "
+            "or install a font such as Noto Sans CJK, delete Matplotlib's font cache and the "
+            "figures, and run again."
+        )
+    if damaged:
+        warning = f"Do not use: the numbers in {damaged[0]} fail their checksum."
+        print(warning, "Delete that file, and run again.")
+        page.deface(warning)
+    return page
+
+
+def save(page: Page, stamp: str, path: Path, kind: str) -> None:
+    """Each format gets the stamp and the caption, and no date."""
+    metadata = {
+        "png": {"Keywords": stamp, "Description": page.caption},
+        "pdf": {"Keywords": stamp, "Subject": page.caption, "CreationDate": None},
+        "svg": {"Keywords": [stamp], "Description": page.caption, "Date": None},
+    }
+    page.savefig(path, format=kind, metadata=metadata[kind])
+    page.set_layout_engine("none")  # the first save has laid it out

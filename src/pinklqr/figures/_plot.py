@@ -1,22 +1,28 @@
 """The figure of any result."""
 
 import json
+import textwrap
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
+from pkgutil import iter_modules
 
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from pinklqr.experiments._base import declared
+from pinklqr import figures
+from pinklqr.experiments._study import EXPERIMENTS
 from pinklqr.figures._labels import CLIPPED, RISKY, clipping_matters, is_risky, when
 from pinklqr.figures._page import Page
+from pinklqr.figures._style import BLUE, ORANGE
 from pinklqr.io.results import is_intact, read_intact, upgraded
 from pinklqr.model.risk import MODEL_INVALID
-from pinklqr.study.figures import Look
 from pinklqr.study.reading import validated
+from pinklqr.study.schema import Look
 
 Stored = xr.Dataset | str | PathLike[str]
 
@@ -61,15 +67,19 @@ def plot(
     (names,) = choices
     if figure not in (None, *names):
         raise ValueError(f"This result has no figure {figure!r}. Use {', '.join(names)}.")
-    draw = import_module(f"pinklqr.figures.{figure or names[0]}").draw
     try:
-        page = Page(draw, datasets, look.width, look.titles, look.footnotes)
+        page = Page(by_name(figure or names[0]), datasets, look.width, look.titles, look.footnotes)
     except KeyError as error:
         lacks = str(error).split(". ")[0].strip('"')
         raise ValueError(f"Plot the result with all its variables: {lacks}.") from None
     if page.illegible:
         warnings.warn(f"No installed font can show {', '.join(page.illegible)}.", stacklevel=2)
     return page
+
+
+def by_name(figure: str) -> Callable[[Page, Sequence[xr.Dataset]], None]:
+    modules = (import_module(m.name) for m in iter_modules(figures.__path__, "pinklqr.figures."))
+    return next(getattr(module, figure) for module in modules if hasattr(module, figure))
 
 
 def _listed(given: object) -> Iterable[object]:
@@ -124,6 +134,30 @@ def _without_axis(dataset: xr.Dataset, name: str) -> xr.Dataset:
 def _figure_names(dataset: xr.Dataset) -> tuple[str, ...]:
     if "verdict" in dataset:
         return ("verdict_counts",)
-    if (result := declared().get(dataset.attrs["experiment"])) is None:
+    if (result := EXPERIMENTS.get(dataset.attrs["experiment"])) is None:
         raise ValueError(f"This release cannot draw {dataset.attrs['experiment']}. Upgrade it.")
     return *result.figures, *result.previews
+
+
+# Any other verdict is black.
+COLORS = {"pass": BLUE, "holds": BLUE, "inconclusive": ORANGE, "holds with a qualification": ORANGE}
+
+
+def verdict_counts(page: Page, datasets: Sequence[xr.Dataset]) -> None:
+    """The verdicts of the audit by file, or those on the paper's claims."""
+    for row, table in zip(page.rows(len(datasets)), datasets, strict=True):
+        subjects, verdicts = table["file" if "file" in table else "claim"].values, table["verdict"]
+        names = list(dict.fromkeys(subjects))
+        labels = [textwrap.fill(name, int(7 * page.width)) for name in names]
+        lines = 1 + max(label.count("\n") for label in labels)
+        (axes,) = row.panels(1, 0.6 + (0.06 + 0.12 * lines) * len(names), legend=True)
+        left = np.zeros(len(names))
+        for verdict in dict.fromkeys(verdicts.values):
+            counts = [np.sum((subjects == name) & (verdicts.values == verdict)) for name in names]
+            axes.barh(labels, counts, left=left, color=COLORS.get(verdict, "black"), label=verdict)
+            left += counts
+        axes.invert_yaxis()
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set_xlabel("verdicts")
+        row.legend()
+        row.title(table.attrs["summary"])

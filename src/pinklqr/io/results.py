@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -132,3 +134,20 @@ def checksum(dataset: Dataset) -> str:
 def is_intact(dataset: Dataset) -> bool:
     """Whether its numbers are those that it was made with."""
     return bool(dataset.attrs.get("checksum") == checksum(dataset))
+
+
+@contextmanager
+def atomically(path: Path, before_rename: Callable[[], None] = lambda: None) -> Iterator[Path]:
+    """A hidden file to write, which takes the place of `path` only once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for leftover in path.parent.glob(f".{path.name}.*.pinklqr-partial"):
+        leftover.unlink(missing_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid4().hex[:8]}.pinklqr-partial")
+    try:
+        yield partial
+        with partial.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        before_rename()
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -9,15 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.brief import briefly
-from pinklqr._numerics.progress import tracked
+from pinklqr._numerics.display import briefly, tracked
 from pinklqr._numerics.stacks import keep_freed_memory, matmul
-from pinklqr.exact.batches import in_batches
 from pinklqr.exact.cost import cost_or_estimate
-from pinklqr.exact.pairs import FORGOTTEN, memories
-from pinklqr.learning.anderson import Point, stable_fixed_point
-from pinklqr.learning.flow import FlowValues, Status, follow
+from pinklqr.exact.evaluator import in_batches
+from pinklqr.learning.fixed_point import FlowValues, Point, Status, follow, stable_fixed_point
 from pinklqr.learning.learner import Baseline, Learner, require_gaussian, step_precisions
+from pinklqr.learning.pairs import FORGOTTEN, memories
 from pinklqr.learning.update import Update, critic_inputs, mean_steps
 from pinklqr.model.basis import gramian, safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite

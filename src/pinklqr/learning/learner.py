@@ -7,8 +7,8 @@ from typing import Literal, Self, get_args
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, as_flag, as_number, unit_diagonal
-from pinklqr.exact.families import evaluator
-from pinklqr.exact.pairs import FORGOTTEN
+from pinklqr.exact.cost import evaluator
+from pinklqr.learning.pairs import FORGOTTEN
 from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
 

@@ -1,16 +1,15 @@
 """Training a linear policy by sampled policy gradients (REINFORCE), many runs side by side."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count, as_number
-from pinklqr._numerics.brief import counted
-from pinklqr._numerics.progress import tracked
-from pinklqr.learning.critic import critic_for, feature_count
+from pinklqr._numerics.display import counted, tracked
 from pinklqr.learning.gain import as_start
 from pinklqr.learning.learner import (
     Baseline,
@@ -20,11 +19,11 @@ from pinklqr.learning.learner import (
     require_score,
     step_precisions,
 )
+from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.problem import Problem
 from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise, Noise
-from pinklqr.sampling.linear_environment import LinearEnvironment
-from pinklqr.sampling.rollout import NoiseDraws, linear_feedback, rollout
+from pinklqr.sampling.rollout import LinearEnvironment, NoiseDraws, linear_feedback, rollout
 from pinklqr.sampling.simulation import Seed, generator
 
 Score = Literal["usual", "unbiased"]
@@ -238,3 +237,160 @@ def _episode_precision(system: LinearSystem, noise: AdditiveNoise) -> Array:
     limits.require(what, size, limits.SPREAD_STEPS, "Shorten the horizon.")
     covariance = noise.covariance_over(system).dense().reshape(size, size)
     return inverse_covariance(covariance, "over the episode, so it has no unbiased score")
+
+
+# Critics that are fitted as training goes: for each run, quadratics in the state.
+
+EPISODES_PER_FEATURE = 10  # that the fit remembers, at least
+RIDGE, TINY = 1e-11, 1e-200  # relative to each feature, and for one that is always zero
+
+
+def feature_count(states: int) -> int:
+    return (states + 1) * (states + 2) // 2
+
+
+def features(states: Array) -> Array:
+    """φ(s) = (1, s, each s_i s_j), (runs, T+1, F, batch), from states (runs, T+1, n, batch)."""
+    runs, steps, n, batch = states.shape
+    phi, filled = np.empty((runs, steps, feature_count(n), batch)), n + 1
+    phi[:, :, 0], phi[:, :, 1:filled] = 1, states
+    for i in range(n):
+        products = phi[:, :, filled : filled + n - i]
+        np.multiply(phi[:, :, 1 + i, None], phi[:, :, 1 + i : n + 1], out=products)
+        filled += n - i
+    return phi
+
+
+class Critic:
+    """b[t] = θ[t]ᵀφ(s[t]), by least squares with exponential forgetting.
+
+    It is fitted to earlier batches alone. Fitted to the batch that it judges, it would explain
+    some of the noise's own effect, and shrink the update.
+    """
+
+    def __init__(self, learner: Learner, fits: tuple[int, ...], states: int, batch: int) -> None:
+        self.learner, size = learner, feature_count(states)
+        self.forgetting = max(0.0, 1 - batch / (EPISODES_PER_FEATURE * size))
+        self.warm_up = -(-2 * size // batch)  # batches before it is believed
+        self.gram = np.tile(TINY * np.eye(size), (*fits, 1, 1))
+        self.moment = np.zeros((*fits, size, 1))
+
+    def advantages(self, states: Array, costs: Array) -> Array:
+        """Â, (runs, T+1, batch), from s for t ≤ T+1. It is then fitted to these episodes."""
+        learner, phi = self.learner, features(states[:, :-1])
+        values = (self._weights().mT @ phi)[:, :, 0]
+        if learner.gae_lambda < 1:
+            costs[:, :-1] += learner.gamma * (1 - learner.gae_lambda) * values[:, 1:]
+        returns = learner.discounted_sums(costs)
+        self._fit(phi @ phi.mT, phi @ returns[..., None])
+        return returns - values
+
+    def keep(self, runs: NDArray[np.bool_]) -> None:
+        self.gram, self.moment = self.gram[runs], self.moment[runs]
+
+    def _weights(self) -> Array:
+        return np.linalg.solve(self.gram, self.moment)
+
+    def _fit(self, gram: Array, moment: Array) -> None:
+        diagonal = np.einsum("...ii->...i", gram)
+        diagonal += RIDGE * diagonal + TINY
+        self.gram *= self.forgetting
+        self.gram += gram
+        self.moment = self.forgetting * self.moment + moment
+
+
+class StateCritic(Critic):
+    """b = θᵀφ(s) for all steps, by least-squares policy evaluation, LSPE(λ).
+
+    Like PPO's, it is regressed on returns that hold its own last values, and so moves towards
+    Σ φ Â = 0. Solving that outright is near singular for few episodes of a slow loop.
+    """
+
+    def __init__(self, learner: Learner, fits: tuple[int, ...], states: int, batch: int) -> None:
+        super().__init__(learner, fits, states, batch)
+        size = feature_count(states)
+        self.regressions = max(1, batch // (2 * size))  # after each batch
+        self.theta, self.moment = self.moment, np.zeros((*fits, size, size + 1))
+
+    def advantages(self, states: Array, costs: Array) -> Array:
+        learner, phi = self.learner, features(states)
+        # Â = (θ, 1)ᵀ terms
+        terms = np.concatenate([learner.differences(phi), costs[:, :, None]], axis=2)
+        terms, phi = learner.discounted_sums(terms), phi[:, :-1]
+        advantages = (self.theta.mT @ terms[:, :, :-1])[:, :, 0] + terms[:, :, -1]
+        self._fit(*(np.sum(phi @ y.mT, axis=1, keepdims=True) for y in (phi, terms)))
+        fitted = self._weights()
+        for _ in range(self.regressions):
+            self.theta = self.theta + fitted[..., :-1] @ self.theta + fitted[..., -1:]
+        return advantages
+
+    def keep(self, runs: NDArray[np.bool_]) -> None:
+        super().keep(runs)
+        self.theta = self.theta[runs]
+
+
+def critic_for(learner: Learner, runs: int, steps: int, states: int, batch: int) -> Critic | None:
+    """None if the learner's baseline is no critic."""
+    if learner.baseline == "state_critic":
+        return StateCritic(learner, (runs, 1), states, batch)
+    return Critic(learner, (runs, steps), states, batch) if learner.baseline == "critic" else None
+
+
+# Sample complexity: how many episodes learning takes, at the step size that suits it best.
+
+WITHIN = 0.05  # of the best noise-free cost
+STEP_SIZES = 2.0 ** np.arange(-12, 0.5, 0.5)  # times ‖K₀‖² over the start's noise-free cost
+TUNING_RUNS = 32
+
+# Makes a trainer from step sizes, one per run, and a number that tells its random draws apart.
+Trainers = Callable[[Array, int], Trainer]
+
+
+class HittingTimes(NamedTuple):
+    """For each run, the episodes until it first reached the goal, or infinity, and its gain."""
+
+    episodes: Array
+    gains: Array
+
+
+@np.errstate(all="ignore")
+def hitting_times(trainer: Trainer, goal: float, most: int, group: int = 0) -> HittingTimes:
+    """Trains each run until its noise-free cost is within the `goal`, or for `most` episodes.
+
+    Given a `group` size, it stops once all the runs of one group have reached the goal.
+    """
+    system, runs = trainer.system, len(trainer.runs)
+    hits = HittingTimes(np.full(runs, np.inf), np.full(trainer.gains.shape, np.nan))
+    for episodes in range(trainer.batch, most + 1, trainer.batch):
+        trainer.step()
+        if not len(trainer.runs):
+            break
+        reached = ClosedLoop.on_outputs(system, trainer.gains).noise_free_totals() <= goal
+        hits.episodes[trainer.runs[reached]] = episodes
+        hits.gains[trainer.runs[reached]] = trainer.gains[reached]
+        trainer.keep(~reached)
+        if group and np.isfinite(hits.episodes).reshape(-1, group).all(axis=1).any():
+            break
+    return hits
+
+
+def at_best_step_size(
+    trainers: Trainers, unit: float, goal: float, most: int, runs: int
+) -> tuple[int, HittingTimes]:
+    """Which of `STEP_SIZES` · `unit` is best, and fresh runs at that one, so that no luck in the
+    choice counts. A tuning run that never arrives counts as four times the longest that does."""
+    sizes = unit * STEP_SIZES
+    tuner = trainers(sizes.repeat(TUNING_RUNS), 0)
+    episodes = hitting_times(tuner, goal, most, TUNING_RUNS).episodes.reshape(-1, TUNING_RUNS)
+    never = 4 * np.max(episodes, where=np.isfinite(episodes), initial=1)
+    best = int(np.log(np.minimum(episodes, never)).mean(axis=1).argmin())
+    return best, hitting_times(trainers(np.full(runs, sizes[best]), 1), goal, most)
+
+
+def median_with_interval(episodes: Array) -> Array:
+    """The median over the last axis, and the order statistics that hold it with 95% confidence."""
+    from scipy.special import bdtr
+
+    ordered, runs = np.sort(episodes), episodes.shape[-1]
+    below = int(np.sum(bdtr(np.arange(runs), runs, 0.5) <= 0.025)) - 1
+    return np.moveaxis(ordered[..., [runs // 2, below, -1 - below]], -1, 0)

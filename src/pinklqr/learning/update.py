@@ -7,14 +7,15 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
-from pinklqr.exact.pairs import FORGOTTEN, Pairs, distinct_steps, memories, pair_count
-from pinklqr.learning import state_critic, timed_baseline
+from pinklqr.learning import baselines as state_critic
+from pinklqr.learning import baselines as timed_baseline
 from pinklqr.learning.learner import (
     Baseline,
     Learner,
     require_gaussian,
     step_precisions,
 )
+from pinklqr.learning.pairs import FORGOTTEN, Pairs, distinct_steps, memories, pair_count
 from pinklqr.model.basis import safe_basis
 from pinklqr.model.loop import ClosedLoop, require_finite
 from pinklqr.model.problem import Problem
@@ -155,9 +156,13 @@ def mean_steps(
     final = np.broadcast_to(np.pad(system.discount * loop.W_final, (0, m)), stage.shape)
 
     if learner.baseline == "state_critic":
-        moment = state_critic.score_moment(pairs, learner, (stage, final), seen, precision, strict)
+        moment = state_critic.under_state_critic(
+            pairs, learner, (stage, final), seen, precision, strict
+        )
     else:
-        moment = timed_baseline.score_moment(pairs, learner, (stage, final), seen, precision)
+        moment = timed_baseline.under_timed_baseline(
+            pairs, learner, (stage, final), seen, precision
+        )
     to_outputs = np.linalg.lstsq(seen.T, system.outputs.T)[0]  # y is a linear function of f
 
     mean = np.ascontiguousarray(loop.mean_paths(system.steps + 1)[..., 0])

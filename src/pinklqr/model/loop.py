@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, spectral_radius
-from pinklqr._numerics.blocks import Blocks
-from pinklqr._numerics.powers import Powers
+from pinklqr._numerics.powers import Blocks, Powers
 from pinklqr._numerics.stacks import (
     accumulate,
     arranged,

@@ -5,13 +5,23 @@
 `riccati_step` is its right-hand side. `riccati.py` has the solvers for its fixed point.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
-from pinklqr._numerics.arrays import Array, regularised_inverse, unit_diagonal
+from pinklqr._numerics.arrays import Array, regularised_inverse, spectral_radius, unit_diagonal
+from pinklqr._numerics.powers import lyapunov
+from pinklqr.model.basis import gramian, safe_basis
 from pinklqr.model.problem import Problem
-from pinklqr.model.riccati import solve_riccati
-from pinklqr.model.stabilisability import Mode, least_controllable_mode
-from pinklqr.model.stability import loop_radius, warn_unless_stable
+from pinklqr.model.stability import (
+    INSIDE,
+    MARGIN,
+    is_stable,
+    loop_radius,
+    settling_steps,
+    warn_unless_stable,
+)
 from pinklqr.model.system import LinearSystem
 
 SINGULAR = 1e-14  # the least eigenvalue of a regular R, scaled to unit diagonal
@@ -130,3 +140,203 @@ def starting_gain(system: LinearSystem, state_weight: float) -> Array:
             break
         K, P = riccati_step(system, P)
     return np.nan_to_num(K)
+
+
+# Solvers for the Riccati equation in standard form: P = Q + GᵀPG − GᵀPH (R + HᵀPH)⁻¹ HᵀPG.
+
+SETTLED = 1e-7  # the most that the cost-to-go may still grow when the horizon doubles
+
+
+def riccati_gain(G: Array, H: Array, R: Array, P: Array) -> Array:
+    """(R + HᵀPH)⁻¹ HᵀPG: the best gain for one step, given the cost-to-go P after it."""
+    return np.linalg.solve(R + H.T @ P @ H, H.T @ P @ G)
+
+
+def solve_riccati(G: Array, H: Array, Q: Array, R: Array) -> Array | None:
+    """The gain of the largest solution P, or None if none is found.
+
+    Its loop is stable, but for modes on the unit circle that Q ignores.
+    """
+    from scipy.linalg import solve_discrete_are
+
+    K, radius = _attempt(solve_discrete_are, G, H, Q, R)
+    if radius > 1 - NEAR_CIRCLE:
+        # With ignored modes on the circle, rounding decides whether SciPy finds a solution.
+        limit, limit_radius = _attempt(_long_horizon_solution, G, H, Q, R)
+        if radius > 1 - MARGIN or abs(limit_radius - 1) <= MARGIN:
+            K, radius = limit, limit_radius
+        if not is_stable(radius) and radius <= 1 + NEAR_CIRCLE:
+            return K
+    if not is_stable(radius):  # Newton's method gets there from any stabilising gain
+        K, radius = _attempt(solve_discrete_are, G, H, Q + np.eye(len(G)) * (Q.max() or 1), R)
+    return _newton_refined(G, H, Q, R, K, radius) if is_stable(radius) else None
+
+
+def _attempt(
+    solve: Callable[[Array, Array, Array, Array], Array], G: Array, H: Array, Q: Array, R: Array
+) -> tuple[Array, float]:
+    """A solver's gain and its loop's spectral radius, which is infinite if it found none."""
+    try:
+        K = riccati_gain(G, H, R, solve(G, H, Q, R))
+        return K, float(spectral_radius(G - H @ K))
+    except np.linalg.LinAlgError, ValueError:
+        return np.zeros_like(H.T), np.inf
+
+
+def _newton_refined(G: Array, H: Array, Q: Array, R: Array, K: Array, radius: float) -> Array:
+    """Newton steps (Hewer's iteration) restore the digits lost on a badly scaled plant."""
+    # So close to the circle, the rounding of Q could decide a cost, though not the gain.
+    steps = settling_steps(len(G), radius) if radius < 1 - NEAR_CIRCLE else 1
+    basis = safe_basis(Problem(G, H, 0, R).system.but(Q=Q), K, steps)
+    G, H, Q, K = basis.system.G, basis.system.H, basis.system.Q, basis.gain
+    for _ in range(100):
+        better = riccati_gain(G, H, R, lyapunov((G - H @ K).T, Q + K.T @ R @ K))
+        if not np.isfinite(better).all() or not is_stable(spectral_radius(G - H @ better)):
+            break
+        previous, K = K, better
+        if (np.abs(K - previous) <= 1e-9 * np.abs(K).max(axis=0)).all():
+            break
+    return K @ basis.from_states
+
+
+def _long_horizon_solution(G: Array, H: Array, Q: Array, R: Array) -> Array:
+    """The limit of the finite-horizon cost-to-go, with a final cost that forbids growth.
+
+    Each round doubles the horizon (the doubling algorithm). P settles as fast as the modes that Q
+    sees, long before rounding in the others has built up.
+    """
+    mirror = _least_effort_cost(G, H, R)
+    A = G - H @ riccati_gain(G, H, R, mirror)
+    B, P = H @ np.linalg.solve(R + H.T @ mirror @ H, H.T), Q
+    best, least = P * np.nan, SETTLED
+    for horizon in 2 ** np.arange(40):
+        inverse = np.linalg.inv(np.eye(len(G)) + B @ P)
+        added = A.T @ P @ inverse @ A
+        A, B, P = A @ inverse @ A, B + A @ inverse @ B @ A.T, P + (added + added.T) / 2
+        growth = np.abs(np.diag(added))
+        # A state that Q sees only through rounding would otherwise never settle.
+        scale = np.abs(np.diag(P + mirror)) + horizon * ROUNDING_WEIGHT * Q.max() / SETTLED
+        change = np.max(growth / np.where(growth > 0, scale, 1.0))
+        if horizon >= len(G) and change < least:
+            best, least = P, change
+        elif least < SETTLED or not np.isfinite(change):
+            break
+    return best + mirror
+
+
+def _least_effort_cost(G: Array, H: Array, R: Array) -> Array:
+    """The solution for Q = 0, whose gain mirrors each growing mode into the unit circle.
+
+    On those modes z = Uᵀs, with z′ = A z + Uᵀ H a, its inverse is Σ_{k≥1} A⁻ᵏ UᵀH R⁻¹ HᵀU A⁻ᵏᵀ.
+    """
+    from scipy.linalg import schur
+
+    form, U, count = schur(G.T, sort=lambda re, im: np.hypot(re, im) > 1 + NEAR_CIRCLE)
+    U, inverse = U[:, :count], np.linalg.inv(form[:count, :count].T)
+    inputs = inverse @ U.T @ H
+    return U @ np.linalg.solve(lyapunov(inverse, inputs @ np.linalg.solve(R, inputs.T)), U.T)
+
+
+# Stabilisability by Hautus's (PBH) test: [G − λI, H] has full rank at each λ that must be moved.
+#
+# A mode that the actions reach only through rounding counts as uncontrollable. Whether a number is
+# small depends on its units, so the test is made in those of the cost.
+
+NEAR_CIRCLE = 1e-3  # how far rounding or finite differences move a repeated eigenvalue
+ROUNDING_WEIGHT = 1e-12  # a mode whose cost per step is this share of Q's counts as ignored
+ROUNDING_REACH = 1e-7  # a mode that is reached by less counts as uncontrollable
+FAINTEST = 1e-3  # a direction that costs less is given this weight, to keep the basis sound
+FEEDBACKS = 3  # since one may happen to leave a mode beside the one that is sought
+SUSPECTS = 4  # modes on which a singular value decomposition is spent
+
+
+class Mode(NamedTuple):
+    """A mode of G. `reach` is the relative change in G and H that would make it uncontrollable."""
+
+    reach: float
+    eigenvalue: complex
+    state: int  # in which most of it lies
+
+    @property
+    def is_uncontrollable(self) -> bool:
+        return self.reach < ROUNDING_REACH
+
+    def __str__(self) -> str:
+        value = np.round(self.eigenvalue, 4)  # rounding splits a repeated one
+        eigenvalue = f"{value:.6g}" if value.imag else f"{value.real:.6g}"
+        return (
+            f"No action reaches the mode with eigenvalue {eigenvalue}, mostly in state "
+            f"{self.state + 1}, by more than rounding."
+        )
+
+
+def least_controllable_mode(G: Array, H: Array, Q: Array, K: Array | None) -> Mode | None:
+    """The weakest of the modes that grow, or that Q sees and that do not decay; or None.
+
+    The loop under K sets the unit of time, so that sampling faster changes nothing.
+    """
+    radii = np.abs(np.linalg.eigvals(G))
+    if is_stable(radii).all():
+        return None
+    rate = 1.0 if K is None else _rate(G - H @ K, np.sum(radii > 1 - NEAR_CIRCLE))
+    from_states, to_states, seen = _in_units_of_cost(G, H, Q, max(len(G), 1 / rate))
+    if seen < len(G):  # the far end of a chain takes longer to be felt
+        from_states, to_states, seen = _in_units_of_cost(G, H, Q, len(G) / rate)
+    A, B = from_states @ G @ to_states, from_states @ H
+    lengths = np.linalg.norm(B, axis=0)
+    B = B / np.where(lengths > 0, lengths, 1.0)
+    modes = []
+    for size in sorted({seen, len(G)}):
+        identity = np.eye(size, len(G))
+        change, inputs = (A[:size] - identity) / rate, B[:size]
+        for value in _suspects(change[:, :size], inputs, rate, only_growing=size > seen):
+            hautus = np.hstack([change - value * identity, inputs])
+            left, reach, _ = np.linalg.svd(hautus, full_matrices=False)
+            participation = (left[:, -1].conj() @ from_states[:size]) * (
+                to_states[:, :size] @ left[:, -1]
+            )
+            modes.append(Mode(reach[-1], 1 + rate * value, int(np.abs(participation).argmax())))
+    return min(modes, key=lambda mode: mode.reach, default=None)
+
+
+def _rate(C: Array, lasting: np.integer) -> float:
+    """The share by which the loop's fastest mode changes in a step. The plant's own lags and
+    delays count for less: they may be far faster than the `lasting` modes that the gain moves."""
+    rates = np.sort(np.abs(np.linalg.eigvals(C) - 1))
+    return float(max(rates[lasting - 1], rates[-1] / 100, INSIDE))
+
+
+def _suspects(change: Array, inputs: Array, rate: float, only_growing: bool) -> Array:
+    """The eigenvalues of `change` at which Hautus's test is most likely to fail.
+
+    Any feedback leaves the uncontrollable modes where they are. Almost any moves the others, which
+    splits the repeated eigenvalues whose eigenvectors would say nothing.
+    """
+    feedbacks = np.random.default_rng(0).standard_normal((FEEDBACKS, *inputs.T.shape))
+    values, left = np.linalg.eig((change - inputs @ feedbacks).mT)
+    radii = np.abs(1 + rate * values)
+    matters = (radii > 1 + NEAR_CIRCLE if only_growing else ~is_stable(radii)) & (values.imag >= 0)
+    return values[matters][np.linalg.norm(left.mT[matters] @ inputs, axis=1).argsort()[:SUSPECTS]]
+
+
+def _in_units_of_cost(G: Array, H: Array, Q: Array, steps: float) -> tuple[Array, Array, int]:
+    """A basis in which each state alone costs 1 over these steps, as a matrix and its inverse.
+
+    The third value is the number of first states for which that holds. Q ignores the others.
+    """
+    A = G / max(1.0, float(spectral_radius(G)))
+    count = 2 ** int(np.ceil(np.log2(steps)))
+    cost = gramian(np.matmul, A.T, Q, count)
+    weight, moved = np.abs(np.diag(cost)), np.diag(gramian(np.matmul, A, H @ H.T, count))
+    effect = weight * moved
+    # A weight may also be tiny because the state's unit is, and then the state moves far.
+    ignored = (weight <= ROUNDING_WEIGHT * weight.max()) & (
+        effect <= ROUNDING_WEIGHT * effect.max()
+    )
+    scaled, unit = unit_diagonal(cost * np.outer(~ignored, ~ignored))
+    free = ignored & (moved > 0)
+    unit[free] = np.sqrt((effect.max() or 1.0) / moved[free])
+    values, vectors = (part[..., ::-1] for part in np.linalg.eigh(scaled))
+    seen = values > ROUNDING_WEIGHT * values[0]
+    root = np.sqrt(np.where(seen, np.maximum(values, FAINTEST), 1.0))
+    return (vectors * root).T * unit, vectors / root / unit[:, None], int(seen.sum())

@@ -8,20 +8,18 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import (
-    Array,
-    as_array,
-    as_count,
-    as_flag,
-    as_number,
-    as_positive,
+from pinklqr._numerics.arrays import Array, as_array, as_count, as_flag, as_number, as_positive
+from pinklqr._numerics.display import counted
+from pinklqr.model.arguments import (
+    LIMITS,
+    as_names,
+    as_pair,
+    as_plant,
+    discrete_matrices,
+    full_arrays,
 )
-from pinklqr._numerics.brief import counted
-from pinklqr.model.arguments import as_names, as_plant, full_arrays
-from pinklqr.model.bounds import LIMITS, as_pair
 from pinklqr.model.fields import FIELDS
 from pinklqr.model.hardware import HARDWARE, as_delay, compiled, in_words, require_room
-from pinklqr.model.state_space import discrete_matrices
 from pinklqr.model.system import LinearSystem, Matrices
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before

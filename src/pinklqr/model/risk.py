@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array
-from pinklqr._numerics.brief import briefly
+from pinklqr._numerics.display import briefly
 
 SMALL, ACCEPTABLE_RISK = 0.01, 0.05  # past these, outputs advise caution or reject the model
 MODEL_INVALID = "the linear answer no longer describes the task"

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array, as_number, as_vector
-from pinklqr._numerics.brief import briefly
+from pinklqr._numerics.display import briefly
 from pinklqr.noise.covariance import Covariance, Mixture
 from pinklqr.noise.episode import EpisodeLike
 from pinklqr.noise.guide import Guide

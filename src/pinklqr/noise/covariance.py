@@ -18,8 +18,7 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr._numerics.convolution import convolve
-from pinklqr._numerics.stacks import accumulate, matmul, over_time, zeros
+from pinklqr._numerics.stacks import accumulate, convolve, matmul, over_time, zeros
 
 
 class Term(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_matrix
-from pinklqr._numerics.brief import briefly
+from pinklqr._numerics.display import briefly
 from pinklqr.noise.episode import EpisodeLike
 from pinklqr.noise.primitive import MovementPrimitive
 

@@ -17,10 +17,10 @@ from pinklqr._numerics.arrays import (
     as_semidefinite,
     as_vector,
 )
-from pinklqr._numerics.brief import counted
+from pinklqr._numerics.display import counted
 from pinklqr._numerics.projection import Infeasible, each_nearest, nearest
 from pinklqr.io.demonstrations import Demonstration, read_demonstrations
-from pinklqr.model.bounds import as_side
+from pinklqr.model.arguments import as_side
 
 FLOOR = 1e-12  # added to each variance, so that demonstrations may agree exactly
 Demonstrations = Sequence[ArrayLike] | ArrayLike | str | PathLike[str] | Mapping[str, Any]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array
-from pinklqr._numerics.brief import counted
+from pinklqr._numerics.display import counted
 from pinklqr.noise.base import PerAction
 from pinklqr.noise.buffered import BufferedNoise
 from pinklqr.noise.episode import EpisodeLike

@@ -9,18 +9,11 @@ from pinklqr._numerics.arrays import Array
 from pinklqr.model.hardware import in_words
 from pinklqr.model.loop import ClosedLoop
 from pinklqr.model.lqr import lqr_gain, require_stabilisable, riccati_limit
+from pinklqr.model.plants import discount_in_plant, regularised, start_as_disturbance, unending
 from pinklqr.model.problem import Problem
 from pinklqr.model.stability import MARGIN, is_stable, loop_radius, settling_steps, stability
-from pinklqr.model.steady_state import (
-    discount_in_plant,
-    regularised,
-    start_as_disturbance,
-    unending,
-)
 from pinklqr.model.system import LinearSystem
-from pinklqr.optimise.search import in_safe_basis
-from pinklqr.optimise.stable_search import search_stable
-from pinklqr.optimise.starts import starting_gains
+from pinklqr.optimise.search import in_safe_basis, search_stable, starting_gains
 
 REGULARISATION = 1e-6  # the share of the start and of Q that is added so that every mode counts
 DISCOUNT_STEPS = 60

@@ -8,7 +8,7 @@ from threading import ThreadError
 
 from fasteners import InterProcessLock
 
-from pinklqr._numerics.brief import counted
+from pinklqr._numerics.display import counted
 from pinklqr.pipeline.provenance import STAMP, is_result, stamp
 from pinklqr.pipeline.stamps import read_stamps
 

@@ -44,6 +44,11 @@ def load_study(workflow: Any, config: dict[str, Any]) -> Wiring:
         Path(moved(f"{STATE}/lock")).parent,
         not workflow.modifier.is_main_snakefile(),
     )
+
+    def own_name(rule: str) -> str:
+        """A parent workflow may have renamed the rule, but its params still know their own."""
+        return str(workflow.get_rule(rule).params.settings.rule)
+
     # Snakemake's own reading of the files would let a repeated key pass.
     flags = dict(config if is_module else workflow.config_settings.config)
     files = [] if is_module else list(workflow.configfiles)
@@ -56,7 +61,7 @@ def load_study(workflow: Any, config: dict[str, Any]) -> Wiring:
             study = read_study(files, flags)
         else:  # a cluster job parses the Snakefile again
             study = Study.model_validate(json.loads((state / "study.json").read_bytes()))
-        wiring = Wiring(Plan(study, files[-1] if files else "config"), state)
+        wiring = Wiring(Plan(study, files[-1] if files else "config"), state, own_name)
     if workflow.is_main_process:
         guard = StampGuard(workflow, wiring, moved, {} if is_module else config)
         workflow._build_dag = partial(guard.build_dag, workflow._build_dag)
@@ -133,8 +138,7 @@ class StampGuard:
         return jobs
 
     def _planned(self, job: Any) -> Any:
-        """A parent workflow may have renamed the rule, but its params still know their own."""
-        return self.wiring.job(job.rule.params.settings.rule, job.wildcards_dict)
+        return self.wiring.job(self.wiring.own_name(job.rule.name), job.wildcards_dict)
 
     async def _update_needrun(
         self, update: Any, current: Mapping[str, bool], *args: Any, **options: Any

@@ -11,10 +11,10 @@ from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 
-from pinklqr.io.atomic import atomically
 from pinklqr.io.results import (
     FORMAT_VERSION,
     Dataset,
+    atomically,
     checksum,
     is_intact,
     read_dataset,
@@ -25,7 +25,7 @@ from pinklqr.pipeline import provenance
 
 def main(arguments: Sequence[str]) -> None:
     parser = ArgumentParser(prog="python -m pinklqr.pipeline.job", description=__doc__)
-    parser.add_argument("function", help="a figure's draw, or a method of a step's settings")
+    parser.add_argument("function", help="a figure's function, or a method of a step's settings")
     parser.add_argument("--settings", required=True, help="as JSON")
     parser.add_argument("--input", nargs="*", default=[])
     parser.add_argument("--output", nargs="+", type=Path, required=True)
@@ -46,16 +46,18 @@ def main(arguments: Sequence[str]) -> None:
     owner, _, name = job.function.rpartition(".")
     import_module(provenance.module_of(job.function))  # resolve_name would hide its errors
     if isinstance(step_class := resolve_name(owner), type):
-        from pinklqr.experiments._running import flagging_estimates
-        from pinklqr.study.step import RESOLVED
+        from pinklqr.experiments._datasets import flagging_estimates
+        from pinklqr.study.values import RESOLVED
 
         if damaged and ".audit." not in job.function:
             raise ValueError(f"The numbers in {damaged[0]} fail their checksum. Delete that file.")
         step = step_class.model_validate_json(job.settings, context=RESOLVED)  # type: ignore[attr-defined]
         dataset = flagging_estimates(getattr(step.with_inputs(inputs, job.threads), name))
-        write: Callable[[Path, str], None] = partial(_write, _stamped(dataset, job, stamp))
+        write: Callable[[Path, str], None] = partial(
+            _write, _stamped(dataset, step.name, job, stamp)
+        )
     else:
-        from pinklqr.pipeline.drawing import drawn, save
+        from pinklqr.figures._page import drawn, save
 
         page = drawn(resolve_name(job.function), list(inputs.values()), job.settings, damaged)
         write = partial(save, page, stamp)
@@ -64,10 +66,10 @@ def main(arguments: Sequence[str]) -> None:
             write(hidden, output.suffix[1:])
 
 
-def _stamped(dataset: Dataset, job: Namespace, stamp: str) -> Dataset:
+def _stamped(dataset: Dataset, name: str, job: Namespace, stamp: str) -> Dataset:
     packages = provenance.versions(job.function)
     return dataset.assign_attrs(
-        experiment=dataset.attrs.get("experiment", provenance.source_file(job.function).stem),
+        experiment=name,
         settings=job.settings,
         format_version=FORMAT_VERSION,
         versions=", ".join(f"{name} {version}" for name, version in packages.items()),
@@ -80,7 +82,7 @@ def _write(dataset: Dataset, path: Path, kind: str) -> None:
     if kind == "nc":
         write_dataset(dataset, path)
     else:
-        from pinklqr.pipeline.tables import as_text
+        from pinklqr.audit.verdicts import as_text
 
         path.write_text(as_text(dataset, kind), encoding="utf-8")
 

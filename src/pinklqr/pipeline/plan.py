@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from pinklqr.audit.claims import Claims
-from pinklqr.audit.gate import Gate
-from pinklqr.audit.verdicts import Audit
+from pinklqr.audit.verdicts import Audit, Gate
 from pinklqr.experiments._base import Experiment, OnEachSystem, SystemExperiment
 from pinklqr.experiments._sizes import BASE_MB, Size
 from pinklqr.experiments._study import Study, experiments_of
@@ -16,7 +15,7 @@ from pinklqr.experiments._sweeps import SplitIntoJobs
 from pinklqr.experiments._system import BuiltSystem
 from pinklqr.experiments.problem import Build
 from pinklqr.study.reading import StudyError
-from pinklqr.study.step import Step
+from pinklqr.study.values import Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,7 @@ class Plan:
         }
         marked, results = study.model_copy(update={"systems": systems}), list[Experiment]()
         for section in self.sections:
-            with self.refusal_at(section.name()):
+            with self.refusal_at(section.name):
                 results += section.steps(marked, self.built_system)
         if not results:
             nothing = " ".join(self.notices()) or "every experiment is switched off."
@@ -72,7 +71,7 @@ class Plan:
 
     def notices(self) -> Iterator[str]:
         """Which experiments pass over which task, and why."""
-        skipped = ", ".join(section.name() for section in self.sections if section.needs_model)
+        skipped = ", ".join(section.name for section in self.sections if section.needs_model)
         for name, cause in self.no_model.items() if skipped else ():
             yield f"{name} has no linear model, so it is left out of {skipped}. {cause}"
 
@@ -143,11 +142,10 @@ def _in_parts(step: Experiment, system: str) -> Iterator[PlannedJob]:
     size, parts = step.size(), step.parts() if isinstance(step, SplitIntoJobs) else []
     for number, part in enumerate(parts, 1):
         share = size.share(len(parts))
-        yield PlannedJob(f"{step.name()}_part", part, share, system, f"{number}of{len(parts)}")
+        yield PlannedJob(f"{step.name}_part", part, share, system, f"{number}of{len(parts)}")
     merging = Size(min(size.seconds / 100, 600), size.working_mb, size.result_mb)
-    yield PlannedJob(step.name(), step, merging if parts else size, system)
+    yield PlannedJob(step.name, step, merging if parts else size, system)
 
 
 def _where(step: Step) -> str:
-    name = step.name() if isinstance(step, Experiment) else "audit"
-    return f"{name} for systems.{step.system}" if isinstance(step, OnEachSystem) else name
+    return step.name + (f" for systems.{step.system}" if isinstance(step, OnEachSystem) else "")

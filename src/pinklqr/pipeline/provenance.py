@@ -15,12 +15,12 @@ import pinklqr
 
 PACKAGE = Path(pinklqr.__file__).parent
 STAMP = "pinklqr-stamp:"
-WRITING = [PACKAGE / "pipeline/job.py", PACKAGE / "io/results.py", PACKAGE / "io/atomic.py"]
-DRAWING, RUNNING = "pipeline/drawing.py", "experiments/_running.py"
-TASKS = PACKAGE / "envs"
-# Every experiment imports these, which call on envs/ only where the system is a task.
+WRITING = {PACKAGE / "pipeline/job.py", PACKAGE / "io/results.py"}
+DRAWING, RUNNING = "figures/_page.py", "experiments/_datasets.py"
+TASKS = "envs", "linearisation"
+# Every experiment imports these, which call on the code of TASKS only where the system is a task.
 ANY_SYSTEM = {
-    PACKAGE / f"experiments/{name}.py" for name in ("_base", "_risks", "_system", "problem")
+    PACKAGE / f"experiments/{name}.py" for name in ("_base", "_datasets", "_system", "problem")
 }
 
 
@@ -83,7 +83,7 @@ def _imported(file: Path) -> set[Path]:
         module
         for module in (source_file(name) for name in names if name.split(".")[0] == "pinklqr")
         if module != PACKAGE / "experiments/_sizes.py"
-        and not (file in ANY_SYSTEM and module.is_relative_to(TASKS))
+        and not (file in ANY_SYSTEM and module.relative_to(PACKAGE).parts[0] in TASKS)
     }
 
 
@@ -97,17 +97,17 @@ def versions(function: str) -> dict[str, str]:
 def code_files(function: str, builds_task: bool) -> set[Path]:
     """The function's module and all that it imports.
 
-    All of envs/ counts for a task's problem.nc, and through that file for each of its results.
+    All of TASKS counts for a task's problem.nc, and through that file for each of its results.
     """
     layer = function.split(".")[1]
-    start = {"figures": [DRAWING], "audit": [RUNNING, "pipeline/tables.py"]}.get(layer, [RUNNING])
-    files, waiting = set(), {source_file(function), *(PACKAGE / name for name in start)}
-    waiting |= set(PACKAGE.glob("audit/**/*.py") if layer == "audit" else [])
-    waiting |= set(TASKS.rglob("*.py") if builds_task else [])
+    files = set()
+    waiting = {source_file(function), PACKAGE / (DRAWING if layer == "figures" else RUNNING)}
+    for folder in ["audit"] * (layer == "audit") + [*TASKS] * builds_task:
+        waiting.update(PACKAGE.glob(f"{folder}/**/*.py"))
     while waiting:
         files.add(file := waiting.pop())
         waiting |= _imported(file) - files
-    return files | {*WRITING}
+    return files | WRITING
 
 
 @cache

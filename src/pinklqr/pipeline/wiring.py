@@ -12,26 +12,28 @@ from typing import Any
 
 import numpy as np
 
-from pinklqr.experiments._base import declared
-from pinklqr.io.atomic import atomically
+from pinklqr.experiments._study import EXPERIMENTS
+from pinklqr.io.results import atomically
 from pinklqr.pipeline.plan import Plan, PlannedJob
 from pinklqr.pipeline.provenance import source_file
-from pinklqr.study.figures import Look
+from pinklqr.study.schema import Look
 
 STATE = ".pinklqr"  # parts, logs and the lock; none of it is needed to judge a result
 THREAD_VARIABLES = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
 TIME_MARGIN, MEMORY_MARGIN = 4, 1.5  # on the estimates
-AUDIT_RULES = {"verdicts": "audit", "gate": "audit_gate"}  # by their modules
 INLINE_ENTRIES = 100  # a larger matrix does not go on the command line
 
 Wildcards = Mapping[str, str]
 
 
 class Wiring:
-    """`state` is where the folder .pinklqr lies, which a module's prefix may have moved."""
+    """`state` is where the folder .pinklqr lies, which a module's prefix may have moved.
 
-    def __init__(self, plan: Plan, state: Path) -> None:
-        self.plan, self.state = plan, state
+    `own_name` gives a rule's name here, whatever a parent workflow calls it.
+    """
+
+    def __init__(self, plan: Plan, state: Path, own_name: Callable[[str], str] = str) -> None:
+        self.plan, self.state, self.own_name = plan, state, own_name
         self._jobs = {(job.rule, job.system, job.part): job for job in plan.jobs}
         self._matrices: dict[Path, Any] = {}
         self.formats = plan.study.figures.formats
@@ -54,7 +56,7 @@ class Wiring:
     def job(self, rule: str, wildcards: Wildcards) -> PlannedJob:
         key = rule, wildcards.get("system", ""), wildcards.get("part", "")
         if key not in self._jobs:
-            sections = [name for name, model in declared().items() if rule in model.figures]
+            sections = [name for name, model in EXPERIMENTS.items() if rule in model.figures]
             sys.exit(
                 f"Error: the study does not ask for {' of '.join(filter(None, key[:2]))}. "
                 f"Switch on its section, {[*sections, rule][0]}."
@@ -106,33 +108,27 @@ class Wiring:
         as_json.rule = rule  # type: ignore[attr-defined]
         return as_json
 
-    # Snakemake calls the next four with a job's wildcards and input, by those names.
+    # Snakemake calls the next four with what it knows of a job, by these names.
 
-    def function(self, wildcards: Wildcards, input: Any) -> str:
-        """What the job calls: a figure's `draw`, or a step's `run` or `run_part`."""
-        job = self._planned(wildcards, input.code)
-        if isinstance(job.step, Look):
-            return f"pinklqr.figures.{job.rule}.draw"
-        step = type(job.step)
-        return f"{step.__module__}.{step.__name__}.{'run_part' if job.part else 'run'}"
+    def function(self, wildcards: Wildcards, input: Any, output: Any) -> str:
+        """What the job calls in its `code`: a figure, or a step's `run` or `run_part`."""
+        name, part = Path(output[0]).stem.split("-")[0], "_part" * bool(wildcards.get("part"))
+        step = self.job(name.replace("audit_summary", "audit_gate") + part, wildcards).step
+        if isinstance(step, Look):
+            return f"pinklqr.figures.{Path(input.code).stem}.{name}"
+        return f"{type(step).__module__}.{type(step).__name__}.run{part}"
 
-    def threads(self, wildcards: Wildcards, input: Any) -> int:
-        return self._planned(wildcards, input.code).size.threads
+    def threads(self, wildcards: Wildcards, rulename: str) -> int:
+        return self.job(self.own_name(rulename), wildcards).size.threads
 
-    def mem_mb(self, wildcards: Wildcards, input: Any, threads: int, attempt: int) -> int:
-        size = self._planned(wildcards, input.code).size
+    def mem_mb(self, wildcards: Wildcards, rulename: str, threads: int, attempt: int) -> int:
+        size = self.job(self.own_name(rulename), wildcards).size
         return ceil(MEMORY_MARGIN * size.megabytes(threads) * attempt)
 
-    def runtime(self, wildcards: Wildcards, input: Any, threads: int, attempt: int) -> int:
+    def runtime(self, wildcards: Wildcards, rulename: str, threads: int, attempt: int) -> int:
         """In minutes."""
-        seconds = TIME_MARGIN * self._planned(wildcards, input.code).size.seconds / threads
-        return (5 + ceil(seconds / 60)) * attempt**2
-
-    def _planned(self, wildcards: Wildcards, code: str) -> PlannedJob:
-        """A rule has the name of its module, whatever a parent workflow calls it."""
-        module = Path(code).stem
-        rule = AUDIT_RULES.get(module, module) + "_part" * bool(wildcards.get("part"))
-        return self.job(rule, wildcards)
+        size = self.job(self.own_name(rulename), wildcards).size
+        return (5 + ceil(TIME_MARGIN * size.seconds / threads / 60)) * attempt**2
 
     def is_local(self, rule: str) -> bool:
         """Whether its jobs are not worth a trip through a cluster's queue. Parts always are."""

@@ -10,14 +10,19 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_array, as_count
-from pinklqr._numerics.brief import briefly
-from pinklqr._numerics.progress import tracked
+from pinklqr._numerics.display import briefly, tracked
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.system import LinearSystem
 from pinklqr.noise import Noise, WhiteNoise
-from pinklqr.sampling.linear_environment import LimitedEnvironment, LinearEnvironment
-from pinklqr.sampling.rollout import Environment, NoiseDraws, linear_feedback, rollout
+from pinklqr.sampling.rollout import (
+    Environment,
+    LimitedEnvironment,
+    LinearEnvironment,
+    NoiseDraws,
+    linear_feedback,
+    rollout,
+)
 
 Seed = int | Sequence[int]
 

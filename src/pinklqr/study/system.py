@@ -7,8 +7,18 @@ from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
 from pinklqr.study.noise import NoiseSettings
-from pinklqr.study.step import FromAbove
-from pinklqr.study.values import Delay, Horizon, Label, Limits, Matrix, Model, Number, Seed, count
+from pinklqr.study.values import (
+    Delay,
+    FromAbove,
+    Horizon,
+    Label,
+    Limits,
+    Matrix,
+    Model,
+    Number,
+    Seed,
+    count,
+)
 
 
 class Shared(Model):

@@ -1,4 +1,4 @@
-"""A module per experiment, of the same name, whose `checks(evidence)` yields the findings.
+"""What is compared, by subject. `check_NAME(evidence)` yields the findings on experiment NAME.
 
 A check imports nothing from outside the audit, so that it cannot inherit a mistake.
 """

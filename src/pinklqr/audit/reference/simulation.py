@@ -1,6 +1,8 @@
 """Episodes, simulated one step after another, with no states added to the plant's."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,3 +83,74 @@ def _normal(rng: np.random.Generator, covariance: Array, *shape: int) -> Array:
     values, vectors = np.linalg.eigh(covariance / np.outer(std, std))
     root = std[:, None] * vectors * np.sqrt(np.where(values > 1e-14, values, 0))
     return rng.standard_normal((*shape, len(root))) @ root.T
+
+
+# Every sinusoid on every action, fed through the loop one step after another.
+
+MOST_PRODUCTS = 10**11
+
+
+def sinusoid_responses(
+    problem: StoredProblem, K: Array, length: int, weight: Array
+) -> tuple[Array, Array]:
+    """The time average of E[zᵀ weight z] for z = (s, a), and the cost, each (frequencies, m).
+
+    The noise is a cos(2πft) + b sin(2πft) on one action, with a, b ~ N(0, 1) and f = k / length.
+    An expected square is then that of the cosine's response plus that of the sine's.
+    """
+    (n, m), frequencies = problem.H.shape, np.fft.rfftfreq(length)
+    traces, costs = np.zeros((2, len(frequencies), m))
+    if 3 * problem.steps * length * m * (n + m + 20) ** 2 > MOST_PRODUCTS:
+        return traces * np.nan, costs * np.nan
+
+    def expected_square(vectors: Array, matrix: Array) -> Array:
+        return np.vecdot(vectors @ matrix, vectors).reshape(2, -1, m).sum(axis=0)
+
+    s = np.zeros((2 * costs.size, n))  # a row per wave, frequency and action
+    scale, actuator = np.diag(problem.action_scale), Actuator(problem)
+    K = K @ problem.outputs  # sensor noise is no part of what a sinusoid drives
+    for t in range(problem.steps):
+        waves = np.array([wave(2 * np.pi * frequencies * t) for wave in (np.cos, np.sin)])
+        a = np.multiply.outer(waves, scale).reshape(-1, m) - s @ K.T
+        z = np.hstack([s, a])
+        traces += expected_square(z, weight) / problem.steps
+        costs += problem.discount**t * expected_square(z, problem.stage_weight)
+        s = s @ problem.G.T + actuator(a) @ problem.H.T
+    return traces, costs + problem.discount**problem.steps * expected_square(s, problem.Q_final)
+
+
+# Episodes of a task, one after the other in a plain loop.
+
+Act = Callable[[list[Any]], Array]
+
+
+class TaskEpisode(NamedTuple):
+    total_reward: float
+    terminated: bool
+    observations: Array  # flattened, (length, n)
+
+
+def task_episode(env: Any, policy: Act | None, seed: int, noise: Array) -> TaskEpisode:
+    """Under a = clip(clip(π(o)) + ε), for at most as many steps as the `noise` ε has."""
+    from gymnasium.spaces import flatten
+
+    space, (observation, _), total, seen = env.action_space, env.reset(seed=seed), 0.0, []
+    for epsilon in noise:
+        seen.append(np.array(flatten(env.observation_space, observation), dtype=float))
+        action = policy([observation])[0] if policy else (space.low + space.high) / 2
+        action = (action.clip(space.low, space.high) + epsilon).clip(space.low, space.high)
+        observation, reward, terminated, truncated, _ = env.step(action.astype(space.dtype))
+        total += float(reward)
+        if terminated or truncated:
+            break
+    return TaskEpisode(total, bool(terminated), np.array(seen))
+
+
+def fresh_episodes(
+    env: Any, policy: Act | None, noise: StoredNoise, count: int, seed: list[int]
+) -> list[TaskEpisode]:
+    """σ is a share of half the action range."""
+    rng, space = np.random.default_rng(seed), env.action_space
+    scale: Any = SimpleNamespace(action_scale=(space.high - space.low) / 2)
+    draws = noise.draw(scale, rng, count)
+    return [task_episode(env, policy, int(rng.integers(10**9)), epsilon) for epsilon in draws]

@@ -1,0 +1,218 @@
+"""What a noise does on any Gymnasium task, measured on its episodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pinklqr._numerics import limits
+from pinklqr._numerics.arrays import Array, Indices, as_count
+from pinklqr._numerics.display import briefly
+from pinklqr.measuring import coverage
+from pinklqr.measuring.coverage import mean_and_error
+from pinklqr.measuring.sampler import BLOCK, Block, Sampler
+from pinklqr.noise import AdditiveNoise
+from pinklqr.sampling.simulation import Seed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Measurement:
+    """The result of `measure`. Each `…_error` is a standard error over the episodes.
+
+    Attributes
+    ----------
+    returns, lengths, terminated, seeds : (episodes,) arrays
+        Termination may be failure or success. The seeds are those of the resets.
+    mean_return, mean_length, termination_rate : float
+        Their means.
+    return_error, length_error, termination_error : float
+        The errors of those.
+    coverage, coverage_error : float
+        The log-determinant of the observations' covariance, over all steps.
+    entries : array
+        Those of the flattened observation that vary on their own, and count. Two coverages compare
+        only on the same entries.
+    observations : list of arrays
+        Of the first `keep` episodes.
+    task, policy, noise
+        What was measured.
+    """
+
+    task: str
+    policy: str
+    noise: AdditiveNoise
+    returns: Array
+    lengths: Indices
+    terminated: NDArray[np.bool_]
+    seeds: Indices
+    observations: list[Array]
+    moments: Array
+    origin: Array
+
+    def __repr__(self) -> str:
+        shown = "mean_return", "mean_length", "termination_rate", "coverage"
+        return briefly(self, "task", "policy", *shown, episodes=len(self.returns))
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def return_error(self) -> float:
+        return float(mean_and_error(self.returns)[1])
+
+    @property
+    def mean_length(self) -> float:
+        return float(self.lengths.mean())
+
+    @property
+    def length_error(self) -> float:
+        return float(mean_and_error(1.0 * self.lengths)[1])
+
+    @property
+    def termination_rate(self) -> float:
+        return float(self.terminated.mean())
+
+    @property
+    def termination_error(self) -> float:
+        return float(proportion_error(self.terminated))
+
+    @cached_property
+    def entries(self) -> Indices:
+        return coverage.varying_entries([self.moments], self.origin)
+
+    @property
+    def coverage(self) -> float:
+        return float(self._coverage[0]) if len(self.entries) else -np.inf
+
+    @property
+    def coverage_error(self) -> float:
+        return float(self._coverage[1])
+
+    @cached_property
+    def _coverage(self) -> tuple[Array, Array]:
+        return mean_and_error(coverage.pseudo_values(self.moments, self.entries))
+
+
+def proportion_error(events: NDArray[np.bool_]) -> Array:
+    """Agresti and Coull's, over the last axis. It is not zero where nothing happened."""
+    count = events.shape[-1] + 4
+    share = (events.sum(axis=-1) + 2) / count
+    return np.sqrt(share * (1 - share) / count)
+
+
+def measure(
+    env: Any,
+    noise: AdditiveNoise,
+    policy: Any = None,
+    episodes: int = 100,
+    seed: Seed = 0,
+    *,
+    horizon: int | None = None,
+    keep: int = 0,
+    cores: int | None = None,
+) -> Measurement:
+    """Episodes of any task under a = clip(clip(policy(o)) + ε), through `reset` and `step` alone.
+
+    A PPO model has no inner clip, as in its own training. An episode has terminated if it ends
+    before the time limit, whatever the task calls that, and this may be failure or success. Under
+    one seed, all noises meet the same resets.
+
+    Parameters
+    ----------
+    env : a registered name, or an environment
+        With continuous, bounded actions.
+    noise : additive noise model
+        Its σ is a share of half the action range.
+    policy : anything that `Policy` takes
+        By default the middle of the action range, near which an untrained agent starts.
+    episodes : int
+    seed : int
+    horizon : int
+        T. Episodes are cut after T + 1 steps, by default at the task's own time limit.
+    keep : int
+        Of how many episodes to keep the observations.
+    cores : int
+        By default all. No number depends on it.
+
+    Returns
+    -------
+    Measurement
+        `returns`, `lengths`, `terminated` and `coverage`, and their means with standard errors.
+
+    Examples
+    --------
+    >>> runs = pl.measure("MountainCarContinuous-v0", pl.ColoredNoise(beta=1, sigma=0.5))
+    >>> 0.3 < runs.termination_rate < 0.5  # here that is reaching the flag
+    True
+    """
+    episodes = as_count("episodes", episodes, 2, limits.TASK_EPISODES)
+    sampler = Sampler(env, policy, horizon, cores)
+    with sampler.progress(episodes):
+        return measure_each(sampler, [noise], episodes, seed, as_count("keep", keep, 0))[0]
+
+
+def require_additive(noise: object, sampler: Sampler) -> None:
+    if not isinstance(noise, AdditiveNoise):
+        raise ValueError(f"On a task, noise must be additive, as ColoredNoise() is; not {noise!r}.")
+    noise.check(sampler.episode)
+
+
+def measure_each(
+    sampler: Sampler,
+    noises: Sequence[AdditiveNoise],
+    episodes: int,
+    seed: Seed,
+    keep: int = 0,
+    with_policy: bool = True,
+    clips_once: bool = False,
+) -> list[Measurement]:
+    """A measurement of each noise, all on the same resets and normal draws."""
+    for noise in noises:
+        require_additive(noise, sampler)
+    firsts, origin = range(0, episodes, BLOCK), sampler.origin
+    kept_numbers = len(noises) * min(keep, episodes) * sampler.episode.steps * len(origin)
+    limits.require(
+        "The number of observations' entries to keep", kept_numbers, limits.STORED_NUMBERS
+    )
+    blocks = [
+        Block(noise, seed, first // BLOCK, min(BLOCK, episodes - first), with_policy, clips_once)
+        for noise in noises
+        for first in firsts
+    ]
+    measurements = [
+        Measurement(
+            task=sampler.name,
+            policy=sampler.policy_name if with_policy else "none",
+            noise=noise,
+            returns=np.zeros(episodes),
+            lengths=np.zeros(episodes, dtype=np.intp),
+            terminated=np.zeros(episodes, dtype=bool),
+            seeds=np.zeros(episodes, dtype=np.intp),
+            observations=[],
+            moments=coverage.empty_moments(len(origin)),
+            origin=origin,
+        )
+        for noise in noises
+    ]
+    for done, episode in enumerate(sampler.run(blocks)):
+        runs, i = measurements[done // episodes], done % episodes
+        runs.returns[i], runs.terminated[i] = episode.total_reward, episode.terminated
+        runs.lengths[i], runs.seeds[i] = len(episode.observations), episode.seed
+        coverage.add_episode(runs.moments, i, episode.observations - origin)
+        runs.observations.extend([episode.observations] * (i < keep))
+    _count_early_truncations(measurements, sampler.episode.steps)
+    sampler.require_unchanged([runs.returns for runs in measurements])
+    return measurements
+
+
+def _count_early_truncations(measurements: Sequence[Measurement], steps: int) -> None:
+    """Some tasks report a crash as a truncation. Only one at the time limit is a time-out, and a
+    limit that was not declared shows as the longest length, which several episodes share."""
+    lengths = np.concatenate([runs.lengths for runs in measurements])
+    limit = lengths.max() if np.sum(lengths == lengths.max()) > 1 else steps
+    for runs in measurements:
+        runs.terminated[runs.lengths < limit] = True

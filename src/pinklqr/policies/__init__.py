@@ -1,0 +1,1 @@
+"""Policies for any task: functions, trained networks and linear weights."""
