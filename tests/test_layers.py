@@ -2,21 +2,35 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 
 import pytest
 from helpers import ROOT, python
 from ruamel.yaml import YAML
 
+from pinklqr.pipeline.provenance import source_file
+
 PACKAGE = ROOT / "src/pinklqr"
 # A layer may import those before it.
-MATHEMATICS = ["noise", "sampling", "exact", "optimise", "design", "learning"]
-LAYERS = ["_numerics", "model", "io", *MATHEMATICS, "envs", "policies", "measuring"]
-LAYERS += ["linearisation", "study", "experiments"]
+MATHEMATICS = ["sampling", "exact", "optimise", "design", "learning"]
+LAYERS = [
+    "_numerics",
+    "model",
+    "io",
+    "noise",
+    "answers",
+    *MATHEMATICS,
+    "envs",
+    "policies",
+    "measuring",
+]
+LAYERS += ["linearisation", "recommendation", "study", "experiments"]
 LAYERS += ["audit", "figures", "pipeline", "cli"]
 ALLOWED = {layer: set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)}
 ALLOWED["cli"] -= {"figures"}
+ALLOWED["linearisation"] -= {"policies", "measuring"}
 HEAVY = {"xarray", "matplotlib", "pathlib", "pydantic"}
-FORBIDDEN = dict.fromkeys(["_numerics", "model", *MATHEMATICS], HEAVY)
+FORBIDDEN = dict.fromkeys(["_numerics", "model", "noise", "answers", *MATHEMATICS], HEAVY)
 FORBIDDEN["experiments"] = {"matplotlib", "pathlib"}
 READS_FILES = "_study.py", "pathlib"  # the one exception: it is given the paths of a study
 
@@ -24,7 +38,7 @@ READS_FILES = "_study.py", "pathlib"  # the one exception: it is given the paths
 @pytest.mark.parametrize("layer", ALLOWED)
 def test_imports_go_one_way(layer):
     modules = set()
-    for path in PACKAGE.glob(f"{layer}/**/*.py"):
+    for path in [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
                 modules |= {alias.name for alias in node.names}
@@ -36,14 +50,26 @@ def test_imports_go_one_way(layer):
 
 
 def test_every_package_is_a_layer():
-    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(LAYERS)
+    modules = {path.stem for path in PACKAGE.glob("[!_]*.py")}
+    assert modules | {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(LAYERS)
+
+
+def test_no_import_goes_in_a_circle():
+    """Not even within a function, or for types alone. The package's own names are left out, since
+    Python runs that module before any other."""
+    top, imports = PACKAGE / "__init__.py", {}
+    for path in PACKAGE.rglob("*.py"):
+        nodes = [n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.ImportFrom)]
+        names = [f"{node.module}.{alias.name}" for node in nodes for alias in node.names]
+        imports[path] = {source_file(name) for name in names if name.startswith("pinklqr.")} - {top}
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
 
 
 def test_figures_compute_no_results():
     """Only `plot` knows of the rest, since it finds a result's figure."""
     for path in set(PACKAGE.glob("figures/*.py")) - {PACKAGE / "figures/_plot.py"}:
         imported = re.findall(r"(?:from|import) pinklqr\.(\w+)", path.read_text("utf-8"))
-        assert set(imported) <= {"figures"}
+        assert set(imported) <= {"figures", "_numerics"}
 
 
 def test_importing_the_package_loads_no_heavy_library():

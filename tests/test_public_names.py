@@ -22,7 +22,7 @@ def test_reprs_are_short_and_say_what_matters():
     K, steps = pl.lqr_gain(problem), problem.steps
     advice, best = pl.recommend(problem, K), pl.best_spectrum(problem, K)
     shown = {
-        "beta=": [advice, advice.best, pl.robust_noise([problem])],
+        "beta=": [advice.best, pl.robust_noise([problem])],
         "coverage=": [best],
         "<21×3 array>": [best.noise],
         "<41×41 array>": [pl.GaussianNoise(covariance=np.eye(steps), schedule=np.ones(steps))],
@@ -38,7 +38,7 @@ def test_reprs_are_short_and_say_what_matters():
         for text in map(repr, results):
             assert words in text
             assert len(text) < 250
-    assert "CONSTRAINTS=False" in repr(pl.recommend(cart(), LQR, "1%", sigma=3))
+    assert "No color keeps to the constraints" in repr(pl.recommend(cart(), LQR, "1%", sigma=3))
     assert "unstable" in repr(pl.optimal_gain(pl.Problem(G, H, 1, 1, 5, [0.5, 0.5]), PINK))
 
 

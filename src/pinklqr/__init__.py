@@ -27,7 +27,7 @@ from pinklqr.learning.training import Training, train
 from pinklqr.linearisation.task import GymTask
 from pinklqr.linearisation.validation import ModelWarning, warns_past_the_model
 from pinklqr.measuring.measure import Measurement, measure
-from pinklqr.measuring.recommend import MeasuredRecommendation, recommend
+from pinklqr.measuring.recommend import MeasuredRecommendation
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
@@ -48,12 +48,13 @@ from pinklqr.optimise.default_gain import default_gain
 from pinklqr.optimise.gain import optimal_average_gain
 from pinklqr.optimise.search import OptimalGain
 from pinklqr.policies.policy import Policy
+from pinklqr.recommendation import recommend
 from pinklqr.sampling import simulation
 from pinklqr.sampling.simulation import Runs, sample_noise
 
 if TYPE_CHECKING:
     from pinklqr.envs.mjcf import mjcf_env
-    from pinklqr.experiments._run import run
+    from pinklqr.experiments._study import run
     from pinklqr.experiments.costs import cost_grid
     from pinklqr.experiments.gains import gain_grid
     from pinklqr.figures._plot import plot
@@ -151,7 +152,7 @@ _LAZY = {
     "gain_grid": "experiments.gains",
     "mjcf_env": "envs.mjcf",
     "plot": "figures._plot",
-    "run": "experiments._run",
+    "run": "experiments._study",
 }
 
 

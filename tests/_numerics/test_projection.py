@@ -39,7 +39,7 @@ def test_a_long_horizon_is_each_step_solved_alone(name, monkeypatch):
     A, b = primitive.constraints
     assert (points @ A.T <= b + 1e-8).all()
     # Nearly parallel normals magnify the usual tolerance to more than is allowed here.
-    monkeypatch.setattr("TOLERANCE", 1e-12)
+    monkeypatch.setattr(projection, "TOLERANCE", 1e-12)
     for e, t in list(np.ndindex(xi.shape[:2]))[::13]:
         assert_allclose(points[e, t], primitive.path(t, xi[e, t])[t], atol=1e-7, rtol=0)
 
@@ -56,7 +56,7 @@ def test_against_the_dual_program(name):
 @pytest.mark.parametrize("name", ["pressed flat against a wall", "a narrowing corridor"])
 def test_few_points_need_a_least_squares_problem_of_their_own(name, monkeypatch):
     (primitive, xi), calls, nearest = _case(name), [], projection.nearest
-    monkeypatch.setattr("nearest", lambda *given: calls.append(1) or nearest(*given))
+    monkeypatch.setattr(projection, "nearest", lambda *given: calls.append(1) or nearest(*given))
     primitive.departures(xi)
     assert len(calls) < len(xi) * len(TIME) / 10
 

@@ -21,6 +21,7 @@ STUDIES = {
     "gain_grid": {"gain_grid": SWEEP},
     "cost_split": {"cost_split": True},
     "ou": {"cost_split": {"noise": {"kind": "ou"}}},
+    "ou gains": {"gain_grid": {"noise": {"kind": "ou", "theta": 9}, "sweep": {"sigma": [3]}}},
     "buffer": {"cost_split": {"noise": {"length": 20, "run_on": True}}},
     "monte_carlo": {"monte_carlo": SWEEP | {"episodes": 20_000}},
     "comparison": {"comparison": {"schemes": {"pink": {}, "gSDE": HELD}}},
@@ -94,6 +95,12 @@ MUTATIONS = {
         "scaled(factors[:, None])",
         "scaled(1.01 * factors[:, None])",
     ),
+    "a shaping filter that never forgets": (
+        "ou gains",
+        "exact/forced_response.py",
+        "a * np.eye(m))",
+        "np.eye(m))",
+    ),
     "the paper's factor on the cross term": (
         "cost_split",
         "exact/forced_response.py",
@@ -132,7 +139,7 @@ MUTATIONS = {
     ),
     "a buffer that does not run on": (
         "buffer",
-        "noise/buffered.py",
+        "noise/base.py",
         "if self.run_on else length",
         "if False else length",
     ),
@@ -162,7 +169,7 @@ MUTATIONS = {
     ),
     "a long run that ignores the buffer's end": (
         "long_run",
-        "noise/buffered.py",
+        "noise/base.py",
         "1 - np.arange(lags) / self.length",
         "np.ones(lags)",
     ),
@@ -174,7 +181,7 @@ MUTATIONS = {
     ),
     "half the noise's own variance": (
         "spread",
-        "exact/additive_variance.py",
+        "exact/additive.py",
         "(diagonal, 2) if i == j",
         "(diagonal, 1) if i == j",
     ),
@@ -258,7 +265,7 @@ MUTATIONS = {
     ),
     "a task's curvature off by a ninth": (
         "task",
-        "linearisation/reward.py",
+        "linearisation/modelling.py",
         "(8 * step",
         "(9 * step",
     ),

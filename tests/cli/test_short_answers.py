@@ -165,5 +165,33 @@ def test_discrete_matrices_given_as_continuous_are_questioned(tmp_path):
         said(tmp_path, plant, "cost")
 
 
+@pytest.mark.parametrize(
+    ("plant", "words"),
+    [
+        ({"G": [[0, 1], [9.81, 0]], "H": [0, 1]}, "3.13-fold .* continuous time"),
+        ({"continuous": {"A": [[0, 1], [1, 0]], "B": [0, 1], "dt": 10}}, "not a rate in hertz"),
+    ],
+)
+def test_a_plant_that_grows_too_fast_to_be_sampled_is_questioned(tmp_path, plant, words):
+    with pytest.warns(UserWarning, match=words):
+        said(tmp_path, plant, "cost")
+
+
+def test_python_shows_what_the_command_prints(tmp_path):
+    first, *rest = said(tmp_path, GIVEN_CART, "recommend")
+    shown = repr(pl.recommend(pl.Problem(**GIVEN_CART))).splitlines()
+    assert shown == [first.replace("x:", "Recommendation:"), *rest]
+
+
+def test_a_system_may_have_any_name_in_json(tmp_path):
+    study = write_study(tmp_path, {"systems": {"_a": GIVEN_CART, "systems": GIVEN_CART}})
+    for answers in (
+        json.loads(command("cost", study, "--json").stdout),
+        json.loads(command("recommend", study, "--robust", "--json").stdout)["systems"],
+    ):
+        assert list(answers) == ["_a", "systems"]
+        assert not [key for answer in answers.values() for key in answer if key[0] == "_"]
+
+
 def test_one_of_a_thing_is_singular():
     assert repr(pl.Problem(1, 1, 1, 1)).startswith("Problem(1 state, 1 action,")

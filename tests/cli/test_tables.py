@@ -7,7 +7,7 @@ import pytest
 from helpers import CART, LQR, cart, command, write_study
 
 import pinklqr as pl
-from pinklqr.cli.tables import as_latex
+from pinklqr.answers.tables import as_latex
 
 NAMES = {"state_names": ["=SUM(A1)", '50% "a_b", \\input{x}'], "action_names": ["[θ] & $1"]}
 

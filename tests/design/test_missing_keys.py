@@ -25,7 +25,7 @@ def test_python_and_the_command_give_beta_and_name_the_key(tmp_path, keys, missi
     with pytest.warns(UserWarning, match="No σ is given") as said:
         advice = pl.recommend(pl.Problem(**CART | keys))
     assert (advice.missing, advice.sigma, advice.rivals["pink"].sigma) == (missing, None, None)
-    assert "sigma=None" in repr(advice)
+    assert "No σ is given" in repr(advice)
     assert said[0].filename == __file__
     for name in ("noise", "plant_sigma", "line", "pink_noise_rl"):
         with pytest.raises(ValueError, match=missing[-1]):

@@ -70,7 +70,7 @@ def test_at_a_given_sigma_a_color_that_keeps_to_the_budget_is_chosen():
     advice = pl.recommend(Ledge(), policy=HOLD, sigma=0.18)
     assert (advice.beta, advice.binds, advice.is_allowed) == (0, "sigma", True)
     assert max(color.spread for color in advice.colors) > 1.05
-    assert "CONSTRAINTS=False" in repr(pl.recommend(Ledge(), HOLD, sigma=0.6))
+    assert "not shown to keep to the constraints" in repr(pl.recommend(Ledge(), HOLD, sigma=0.6))
 
 
 def test_a_budget_that_never_binds_gives_half_the_range():

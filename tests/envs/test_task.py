@@ -84,15 +84,15 @@ def agrees_with_real_episodes(task, noise, K=None, episodes=64):
     assert pl.limit_risk(problem.but(saturation_fails=False), K, noise).worst < 0.01
     assert abs(runs.costs.mean() - cost) < 4 * pl.cost_std(problem, K, noise) / np.sqrt(episodes)
     # The same starts and noise through the linear model leave no room for chance.
-    C, added = (
-        problem.G - problem.H @ problem.system.state_gain(K),
-        pl.sample_noise(problem, noise, 1)[0],
-    )
-    real = task.rollout(K, added[None], 1).states[0]
-    linear = [real[0]]
-    for kick in added[:-1]:
-        linear.append(C @ linear[-1] + problem.H @ kick)
-    assert np.linalg.norm(linear - real) < 0.05 * np.linalg.norm(real)
+    C = problem.G - problem.H @ problem.system.state_gain(K)
+    added = pl.sample_noise(problem, noise, 32)
+    real = task.rollout(K, added, 32).states
+    linear = real.copy()
+    for t in range(problem.horizon):
+        linear[:, t + 1] = linear[:, t] @ C.T + added[:, t] @ problem.H.T
+    # The median, since a tenth of the double pendulum's starts lie too far out.
+    misses = np.linalg.norm(linear - real, axis=(1, 2)) / np.linalg.norm(real, axis=(1, 2))
+    assert np.median(misses) < 0.05
 
 
 @pytest.mark.slow

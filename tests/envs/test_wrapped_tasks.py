@@ -326,7 +326,7 @@ def test_an_invented_cost_shows_how_far_it_moves_the_color(pole):
     centred = pl.GymTask(POLE, Q=[100, 1, 1, 1], R=1).recommend(episodes=0)
     assert advice.beta_by_cost["state 1 × 100"] == pytest.approx(centred.beta, abs=0.2)
     assert np.ptp(list(advice.beta_by_cost.values())) == pytest.approx(1.25, abs=0.1)
-    assert "beta_under_other_costs" in repr(advice)
+    assert "The cost is not the task's own" in repr(advice)
     assert not pole.recommend(pl.lqr_gain(pole.problem), episodes=0).beta_by_cost
     assert not pl.GymTask("Pendulum-v1", **NEAR).recommend(episodes=0).beta_by_cost
 

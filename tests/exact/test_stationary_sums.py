@@ -1,4 +1,4 @@
-"""The kernel for slow loops, against the episode as one dense quadratic form."""
+"""The kernels for slow loops, against the episode as one dense quadratic form."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from reference import colored_covariance, dense_cost
 
 import pinklqr as pl
+from pinklqr.exact.forced_response import evaluate_filtered
 from pinklqr.exact.stationary_sums import StationarySums
 from pinklqr.model.loop import ClosedLoop
 
@@ -48,3 +49,30 @@ def test_no_digit_is_lost_at_any_spectral_radius(radius, noise):
     cost = pl.expected_cost(problem, K, noise)
     expected = cost.noise_free + cost.propagated + cost.cross
     assert evaluated(problem, K, noise).cost[0] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("discount", [1, 0.9])
+@pytest.mark.parametrize("horizon", [1, 8, 35])
+@pytest.mark.parametrize(
+    ("theta", "stationary"), [(0, False), (15, False), (15, True), (150, True)]
+)
+def test_ou_noise_through_its_shaping_filter(horizon, discount, theta, stationary):
+    problem, K = random_problem(horizon, 3, 2, True, horizon=horizon, discount=discount)
+    noise, a, t = (
+        pl.OUNoise([1, 2], theta, 0.01, stationary),
+        1 - theta / 100,
+        np.arange(horizon + 1),
+    )
+    root = 0.1 * np.tril(a ** np.abs(t[:, None] - t))
+    root[:, 0] /= np.sqrt(1 - a**2) if stationary else 1
+    covariances = [scale**2 * root @ root.T for scale in problem.action_scale * [1, 2]]
+    ours, loop = noise.covariance_over(problem), ClosedLoop.of(problem.system, K)
+    evaluation = evaluate_filtered(loop, ours.decay, ours.channel_variance()[:, :2])
+    total = evaluation.cost[0] + pl.expected_cost(problem, K, noise).direct
+    assert total == pytest.approx(dense_cost(problem, K, covariances)[0].sum(), rel=1e-12)
+    assert_allclose(evaluation.gradient[0], cost_gradient(problem, K, noise), rtol=1e-5, atol=1e-5)
+
+
+def test_a_schedule_takes_ou_noise_off_that_filter():
+    problem = random_problem(0, 3, 2, horizon=20)[0]
+    assert pl.OUNoise(schedule=[1, 0]).covariance_over(problem).decay is None

@@ -6,7 +6,7 @@ import xarray as xr
 from helpers import CART, LQR, SMALL_SWEEP, G, cart, only, run_jobs
 
 import pinklqr as pl
-from pinklqr.experiments._run import EXPERIMENTS
+from pinklqr.experiments._study import RUNNABLE
 
 PINK = pl.ColoredNoise()
 FEW = {"episodes": 200}
@@ -40,7 +40,7 @@ def assert_same_result(fresh, stored):
 
 @pytest.mark.slow
 def test_every_experiment_gives_what_the_workflow_stores(tmp_path):
-    assert {*SECTIONS, "reality_check", "measurement", "training"} == set(EXPERIMENTS)
+    assert {*SECTIONS, "reality_check", "measurement", "training"} == set(RUNNABLE)
     names = {"state_names": ["x", "v"]}
     study = only(systems={"system": CART | OWN | names}, seed=3, **SECTIONS)
     results = run_jobs(tmp_path, study)

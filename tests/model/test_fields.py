@@ -12,7 +12,7 @@ from helpers import (
     run_jobs,
 )
 
-from pinklqr.model.problem import ARRAYS
+from pinklqr.model.fields import ARRAYS
 from pinklqr.study.system import System
 
 

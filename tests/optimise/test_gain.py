@@ -89,14 +89,17 @@ def test_the_optimum_does_not_depend_on_units(seed):
     ("states", "actions", "horizon"),
     [(1, 1, 30), (2, 1, 30), (3, 2, 90), (6, 2, 20), (5, 5, 12), (2, 1, 600), (7, 5, 300)],
 )
-@pytest.mark.parametrize("noise", [PINK, pl.ColoredNoise(length=8, schedule=[1, 0.5])])
+@pytest.mark.parametrize(
+    "noise", [PINK, pl.ColoredNoise(length=8, schedule=[1, 0.5]), pl.OUNoise()]
+)
 def test_a_cell_has_the_same_bits_in_any_grid(states, actions, horizon, noise):
     problem, _ = random_problem(1, states, actions, horizon=horizon)
-    whole = pl.gain_grid(problem, noise, beta=[0, 1, 2], sigma=[0, 0.3, 0.4, 1])
-    for beta, sigma in ((1, [0.3]), (2, [0, 1])):
-        piece = pl.gain_grid(problem, noise, beta=[beta], sigma=sigma)
+    axis = "theta" if isinstance(noise, pl.OUNoise) else "beta"
+    whole = pl.gain_grid(problem, noise, **{axis: [0, 1, 2]}, sigma=[0, 0.3, 0.4, 1])
+    for cell in {axis: [1], "sigma": [0.3]}, {axis: [2], "sigma": [0, 1]}:
+        piece = pl.gain_grid(problem, noise, **cell)
         for name in ("gain", "cost", "gain_shift"):
-            assert_array_equal(piece[name], whole[name].sel(beta=[beta], sigma=sigma))
+            assert_array_equal(piece[name], whole[name].sel(cell))
 
 
 @pytest.mark.parametrize("noise", [PINK, pl.ParameterNoise(0.2, 2)])

@@ -241,3 +241,12 @@ def test_every_setting_of_the_paper_says_whose_choice_it_is():
 def test_an_empty_list_of_names_means_the_default(tmp_path):
     study = {"systems": {"cart": CART | {"state_names": []}}}
     assert case_of(write_study(tmp_path, study)).built_system.names["state"] == ["s1", "s2"]
+
+
+def test_a_path_in_a_flag_starts_from_the_studys_folder(tmp_path):
+    np.save(tmp_path / "weights.npy", [[3.0, 0.0], [0.0, 4.0]])
+    path = write_study(tmp_path, {"systems": {"cart": CART, "task": {"gymnasium": "Pendulum-v1"}}})
+    flags = {"cart": {"Q": {"file": "weights.npy"}}, "task": {"policy": "weights.npy"}}
+    systems = read_study([path], {"systems": flags}).systems
+    assert systems["cart"].Q == [[3, 0], [0, 4]]
+    assert systems["task"].policy.file == str(tmp_path / "weights.npy")

@@ -178,3 +178,8 @@ def bisect(
         middle = (inside + outside) / 2
         inside, outside = (inside, middle) if is_past(middle) else (middle, outside)
     return inside, outside
+
+
+def mean_and_error(samples: Array) -> tuple[Array, Array]:
+    """The mean over the last axis, and its standard error."""
+    return samples.mean(axis=-1), samples.std(axis=-1, ddof=1) / np.sqrt(samples.shape[-1])

@@ -24,6 +24,8 @@ TASK_STEPS = 100_000  # the horizon of a measured episode
 TASK_EPISODES = 10**6  # under one noise
 TRAINING_NUMBERS = 10**8
 RISK_NUMBERS = 3 * 10**7  # offsets into a buffer × (T+1) × limited entries
+# The environment of a process whose BLAS keeps to one thread.
+ONE_THREAD = {f"{n}_THREADS": "1" for n in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")}
 
 
 def require(what: str, size: float, limit: float, remedy: str = "Reduce it.") -> None:

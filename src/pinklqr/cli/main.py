@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -16,13 +16,11 @@ from typer.core import TyperGroup
 
 import pinklqr
 from pinklqr._numerics.arrays import as_number
-from pinklqr.cli import measured, records, rows, tables, text
-from pinklqr.experiments import _answers as answers
+from pinklqr.answers import Answer, public, tables
+from pinklqr.cli import questions
 from pinklqr.experiments._base import error_prefix
-from pinklqr.experiments._datasets import Result
 from pinklqr.experiments._study import Study, read_study
 from pinklqr.linearisation.simulator import NoLinearModel
-from pinklqr.measuring.recommend import MeasuredRecommendation
 
 app = typer.Typer(
     help="Which exploration noise to choose in RL and control: computed exactly on a linear "
@@ -36,12 +34,6 @@ app = typer.Typer(
 )
 REPORT_MARK = b"under exploration noise, computed by pinklqr"  # from workflow.rst
 PASS_ON = {"ignore_unknown_options": True}
-
-# How each command's result is written: as text, as JSON, and as rows.
-COST = text.cost, records.cost, rows.cost
-GAIN = text.gain, records.gain, rows.gain
-LEARNED_GAIN = text.learned_gain, records.learned_gain, rows.learned_gain
-RECOMMENDATION = text.recommendation, records.recommendation, rows.recommendation
 
 
 def _option(help: str, *names: str, metavar: str | None = None) -> Any:
@@ -232,7 +224,7 @@ def recommend(
         if robust or system:
             raise ValueError("--robust and --system are for a study's systems. Drop them.")
         options = shared | per_system | to_measure | _given(horizon=horizon, length=length)
-        _print_by_system(form, {study: pinklqr.recommend(study, **options)}, *RECOMMENDATION)
+        _print(form, {study: pinklqr.recommend(study, **options).answer()})
     elif robust:
         if unused := per_system | to_measure:
             raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(unused))}.")
@@ -240,18 +232,18 @@ def recommend(
         _print_robust_noise(form, source, read_study([source], flags), system)
     else:
 
-        def answer(settings: Study, name: str) -> Result | MeasuredRecommendation:
+        def answer(settings: Study, name: str) -> Answer:
             try:
                 if not (policy or settings.systems[name].policy):
-                    return answers.recommendation(settings, name)
+                    return questions.recommendation(settings, name, form in ("verbose", "json"))
             except NoLinearModel as error:
                 print(f"{name} is measured. {error}", file=sys.stderr)
-            return answers.measured_recommendation(settings, name, shared | per_system | to_measure)
+            given = shared | per_system | to_measure
+            return questions.measured_recommendation(settings, name, given)
 
         noise = None if length is None else {"kind": "colored", "length": length}
         flags = _given(horizon=horizon, recommendation=shared | per_system | _given(noise=noise))
-        results = _each_system(source, read_study([source], flags), system, answer)
-        _print_by_system(form, results, *RECOMMENDATION)
+        _print(form, _each_system(source, read_study([source], flags), system, answer))
 
 
 def _policy(path: Path | None, statistics: str | None) -> pinklqr.Policy | None:
@@ -263,12 +255,11 @@ def _policy(path: Path | None, statistics: str | None) -> pinklqr.Policy | None:
 
 def _print_robust_noise(form: str, source: Path, study: Study, names: list[str] | None) -> None:
     section = dict(study)["best_spectrum"]
-    resolve = partial(answers.on_system, section)
+    resolve = partial(questions.on_system, section)
     spectra = _each_system(source, study, names or section.systems, resolve)
     with error_prefix(str(source)):
-        result = answers.robust_noise(dict(study)["robust_noise"], spectra)
-    lines, table = text.robust_noise(result, form == "verbose"), rows.robust_noise(result)
-    _print(form, lines, records.robust_noise(result), table)
+        answer = questions.robust(spectra, dict(study)["robust_noise"].length)
+    _print(form, {"one color for all": answer}, by_name=False)
 
 
 @app.command()
@@ -293,8 +284,7 @@ def cost(
     """
     form = _form(verbose, as_json, as_csv, as_latex)
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    results = _each_system(study, read_study([study], flags), system, answers.cost)
-    _print_by_system(form, results, *COST)
+    _print(form, _each_system(study, read_study([study], flags), system, questions.cost))
 
 
 @app.command()
@@ -349,9 +339,8 @@ def gain(
             f"--{next(iter(learner)).replace('_', '-')} is for learning. Add --learned."
         )
     flags = _given(horizon=horizon, noise=_given(beta=beta, sigma=sigma))
-    answer = partial(answers.learned_gain, **learner) if learned else answers.gain
-    results = _each_system(study, read_study([study], flags), system, answer)
-    _print_by_system(form, results, *(LEARNED_GAIN if learned else GAIN))
+    answer = partial(questions.learned_gain, **learner) if learned else questions.gain
+    _print(form, _each_system(study, read_study([study], flags), system, answer))
 
 
 @app.command(context_settings=PASS_ON)
@@ -434,9 +423,9 @@ def _given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, {})}
 
 
-def _each_system[Answer](
-    source: Path, study: Study, names: list[str] | None, answer: Callable[[Study, str], Answer]
-) -> dict[str, Answer]:
+def _each_system[Found](
+    source: Path, study: Study, names: list[str] | None, answer: Callable[[Study, str], Found]
+) -> dict[str, Found]:
     """Tasks without a linear model are passed over, unless that leaves nothing."""
     by_name, skipped = {}, []
     for name in names or study.systems:
@@ -460,38 +449,17 @@ def _form(verbose: bool, as_json: bool, as_csv: bool, as_latex: bool) -> str:
     return "json" if as_json else "csv" if as_csv else "latex" if as_latex else as_text
 
 
-def _print_by_system(
-    form: str,
-    results: Mapping[str, Result | MeasuredRecommendation],
-    as_lines: Callable[[str, Result, bool], Iterator[str]],
-    as_record: Callable[[Result], records.Record],
-    as_rows: Callable[[Result], rows.Rows],
-) -> None:
-    lines: list[str] = []
-    record: records.Record = {}
-    table: list[records.Record] = []
-    for name, result in results.items():
-        if isinstance(result, Result):
-            record[name], own_rows = as_record(result), as_rows(result)
-            body = as_lines(name, result, form == "verbose")
-        else:
-            record[name] = measured.record(result)
-            own_rows = measured.rows(record[name])
-            body = measured.lines(name, result, form == "verbose")
-        lines += [*[""] * bool(lines), *body]
-        table += ({"system": name} | row for row in own_rows)
-    _print(form, lines, record, table)
-
-
-def _print(
-    form: str, lines: Iterable[str], record: records.Record, table: Iterable[records.Record]
-) -> None:
+def _print(form: str, answers: Mapping[str, Answer], by_name: bool = True) -> None:
     if form in ("text", "verbose"):
-        print("\n".join(lines))
+        texts = ("\n".join(one.lines(name, form == "verbose")) for name, one in answers.items())
+        print(*texts, sep="\n\n")
     elif form == "json":
+        records = {name: public(one) for name, one in answers.items()}
+        record = records if by_name else records.popitem()[1]
         print(json.dumps(record, allow_nan=False, default=lambda array: array.tolist()))
     else:
-        print((tables.as_csv if form == "csv" else tables.as_latex)(list(table)))
+        rows = [{"system": name} | row for name, one in answers.items() for row in one.rows()]
+        print((tables.as_csv if form == "csv" else tables.as_latex)(rows))
 
 
 def main() -> None:

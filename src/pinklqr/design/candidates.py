@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_number, as_positive
 from pinklqr._numerics.display import briefly
+from pinklqr.answers import Record, attributes, risk_record
 from pinklqr.exact.coverage import FREE, NoiseResponse, Part, Space, mean_covariance
 from pinklqr.exact.model_based import TARGET, ModelLearner, require_linear
 from pinklqr.exact.risk_curve import QUICK, RiskCurve, as_risk
@@ -48,6 +49,14 @@ class Candidate:
         if self.constraints.missing:
             return briefly(self, "sigma", "coverage", "excess", noise=self.compared.label())
         return briefly(self, "noise", "coverage", "excess", "binds", *["risk"] * bool(self.risk))
+
+    def record(self, with_episodes: bool) -> Record:
+        """What an answer says of it."""
+        counts = " episodes_to_fit enough_episodes" * with_episodes
+        record = attributes(self, f"sigma coverage excess binds{counts}")
+        keys = {"episode": "early_end", "exact": "risk_exact", "summary": "risk_summary"}
+        record |= risk_record(self.risk, **keys) if self.risk else {}
+        return record | {"allowed": bool(self.is_allowed), "_risk": self.risk}
 
     @property
     def noise(self) -> AdditiveNoise:

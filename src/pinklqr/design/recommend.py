@@ -1,37 +1,42 @@
 """Which colored noise covers most, within a risk or a budget on the cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import gcd
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
-from pinklqr._numerics.display import briefly, tracked
-from pinklqr.design.candidates import Candidate, Constraint, Constraints, best_beta, beta_grid
-from pinklqr.design.line import Line, per_action, rounded_down
+from pinklqr._numerics.display import tracked
+from pinklqr.answers import attributes, context
+from pinklqr.answers.noises import CAVEAT, COST_FACTOR, TIE, ComputedAnswer, Line, rounded_down
+from pinklqr.design.candidates import (
+    DEFAULT_BUDGET,
+    Candidate,
+    Constraint,
+    Constraints,
+    best_beta,
+    beta_grid,
+)
 from pinklqr.exact.coverage import Part, Space, spread_ratio
+from pinklqr.exact.model_based import TARGET
 from pinklqr.exact.violation import action_reach
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import no_sigma
 from pinklqr.model.stability import HasLoop, loop_radius, warn, warn_unless_stable
 from pinklqr.noise import AdditiveNoise, ColoredNoise, OUNoise, WhiteNoise
-from pinklqr.optimise.default_gain import default_gain
+from pinklqr.optimise.default_gain import GIVEN, default_gain, gain_source
 
-CAVEAT = (
-    "This is computed on the linear model, under that gain. It is not a promise about learning."
-)
 SEARCH_POINTS, RISK_POINTS, LENGTH_POINTS = 101, 41, 9
-TIE = 0.01  # coverages are tied if their standard deviations differ by less than this share
 MOST = 0.9  # of the benefit: the best coverage less the worst in the range
 LENGTH_RATIOS = (1 / 16, 1 / 4, 1, 4, 16)  # of the other buffers to an episode
-COST_FACTOR, MOST_WEIGHTS = 100, 4  # by which other costs differ; on so many states
+MOST_WEIGHTS = 4  # of states, that other costs change
 MOST_OFFSETS = 32  # into such a buffer, since the risk takes each by itself
 
 
@@ -54,6 +59,8 @@ class _BetaSearch(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommendation(HasLoop):
     """The result of `recommend`. It is about the linear model, and promises nothing of learning.
+
+    It shows itself as the command does, with its rivals in a table.
 
     Attributes
     ----------
@@ -111,20 +118,51 @@ class Recommendation(HasLoop):
     spectral_radius: float
     constraints: Constraints
     trial: Validation | None = None
-    cost_is_given: bool = False  # by the user, for a task whose own reward gives none
-    task_half_range: Sequence[float] | None = None  # of its action space
+    gain_source: str = GIVEN
+    task: Mapping[str, Any] | None = None  # the record of its operating point
 
     measured = False
 
     def __repr__(self) -> str:
-        overrun: dict[str, object] = (
-            {} if self.best.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
+        return "\n".join(self.answer().lines("Recommendation"))
+
+    def answer(self, details: bool = False) -> ComputedAnswer:
+        """With `details` it has the best β for other buffers, which takes further searches."""
+        of, part, budget, _, _ = self.constraints.options
+        line, problem = None if self.missing else self.line, self._problem
+        fits = any(
+            one.enough_episodes for one in (self.best, self.sufficient, *self.rivals.values())
         )
-        overrun |= {"missing": " and ".join(self.missing)} if self.missing else {}
-        doubts = ["stability"] * (not self.stable) + ["trial"] * bool(self.trial)
-        if betas := list(self.beta_by_cost.values()):
-            overrun |= {"beta_under_other_costs": [round(f(betas), 1) for f in (min, max)]}
-        return briefly(self, "beta", "sigma", "length", "binds", "outcome", *doubts, **overrun)
+        shares = self.range_share if line else np.full(problem.actions, np.nan)
+        rivals = {
+            name: self.rivals[name].record(fits)
+            | {"margin": margin, "spread_ratio": self.spread_ratio(margin)}
+            for name, margin in self.margins.items()
+        }
+        return ComputedAnswer(
+            attributes(self, "measured beta outcome sufficient_beta beta_range missing noise_free"),
+            **self.best.record(fits),
+            of=of,
+            part=part,
+            budget=self.budget and (budget or DEFAULT_BUDGET),
+            extra_cost=self.budget,
+            risk=self.constraints.risk,
+            length=vars(self.best.compared)["length"],
+            buffer=self.length,
+            sufficient_sigma=self.sufficient.sigma,
+            plant_sigma=self.plant_sigma if line else None,
+            range_share=[None if np.isnan(share) else share for share in shares],
+            trial=self.trial and self.trial._asdict(),
+            beta_by_length=self.beta_by_length if details else None,
+            beta_by_cost=self.beta_by_cost,
+            rivals=rivals,
+            **{"fit_target": TARGET} if fits else {},
+            caveat=CAVEAT,
+            explore_with=line and str(line),
+            pink_noise_rl=line and self.pink_noise_rl,
+            **context(problem, self.constraints.response.K, self.gain_source, self.task),
+            _line=line,
+        )
 
     @property
     def noise(self) -> AdditiveNoise:
@@ -168,6 +206,10 @@ class Recommendation(HasLoop):
         return self.constraints.response.noise_free
 
     @property
+    def beta_range(self) -> list[float]:
+        return self.betas[[0, -1]].tolist()
+
+    @property
     def dimensions(self) -> int:
         return len(self.constraints.response.entries)
 
@@ -205,8 +247,7 @@ class Recommendation(HasLoop):
     @cached_property
     def beta_by_length(self) -> dict[int, float]:
         """The best β for this buffer, and for shorter and longer ones that need no sampling."""
-        betas = beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS)
-        best = {self.length: self.beta}
+        betas, best = beta_grid(self.beta_range, LENGTH_POINTS), {self.length: self.beta}
         for length in tracked(set(_buffer_lengths(self._problem)) - {self.length}, "buffers"):
             search = _search_beta(self.constraints, betas, length, sample=False)
             best |= {} if search.best.is_sampled else {length: search.beta}
@@ -218,12 +259,9 @@ class Recommendation(HasLoop):
 
         It is empty unless the cost had to be given. A gain that breaks the risk is left out.
         """
-        if not self.cost_is_given:
+        if not self.task or self.task["peak_reward"] is not None or self.gain_source == GIVEN:
             return {}
-        betas, best = (
-            beta_grid(self.betas[[0, -1]].tolist(), LENGTH_POINTS),
-            {"as given": self.beta},
-        )
+        betas, best = beta_grid(self.beta_range, LENGTH_POINTS), {"as given": self.beta}
         for name, other in tracked(_other_costs(self._problem).items(), "costs"):
             with suppress(ValueError):
                 constraints = Constraints(other, default_gain(other), *self.constraints.options)
@@ -238,6 +276,7 @@ class Recommendation(HasLoop):
         """On a task, σ is a share of half its action range. Any other environment must be wide
         enough for the actions that were judged."""
         problem, sigma, scale = self._problem, float(self.noise.scale), self._problem.action_scale
+        is_half_range = self.task and np.array_equal(scale, self.task["half_range"])
         return Line.of(
             self.beta,
             sigma if self.binds == "sigma" else rounded_down(sigma),
@@ -245,9 +284,8 @@ class Recommendation(HasLoop):
             problem.steps,
             fixed_sigma=True,
             horizon=int(problem.horizon),
-            action_scale=not np.array_equal(scale, self.task_half_range or [])
-            and per_action(scale),
-            action_limits=self.task_half_range is None and self._action_limits(),
+            action_scale=None if is_half_range else _per_action(scale),
+            action_limits=None if self.task else self._action_limits(),
             clips_once=self._needs_one_clip,
         )
 
@@ -275,7 +313,7 @@ class Recommendation(HasLoop):
             reach = action_reach(self._problem.system, self.constraints.response.K, self.noise)
             reach = np.outer([-1, 1], [float(f"{each:.2g}") for each in reach])
             sides = np.where(np.isinf(sides), reach, sides)
-        return tuple(per_action([rounded_down(limit) for limit in side]) for side in sides)
+        return tuple(_per_action([rounded_down(limit) for limit in side]) for side in sides)
 
     @property
     def _needs_one_clip(self) -> bool:
@@ -288,7 +326,7 @@ class Recommendation(HasLoop):
 
 def recommend(
     problem: Problem,
-    K: ArrayLike,
+    K: ArrayLike | None = None,
     budget: float | str | None = None,
     beta_range: Sequence[float] = (0.0, 2.0),
     of: Space = "states",
@@ -296,13 +334,18 @@ def recommend(
     length: int | None = None,
     risk: float | None = None,
     sigma: float | None = None,
+    *,
+    source: str | None = None,
+    task: Mapping[str, Any] | None = None,
 ) -> Recommendation:
     """argmax over β and σ of `coverage`, where the excess ≤ `budget` and the risk ≤ `risk`.
 
-    `pinklqr.recommend` describes the arguments.
+    `pinklqr.recommend` describes the arguments. `source` says where K is from, if it is given.
     """
-    constraints = Constraints(problem, K, of, part, budget, risk, sigma)
-    return _recommend_within(constraints, beta_range, length)
+    gain = default_gain(problem) if K is None else K
+    constraints = Constraints(problem, gain, of, part, budget, risk, sigma)
+    advice = _recommend_within(constraints, beta_range, length)
+    return replace(advice, gain_source=source or gain_source(problem, K), task=task)
 
 
 def after_validation(advice: Recommendation, validation: Validation) -> Recommendation:
@@ -310,9 +353,8 @@ def after_validation(advice: Recommendation, validation: Validation) -> Recommen
     if validation.share < 1:
         constraints = copy(advice.constraints)
         constraints.share = validation.share
-        lowered = _recommend_within(constraints, advice.betas[[0, -1]].tolist(), advice.length)
-        of_task = {key: getattr(advice, key) for key in ("cost_is_given", "task_half_range")}
-        advice = replace(lowered, **of_task)
+        lowered = _recommend_within(constraints, advice.beta_range, advice.length)
+        advice = replace(lowered, gain_source=advice.gain_source, task=advice.task)
     return replace(advice, trial=validation)
 
 
@@ -380,6 +422,12 @@ def _search_beta(
     else:
         beta = best_beta(score, searched, scores)
     return _BetaSearch(beta, colored(beta), {b: colored(b) for b in sorted(betas)})
+
+
+def _per_action(values: ArrayLike) -> float | list[float]:
+    """One number if all actions share it, and otherwise a list."""
+    each = [float(f"{value:.12g}") for value in np.ravel(values)]
+    return each[0] if len(set(each)) == 1 else each
 
 
 def _other_costs(problem: Problem) -> dict[str, Problem]:

@@ -1,21 +1,23 @@
 """What is asked of Gymnasium itself: an environment by name, its action range, its length."""
 
-import logging
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr.envs import quietly
 
 Source = str | dict[str, Any]  # a registered name, or the arguments of `mjcf_env`
 
 SIMULATORS = ("gymnasium", "mujoco", "dm_control", "shimmy", "box2d")
 REPEATS = {"RepeatAction": "num_repeats", "MaxAndSkipObservation": "_skip"}
 UNSTABLE = "Give the model a shorter timestep, an implicit integrator or softer servos."
+MOST_ENTRIES, IMAGE_ENTRIES = 512, 64  # of each part of a longer observation, so many count
+LONGEST = 20_000  # steps, after which an episode without a time limit is taken never to end
 UNBOUNDED = 1e9  # a bound beyond it stands for none, as MuJoCo's 10¹⁰ or the largest float does
 
 
@@ -47,21 +49,6 @@ def make(name: Source) -> Any:
     except (gymnasium.error.Error, ImportError, TypeError) as error:
         remedy = install("box2d") if "box2d" in str(error).lower() else error
         raise ValueError(f"Gymnasium cannot make {name}: {remedy}") from None
-
-
-@contextmanager
-def quietly(with_mujoco: bool) -> Iterator[None]:
-    """Without the simulators' notices of deprecation. MuJoCo would also write them to a file."""
-    with warnings.catch_warnings(), ExitStack() as undo:
-        # dm_control's logging adds a handler, which would print every other library's records.
-        undo.callback(setattr, logging.root, "handlers", logging.root.handlers[:])
-        warnings.filterwarnings("ignore", "builtin type")  # Box2D's
-        if with_mujoco:
-            import mujoco
-
-            undo.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
-            mujoco.set_mju_user_warning(lambda message: None)
-        yield
 
 
 def _from_mjcf(digest: str | None = None, **keys: Any) -> Any:
@@ -171,3 +158,28 @@ def versions() -> str:
 
     packages = (package for name in SIMULATORS for package in distributions(name=name))
     return ", ".join(dict.fromkeys(f"{package.name} {package.version}" for package in packages))
+
+
+def flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
+    """What makes an observation a vector, and its size. An image is thinned out evenly."""
+    from gymnasium import spaces
+
+    if not getattr(space, "is_np_flattenable", False):
+        raise ValueError(f"The observations must have a fixed size; found {space}.")
+    size = spaces.flatdim(space)
+    flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)
+    if size > MOST_ENTRIES:
+        parts = (
+            space.values() if isinstance(space, spaces.Dict) else getattr(space, "spaces", [space])
+        )
+        indices = np.split(np.arange(size), np.cumsum(list(map(spaces.flatdim, parts)))[:-1])
+        spaced = np.linspace(0, 1, IMAGE_ENTRIES)
+        chosen = np.unique(
+            [part[0] + np.round(spaced * (len(part) - 1)) for part in indices]
+        ).astype(int)
+        return lambda observation: flatten(observation)[chosen], len(chosen)
+    if isinstance(space, spaces.Dict) and all(isinstance(s, spaces.Box) for s in space.values()):
+        keys = list(space)  # several times faster than Gymnasium's
+        return lambda observation: np.concatenate([observation[k] for k in keys], axis=None), size
+    is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
+    return np.asarray if is_vector else flatten, size

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from pinklqr._numerics.arrays import Array, as_count
-from pinklqr.envs.environments import quietly
+from pinklqr.envs import quietly
 
 STEPS = 1000
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.display import tracked
 from pinklqr._numerics.powers import DECAYED, ROUGHLY_DECAYED, decay_steps
-from pinklqr._numerics.stacks import TINY
-from pinklqr.exact.additive_variance import cost_variance
+from pinklqr._numerics.stacks import TINY, congruence, recur_backward, trace
 from pinklqr.exact.double_sum import DoubleSum, has_unseen_states
 from pinklqr.exact.evaluator import (
     BATCH_NUMBERS,
@@ -25,7 +25,12 @@ from pinklqr.exact.evaluator import (
     in_batches,
     stacked_covariances,
 )
-from pinklqr.exact.forced_response import EpisodeSums, ForcedResponse, evaluate_steady_state
+from pinklqr.exact.forced_response import (
+    EpisodeSums,
+    ForcedResponse,
+    evaluate_filtered,
+    evaluate_steady_state,
+)
 from pinklqr.exact.risk_curve import RiskCurve
 from pinklqr.exact.stationary_sums import StationarySums
 from pinklqr.model.loop import ClosedLoop, Evaluation, Moments
@@ -33,7 +38,7 @@ from pinklqr.model.risk import Risk
 from pinklqr.model.stability import loop_radius, settling_steps
 from pinklqr.model.system import LinearSystem
 from pinklqr.noise import AdditiveNoise
-from pinklqr.noise.covariance import Covariance
+from pinklqr.noise.covariance import Covariance, Mixture
 from pinklqr.noise.grid import NoiseGrid
 from pinklqr.sampling.clipped import FixedDraws
 from pinklqr.sampling.estimate import Sample
@@ -131,7 +136,8 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
             # Each row is summed by itself, so that no grid point depends on the others.
             per_step = np.ascontiguousarray(system.R * covariances.variance()).sum(axis=(2, 3))
             direct = (per_step * system.step_weights).sum(axis=1)
-            each = np.arange(len(direct) if has_unseen_states(system) else 0)[:, None]
+            takes_double_sum = covariances.decay is None and has_unseen_states(system)
+            each = np.arange(len(direct) if takes_double_sum else 0)[:, None]
             double_sums = [DoubleSum(system, covariances.take(i)) for i in each]
             for batch in in_batches(members, size):
                 base = np.searchsorted(positions, grid.base_index[batch])
@@ -148,7 +154,7 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
         products = 4 if len(self.noise.unit_mixture(steps).flips) else 1
         variance = m**2 * steps**2 * products * (3e-8 + 1e-10 * steps)
         gradient = cost / 2
-        if self.covariance.is_stationary:
+        if self.covariance.is_stationary or self.covariance.decay is not None:
             slowest = steps**0.5 * (2e-6 + 5e-8 * (n + m) ** 2 + 8e-10 * (n + m) ** 3)
             gradient = min(gradient, slowest)
         return RunTimes(cost, gradient, variance)
@@ -169,11 +175,14 @@ def _objective(
     Each grid point has the `base` entry of the covariances, and of any double sums.
     """
     noise = base[which]
-    if rough and not double_sums and system.steps >= 3 * stationary.shortest_tail:
+    is_long = system.steps >= 3 * stationary.shortest_tail
+    if rough and is_long and not double_sums and covariances.decay is None:
         covariances = covariances.averaged_over_time()  # which is enough to tell minima apart
     covariance = covariances.take(noise).scaled(factors[:, None])
+    if covariance.decay is not None:
+        return _filtered_objective(system, covariance, stationary.batch_size)
     negligible = ROUGHLY_DECAYED if rough else DECAYED
-    size, is_tiny = max(2, batch_size(system) // 2), min(system.H.shape) <= TINY
+    size = max(2, batch_size(system) // 2)
     if double_sums:
         size = max(2, BATCH_NUMBERS // (system.H.size * max(system.steps, 4 * system.states)))
     slow = stationary.shortest_tail if covariances.is_stationary else system.steps + 1
@@ -188,8 +197,7 @@ def _objective(
                 yield stationary.evaluate(ClosedLoop(system, K[i]), r[points[i]])
         else:
             for i in in_batches(np.arange(len(K)), size):
-                # NumPy sums a batch of one tiny matrix in another order, and so rounds differently.
-                padded = i.repeat(2 if len(i) == 1 and is_tiny else 1)
+                padded = _padded(i, system)
                 sums = EpisodeSums(ClosedLoop(system, K[padded]), tail)
                 yield sums.evaluate(covariance.take(points[padded])).take(slice(len(i)))
 
@@ -203,6 +211,25 @@ def _objective(
         return Evaluation.joined(evaluations).take(np.argsort(np.concatenate(groups)))
 
     return objective
+
+
+def _filtered_objective(system: LinearSystem, covariance: Covariance, size: int) -> Objective:
+    """For AR(1) noise, whose `covariance` has an entry for each point."""
+    variances = covariance.channel_variance()[:, :2].copy()
+    decay = np.broadcast_to(np.array(covariance.decay), (len(variances), 1))
+
+    def evaluate(K: Array, points: Indices) -> Iterator[Evaluation]:
+        for i in in_batches(np.arange(len(K)), size):
+            padded = _padded(i, system)
+            loop, noise = ClosedLoop(system, K[padded]), points[padded]
+            yield evaluate_filtered(loop, decay[noise], variances[noise]).take(slice(len(i)))
+
+    return lambda K, points: Evaluation.joined(evaluate(K, points))
+
+
+def _padded(batch: Indices, system: LinearSystem) -> Indices:
+    """NumPy sums a batch of one tiny matrix in another order, and so rounds differently."""
+    return batch.repeat(2 if len(batch) == 1 and min(system.H.shape) <= TINY else 1)
 
 
 # The evaluator for guided noise under constraints, which is not Gaussian, and so is sampled.
@@ -262,3 +289,135 @@ class ConstrainedEvaluator(Evaluator[AdditiveNoise]):
 
 def _standard_error(samples: Array) -> float:
     return float(samples.std(ddof=1) / np.sqrt(len(samples)))
+
+
+# The variance of an episode's cost under additive noise.
+#
+# With z the noise's channels, J = J₀ + 2 bᵀz + zᵀAz, where J₀ and b depend on the start and the
+# process noise alone. So for z ~ N(0, Σ):  Var J = Var J₀ + 4 ⟨E[b bᵀ], Σ⟩ + 2 tr(AΣAΣ).
+#
+# A buffer that persists across episodes is a mixture of such cases, one for each offset into it,
+# which the law of total variance combines. From one case to the next a step *flips* to another
+# draw.
+
+FLIP_NUMBERS = 2**22  # in the flips that are worked on together
+
+
+def cost_variance(loop: ClosedLoop, mixture: Mixture) -> float:
+    """Var J for a loop of one gain, under this mixture of Gaussian noises."""
+    form, signs = _QuadraticForm(loop, mixture.within.mixing), mixture.signs
+    within = [mixture.within.matrix(c) for c in range(form.channels)]
+    same_draw = np.equal.outer(signs, signs)
+    # Entry 0 is for the first case, and each further one is what its flip changes.
+    mean, variance = np.zeros((2, len(mixture.chances)))
+    for i, coupling in enumerate(tracked(form.couplings(), "variance", form.channels)):
+        Sigma_i, diagonal = within[i] * same_draw, form.block(i, i)
+        for total, weight in ((mean, diagonal), (variance, 4 * coupling)):
+            total[0] += np.vdot(weight, Sigma_i)
+            for cases, at, before in _flips(mixture):
+                v = _change(within[i], at, before)
+                total[cases] += 2 * np.einsum("ft,tf->f", weight[at], v)
+        for j in tracked(range(i + 1), "pairs of actions"):
+            block, pairs = (diagonal, 2) if i == j else (form.block(i, j), 4)
+            Sigma_j = Sigma_i if i == j else within[j] * same_draw
+            variance[0] += pairs * np.vdot(Sigma_i @ block, block @ Sigma_j)
+            for cases, at, before in _flips(mixture):
+                variance[cases] += pairs * _square_changes(block, within[i], within[j], at, before)
+    mean, variance, chances = np.cumsum(mean), np.cumsum(variance), mixture.chances
+    return form.noise_free_variance() + float(chances @ (variance + (mean - chances @ mean) ** 2))
+
+
+def _flips(mixture: Mixture) -> Iterator[tuple[slice, Indices, Array]]:
+    """Batches of flips: their cases, their steps, and the signs (T+1, flips) just before each."""
+    steps, count = len(mixture.signs), len(mixture.flips)
+    size = max(1, FLIP_NUMBERS // steps)
+    for first in range(0, count, size):
+        flips = np.arange(first, min(first + size, count))
+        before = np.ascontiguousarray(mixture.signs_of(flips).T)
+        yield slice(first + 1, flips[-1] + 2), mixture.flips[flips], before
+
+
+def _change(within: Array, at: Indices, before: Array) -> Array:
+    """v, (T+1, flips), where a flip at step t adds e_t vᵀ + v e_tᵀ to Σ: a change of rank 2."""
+    flips = np.arange(len(at))
+    v = within[:, at] * before * -before[at, flips]
+    v[at, flips] = 0
+    return v
+
+
+def _square_changes(A: Array, left: Array, right: Array, at: Indices, before: Array) -> Array:
+    """What each flip adds to tr(Σ_left A Σ_right Aᵀ), where Σ = (within + signs within signs)/2."""
+    flips, u, v = np.arange(len(at)), _change(left, at, before), _change(right, at, before)
+    Av, uA, column, row = A @ v, A.T @ u, A[:, at], A[at].T
+
+    def twice_between(x: Array, within: Array, y: Array) -> Array:
+        return np.sum(x * (within @ y + before * (within @ (before * y))), axis=0)
+
+    both = A[at, at] * np.sum(u * Av, axis=0) + Av[at, flips] * uA[at, flips]
+    return twice_between(column, left, Av) + twice_between(row, right, uA) + 2 * both
+
+
+class _QuadraticForm:
+    """A and E[b bᵀ] of J = J₀ + 2 bᵀz + zᵀAz, by channel, so that memory is T² and not (mT)²."""
+
+    def __init__(self, loop: ClosedLoop, mixing: Array | None) -> None:
+        self.loop = loop
+        self.system = system = loop.system
+        m, steps = system.actions, system.steps
+        self.mixing = np.broadcast_to(np.eye(m), (steps, m, m)) if mixing is None else mixing
+        self.channels = self.mixing.shape[-1]
+        L, U = (weights[0] for weights in EpisodeSums(loop).action_weights)
+        self.L, self.U = L @ self.mixing, self.mixing.mT @ U @ self.mixing
+        self.h, self.P = loop.impulse_response(steps)[0], loop.cost_to_go()[0]
+        self.M = loop.free_moments(system.s0_moment, steps)[0]
+
+    def block(self, i: int, j: int) -> Array:
+        """The block of A between the channels z_i[t] and z_j[u], (T+1, T+1)."""
+        A = self._earlier(i, j)
+        A += A.T.copy() if i == j else self._earlier(j, i).T
+        A[np.diag_indices_from(A)] = self.U[:, i, j]
+        return A
+
+    def _earlier(self, i: int, j: int) -> Array:
+        """L_i[t]ᵀ h[t−u−1] mixing_j[u], for u < t."""
+        steps = len(self.h)
+        A = np.zeros((steps, steps))
+        for action in np.flatnonzero(self.mixing[..., j].any(axis=0)):
+            # With the lags reversed, reading rows one entry shorter turns lags into steps.
+            by_lag = self.L[..., i] @ self.h[::-1, :, action].T
+            by_step = by_lag.ravel()[steps:].reshape(steps, -1)
+            A[:, :-1] += np.tril(by_step, -1) * self.mixing[:-1, action, j]
+        return A
+
+    def couplings(self) -> Iterator[Array]:
+        """E[b[t] b[u]] for each channel, with b[t] = L[t]ᵀs[t] + Σ_{τ≥t} h[τ−t]ᵀ P[τ+1] w[τ]."""
+        C, steps, disturbance = self.loop.C[0, 0], len(self.h), self.loop.disturbance[0, 0]
+        with_cost = disturbance @ self.P[1:]  # E[w[τ] (P[τ+1] w[τ])ᵀ]
+        ahead = recur_backward(congruence, self.loop.C, (self.P[1:] @ with_cost)[None])[0]
+        for c in range(self.channels):
+            B, L, column = np.zeros((steps, steps)), self.L[..., c], self.mixing[..., c]
+            with_state = np.einsum("tij,tj->ti", self.M, L)  # E[s[u + lag] b[u]]
+            with_future = np.einsum("tij,tj->ti", ahead, column @ self.system.H.T)
+            for lag in range(steps):
+                diagonal = B.ravel()[lag * steps :: steps + 1]
+                diagonal[:] = np.einsum("ti,ti->t", L[lag:], with_state)
+                with_state = with_state @ C.T
+                if disturbance.any():
+                    h = column[: steps - lag] @ self.h[lag].T
+                    diagonal += np.einsum("ti,ti->t", with_future[lag:], h)
+                    with_state += np.einsum("tij,tj->ti", with_cost[lag:], h)
+                with_state = with_state[:-1]
+            B += np.tril(B, -1).T
+            yield B
+
+    def noise_free_variance(self) -> float:
+        """Var J₀. Adding w ~ N(0, Σ) to a state of moment M adds 2 tr(PΣPΣ) + 4 ⟨PΣP, M⟩."""
+        system, C, disturbance = self.system, self.loop.C[0, 0], self.loop.disturbance[0, 0]
+
+        def added(P: Array, covariance: Array, M: Array) -> float:
+            return float(trace(P @ covariance @ P, 2 * covariance + 4 * M).sum())
+
+        variance = added(self.P[0], system.s0_cov, np.outer(system.s0_mean, system.s0_mean))
+        if disturbance.any():
+            variance += added(self.P[1:], disturbance, C @ self.M @ C.T)
+        return variance

@@ -4,7 +4,7 @@
 
 where E[ε[t] ε[u]ᵀ] = c(t, u) D and M[k, v] = Σ_t γᵗ c(t−k, t−v). M does not depend on the gain, and
 only the rows of h that the cost or the policy sees are needed. So the pending actions of a delay
-add little work, where `episode_sums.py` would carry them in an n × n matrix per step.
+add little work, where `EpisodeSums` would carry them in an n × n matrix per step.
 """
 
 from functools import cached_property
@@ -19,7 +19,7 @@ from pinklqr.model.system import LinearSystem
 from pinklqr.noise.covariance import Covariance
 
 MOST_LAGS = 2048  # M has their square
-FEWEST_UNSEEN = 8  # states; with fewer, `episode_sums.py` is as fast
+FEWEST_UNSEEN = 8  # states; with fewer, `EpisodeSums` is as fast
 
 
 def seen_states(system: LinearSystem) -> Indices:

@@ -14,7 +14,7 @@ with F = C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ. The noise's cost is then
 
 The paper has N = 0, and prints the cross term's factor −2 as +1. Unrolling the recursion gives its
 double sum. All are linear in the noise's covariance. docs/mathematics.md derives them, and
-`episode_sums.py` has the fast kernel for their sums and gradient.
+`EpisodeSums` is the fast kernel for their sums and gradient.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from functools import cached_property
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
-from pinklqr._numerics.powers import decay_steps, lyapunov
+from pinklqr._numerics.powers import decay_steps, lyapunov, propagate
 from pinklqr._numerics.stacks import (
     accumulate,
     arranged,
@@ -78,6 +78,36 @@ class ForcedResponse:
         return np.einsum("tij,btij->b", U[0], covariance.variance()) + 2 * across_steps
 
 
+def evaluate_filtered(loop: ClosedLoop, decay: Array, variances: Array) -> Evaluation:
+    """As `EpisodeSums.evaluate` for AR(1) noise, in O(log T) products however slow the loop.
+
+    Its shaping filter, ε[t+1] = a ε[t] + white noise, makes ε a further state. So (s, ε) obeys a
+    Lyapunov recursion without exploration. `decay` is a, (batch, 1), and `variances` are those of
+    ε[0] and ε[1], (batch, 2, m).
+    """
+    system, (n, m), a = loop.system, loop.system.H.shape, decay[..., None, None]
+    first, second = np.split(variances[..., None] * np.eye(m), 2, axis=1)
+
+    def joint(*blocks: Array | float) -> Array:
+        M = zeros(len(loop.C), 1, n + m, n + m)
+        M[..., :n, :n], M[..., :n, n:], M[..., n:, :n], M[..., n:, n:] = blocks
+        return M
+
+    gamma, root = system.discount, np.sqrt(system.discount)
+    C, W = joint(loop.C, system.H, 0, a * np.eye(m)), joint(loop.W, loop.V, loop.V.mT, 0)
+    start, push = joint(system.s0_moment, 0, 0, first), joint(loop.disturbance, 0, 0, second)
+    push[..., n:, n:] -= a**2 * first
+    final = joint(loop.W_final, 0, 0, 0)
+    both = propagate(root * C, W, final, start, system.steps, gamma * push, gamma)
+    S, by_C, P, last = (
+        part[..., :n, :n] for part in (both.summed, root * both.by_C, both.by_start, both.last)
+    )
+    final_cost = trace(loop.W_final, last)
+    to_go = trace(loop.W, S) + final_cost + trace(by_C, loop.C) / 2
+    sums = Moments(S, both.summed[..., :n, n:], both.summed[..., n:, n:])
+    return loop.evaluation(sums, final_cost, by_C, P, to_go)
+
+
 def evaluate_steady_state(loop: ClosedLoop, lags: Array) -> Evaluation:
     """The cost per step, less its direct term, and its gradient, for one stable gain and γ = 1.
 
@@ -93,7 +123,7 @@ def evaluate_steady_state(loop: ClosedLoop, lags: Array) -> Evaluation:
     return loop.evaluation(Moments(S, X, D), 0.0, by_C, P, trace(P, S))
 
 
-# The kernel under `forced_response.py`: sums of the moments over an episode, and their gradient.
+# The kernel: sums of the moments over an episode, and their gradient.
 #
 # Unrolling the Lyapunov recursion gives the sum without any S[t]:
 #

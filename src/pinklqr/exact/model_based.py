@@ -24,7 +24,7 @@ from pinklqr.model.problem import Problem
 from pinklqr.model.risk import ACCEPTABLE_RISK, Risk, is_acceptable
 from pinklqr.model.stability import is_stable, settling_steps
 from pinklqr.noise import Noise
-from pinklqr.noise.buffered import BufferedNoise
+from pinklqr.noise.base import BufferedNoise
 from pinklqr.sampling.estimate import Sample
 from pinklqr.sampling.simulation import simulate
 

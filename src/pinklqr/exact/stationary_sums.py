@@ -37,7 +37,7 @@ class StationarySums:
 
     def __init__(self, system: LinearSystem) -> None:
         self.system, n, root = system, system.states, system.steps**0.5
-        # `episode_sums.py` is faster for a loop that decays sooner, above all on tiny matrices.
+        # `EpisodeSums` is faster for a loop that decays sooner, above all on tiny matrices.
         self.shortest_tail = int(3 * root * max(1, 5 / n) ** 2) + 1
         self.batch_size = max(1, int(CACHED_NUMBERS / (3 * root * max(system.H.shape) ** 2)))
 

@@ -30,18 +30,18 @@ from pinklqr.experiments._system import BuiltSystem, SystemBuilder
 from pinklqr.io.results import Dataset
 from pinklqr.linearisation.real_environment import RealEnvironment, copies
 from pinklqr.linearisation.simulator import Simulator
-from pinklqr.model.arguments import LIMITS
 from pinklqr.model.basis import closed_loop
+from pinklqr.model.fields import LIMITS
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import DEFAULT_HORIZON, START, Problem
 from pinklqr.noise import AdditiveNoise, Noise, noise_settings
-from pinklqr.optimise.default_gain import default_gain, is_lqr
+from pinklqr.optimise.default_gain import default_gain, gain_source
 from pinklqr.study.noise import NoiseSettings, noise_keys
 from pinklqr.study.schema import TopLevel
-from pinklqr.study.system import Shared
+from pinklqr.study.system import Shared, SharedFields
 from pinklqr.study.values import FromAbove, Matrix, Section, SystemName
 
-PROBLEM_KEYS = [key for key in Shared.model_fields if key != "noise"]
+PROBLEM_KEYS = list(SharedFields.model_fields)
 
 
 class Experiment(Section):
@@ -192,9 +192,7 @@ class SystemExperiment(OnEachSystem, Shared):
 
     @property
     def gain_source(self) -> str:
-        if self.K is not None:
-            return "given gain"
-        return "LQR gain" if is_lqr(self.problem) else "default gain"
+        return gain_source(self.problem, self.K)
 
     def noise_models(self) -> list[Noise]:
         """The noises that it uses, or enough of them to check and size it."""

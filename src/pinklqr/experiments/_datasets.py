@@ -15,11 +15,18 @@ from pinklqr.exact.cost import EstimateWarning
 from pinklqr.exact.risk import grid_risks
 from pinklqr.io.results import Dataset, loop_attrs, setting_attrs
 from pinklqr.linearisation.real_environment import RealEnvironment
-from pinklqr.linearisation.validation import NOT_LINEAR, nonlinear_points
-from pinklqr.model.arguments import LIMITS
-from pinklqr.model.fields import FIELDS, OUTPUT, STATE, WEIGHT
+from pinklqr.linearisation.validation import nonlinear_points
+from pinklqr.model.fields import ARRAYS, FIELDS, SIDE, STATE, WEIGHT, stated
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import ACCEPTABLE_RISK, CONFIDENCE, Risk, is_acceptable, percent, risk_note
+from pinklqr.model.risk import (
+    ACCEPTABLE_RISK,
+    CONFIDENCE,
+    NOT_LINEAR,
+    Risk,
+    is_acceptable,
+    percent,
+    risk_note,
+)
 from pinklqr.model.stability import StabilityWarning
 from pinklqr.noise import Noise, noise_from_settings, noise_settings
 from pinklqr.noise.grid import NoiseGrid, sweep
@@ -51,7 +58,7 @@ AXES = {
 
 @dataclass(frozen=True)
 class Result:
-    """The contents of an xarray Dataset. Commands print it as it is, and never import xarray.
+    """The contents of an xarray Dataset. Commands read it as it is, and never import xarray.
 
     `result[name]` gives a variable's values or else an attribute, with a scalar as a Python one.
     """
@@ -73,17 +80,6 @@ class Result:
 
     def assign(self, variables: Mapping[str, Variable] | None = None, **attrs: Any) -> Result:
         return Result({**self.variables, **(variables or {})}, {**self.attrs, **attrs})
-
-    def select(self, dim: str, label: str) -> Result:
-        """One entry of a leading dimension, as xarray's `sel` gives it."""
-        index = self[dim].tolist().index(label)
-        return self.assign(
-            {
-                name: (dims[1:], values[index], attrs)
-                for name, (dims, values, attrs) in self.variables.items()
-                if dims[:1] == (dim,)
-            }
-        )
 
     def to_dataset(self) -> Dataset:
         import xarray
@@ -129,35 +125,17 @@ def describe(
 ) -> Result:
     """All that is needed to recompute a result: the problem, the gain, the noise and its grid."""
     grid, names = grid or {}, names or default_names(problem)
-    variables = {
-        name: variable(_field_dims(name), getattr(problem, name), field.meaning)
-        for name, field in FIELDS.items()
-        if not field.optional or getattr(problem, name).any()
-        if problem.is_structured or OUTPUT not in field.axes
-    }
-    for name, axis in LIMITS.items():
-        if np.isfinite(pair := getattr(problem, name)).any():
-            meaning = f"low and high limit of each {axis}; infinite for none"
-            variables[name] = variable(f"side {'t' * (pair.ndim == 3)} {axis}", pair, meaning)
-    if "constraint_limits" in variables:
-        meaning = "an episode fails where this times (s, a) leaves constraint_limits"
-        matrix = problem.constraint_matrix
-        variables["constraint_matrix"] = variable("constraint state_and_action", matrix, meaning)
+    fields = stated(problem)
+    variables = {name: _field(name, value) for name, value in fields.items() if name in ARRAYS}
     for name, values in grid.items():
         variables[name] = variable(name, values, AXES.get(name, name))
     for axis in ["state", "action", "output"] if problem.is_structured else ["state", "action"]:
         variables[axis] = variable(axis, names[axis], f"name of the {axis}")
 
-    attrs = {"model": MODEL, "horizon": problem.horizon, "discount": problem.discount}
+    attrs = {"model": MODEL if problem.is_ideal else f"{MODEL}. {HARDWARE_MODEL}"}
+    # NetCDF's attributes hold no booleans.
+    attrs |= {name: 1 * value for name, value in fields.items() if name not in ARRAYS}
     attrs |= setting_attrs(problem, None if K is None else gain_source)
-    if not problem.is_ideal:
-        attrs |= {"model": f"{MODEL}. {HARDWARE_MODEL}", "action_delay": problem.action_delay}
-    if problem.memory:
-        attrs["memory"] = problem.memory
-    if problem.saturation_fails:
-        attrs["saturation_fails"] = 1
-    if "action_limits" in variables:
-        attrs["clips_once"] = int(problem.clips_once)
     if K is not None:
         gain = np.reshape(K, problem.mask.shape) * 1.0
         variables["K"] = variable(gain_dims(problem), gain, "feedback gain")
@@ -168,10 +146,12 @@ def describe(
     return Result(variables, attrs)
 
 
-def _field_dims(name: str) -> str:
-    """The dimensions of one of the problem's arrays. A square matrix needs two names."""
+def _field(name: str, array: Array) -> Variable:
+    """One of the problem's arrays. A square matrix needs two names, and limits may vary by step."""
     first, *rest = (STATE if axis == WEIGHT else axis for axis in FIELDS[name].axes)
-    return " ".join([first, *(f"{axis}_column" if axis == first else axis for axis in rest)])
+    rest = [f"{axis}_column" if axis == first else axis for axis in rest]
+    by_step = ["t"] * (first == SIDE and array.ndim == 3)
+    return variable(" ".join([first, *by_step, *rest]), array, FIELDS[name].meaning)
 
 
 def default_names(problem: Problem) -> dict[str, list[str]]:

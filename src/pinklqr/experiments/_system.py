@@ -15,8 +15,7 @@ from pinklqr.model.problem import Problem
 
 Names = Sequence[str] | None
 
-PLANT_ARRAYS = [name for name, array in FIELDS.items() if array.of_plant]
-PLANT_ATTRS = ("action_delay", "memory")
+PLANT = [name for name, field in FIELDS.items() if field.of_plant]
 ATTRS = ("system", "random_plant", "task", "task_summary")  # passed on to every result
 
 
@@ -63,15 +62,9 @@ class BuiltSystem:
     @classmethod
     def from_dataset(cls, dataset: Dataset) -> Self:
         """The inverse of `result`, once that is stored."""
-        if "task" in dataset.attrs:
-            problem = stored_problem(dataset)
-        else:
-            arrays: dict[str, Any] = {k: dataset[k].values for k in PLANT_ARRAYS if k in dataset}
-            arrays |= {k: dataset.attrs[k] for k in PLANT_ATTRS if k in dataset.attrs}
-            problem = Problem(**arrays)
+        problem = stored_problem(dataset, FIELDS if "task" in dataset.attrs else PLANT)
         names = default_names(problem)
         names |= {axis: dataset[axis].values.tolist() for axis in names if axis in dataset}
-        problem = problem.but(state_names=names["state"][: problem.plant_states])
         return cls(problem, names, {k: dataset.attrs[k] for k in ATTRS if k in dataset.attrs})
 
     @property
@@ -83,11 +76,15 @@ class BuiltSystem:
         """Where a task was linearised."""
         return OperatingPoint(**json.loads(self.attrs["task"])) if "task" in self.attrs else None
 
+    @property
+    def task_record(self) -> dict[str, Any] | None:
+        return self.operating_point.record if self.operating_point else None
+
     def result(self) -> Result:
         """What problem.nc holds. Only a task has a horizon, start and limits of its own."""
         result = describe(self.problem, names=self.names)
         if not self.operating_point:
-            kept = (*PLANT_ARRAYS, *PLANT_ATTRS, *self.names, "model")
+            kept = (*PLANT, *self.names, "model")
             result = Result(
                 {name: value for name, value in result.variables.items() if name in kept},
                 {name: value for name, value in result.attrs.items() if name in kept},

@@ -1,7 +1,7 @@
 """Which noise covers most."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
@@ -10,8 +10,9 @@ from pydantic import AfterValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
+from pinklqr.answers.noises import CAVEAT
 from pinklqr.design.candidates import DEFAULT_BUDGET, Constraints, beta_grid, extra_cost
-from pinklqr.design.recommend import CAVEAT, SEARCH_POINTS, Recommendation, recommend
+from pinklqr.design.recommend import SEARCH_POINTS, Recommendation, recommend
 from pinklqr.design.spectrum import POINTS, Scorer, robust_noise
 from pinklqr.exact.cost import cost_or_estimate, evaluator
 from pinklqr.exact.coverage import (
@@ -20,7 +21,6 @@ from pinklqr.exact.coverage import (
     NoiseResponse,
     Part,
     SingularCovariance,
-    Space,
     log_determinant,
     mean_covariance,
 )
@@ -32,10 +32,9 @@ from pinklqr.experiments._datasets import AXES, Result, scheme_axis, variable
 from pinklqr.experiments._sizes import Size, Workload
 from pinklqr.experiments._sweeps import MatchedComparison
 from pinklqr.experiments._system import SystemBuilder
-from pinklqr.io.results import Dataset, space_attr, stored_problem, stored_space
-from pinklqr.linearisation.validation import EPISODES, on_task, validate_on_task
+from pinklqr.io.results import space_attr, stored_problem, stored_space
+from pinklqr.linearisation.validation import EPISODES, validate_on_task
 from pinklqr.model.basis import closed_loop
-from pinklqr.model.problem import Problem
 from pinklqr.model.risk import no_sigma
 from pinklqr.noise import ColoredNoise, Noise, OUNoise, WhiteNoise, noise_settings
 from pinklqr.study.schema import TopLevel
@@ -147,16 +146,11 @@ class Recommend(SystemExperiment):
         costs = SEARCH_POINTS * (30 if self.problem.has_limits else 3)
         return Workload(costs=costs, slow_episodes=2 * self.episodes * self.has_real_environment)
 
-    @property
-    def options(self) -> dict[str, Any]:
-        keys = ("budget", "beta_range", "of", "part", "length", "risk", "sigma")
-        return {key: getattr(self, key) for key in keys}
-
     @cached_property
     def recommendation(self) -> Recommendation:
-        advice = recommend(self.problem, self.gain, **self.options)
-        if point := self.built_system.operating_point:
-            advice = on_task(advice, point, self.K is None)
+        options = self.budget, self.beta_range, self.of, self.part, self.length, self.risk
+        about: dict[str, Any] = {"source": self.gain_source, "task": self.built_system.task_record}
+        advice = recommend(self.problem, self.gain, *options, self.sigma, **about)
         if self.episodes and self.has_real_environment:
             return validate_on_task(advice, self.real_environment(), self.episodes)
         return advice
@@ -305,24 +299,14 @@ class Robust(Experiment):
         spectra = self.inputs_from("best_spectrum")
         of = stored_space(spectra[0].attrs["of"])
         beta_range = spectra[0]["beta"].values[[0, -1]].tolist()
-        return self.across(list(map(stored_problem, spectra)), spectra, of, beta_range)
-
-    def across(
-        self,
-        problems: Sequence[Problem],
-        systems: Sequence[Result | Dataset],
-        of: Space,
-        beta_range: Sequence[float],
-    ) -> Result:
-        """`systems` holds a result on each problem, which gives its name and its gain."""
-        gains = [np.asarray(system["K"]) for system in systems]
+        problems, gains = list(map(stored_problem, spectra)), [one["K"].values for one in spectra]
         robust = robust_noise(problems, gains, of, beta_range, self.length)
         frequency = np.fft.rfftfreq(max(problem.steps for problem in problems))
         per_system = partial(variable, "system")
         variables = {
-            "system": per_system([s.attrs["system"] for s in systems], "name of the system"),
-            "setting": per_system([s.attrs["setting"] for s in systems], "its gain and start"),
-            "loop": per_system([s.attrs["stability"] for s in systems], "its stability"),
+            "system": per_system([s.attrs["system"] for s in spectra], "name of the system"),
+            "setting": per_system([s.attrs["setting"] for s in spectra], "its gain and start"),
+            "loop": per_system([s.attrs["stability"] for s in spectra], "its stability"),
             "beta": variable("beta", robust.betas, AXES["beta"]),
             "curves": variable("system beta", robust.curves, "efficiency of each color"),
             "worst": variable("beta", robust.curves.min(axis=0), "the least of those"),

@@ -146,13 +146,8 @@ class GainGrid(ParallelSweep):
         arrays: dict[str, Any] = self.solved()
         return GridGains(**arrays)
 
-    def optimal_gains(self) -> Result:
-        """K* alone, without the further search for K0."""
-        attrs = instability_attrs(self.problem, is_stable(self.optima.spectral_radius))
-        return self.result(TITLE, _optima(self.problem, self.grid, self.optima), **attrs)
-
     def compute(self) -> Result:
-        result = self.optimal_gains()
+        result = self.result(TITLE, _optima(self.problem, self.grid, self.optima))
         return _against_K0(result, self.problem, self.grid, self.noise_grid, self.optima)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pinklqr._numerics.arrays import spectral_radius
 from pinklqr.envs.environments import make, versions
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import Result, variable
@@ -21,7 +22,8 @@ from pinklqr.model.plants import pd_problem, random_plant
 from pinklqr.model.problem import Problem
 from pinklqr.study.schema import TopLevel
 from pinklqr.study.system import Mjcf, PlantKeys, Shared, System
-from pinklqr.study.values import Matrix
+
+FAST_GROWTH = 3  # a controller seldom samples its plant so slowly
 
 
 def with_digest(mjcf: Mjcf | None) -> Mjcf | None:
@@ -36,8 +38,6 @@ class Build(Experiment, PlantKeys):
     is_section = False
 
     system: str
-    Q: Matrix | None = None  # a task without these takes its cost from its reward
-    R: Matrix | None = None
     # A task is measured from the start that it will have. It is rebuilt if its simulator changes.
     start: Shared | None = None
     simulator: str | None = None
@@ -48,8 +48,9 @@ class Build(Experiment, PlantKeys):
         keys = {key: getattr(system, key) for key in PlantKeys.model_fields}
         if system.random and system.random.seed is None:
             keys["random"] = system.random.model_copy(update={"seed": study.seed})
+        if not system.gymnasium:  # which takes its cost from its reward
+            keys |= {key: 1.0 for key in "QR" if keys[key] is None}
         if system.task:
-            keys |= dict.fromkeys({"Q", "R"} - system.model_fields_set if system.gymnasium else ())
             keys["mjcf"] = with_digest(system.mjcf)
             given = {k: v for level in (study, system) for k, v in level if v is not None}
             start = {key: given.get(key) for key in ("horizon", "s0_mean", "s0_cov")}
@@ -103,12 +104,17 @@ class Build(Experiment, PlantKeys):
         """G and H."""
         if self.random:
             return random_plant(**dict(self.random))
-        if not self.continuous:
-            return self.G, self.H
-        G, H = discretise(**dict(self.continuous))
-        if len(G) > 1 and np.abs(np.linalg.eigvals(np.array(self.continuous.A)) - 1).max() < 0.25:
-            cause = "The eigenvalues of A all lie near 1, as those of a sampled plant do."
-            warnings.warn(f"{cause} If A is discrete, give it as G, and B as H.", stacklevel=1)
+        G, H = discretise(**dict(self.continuous)) if self.continuous else as_plant(self.G, self.H)
+        if len(G) == 1:
+            return G, H
+        remedy = "If G and H are in continuous time, give them as `continuous`."
+        if self.continuous:
+            remedy = "dt is the length of a step, and not a rate in hertz."
+            if np.abs(np.linalg.eigvals(np.array(self.continuous.A)) - 1).max() < 0.25:
+                cause = "The eigenvalues of A all lie near 1, as those of a sampled plant do."
+                warnings.warn(f"{cause} If A is discrete, give it as G, and B as H.", stacklevel=1)
+        if (growth := spectral_radius(G)) > FAST_GROWTH:
+            warnings.warn(f"A mode grows {growth:.3g}-fold in each step. {remedy}", stacklevel=1)
         return G, H
 
     @cached_property

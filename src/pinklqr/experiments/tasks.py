@@ -11,8 +11,9 @@ from pydantic import Field, PrivateAttr
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.arrays import Array, Indices, mean_and_error
 from pinklqr._numerics.display import tracked
+from pinklqr.answers.noises import rounded_down
 from pinklqr.design.recommend import recommend
 from pinklqr.envs.environments import versions
 from pinklqr.exact.cost import cost_or_estimate, cost_std, evaluator
@@ -33,14 +34,7 @@ from pinklqr.experiments.problem import with_digest
 from pinklqr.linearisation.real_environment import COPIES
 from pinklqr.linearisation.validation import real_episodes
 from pinklqr.measuring import coverage
-from pinklqr.measuring.coverage import (
-    GROUPS,
-    departure,
-    mean_and_error,
-    mean_path,
-    padded,
-    sample_of_steps,
-)
+from pinklqr.measuring.coverage import GROUPS, departure, mean_path, padded, sample_of_steps
 from pinklqr.measuring.measure import Measurement, measure_each, proportion_error, require_additive
 from pinklqr.measuring.sampler import NO_NOISE, Sampler
 from pinklqr.noise import noise_settings
@@ -338,7 +332,7 @@ class RealityCheck(ParallelSweep):
             return self if "sigma" in axes else super().with_safe_sigma(section)
         advice = recommend(self.problem, self.gain)
         # Rounded, so that no machine's last digits rerun the episodes.
-        point = {"beta": advice.beta, "sigma": float(f"{advice.noise.scale:.4g}")}
+        point = {"beta": advice.beta, "sigma": rounded_down(float(advice.noise.scale), 4)}
         axes = {name: [*axis_values(name, axes[name]).tolist(), point[name]] for name in axes}
         return self.but(sweep=axes, recommendation=tuple(point.values()))
 

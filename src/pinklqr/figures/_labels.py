@@ -41,10 +41,6 @@ def legend_name(name: object) -> str:
     return f" {short(name)}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def number(value: float) -> str:
     """Three digits, as one would print them: 3.33·10⁻⁵."""
     digits, _, exponent = f"{float(f'{value:.3g}'):g}".partition("e")

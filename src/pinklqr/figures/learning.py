@@ -7,17 +7,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from pinklqr._numerics.display import counted
 from pinklqr.figures._grids import Mark, draw_gain_shift, draw_grid, risk_marks
-from pinklqr.figures._labels import (
-    GAINS,
-    counted,
-    entry_names,
-    learner_text,
-    noise_text,
-    short,
-    swept,
-    when,
-)
+from pinklqr.figures._labels import GAINS, entry_names, learner_text, noise_text, short, swept, when
 from pinklqr.figures._page import Page
 from pinklqr.figures._style import (
     BLUE,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,9 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pinklqr.model.fields import FIELDS
 from pinklqr.model.hardware import in_words
-from pinklqr.model.problem import ARRAYS, Problem
+from pinklqr.model.problem import Problem
 from pinklqr.model.stability import loop_radius, stability
 
 if TYPE_CHECKING:
@@ -100,13 +101,12 @@ def loop_attrs(problem: Problem, K: ArrayLike) -> dict[str, Any]:
     return {"spectral_radius": radius, "stability": stability(radius)}
 
 
-def stored_problem(dataset: Dataset) -> Problem:
-    """The problem that a result was computed for."""
-    arrays: dict[str, Any] = {k: dataset[k].values for k in ARRAYS if k in dataset}
-    keys = ("horizon", "discount", "action_delay", "clips_once", "saturation_fails", "memory")
-    numbers = {key: dataset.attrs[key] for key in keys if key in dataset.attrs}
-    plant_states = len(arrays["G"]) - numbers.get("memory", 0)
-    return Problem(**arrays, **numbers, state_names=dataset["state"].values[:plant_states].tolist())
+def stored_problem(dataset: Dataset, names: Iterable[str] = FIELDS) -> Problem:
+    """The problem that a result was computed for, from these of its fields."""
+    stored = dataset.attrs | {name: array.values for name, array in dataset.data_vars.items()}
+    fields: dict[str, Any] = {name: stored[name] for name in names if name in stored}
+    plant_states = len(fields["G"]) - fields.get("memory", 0)
+    return Problem(**fields, state_names=dataset["state"].values[:plant_states].tolist())
 
 
 def space_attr(of: str | Sequence[str]) -> str:

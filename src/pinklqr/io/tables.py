@@ -1,6 +1,6 @@
 """Tables of text, as NumPy, pandas, R, MATLAB and spreadsheets write them.
 
-`read_table` splits a file into cells, labels.py takes off a header and an index, and
+`read_table` splits a file into cells, `without_labels` takes off a header and an index, and
 `Table.numbers` parses what is left.
 """
 

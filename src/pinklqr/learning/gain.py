@@ -198,7 +198,7 @@ def _followed(
 def _accelerated(
     system: LinearSystem, learner: Learner, update: Callable[..., Update], start: Array
 ) -> Array | None:
-    """By `anderson.py`, in the metric 2 U ⊗ Σ_t E[y yᵀ], with U = R + HᵀPH halfway through."""
+    """By Anderson's method, in the metric 2 U ⊗ Σ_t E[y yᵀ], with U = R + HᵀPH halfway through."""
     free, H = system.mask == 1, system.H
 
     def at(cut: float, x: Array) -> Point:

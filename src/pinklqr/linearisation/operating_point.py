@@ -171,9 +171,8 @@ class OperatingPoint:
     `state` is the simulator's full state, of which the problem models those that are `kept`. A
     step costs `peak_reward` less the reward or, without one, the problem's quadratic cost.
     Episodes start `from_resets`, or else from the problem's start. The task ends them after
-    `most_steps`, whatever the horizon, and any contact does if `contacts_end`.
-    One from a model file
-    has the `mjcf` keys that make it.
+    `most_steps`, whatever the horizon, and any contact does if `contacts_end`. One from a model
+    file has the `mjcf` keys that make it.
     """
 
     name: str
@@ -189,6 +188,11 @@ class OperatingPoint:
     contacts_end: bool = False
     half_range: list[float] | None = None  # of the action space
     mjcf: dict[str, Any] | None = None
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What an answer says of it."""
+        return vars(self) | {"left_out": self.left_out, "summary": self.summary}
 
     @property
     def left_out(self) -> list[str]:

@@ -9,9 +9,8 @@ import numpy as np
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, bisect, unit_diagonal
-from pinklqr.envs.environments import episode_steps, half_range
+from pinklqr.envs.environments import LONGEST, episode_steps, half_range
 from pinklqr.linearisation.simulator import NoLinearModel, Simulator, not_a_cost
-from pinklqr.measuring.sampler import LONGEST
 
 # What a task's actions really do: where its servos are at rest, and where they saturate.
 

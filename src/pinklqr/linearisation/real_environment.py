@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from pinklqr._numerics.arrays import Array, spectral_radius, square_root
 from pinklqr.envs.copies import frozen_statistics
+from pinklqr.envs.environments import flattening
 from pinklqr.linearisation.operating_point import OperatingPoint, require_within
 from pinklqr.linearisation.simulator import NoLinearModel, Simulator, start_too_far
-from pinklqr.measuring.episodes import flattening
 from pinklqr.model.lqr import lqr_gain
 from pinklqr.model.problem import Problem
 from pinklqr.noise import Noise, WhiteNoise

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr.design.recommend import Recommendation, recommend
+from pinklqr.envs import quietly
 from pinklqr.envs.copies import frozen_statistics
-from pinklqr.envs.environments import action_range, as_environment, quietly
+from pinklqr.envs.environments import action_range, as_environment
 from pinklqr.linearisation.coordinates import GetState, SetState
 from pinklqr.linearisation.modelling import Modeller
 from pinklqr.linearisation.real_environment import RealEnvironment
 from pinklqr.linearisation.simulator import BOUND_IT, MEASURE, NoLinearModel, Simulator
-from pinklqr.linearisation.validation import EPISODES, on_task, validate_on_task
+from pinklqr.linearisation.validation import EPISODES, validate_on_task
 from pinklqr.noise import Noise
-from pinklqr.optimise.default_gain import default_gain
 from pinklqr.sampling.simulation import Runs, Seed, model_or_samples, replay
 
 
@@ -152,9 +152,8 @@ class GymTask:
 
         If they fail more often than the risk allows, σ is lowered. `trial` has the outcome.
         """
-        advice = recommend(self.problem, default_gain(self.problem) if K is None else K, **options)
+        advice = recommend(self.problem, K, task=self.operating_point.record, **options)
         advice.warn_of_doubts()
-        advice = on_task(advice, self.operating_point, K is None)
         return validate_on_task(advice, self._real_environment(), episodes)
 
     def _real_environment(self) -> RealEnvironment:

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from inspect import signature
 from typing import Any, NamedTuple, cast
@@ -10,19 +9,25 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pinklqr._numerics.arrays import Array, as_count, spectral_radius
+from pinklqr._numerics.arrays import Array, as_count, mean_and_error, spectral_radius
+from pinklqr.answers import risk_lines
 from pinklqr.design.recommend import Recommendation, Validation, after_validation
 from pinklqr.exact.risk import risk_of
-from pinklqr.linearisation.operating_point import OperatingPoint
 from pinklqr.linearisation.real_environment import (
     MAX_COST_ERROR,
     RealEnvironment,
     cost_error,
     real_and_modelled,
 )
-from pinklqr.measuring.coverage import mean_and_error
 from pinklqr.model.problem import Problem
-from pinklqr.model.risk import ACCEPTABLE_RISK, SMALL, Risk, is_acceptable, risk_note
+from pinklqr.model.risk import (
+    ACCEPTABLE_RISK,
+    NOT_LINEAR,
+    SMALL,
+    Risk,
+    is_acceptable,
+    real_outcome,
+)
 from pinklqr.model.stability import stability, warn
 from pinklqr.noise import Noise
 from pinklqr.noise.grid import NoiseGrid
@@ -34,12 +39,6 @@ LINEAR_EPISODES = 200
 BACKOFF, ATTEMPTS = 0.8, 12  # σ is multiplied by this after each failed validation
 SIGNIFICANCE = 0.01  # the chance that a noise which keeps to its risk is lowered all the same
 DIVERGED = 8  # times the largest standard deviation that the model gives a state
-
-
-def on_task(advice: Recommendation, point: OperatingPoint, default_gain: bool) -> Recommendation:
-    """With what it needs to know of the task, and whether its gain came from the cost."""
-    cost_is_given = default_gain and point.peak_reward is None
-    return replace(advice, cost_is_given=cost_is_given, task_half_range=point.half_range)
 
 
 def validate_on_task(
@@ -127,7 +126,6 @@ def real_episodes(
 FEW_EPISODES = 6
 STEPS = 40_000  # in all, which take a few seconds
 MOST_TRIED = 12, 5  # noises of a grid that are all tried on the task, and how many of more
-NOT_LINEAR = "The task is not linear under this noise, so the model's cost is not its own."
 
 
 class ModelWarning(UserWarning):
@@ -158,7 +156,7 @@ def warns_past_the_model[Function: Callable[..., Any]](function: Function) -> Fu
 
 
 def _doubts(problem: Problem, K: ArrayLike, noise: Noise) -> list[str]:
-    risk, sentences = None, []
+    risk, sentences = None, list[str]()
     if problem.has_limits:
         try:
             risk = risk_of(problem.system, K, noise, SAMPLE_SIZES[0])
@@ -167,19 +165,13 @@ def _doubts(problem: Problem, K: ArrayLike, noise: Noise) -> list[str]:
         could_pass = not risk.exact and risk.failures < 1.5 * ACCEPTABLE_RISK * risk.episodes
         if could_pass and not is_acceptable(risk.episode):
             risk = risk_of(problem.system, K, noise)
-        if risk.clipping_matters:
-            sentences.append(f"With clipping: {risk.cost_in_words}.")
-        if not is_acceptable(risk.worst):
-            sentences += [f"{risk.in_words.capitalize()}.", risk_note(risk.worst)]
+        sentences += risk_lines(risk, in_full=not is_acceptable(risk.worst))
     real = problem.real_environment and real_check(problem.real_environment(), K, noise, risk)
     if real and not real.is_linear:
         sentences.append(NOT_LINEAR)
     if real and sentences:
         failed, episodes, cost, error = real.outcome
-        sentences.append(
-            f"On the real task, {failed} of {episodes} episodes failed, and the mean cost of all "
-            f"was {cost:.4g} ± {error:.2g}."
-        )
+        sentences.append(real_outcome(failed, episodes, f"{cost:.4g} ± {error:.2g}"))
     return sentences
 
 

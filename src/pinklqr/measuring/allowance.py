@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinklqr._numerics.arrays import Array, as_number
+from pinklqr._numerics.arrays import Array, as_number, mean_and_error
 from pinklqr.design.candidates import DEFAULT_BUDGET, parse_budget
-from pinklqr.measuring.coverage import mean_and_error
 from pinklqr.measuring.measure import Measurement, measure_each
 from pinklqr.measuring.sampler import NO_NOISE, Sampler
 from pinklqr.sampling.simulation import Seed
@@ -119,7 +118,6 @@ class Allowance:
             self.gain, error = map(float, mean_and_error(trained.returns - idle.returns))
             if not is_share or error <= GAIN_PRECISION * abs(self.gain):
                 break
-        self.idle_return = idle.mean_return
         if is_share and not self.gain > 4 * error:
             raise ValueError(
                 f"The policy's return, {trained.mean_return:.4g} ± {trained.return_error:.2g}, is "

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.design.recommend import TIE
+from pinklqr._numerics.arrays import Array, Indices, mean_and_error
+from pinklqr.answers.noises import TIE
 from pinklqr.measuring import coverage
 from pinklqr.measuring.allowance import (
     HIGHEST_SIGMA,
@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
 
     def less(self, other: Estimate) -> tuple[float, float]:
         """The difference in coverage, and its standard error."""
-        difference, error = coverage.mean_and_error(self.coverage - other.coverage)
+        difference, error = mean_and_error(self.coverage - other.coverage)
         further = 0 if self is other else np.hypot(self.further_error, other.further_error)
         return float(difference), float(np.hypot(error, further))
 

@@ -71,11 +71,6 @@ def pseudo_values(moments: Array, entries: Indices) -> Array:
     return len(others) * whole - (len(others) - 1) * np.array(others)
 
 
-def mean_and_error(samples: Array) -> tuple[Array, Array]:
-    """The mean over the last axis, and its standard error."""
-    return samples.mean(axis=-1), samples.std(axis=-1, ddof=1) / np.sqrt(samples.shape[-1])
-
-
 def nearest_neighbour_entropy(first: Array, second: Array) -> float:
     """Kozachenko and Leonenko's n · mean log(distance to the nearest neighbour), up to a constant.
 

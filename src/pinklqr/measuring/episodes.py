@@ -8,19 +8,17 @@ A policy whose algorithm `clips_once`, as PPO does, has no inner clip.
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.random import Generator
 
 from pinklqr._numerics.arrays import Array
-from pinklqr.envs.environments import UNSTABLE, action_range, has_diverged, name_of, quietly
+from pinklqr.envs import quietly
+from pinklqr.envs.environments import UNSTABLE, action_range, flattening, has_diverged, name_of
 from pinklqr.sampling.rollout import NoiseDraws, rollout
 
 Act = Callable[[list[Any]], Array]  # from k observations, as the task gives them, to (k, m)
-
-MOST_ENTRIES, IMAGE_ENTRIES = 512, 64  # of each part of a longer observation, so many count
 
 
 class Episode(NamedTuple):
@@ -154,28 +152,3 @@ class GymEnvironment:
         return ValueError(
             f"{name} {what}, in the episode from reset(seed={seed}). {remedy}".strip()
         )
-
-
-def flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
-    """What makes an observation a vector, and its size. An image is thinned out evenly."""
-    from gymnasium import spaces
-
-    if not getattr(space, "is_np_flattenable", False):
-        raise ValueError(f"The observations must have a fixed size; found {space}.")
-    size = spaces.flatdim(space)
-    flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)
-    if size > MOST_ENTRIES:
-        parts = (
-            space.values() if isinstance(space, spaces.Dict) else getattr(space, "spaces", [space])
-        )
-        indices = np.split(np.arange(size), np.cumsum(list(map(spaces.flatdim, parts)))[:-1])
-        spaced = np.linspace(0, 1, IMAGE_ENTRIES)
-        chosen = np.unique(
-            [part[0] + np.round(spaced * (len(part) - 1)) for part in indices]
-        ).astype(int)
-        return lambda observation: flatten(observation)[chosen], len(chosen)
-    if isinstance(space, spaces.Dict) and all(isinstance(s, spaces.Box) for s in space.values()):
-        keys = list(space)  # several times faster than Gymnasium's
-        return lambda observation: np.concatenate([observation[k] for k in keys], axis=None), size
-    is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
-    return np.asarray if is_vector else flatten, size

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinklqr._numerics import limits
-from pinklqr._numerics.arrays import Array, Indices, as_count
+from pinklqr._numerics.arrays import Array, Indices, as_count, mean_and_error
 from pinklqr._numerics.display import briefly
 from pinklqr.measuring import coverage
-from pinklqr.measuring.coverage import mean_and_error
 from pinklqr.measuring.sampler import BLOCK, Block, Sampler
 from pinklqr.noise import AdditiveNoise
 from pinklqr.sampling.simulation import Seed

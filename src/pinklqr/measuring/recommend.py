@@ -1,33 +1,29 @@
-"""`recommend`: computed for a linear problem, or measured on a task."""
+"""`recommend` on a task, where five colors are measured."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_count, as_positive
-from pinklqr._numerics.display import briefly
-from pinklqr.design import recommend as exact
+from pinklqr.answers import Record, attributes
+from pinklqr.answers.noises import Line, MeasuredAnswer
 from pinklqr.design.candidates import beta_grid
-from pinklqr.design.line import Line
-from pinklqr.design.recommend import Recommendation
-from pinklqr.exact.coverage import Part, Space, spread_ratio
-from pinklqr.linearisation.task import GymTask
+from pinklqr.exact.coverage import spread_ratio
 from pinklqr.measuring.allowance import Allowance
 from pinklqr.measuring.color_search import BudgetedSearch, Comparison, Confirmation, Search
 from pinklqr.measuring.coverage import GROUPS
 from pinklqr.measuring.measure import Measurement
 from pinklqr.measuring.sampler import Sampler
-from pinklqr.model.problem import Problem
-from pinklqr.noise import AdditiveNoise
-from pinklqr.optimise.default_gain import default_gain
+from pinklqr.noise import AdditiveNoise, noise_settings
 
 COLORS = 5
 UNTRAINED_SIGMA = 0.3
 STEPS_PER_COLOR, MOST_EPISODES = 64_000, 1024  # for an untrained agent, by default
+BEST_EPISODES = 3  # whose returns an answer gives
+CAVEAT = "This is measured for that agent as it is now. It is not a promise about learning."
 SEARCH_EPISODES = 5  # about, in all, for each of the confirmation
 
 
@@ -45,6 +41,8 @@ class MeasuredColor(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class MeasuredRecommendation:
     """The result of `recommend` on a task. It holds for that policy, and not for learning.
+
+    It shows itself as the command does, with the colors in a table.
 
     Attributes
     ----------
@@ -84,8 +82,25 @@ class MeasuredRecommendation:
     measured = True
 
     def __repr__(self) -> str:
-        overrun = {} if self.is_allowed else {"KEEPS_TO_THE_CONSTRAINTS": False}
-        return briefly(self, "task", "policy", "beta", "sigma", "binds", "outcome", **overrun)
+        return "\n".join(self.answer().lines(self.task))
+
+    def answer(self) -> MeasuredAnswer:
+        keys = "measured task policy horizon beta sigma outcome tied binds dimensions steps setting"
+        colors = [
+            attributes(color, "beta sigma spread spread_error")
+            | (_outcomes(color.runs) if self.binds == "sigma" else {})
+            for color in self.colors
+        ]
+        return MeasuredAnswer(
+            attributes(self, keys),
+            allowed=self.is_allowed,
+            noise=noise_settings(self.noise),
+            colors=colors,
+            confirmation=self.confirmation and _confirmed(self.confirmation, self.allowance),
+            explore_with=str(self.line),
+            caveat=CAVEAT,
+            _line=self.line,
+        )
 
     @property
     def beta(self) -> float:
@@ -113,102 +128,6 @@ class MeasuredRecommendation:
     def outcome(self) -> Literal["interior", "edge", "tie"]:
         at_edge = self.beta in (self.colors[0].beta, self.colors[-1].beta)
         return "tie" if len(self.tied) > 1 else "edge" if at_edge else "interior"
-
-
-@overload
-def recommend(problem: Problem, *given: Any, **keys: Any) -> Recommendation: ...
-@overload
-def recommend(problem: Any, *given: Any, **keys: Any) -> Any: ...
-def recommend(
-    problem: Any,
-    K: ArrayLike | Any = None,
-    budget: float | str | None = None,
-    beta_range: Sequence[float] = (0.0, 2.0),
-    of: Space = "states",
-    part: Part = "noise",
-    length: int | None = None,
-    risk: float | None = None,
-    sigma: float | None = None,
-    *,
-    policy: Any = None,
-    episodes: int | None = None,
-    seed: int | None = None,
-    horizon: int | None = None,
-    cores: int | None = None,
-) -> Recommendation | MeasuredRecommendation:
-    """argmax over β and σ of the coverage, where the loss ≤ `budget` and the risk ≤ `risk`.
-
-    The noise is `pink-noise-rl`'s, whose buffer persists across episodes. Coverage rises with σ, so
-    each β gets the largest σ allowed.
-
-    For a `Problem` the answer is computed, and the risk is `limit_risk`'s. Where that is sampled, β
-    is found to an eighth of its range. It has no σ, and warns, where that would rest on a horizon
-    or a start that was not given. For a task, five colors are measured as by `measure`, and
-    pink wins a tie. Without a policy they are compared at one σ. With one, the choice is confirmed
-    on fresh episodes, at 95% confidence.
-
-    Parameters
-    ----------
-    problem : Problem, or a task: a registered name or an environment
-    K : (m, n) array, or for a task its policy
-        The gain in a = −K s + ε, or (m, p) for a structured gain; `default_gain` by default.
-    budget : float, or a share such as "10%"
-        For a problem, extra cost, or a share of the noise-free cost: by default 10% without limits,
-        and none with them. For a policy, lost return, or a share of what it gains over no policy:
-        by default 10%.
-    beta_range : (low, high)
-        Where β is searched.
-    of : "states", "states_and_actions", or a list of state names
-        What is covered, for a problem.
-    part : "noise" or "whole"
-        For a problem: the departure from the noise-free path, or all that varies.
-    length : int
-        Samples in one draw, by default T+1.
-    risk : float
-        For a problem, of failure and of clipped steps: with limits 0.05 by default. For a policy,
-        the share of episodes that may terminate beyond those that do without noise.
-    sigma : float
-        Compare the colors at this σ, which for an untrained agent is 0.3 by default. If none keeps
-        to the constraints, the best is the one that overruns them least.
-    policy : anything that `Policy` takes
-        For a task, in place of K. By default the agent is untrained.
-    episodes : int
-        For a task: per color, by default about 64,000 steps. With a policy, those of the
-        confirmation, by default at least 256.
-    seed, horizon, cores : int
-        For a task, as in `measure`.
-
-    Returns
-    -------
-    Recommendation or MeasuredRecommendation
-        `beta`, `sigma` and that `noise`; what `binds`; whether it was `measured`.
-
-    Examples
-    --------
-    >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
-    >>> pl.recommend(cart.but(horizon=999, s0_cov=1), [1, 2]).outcome
-    'interior'
-    >>> pl.recommend("MountainCarContinuous-v0").beta
-    1.0
-    """
-    if isinstance(problem, GymTask):
-        raise ValueError("For a GymTask, use task.recommend(). To measure, give its environment.")
-    if not isinstance(problem, Problem):
-        if (of, part) not in (("states", "noise"), ("states", "whole")):
-            raise ValueError("On a task, the observations are covered, whole. Drop of and part.")
-        if K is not None and policy is not None:
-            raise ValueError("Give the policy once: as the second argument, or as policy=.")
-        sampler = Sampler(problem, K if policy is None else policy, horizon, cores)
-        options = budget, beta_range, length, risk, sigma, episodes
-        return recommend_on_task(sampler, *options, seed or 0)
-    for_tasks = {"policy": policy, "episodes": episodes, "seed": seed, "horizon": horizon}
-    for name, value in (for_tasks | {"cores": cores}).items():
-        if value is not None:
-            raise ValueError(f"{name} is for a task, and this is a linear problem. Drop it.")
-    K = default_gain(problem) if K is None else K
-    advice = exact.recommend(problem, K, budget, beta_range, of, part, length, risk, sigma)
-    advice.warn_of_doubts()
-    return advice
 
 
 def recommend_on_task(
@@ -318,3 +237,20 @@ def _recommendation(
         confirmation=confirmation,
         clips_once=sampler.clips_once,
     )
+
+
+def _outcomes(runs: Measurement) -> Record:
+    keys = "mean_return return_error mean_length length_error termination_rate termination_error"
+    best = np.sort(runs.returns)[::-1][:BEST_EPISODES].tolist()
+    return attributes(runs, keys) | {"best_returns": best, "episodes": len(runs.returns)}
+
+
+def _confirmed(confirmation: Confirmation, allowance: Allowance | None) -> Record:
+    assert allowance
+    runs, noise_free, usages = confirmation
+    record = _outcomes(runs) | {"noise_free": _outcomes(noise_free)}
+    limits = {"budget": ("loss", allowance.loss), "risk": ("added_terminations", allowance.risk)}
+    for key, usage in usages.items():
+        (name, allowed), shares = limits[key], attributes(usage, "mean error upper_bound")
+        record[name] = {"allowed": allowed} | {k: allowed * share for k, share in shares.items()}
+    return record | {"gain_over_no_policy": allowance.gain}

@@ -21,6 +21,7 @@ from pinklqr.envs.copies import (
     pickled_if_possible,
 )
 from pinklqr.envs.environments import (
+    LONGEST,
     action_range,
     as_environment,
     episode_steps,
@@ -36,10 +37,8 @@ from pinklqr.sampling.simulation import Seed, generator
 
 BLOCK = 8  # episodes that step side by side, so that a network is called on a batch
 PROBE_STEPS = 25  # that a copy must repeat
-LONGEST = 20_000  # steps, after which an episode without a time limit is taken never to end
 WORTH_PROCESSES = 2.0  # seconds of work
 NO_NOISE, PROBE_NOISE = WhiteNoise(0.0), WhiteNoise(0.3)
-ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
 
 class Block(NamedTuple):
@@ -275,7 +274,9 @@ class Sampler:
             return
         self.seconds = np.inf  # they stay for the next call
         start = self.recipe, policy, self.horizon, pickle.dumps(self.probe)
-        pool = get_reusable_executor(workers, initializer=_start, initargs=start, env=ONE_THREAD)
+        pool = get_reusable_executor(
+            workers, initializer=_start, initargs=start, env=limits.ONE_THREAD
+        )
         try:
             for block, episodes in zip(blocks, pool.map(_run_in_worker, blocks), strict=True):
                 yield episodes or self.run_block(block)

@@ -16,6 +16,7 @@ from pinklqr._numerics.arrays import (
     as_vector,
 )
 from pinklqr._numerics.display import counted
+from pinklqr.model.fields import LIMITS
 from pinklqr.model.hardware import hardware_arrays
 
 
@@ -152,8 +153,6 @@ def as_outputs(name: str, value: ArrayLike, states: int) -> Array:
 
 
 # Limits on states, actions and linear functions of both, as (low, high).
-
-LIMITS = {"state_limits": "state", "action_limits": "action", "constraint_limits": "constraint"}
 
 
 def as_pair(name: str, value: Any) -> Array:

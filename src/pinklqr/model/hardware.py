@@ -9,7 +9,6 @@ that lag, and v only if there is sensor noise. The gain is static output feedbac
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,10 +16,31 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_number, as_semidefinite, as_vector
 from pinklqr.model.system import LinearSystem, Matrices
 
-if TYPE_CHECKING:
-    from pinklqr.model.problem import Problem
-
 HARDWARE = ("action_delay", "actuator_lag", "sensor_cov")
+
+
+class Plant(Matrices):
+    """A problem with its hardware, before that is compiled. `Problem` says what each means."""
+
+    action_delay: int
+    actuator_lag: Array
+    sensor_cov: Array
+    memory: int
+
+    @property
+    def has_late_actions(self) -> bool:
+        """Whether it has a delay or a lag."""
+        return bool(self.action_delay or self.actuator_lag.any())
+
+    @property
+    def is_ideal(self) -> bool:
+        """Whether it has no delay, no lag and no sensor noise."""
+        return not (self.has_late_actions or self.sensor_cov.any())
+
+    @property
+    def plant_states(self) -> int:
+        """How many first states are the plant's. The others come from `add_states`."""
+        return self.states - self.memory
 
 
 def as_delay(value: object) -> int:
@@ -47,13 +67,13 @@ def hardware_arrays(given: Mapping[str, Array], actions: int, sensors: int) -> d
     return {"actuator_lag": lag, "sensor_cov": sensor_cov}
 
 
-def hardware_states(problem: Problem) -> tuple[int, int, int]:
+def hardware_states(problem: Plant) -> tuple[int, int, int]:
     """How many states the delay, the lag and the sensor noise each add."""
     sensors = len(problem.sensor_cov) * bool(problem.sensor_cov.any())
     return problem.action_delay * problem.actions, int(sum(problem.actuator_lag > 0)), sensors
 
 
-def require_room(problem: Problem) -> None:
+def require_room(problem: Plant) -> None:
     """Raise ValueError if its system would be too large."""
     states = problem.states + sum(hardware_states(problem))
     what, remedy = "with those that delay, lag and sensor noise add", "Use a longer step."
@@ -64,7 +84,7 @@ def require_room(problem: Problem) -> None:
     )
 
 
-def in_words(problem: Problem) -> list[str]:
+def in_words(problem: Plant) -> list[str]:
     """A few words on each of the three that the problem has."""
     delay, lags, sensors = problem.action_delay, problem.actuator_lag, np.diag(problem.sensor_cov)
 
@@ -75,7 +95,7 @@ def in_words(problem: Problem) -> list[str]:
     return [text for text, count in zip(words, hardware_states(problem), strict=True) if count]
 
 
-def applied_actions(problem: Problem, commanded: Array) -> Array:
+def applied_actions(problem: Plant, commanded: Array) -> Array:
     """u from a, both (episodes, T+1, m)."""
     from scipy.signal import lfilter
 
@@ -84,7 +104,7 @@ def applied_actions(problem: Problem, commanded: Array) -> Array:
     return np.dstack([lfilter([1 - lag], [1, -lag], late[..., j]) for j, lag in lags])
 
 
-def compiled(problem: Problem) -> LinearSystem:
+def compiled(problem: Plant) -> LinearSystem:
     """Each signal is first a linear function of (x, a): a matrix with a row per entry."""
     m, lag, lags = problem.actions, problem.actuator_lag[:, None], problem.actuator_lag > 0
     edges = np.cumsum([problem.states, *hardware_states(problem)])
@@ -124,7 +144,7 @@ def compiled(problem: Problem) -> LinearSystem:
     return LinearSystem(**values | {name: np.ascontiguousarray(M) for name, M in arrays.items()})
 
 
-def _noise_onto_outputs(problem: Problem) -> Array:
+def _noise_onto_outputs(problem: Plant) -> Array:
     """PD control measures the position, and so stores that noise and differentiates it."""
     n, p, identity = problem.plant_states, problem.memory, np.eye(len(problem.sensor_cov))
     if not p:

@@ -2,7 +2,7 @@
 
     P = Q + γGᵀPG − (γGᵀPH + N) (R + γHᵀPH)⁻¹ (γHᵀPG + Nᵀ)
 
-`riccati_step` is its right-hand side. `riccati.py` has the solvers for its fixed point.
+`riccati_step` is its right-hand side. `solve_riccati` finds its fixed point.
 """
 
 from collections.abc import Callable

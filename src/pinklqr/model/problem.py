@@ -11,19 +11,17 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_array, as_count, as_flag, as_number, as_positive
 from pinklqr._numerics.display import counted
 from pinklqr.model.arguments import (
-    LIMITS,
     as_names,
     as_pair,
     as_plant,
     discrete_matrices,
     full_arrays,
 )
-from pinklqr.model.fields import FIELDS
-from pinklqr.model.hardware import HARDWARE, as_delay, compiled, in_words, require_room
-from pinklqr.model.system import LinearSystem, Matrices
+from pinklqr.model.fields import ARRAYS, LIMITS
+from pinklqr.model.hardware import HARDWARE, Plant, as_delay, compiled, in_words, require_room
+from pinklqr.model.system import LinearSystem
 
 AS_BEFORE: Any = ...  # the default, or under dataclasses.replace what was given before
-ARRAYS = (*FIELDS, *LIMITS, "constraint_matrix")
 START = ("s0_mean", "s0_cov")
 OPTIONAL = set(ARRAYS) - {"G", "H"}
 
@@ -35,15 +33,8 @@ class _Default(int):
 DEFAULT_HORIZON = _Default(30)
 
 
-class _Hardware(Matrices):
-    """The full form of two further arguments that may be abbreviated or left out."""
-
-    actuator_lag: Array
-    sensor_cov: Array
-
-
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Problem(_Hardware):
+class Problem(Plant):
     """s[t+1] = G s[t] + H a[t] + w[t] with a[t] = −K y[t] + ε[t], at the cost
 
         J = Σ_{t=0..T} γᵗ (sᵀQs + 2 sᵀNa + aᵀRa) + γᵀ⁺¹ s[T+1]ᵀ Q_final s[T+1]
@@ -225,18 +216,8 @@ class Problem(_Hardware):
         """The arrays beside G and H that it was built with, without any default."""
         return self._given
 
-    @property
-    def has_late_actions(self) -> bool:
-        """Whether it has a delay or a lag."""
-        return bool(self.action_delay or self.actuator_lag.any())
-
-    @property
-    def is_ideal(self) -> bool:
-        """Whether it has no delay, no lag and no sensor noise."""
-        return not (self.has_late_actions or self.sensor_cov.any())
-
     def ideal(self) -> Self:
-        """The problem without those three."""
+        """The problem without delay, lag and sensor noise."""
         return self if self.is_ideal else self.but(**dict.fromkeys(HARDWARE))
 
     @cached_property
@@ -247,11 +228,6 @@ class Problem(_Hardware):
     @property
     def plant_state_names(self) -> list[str]:
         return list(self.state_names or (f"s{i + 1}" for i in range(self.plant_states)))
-
-    @property
-    def plant_states(self) -> int:
-        """How many first states are the plant's. The others come from `add_states`."""
-        return self.states - self.memory
 
     @property
     def missing(self) -> list[str]:

@@ -11,7 +11,7 @@ from pinklqr._numerics.display import briefly
 
 SMALL, ACCEPTABLE_RISK = 0.01, 0.05  # past these, outputs advise caution or reject the model
 MODEL_INVALID = "the linear answer no longer describes the task"
-NEAR_LIMITS = "Near the limits, failures and saturation can change the real cost"
+NOT_LINEAR = "The task is not linear under this noise, so the model's cost is not its own."
 CONFIDENCE = "99.7% confidence"
 
 
@@ -108,7 +108,16 @@ def risk_note(worst: float) -> str:
     """A sentence for a risk that matters, and nothing for a small one."""
     if not is_acceptable(worst):
         return f"Above {ACCEPTABLE_RISK:.0%}, {MODEL_INVALID}."
-    return "" if worst < SMALL else f"{NEAR_LIMITS}."
+    return (
+        ""
+        if worst < SMALL
+        else "Near the limits, failures and saturation can change the real cost."
+    )
+
+
+def real_outcome(failed: int, episodes: int, cost: str) -> str:
+    failures = f"{failed} of {episodes} episodes failed"
+    return f"On the real task, {failures}, and the mean cost of all was {cost}."
 
 
 def percent(chance: float) -> str:

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import wraps
+from math import floor, log10
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -64,12 +65,12 @@ def settling_steps(states: int, radius: float) -> int:
 
 
 def stability_note(radius: float) -> str:
-    """A sentence for a loop that is not stable, and nothing for one that is."""
-    return {
-        "stable": "",
-        "marginal": "The loop is marginal, and not stable: one of its modes does not decay.",
-        "unstable": f"The loop is unstable: its spectral radius is {radius:.8g}.",
-    }[stability(radius)]
+    """A sentence for a loop that is not stable, with enough digits to tell its radius from 1."""
+    if stability(radius) == "unstable":
+        digits = max(3, 2 - floor(log10(np.fmin(radius, 2) - 1)))
+        return f"The loop is unstable: its spectral radius is {radius:.{digits}g}."
+    marginal = "The loop is marginal, and not stable: one of its modes does not decay."
+    return "" if is_stable(radius) else marginal
 
 
 def warn(message: str, kind: type[Warning] = UserWarning) -> None:

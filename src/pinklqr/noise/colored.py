@@ -7,8 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, as_flag, as_number
-from pinklqr.noise.base import PerAction, per_action
-from pinklqr.noise.buffered import BufferedNoise
+from pinklqr.noise.base import BufferedNoise, PerAction, per_action
 from pinklqr.noise.episode import EpisodeLike
 
 

@@ -41,22 +41,24 @@ class _Summand(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Covariance:
     """`lags` is (batch, ≤ steps, channels or 1) and zero beyond, with a batch entry for each grid
-    point. `mixing` is (steps, m, channels), or None for the identity."""
+    point. `mixing` is (steps, m, channels), or None for the identity. Noise that is
+    AR(1), z[t+1] = a z[t] + white noise, also has a as its `decay`, (batch, 1)."""
 
     lags: Array
     steps: int
     terms: tuple[Term, ...] = (Term(),)
     mixing: Array | None = None
+    decay: Array | None = None
 
     def mixed(self, mixing: Array) -> Self:
         """The covariance of mixing[t] z[t], for matrices or for factors, (batch or none, steps)."""
         if mixing.ndim == 3:
-            return replace(self, mixing=mixing)
+            return replace(self, mixing=mixing, decay=None)
         f = np.atleast_2d(mixing)
         terms = (
             Term(_times(f, later), lag, _times(f, earlier)) for later, lag, earlier in self.terms
         )
-        return replace(self, terms=tuple(terms))
+        return replace(self, terms=tuple(terms), decay=None)
 
     def scaled(self, sigma: Array) -> Self:
         """The covariance for σ z, with σ of shape (batch, channels)."""
@@ -70,7 +72,8 @@ class Covariance:
 
         # The transposes keep the batch axis fastest in memory, as stacks of tiny matrices have it.
         terms = tuple(Term(*map(chosen, term)) for term in self.terms)
-        return replace(self, lags=self.lags.T.take(points, -1).T, terms=terms)
+        lags = self.lags.T.take(points, -1).T
+        return replace(self, lags=lags, terms=terms, decay=chosen(self.decay))
 
     def last(self, steps: int) -> Self:
         """The covariance over the last `steps` of the episode."""
@@ -85,7 +88,7 @@ class Covariance:
 
     def structure(self) -> tuple[object, ...]:
         """Equal for covariances that can be stacked."""
-        present = tuple(factor is None for term in self.terms for factor in term)
+        present = tuple(factor is None for term in (*self.terms, [self.decay]) for factor in term)
         return type(self), self.lags.shape, present, self.mixing is None or self.mixing.tobytes()
 
     @property
@@ -317,7 +320,8 @@ def stack(covariances: Sequence[Covariance]) -> Covariance:
         Term(*map(joined, *same, strict=False))
         for same in zip(*(c.terms for c in covariances), strict=True)
     )
-    return replace(covariances[0], lags=joined(*(c.lags for c in covariances)), terms=tuple(terms))
+    lags, decay = map(joined, *((c.lags, c.decay) for c in covariances), strict=False)
+    return replace(covariances[0], lags=lags, terms=tuple(terms), decay=decay)
 
 
 def require_dense(steps: int, what: str) -> None:

@@ -59,10 +59,11 @@ class OUNoise(AdditiveNoise):
     def unit_covariance(self, steps: int) -> Covariance:
         """E[z[t] z[t−k]] = aᵏ Var z[t−k], where from x = 0, Var z[t] = dt Σ_{i≤t} a²ⁱ."""
         correlation = self.decay ** np.arange(steps, dtype=float)[None, :, None]
+        decay = np.full((1, 1), self.decay)
         if self.stationary:
-            return Covariance(self._steady_variance() * correlation, steps)
+            return Covariance(self._steady_variance() * correlation, steps, decay=decay)
         growth = Term(earlier=np.cumsum(correlation**2)[None])
-        return Covariance(self.dt * correlation, steps, (growth,))
+        return Covariance(self.dt * correlation, steps, (growth,), decay=decay)
 
     def unit_steady_state(self, lags: int) -> Array:
         variance = self._steady_variance()

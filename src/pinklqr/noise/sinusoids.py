@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_array
 from pinklqr._numerics.display import counted
-from pinklqr.noise.base import PerAction
-from pinklqr.noise.buffered import BufferedNoise
+from pinklqr.noise.base import BufferedNoise, PerAction
 from pinklqr.noise.episode import EpisodeLike
 
 

@@ -18,6 +18,7 @@ from pinklqr.optimise.search import in_safe_basis, search_stable, starting_gains
 REGULARISATION = 1e-6  # the share of the start and of Q that is added so that every mode counts
 DISCOUNT_STEPS = 60
 ROUGHLY_SETTLED = 1e-4  # a search under a discount only leads to the next
+GIVEN = "given gain"
 
 
 @np.errstate(all="ignore")
@@ -50,6 +51,11 @@ def default_gain(problem: Problem) -> Array:
 def is_lqr(problem: Problem) -> bool:
     """Whether the default gain is the LQR gain."""
     return not (problem.is_structured or problem.has_late_actions)
+
+
+def gain_source(problem: Problem, given: object) -> str:
+    """What an answer calls its gain, for which None was `given` to get the default."""
+    return GIVEN if given is not None else "LQR gain" if is_lqr(problem) else "default gain"
 
 
 def _best_stabilising(problem: Problem) -> Array:

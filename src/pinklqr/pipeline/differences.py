@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from pinklqr.io.results import read_intact
-from pinklqr.model.problem import ARRAYS
+from pinklqr.model.fields import ARRAYS
 from pinklqr.pipeline.stamps import read_stamps
 
 SETTINGS = {*ARRAYS, "K"}  # variables that a result was computed from

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from pinklqr._numerics.limits import ONE_THREAD
 from pinklqr.experiments._study import EXPERIMENTS
 from pinklqr.io.results import atomically
 from pinklqr.pipeline.plan import Plan, PlannedJob
@@ -19,7 +20,6 @@ from pinklqr.pipeline.provenance import source_file
 from pinklqr.study.schema import Look
 
 STATE = ".pinklqr"  # parts, logs and the lock; none of it is needed to judge a result
-THREAD_VARIABLES = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
 TIME_MARGIN, MEMORY_MARGIN = 4, 1.5  # on the estimates
 INLINE_ENTRIES = 100  # a larger matrix does not go on the command line
 
@@ -45,7 +45,7 @@ class Wiring:
         )
         self.command = " \\\n    ".join(
             [
-                " ".join(f"{name}_THREADS=1" for name in THREAD_VARIABLES),
+                " ".join(f"{name}=1" for name in ONE_THREAD),
                 f"{python} -P -m pinklqr.pipeline.job {{params.function}}",
                 "--settings {params.settings:q}",
                 "--input {input:q}",

@@ -9,7 +9,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.display import counted
-from pinklqr.policies.inputs import (
+from pinklqr.policies import (
     SAME_TASK,
     OnObservations,
     Statistics,

@@ -12,7 +12,7 @@ from pinklqr._numerics.arrays import Array, as_array, as_flag, as_vector
 from pinklqr.envs.copies import PolicyMemory
 from pinklqr.io.arrays import load, read_matrix
 from pinklqr.io.tables import TABLES
-from pinklqr.policies.inputs import SAME_TASK, OnObservations, digest, entries, flattened, shapes
+from pinklqr.policies import SAME_TASK, OnObservations, digest, entries, flattened, shapes
 from pinklqr.policies.onnx import OnnxPolicy
 from pinklqr.policies.trained_model import TrainedModel, read_statistics
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs.stable_baselines3 import library
-from pinklqr.policies.inputs import (
+from pinklqr.policies import (
     SAME_TASK,
     OnObservations,
     Statistics,

@@ -31,7 +31,7 @@ def read[Valid: BaseModel](
     data: Any = {}
     for path in paths:
         data = _merged(data, _with_absolute_paths(_read_yaml(path), path.parent))
-    flags = _with_nulls(flags or {})
+    flags = _with_absolute_paths(_with_nulls(flags or {}), paths[-1].parent if paths else Path())
     _override_levels(data, flags)
     try:
         return validated(_merged(data, flags), model)

@@ -1,11 +1,12 @@
 """A system as a study describes it, and the settings that every level may give."""
 
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, create_model, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
+from pinklqr.model.fields import ARRAYS, FIELDS, LIMITS
 from pinklqr.study.noise import NoiseSettings
 from pinklqr.study.values import (
     Delay,
@@ -20,8 +21,38 @@ from pinklqr.study.values import (
     count,
 )
 
+NUMBERS: dict[str, Any] = {
+    "horizon": Horizon,
+    "discount": Annotated[Number, Field(gt=0, le=1)],
+    "action_delay": Delay,
+    "clips_once": bool,
+}
 
-class Shared(Model):
+
+def _keys(of_plant: bool) -> type[Model]:
+    """A model with a key for each field of the problem that is the plant's, or that is not."""
+    kinds = dict.fromkeys(ARRAYS, Matrix) | dict.fromkeys(LIMITS, Limits) | NUMBERS
+    keys: dict[str, Any] = {
+        name: (kinds[name] | None, Field(default=None, description=field.help))
+        for name, field in FIELDS.items()
+        if field.help and field.of_plant == of_plant
+    }
+    return create_model("Fields", __base__=Model, **keys)
+
+
+if TYPE_CHECKING:
+
+    class SharedFields(Model):
+        def __getattr__(self, name: str) -> Any: ...
+
+    class PlantFields(Model):
+        def __getattr__(self, name: str) -> Any: ...
+
+else:
+    SharedFields, PlantFields = _keys(of_plant=False), _keys(of_plant=True)
+
+
+class Shared(SharedFields):
     """Settings that the top level, a system and an experiment may each give.
 
     A flag beats an experiment's section, which beats the system, the top level and the default, in
@@ -29,48 +60,6 @@ class Shared(Model):
     A task brings its own defaults for the horizon, start, scale and limits.
     """
 
-    horizon: Horizon | None = Field(
-        default=None, description="T. An episode has T + 1 cost terms. Default: 30."
-    )
-    s0_mean: Matrix | None = Field(
-        default=None, description="The mean of the Gaussian start. Default: 0."
-    )
-    s0_cov: Matrix | None = Field(
-        default=None,
-        description="The covariance of the start. Default: I, or 0 if `s0_mean` is given.",
-    )
-    action_scale: Matrix | None = Field(
-        default=None,
-        description="A factor on σ: one number, or one per action. For TD3's `action_noise` it "
-        "is half the action range. Default: 1.",
-    )
-    discount: Annotated[Number, Field(gt=0, le=1)] | None = Field(
-        default=None,
-        description="γ. Step t costs γᵗ times as much, also for the LQR gain. Default: 1.",
-    )
-    state_limits: Limits | None = Field(
-        default=None,
-        description="`[low, high]` or `{low, high}`, outside which episodes terminate. Each "
-        "side is a number, one per state or a row per step, with null for no limit.",
-    )
-    action_limits: Limits | None = Field(
-        default=None, description="`[low, high]` or `{low, high}`, at which actions saturate."
-    )
-    clips_once: bool | None = Field(
-        default=None,
-        description="True if your controller clips only −K s + ε, as PPO does. Default: a risk "
-        "also holds where the policy is clipped before the noise is added, as in TD3.",
-    )
-    constraint_matrix: Matrix | None = Field(
-        default=None,
-        description="Linear constraints, such as a servo's force: a row for each, and a column "
-        "per state and then per action.",
-    )
-    constraint_limits: Limits | None = Field(
-        default=None,
-        description="`[low, high]`, each one number or one per row. An episode fails unless low "
-        "≤ `constraint_matrix` · (s, a) ≤ high at every step, with a as clipped.",
-    )
     noise: NoiseSettings | None = Field(
         default=None, description="The exploration scheme. Default: `{kind: colored, beta: 1}`."
     )
@@ -119,13 +108,9 @@ class Mjcf(Model):
     digest: SkipJsonSchema[Annotated[str | None, FromAbove]] = None  # so that a change reruns
 
 
-class PlantKeys(Model):
+class PlantKeys(PlantFields):
     """A plant, given by G and H, by `continuous`, `random`, `gymnasium` or `mjcf`, and its cost."""
 
-    G: Matrix | None = Field(
-        default=None, description="A discrete plant, s[t+1] = G s[t] + H a[t]. G is (n, n)."
-    )
-    H: Matrix | None = Field(default=None, description="(n, m), for n states and m actions.")
     continuous: Continuous | None = Field(
         default=None, description="A continuous plant, ds/dt = A s + B a."
     )
@@ -148,53 +133,6 @@ class PlantKeys(Model):
         default=None,
         description="From which the action that holds it there is sought. Default: the middle "
         "of the range, or a servo's rest.",
-    )
-    Q: Matrix = Field(
-        default=1.0,
-        description="Each step costs sᵀQs. Q is positive semidefinite. Default: 1, or from a "
-        "task's reward.",
-    )
-    R: Matrix = Field(
-        default=1.0,
-        description="Each step costs aᵀRa. R is positive semidefinite. Default: 1, or from a "
-        "task's reward.",
-    )
-    N: Matrix | None = Field(
-        default=None,
-        description="Each step also costs 2 sᵀNa. N is (n, m), and [[Q, N], [Nᵀ, R]] is "
-        "positive semidefinite. Default: 0.",
-    )
-    Q_final: Matrix | None = Field(
-        default=None,
-        description="The state after the last action, s[T+1], costs sᵀ Q_final s. Default: 0.",
-    )
-    process_cov: Matrix | None = Field(
-        default=None,
-        description="The covariance of Gaussian noise added to the state at each step, also for "
-        "a `continuous` plant. Default: 0.",
-    )
-    action_delay: Delay | None = Field(
-        default=None,
-        description="Steps by which actions reach the plant late. See docs/hardware.md. "
-        "Default: 0.",
-    )
-    actuator_lag: Matrix | None = Field(
-        default=None,
-        description="The share of the applied action that lasts a step, exp(−dt/τ): one number, "
-        "or one per action. Default: 0.",
-    )
-    sensor_cov: Matrix | None = Field(
-        default=None,
-        description="The covariance of white noise on what the policy measures. Default: 0.",
-    )
-    outputs: Matrix | None = Field(
-        default=None,
-        description="Static output feedback: the policy sees `outputs` · s. Default: I.",
-    )
-    mask: Matrix | None = Field(
-        default=None,
-        description="1 or true where an entry of the gain is free, and 0 or false where it is "
-        "zero. Default: all free.",
     )
     pd: PD | None = Field(
         default=None,

@@ -81,7 +81,7 @@ def explore_with[Model](
             raise ValueError(
                 "A recommendation brings its own settings. Drop them, or give its noise."
             )
-        return explore_with(model, line.noise, **line.options)
+        return explore_with(model, **line._asdict())
     agent, name, noise = cast(Any, model), type(model).__name__, _additive(noise)
     family = _family(agent)
     if (env := agent.get_env()) is None:
@@ -91,10 +91,6 @@ def explore_with[Model](
     if action_limits is not None:
         _require_reach(env, action_limits)
     episode, is_longest = _episode(noise, env, problem, horizon, action_scale)
-    unit = (
-        noise.with_fields(sigma=1.0),
-        EpisodeSpec(episode.steps, np.ones(len(episode.action_scale))),
-    )
 
     def each(noise: AdditiveNoise, episode: EpisodeSpec) -> list[EpisodeNoise]:
         return [EpisodeNoise(noise, episode, is_longest) for _ in range(env.num_envs)]
@@ -115,7 +111,8 @@ def explore_with[Model](
             warnings.warn(
                 f"{message} To hold it at the noise's, give fixed_sigma=True.", stacklevel=2
             )
-        collection.color_sampling(agent, each(*unit))
+        unscaled = EpisodeSpec(episode.steps, np.ones(len(episode.action_scale)))
+        collection.color_sampling(agent, each(noise.with_fields(sigma=1.0), unscaled))
     agent.action_noise = None
     return model
 

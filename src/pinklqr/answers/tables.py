@@ -6,7 +6,7 @@ from io import StringIO
 from math import isfinite, isnan
 from typing import Any
 
-from pinklqr.cli.records import Record
+from pinklqr.answers import Record
 
 LAST = ("note", "setting")
 FORMULA = ("=", "+", "-", "@")  # a spreadsheet would run a cell that starts so
