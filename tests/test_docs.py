@@ -155,5 +155,5 @@ def test_the_files_that_a_page_names_exist(page):
         f"/{path.as_posix()}" for top in ("src", "tests") for path in (ROOT / top).rglob("*.py")
     ]
     missing = [name for name in names if not any(file.endswith(f"/{name}") for file in files)]
-    worked_example = {"state_spread.py", "spread_over_time.py"}
+    worked_example = {"states.py"}
     assert {name.rpartition("/")[2] for name in missing} <= worked_example

@@ -1,10 +1,11 @@
 """Each mistake, put into a copy of the library, must fail the audit: `make test-mutations`."""
 
+import multiprocessing
 import re
 import shutil
 
 import pytest
-from helpers import CART, ROOT, SERVO, only, python, write_study
+from helpers import CART, ROOT, SERVO, only, write_study
 
 SWEEP = {"sweep": {"beta": [0, 2], "sigma": [0, 1]}}
 HELD = {"kind": "parameter", "sigma": 0.3, "resample_every": 4}
@@ -295,9 +296,9 @@ MUTATIONS = {
     ),
     "a sampled critic that stops there": (
         "training",
-        "learning/learner.py",
-        "following[:, -1] *= self.bootstrap",
-        "following[:, -1] *= 0",
+        "learning/training.py",
+        "phi[..., -batch:] *= learner.bootstrap",
+        "phi[..., -batch:] *= 0",
     ),
     "training on half the return": (
         "training",
@@ -372,14 +373,26 @@ MUTATIONS = {
         "list(range(len(chosen)))",
     ),
 }
-RUN = "import sys, pathlib, helpers; helpers.run_jobs(sys.argv[1], pathlib.Path(sys.argv[2]))"
+# Each study gets a process of its own, forked from one that has imported all but pinklqr.
+LIBRARIES = (
+    "matplotlib.figure netCDF4 pydantic pytest scipy.signal scipy.stats snakemake.api xarray"
+)
+RUN = """
+import sys, pathlib
+sys.path.insert(0, source)
+import helpers, pinklqr
+assert pinklqr.__file__.startswith(source)
+helpers.run_jobs(where, pathlib.Path(study))
+"""
 
 
 def run(tmp_path, sections, source):
     cart = CART | {"s0_mean": [0.5, 0.5], "s0_cov": 0.1, "action_scale": 1.5}
     study = write_study(tmp_path, only(audit=True, **{"systems": {"cart": cart}} | sections))
-    path = {"PYTHONPATH": f"{source}:{ROOT / 'tests'}"}
-    python("-c", RUN, tmp_path, study, env=path, check=False)
+    (context := multiprocessing.get_context("forkserver")).set_forkserver_preload(LIBRARIES.split())
+    names = {"source": str(source), "where": str(tmp_path), "study": str(study)}
+    (process := context.Process(target=exec, args=(RUN, names))).start()
+    process.join()
     summary = (tmp_path / "results/audit.md").read_text("utf-8")
     return int(re.search(r"(\d+) failed", summary)[1])
 

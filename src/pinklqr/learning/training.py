@@ -242,6 +242,7 @@ def _episode_precision(system: LinearSystem, noise: AdditiveNoise) -> Array:
 # Critics that are fitted as training goes: for each run, quadratics in the state.
 
 EPISODES_PER_FEATURE = 10  # that the fit remembers, at least
+CACHED_NUMBERS = 2**17  # of features, for the runs that are summed together
 RIDGE, TINY = 1e-11, 1e-200  # relative to each feature, and for one that is always zero
 
 
@@ -313,12 +314,13 @@ class StateCritic(Critic):
         self.theta, self.moment = self.moment, np.zeros((*fits, size, size + 1))
 
     def advantages(self, states: Array, costs: Array) -> Array:
-        learner, phi = self.learner, features(states)
-        # Â = (θ, 1)ᵀ terms
-        terms = np.concatenate([learner.differences(phi), costs[:, :, None]], axis=2)
-        terms, phi = learner.discounted_sums(terms), phi[:, :-1]
-        advantages = (self.theta.mT @ terms[:, :, :-1])[:, :, 0] + terms[:, :, -1]
-        self._fit(*(np.sum(phi @ y.mT, axis=1, keepdims=True) for y in (phi, terms)))
+        runs, steps, n, batch = states.shape
+        size = max(1, CACHED_NUMBERS // (steps * batch * feature_count(n)))
+        parts = [slice(first, first + size) for first in range(0, runs, size)]
+        sums = (self._sums(states[i], costs[i], self.theta[i, 0]) for i in parts)
+        values, gram, moment = map(np.concatenate, zip(*sums, strict=True))
+        advantages = self.learner.discounted_sums(self.learner.differences(values) + costs)
+        self._fit(gram[:, None], moment[:, None])
         fitted = self._weights()
         for _ in range(self.regressions):
             self.theta = self.theta + fitted[..., :-1] @ self.theta + fitted[..., -1:]
@@ -327,6 +329,23 @@ class StateCritic(Critic):
     def keep(self, runs: NDArray[np.bool_]) -> None:
         super().keep(runs)
         self.theta = self.theta[runs]
+
+    def _sums(self, states: Array, costs: Array, theta: Array) -> tuple[Array, Array, Array]:
+        """b for t ≤ T+1, Σ φ φᵀ, and M with Σ φ Â = M (θ, 1), for a few runs.
+
+        With the eligibility trace e[t] = φ[t] + γλ e[t−1], M = Σ_t e[t] (γ φ[t+1] − φ[t], cost[t]).
+        """
+        learner, (runs, steps, n, batch) = self.learner, states.shape
+        phi = features(states.swapaxes(1, 2).reshape(runs, 1, n, -1))[:, 0]
+        phi[..., -batch:] *= learner.bootstrap
+        now, e = phi[..., :-batch], phi[..., :-batch].mT.copy()
+        gram = now @ e
+        learner.discounted_sums(e.reshape(runs, steps - 1, -1)[:, ::-1])
+        # γ e[t−1] − e[t] = γ (1 − λ) e[t−1] − φ[t] collects the terms in each φ[t].
+        M = (learner.gamma - learner.decay) * (now[..., batch:] @ e[:, :-batch]) - gram
+        M += learner.gamma * (phi[..., -batch:] @ e[:, -batch:])
+        M = np.concatenate([M, costs.reshape(runs, 1, -1) @ e], axis=1)
+        return (theta.mT @ phi).reshape(runs, steps, batch), gram, M.mT
 
 
 def critic_for(learner: Learner, runs: int, steps: int, states: int, batch: int) -> Critic | None:

@@ -1,7 +1,7 @@
 """The expected cost of an episode, by stepping the state's second moment forward.
 
 With C and W from `closed_loop` and V = N − KᵀR, the loop is s[t+1] = C s + H ε + w, and step t
-costs γᵗ (sᵀWs + 2 sᵀVε + εᵀRε). The private functions take the `augmented` problem and a batch
+costs γᵗ (sᵀWs + 2 sᵀVε + εᵀRε). The private functions take the problem's `system` and a batch
 of gains, (batch, m, p).
 """
 
@@ -38,8 +38,8 @@ def moments(
         shapes |= dict.fromkeys(("noise", "whole"), (n + m, n + m))
         return {name: np.broadcast_to(np.nan, shape + rest) for name, rest in shapes.items()}
     std = np.multiply.outer(np.broadcast_to(factors, shape).ravel(), noise.std(problem))
-    compute, size = partial(_moments, gains, noise, std), len(problem.augmented.G)
-    values = with_enough_digits(compute, problem.augmented, 3e6 * size * seconds)
+    compute, size = partial(_moments, gains, noise, std), len(problem.system.G)
+    values = with_enough_digits(compute, problem.system, 3e6 * size * seconds)
     values["mean"], own = values["mean"][..., :n], np.r_[:n, size : size + m]
     values |= {part: values[part][:, own[:, None], own] for part in {"noise", "whole"} & {*values}}
     return {name: value.reshape(shape + value.shape[1:]) for name, value in values.items()}
@@ -47,7 +47,7 @@ def moments(
 
 def estimated_seconds(problem: StoredProblem, noise: StoredNoise, batch: int) -> float:
     """Roughly how long `moments` takes for so many gains."""
-    (n, m), steps = problem.augmented.H.shape, problem.steps
+    (n, m), steps = problem.system.H.shape, problem.steps
     product = 3e-7 + 3e-9 * n**2 + 1e-10 * n**3
     if noise.is_additive:
         lags = min(noise.correlated_lags, steps, 5000)
@@ -232,7 +232,7 @@ def average_cost(problem: StoredProblem, gains: Array, noise: StoredNoise) -> Ar
 
     D = r(0),   X = Σ_{k≥1} Cᵏ⁻¹H r(k),   S = C S Cᵀ + C X Hᵀ + H Xᵀ Cᵀ + H D Hᵀ + process_cov
     """
-    added_states, problem = len(problem.augmented.G) - len(problem.G), problem.augmented
+    added_states, problem = len(problem.system.G) - len(problem.G), problem.system
     n, m = problem.H.shape
     settling_time = 20 * n + 60 / (1 - problem.spectral_radius(gains).max())
     lags = int(min(noise.correlated_lags, settling_time))

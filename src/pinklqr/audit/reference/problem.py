@@ -130,13 +130,13 @@ class StoredProblem:
     def closed_loop(self, gains: Array) -> tuple[Array, Array, Array]:
         """K on the state, C = G − HK and W = Q − NK − KᵀNᵀ + KᵀRK, for gains (…, m, p).
 
-        It knows no delay or lag: the real loop is that of the `augmented` problem.
+        It knows no delay or lag: the real loop is that of the problem's `system`.
         """
         K = gains @ self.outputs
         return K, self.G - self.H @ K, self.Q - self.N @ K - K.mT @ self.N.T + K.mT @ self.R @ K
 
     def spectral_radius(self, gains: Array) -> Array:
-        _, C, _ = self.augmented.closed_loop(gains)
+        _, C, _ = self.system.closed_loop(gains)
         return np.abs(np.linalg.eigvals(C)).max(axis=-1)
 
     # Sensors and actuators
@@ -167,14 +167,12 @@ class StoredProblem:
             return actions
         return np.stack([*map(Actuator(self), np.moveaxis(actions, -2, 0))], axis=-2)
 
-    @property
-    def augmented(self) -> StoredProblem:
-        """The same problem without delay, lag or sensor noise, in a state that starts with s."""
-        return self._augmented if self.has_late_actions or self.sensors else self
-
     @cached_property
-    def _augmented(self) -> StoredProblem:
-        """In the state x[t] = (s[t], v[t], u[t−1] if there is a lag, a[t−delay], …, a[t−1])."""
+    def system(self) -> StoredProblem:
+        """The same problem without delay, lag or sensor noise, in the state
+
+        x[t] = (s[t], v[t], u[t−1] if there is a lag, a[t−delay], …, a[t−1])
+        """
         (n, m), lag = self.H.shape, self.actuator_lag
         sizes = [n, self.sensors, m * lag.any(), *[m] * self.action_delay]
         size = sum(sizes)

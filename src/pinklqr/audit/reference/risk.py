@@ -10,7 +10,7 @@ MOST_PRODUCTS = 3e10
 
 def has_formula(problem: StoredProblem, noise: StoredNoise) -> bool:
     """Whether `violations` applies to this noise, and can be afforded."""
-    n, m = problem.augmented.H.shape
+    n, m = problem.system.H.shape
     products = problem.steps**2 * m * (n + m) * (30 * n + 1000)
     return noise.is_gaussian and "guide" not in noise and products < MOST_PRODUCTS
 
@@ -24,7 +24,7 @@ def violations(problem: StoredProblem, K: Array, noise: StoredNoise) -> tuple[fl
     """
     from scipy.special import ndtr
 
-    problem = problem.augmented
+    problem = problem.system
     mean, variance, lag_covariance = _marginals(problem, K, noise)
     std = np.sqrt(np.maximum(variance, 1e-300))
     # Widened, so that an entry without variance that sits on its limit counts as inside.
@@ -134,7 +134,7 @@ def _can_diverge(problem: StoredProblem, K: Array) -> bool:
 
     Three or more modes that do not decay count as growing, as a chain of integrators does.
     """
-    problem = problem.augmented
+    problem = problem.system
     rows, limits = problem.limited_rows()
     unlimited = np.isinf(limits[..., problem.is_action]).all(axis=(0, 1))
     bounded = rows[np.isfinite(limits[:, -1]).all(axis=0) & ~problem.is_action]
