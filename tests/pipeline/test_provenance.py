@@ -68,6 +68,11 @@ def test_every_way_to_import_a_module_is_followed(tmp_path, monkeypatch, stateme
     assert found & {"used.py", "unused.py"} == {"used.py"}
 
 
+def test_the_commands_text_counts_for_no_result_but_the_stored_line_does():
+    files = code_files("pinklqr.experiments.choosing.Recommend.run", False)
+    assert files & {*PACKAGE.glob("answers/*.py")} == {PACKAGE / "answers/line.py"}
+
+
 def test_all_code_that_a_job_calls_counts_towards_its_stamp(tmp_path, monkeypatch):
     """The profiler sees what really runs, whatever the imports say."""
     run, called = job.main, {}

@@ -76,6 +76,15 @@ def test_as_a_module_with_the_parents_config_and_a_prefix(tmp_path):
     assert re.search(r"rule lqr_cost_split:[^$]*mem_mb=1234", run(21, "-n"))
 
 
+def test_a_parent_may_move_an_output(tmp_path):
+    moved = "use rule fig6_cost_split from lqr as lqr_fig6_cost_split with:\n"
+    moved += '    output: "paper/figure2.png"\n'
+    (tmp_path / "Snakefile").write_text(PARENT.format(snakefile=str(ROOT / "Snakefile")) + moved)
+    flags = "-s", tmp_path / "Snakefile", "--configfile", write_study(tmp_path, {"lqr": STUDY})
+    planned = snakemake(tmp_path, "paper/figure2.png", "-np", *flags).stdout
+    assert "pinklqr.figures.costs.fig6_cost_split" in planned
+
+
 def test_a_run_is_quiet_and_needs_no_home(tmp_path):
     (tmp_path / "a file").touch()
     homeless = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(tmp_path / "a file/home"))

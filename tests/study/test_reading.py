@@ -250,3 +250,9 @@ def test_a_path_in_a_flag_starts_from_the_studys_folder(tmp_path):
     systems = read_study([path], {"systems": flags}).systems
     assert systems["cart"].Q == [[3, 0], [0, 4]]
     assert systems["task"].policy.file == str(tmp_path / "weights.npy")
+
+
+@pytest.mark.parametrize("key", "QR")
+def test_a_cost_that_was_left_blank_is_not_taken_for_its_default(tmp_path, key):
+    with pytest.raises(ValueError, match=f"systems.cart.{key}: it is empty"):
+        read_study([write_study(tmp_path, {"systems": {"cart": CART | {key: None}}})])

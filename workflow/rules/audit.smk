@@ -11,6 +11,7 @@ use rule problem as audit with:
     log:
         ".pinklqr/logs/audit.log",
     params:
+        function=study.function("audit"),
         settings=study.settings("audit"),
 
 
@@ -24,6 +25,7 @@ use rule problem as audit_gate with:
     log:
         ".pinklqr/logs/audit_gate.log",
     params:
+        function=study.function("audit_gate"),
         settings=study.settings("audit_gate"),
 
 
@@ -44,4 +46,5 @@ use rule problem as claims with:
     log:
         ".pinklqr/logs/claims.log",
     params:
+        function=study.function("claims"),
         settings=study.settings("claims"),

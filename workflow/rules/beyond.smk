@@ -11,6 +11,7 @@ use rule problem as comparison with:
     log:
         ".pinklqr/logs/{system}/comparison.log",
     params:
+        function=study.function("comparison"),
         settings=study.settings("comparison"),
 
 
@@ -24,6 +25,7 @@ use rule problem as scheme_comparison with:
     log:
         ".pinklqr/logs/scheme_comparison.log",
     params:
+        function=study.function("scheme_comparison"),
         settings=study.settings("scheme_comparison"),
 
 
@@ -37,6 +39,7 @@ use rule problem as long_run with:
     log:
         ".pinklqr/logs/{system}/long_run.log",
     params:
+        function=study.function("long_run"),
         settings=study.settings("long_run"),
 
 
@@ -50,6 +53,7 @@ use rule problem as long_run_gain with:
     log:
         ".pinklqr/logs/long_run_gain.log",
     params:
+        function=study.function("long_run_gain"),
         settings=study.settings("long_run_gain"),
 
 
@@ -63,6 +67,7 @@ use rule problem as spread with:
     log:
         ".pinklqr/logs/{system}/spread.log",
     params:
+        function=study.function("spread"),
         settings=study.settings("spread"),
 
 
@@ -76,6 +81,7 @@ use rule problem as cost_spread with:
     log:
         ".pinklqr/logs/cost_spread.log",
     params:
+        function=study.function("cost_spread"),
         settings=study.settings("cost_spread"),
 
 
@@ -89,6 +95,7 @@ use rule problem as guidance with:
     log:
         ".pinklqr/logs/{system}/guidance.log",
     params:
+        function=study.function("guidance"),
         settings=study.settings("guidance"),
 
 
@@ -102,4 +109,5 @@ use rule problem as guided_paths with:
     log:
         ".pinklqr/logs/guided_paths.log",
     params:
+        function=study.function("guided_paths"),
         settings=study.settings("guided_paths"),

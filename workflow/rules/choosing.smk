@@ -11,6 +11,7 @@ use rule problem as coverage with:
     log:
         ".pinklqr/logs/{system}/coverage.log",
     params:
+        function=study.function("coverage"),
         settings=study.settings("coverage"),
 
 
@@ -24,6 +25,7 @@ use rule problem as coverage_per_cost with:
     log:
         ".pinklqr/logs/coverage_per_cost.log",
     params:
+        function=study.function("coverage_per_cost"),
         settings=study.settings("coverage_per_cost"),
 
 
@@ -37,6 +39,7 @@ use rule problem as recommendation with:
     log:
         ".pinklqr/logs/{system}/recommendation.log",
     params:
+        function=study.function("recommendation"),
         settings=study.settings("recommendation"),
 
 
@@ -50,6 +53,7 @@ use rule problem as recommended_noise with:
     log:
         ".pinklqr/logs/recommended_noise.log",
     params:
+        function=study.function("recommended_noise"),
         settings=study.settings("recommended_noise"),
 
 
@@ -63,6 +67,7 @@ use rule problem as best_spectrum with:
     log:
         ".pinklqr/logs/{system}/best_spectrum.log",
     params:
+        function=study.function("best_spectrum"),
         settings=study.settings("best_spectrum"),
 
 
@@ -76,6 +81,7 @@ use rule problem as best_power with:
     log:
         ".pinklqr/logs/best_power.log",
     params:
+        function=study.function("best_power"),
         settings=study.settings("best_power"),
 
 
@@ -89,6 +95,7 @@ use rule problem as robust_noise with:
     log:
         ".pinklqr/logs/robust_noise.log",
     params:
+        function=study.function("robust_noise"),
         settings=study.settings("robust_noise"),
 
 
@@ -102,4 +109,5 @@ use rule problem as efficiency_over_beta with:
     log:
         ".pinklqr/logs/efficiency_over_beta.log",
     params:
+        function=study.function("efficiency_over_beta"),
         settings=study.settings("efficiency_over_beta"),

@@ -11,6 +11,7 @@ use rule problem as learned_grid_part with:
     log:
         ".pinklqr/logs/{system}/learned_grid-{part}.log",
     params:
+        function=study.function("learned_grid_part"),
         settings=study.settings("learned_grid_part"),
 
 
@@ -25,6 +26,7 @@ use rule problem as learned_grid with:
     log:
         ".pinklqr/logs/{system}/learned_grid.log",
     params:
+        function=study.function("learned_grid"),
         settings=study.settings("learned_grid"),
 
 
@@ -38,6 +40,7 @@ use rule problem as learned_gain_shift with:
     log:
         ".pinklqr/logs/learned_gain_shift.log",
     params:
+        function=study.function("learned_gain_shift"),
         settings=study.settings("learned_gain_shift"),
 
 
@@ -51,6 +54,7 @@ use rule problem as learning_paths with:
     log:
         ".pinklqr/logs/{system}/learning_paths.log",
     params:
+        function=study.function("learning_paths"),
         settings=study.settings("learning_paths"),
 
 
@@ -64,6 +68,7 @@ use rule problem as paths_in_gain_space with:
     log:
         ".pinklqr/logs/paths_in_gain_space.log",
     params:
+        function=study.function("paths_in_gain_space"),
         settings=study.settings("paths_in_gain_space"),
 
 
@@ -77,6 +82,7 @@ use rule problem as learning_speed_part with:
     log:
         ".pinklqr/logs/{system}/learning_speed-{part}.log",
     params:
+        function=study.function("learning_speed_part"),
         settings=study.settings("learning_speed_part"),
 
 
@@ -91,6 +97,7 @@ use rule problem as learning_speed with:
     log:
         ".pinklqr/logs/{system}/learning_speed.log",
     params:
+        function=study.function("learning_speed"),
         settings=study.settings("learning_speed"),
 
 
@@ -104,6 +111,7 @@ use rule problem as episodes_to_learn with:
     log:
         ".pinklqr/logs/episodes_to_learn.log",
     params:
+        function=study.function("episodes_to_learn"),
         settings=study.settings("episodes_to_learn"),
 
 
@@ -116,6 +124,7 @@ use rule problem as training_part with:
     log:
         ".pinklqr/logs/{system}/training-{part}.log",
     params:
+        function=study.function("training_part"),
         settings=study.settings("training_part"),
 
 
@@ -129,6 +138,7 @@ use rule problem as training with:
     log:
         ".pinklqr/logs/{system}/training.log",
     params:
+        function=study.function("training"),
         settings=study.settings("training"),
 
 
@@ -142,4 +152,5 @@ use rule problem as learning_curves with:
     log:
         ".pinklqr/logs/learning_curves.log",
     params:
+        function=study.function("learning_curves"),
         settings=study.settings("learning_curves"),

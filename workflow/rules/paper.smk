@@ -1,8 +1,8 @@
 # From a system to Figs. 1 to 6.
 
 
-# `use rule problem as NAME` below means only that NAME inherits this rule's threads, resources,
-# function and command. Those follow from its own `code`, the module that does the work.
+# `use rule problem as NAME` below means only that NAME inherits this rule's threads, resources
+# and command. Its `code` is the module that does the work.
 rule problem:
     """Build a system: its G, H, Q and R, and the structure of its gain."""
     input:
@@ -16,7 +16,7 @@ rule problem:
         mem_mb=study.mem_mb,
         runtime=study.runtime,
     params:
-        function=study.function,
+        function=study.function("problem"),
         settings=study.settings("problem"),
     shell:
         study.command
@@ -31,6 +31,7 @@ use rule problem as spectra with:
     log:
         ".pinklqr/logs/spectra.log",
     params:
+        function=study.function("spectra"),
         settings=study.settings("spectra"),
 
 
@@ -44,6 +45,7 @@ use rule problem as fig1_noise_sequences with:
     log:
         ".pinklqr/logs/fig1_noise_sequences.log",
     params:
+        function=study.function("fig1_noise_sequences"),
         settings=study.settings("fig1_noise_sequences"),
 
 
@@ -57,6 +59,7 @@ use rule problem as fig2_power_spectra with:
     log:
         ".pinklqr/logs/fig2_power_spectra.log",
     params:
+        function=study.function("fig2_power_spectra"),
         settings=study.settings("fig2_power_spectra"),
 
 
@@ -70,6 +73,7 @@ use rule problem as noise with:
     log:
         ".pinklqr/logs/{system}/noise.log",
     params:
+        function=study.function("noise"),
         settings=study.settings("noise"),
 
 
@@ -84,6 +88,7 @@ use rule problem as trajectories with:
     log:
         ".pinklqr/logs/{system}/trajectories.log",
     params:
+        function=study.function("trajectories"),
         settings=study.settings("trajectories"),
 
 
@@ -97,6 +102,7 @@ use rule problem as fig3_trajectories with:
     log:
         ".pinklqr/logs/fig3_trajectories.log",
     params:
+        function=study.function("fig3_trajectories"),
         settings=study.settings("fig3_trajectories"),
 
 
@@ -110,6 +116,7 @@ use rule problem as cost_grid with:
     log:
         ".pinklqr/logs/{system}/cost_grid.log",
     params:
+        function=study.function("cost_grid"),
         settings=study.settings("cost_grid"),
 
 
@@ -123,6 +130,7 @@ use rule problem as fig4_expected_cost with:
     log:
         ".pinklqr/logs/fig4_expected_cost.log",
     params:
+        function=study.function("fig4_expected_cost"),
         settings=study.settings("fig4_expected_cost"),
 
 
@@ -136,6 +144,7 @@ use rule problem as gain_grid_part with:
     log:
         ".pinklqr/logs/{system}/gain_grid-{part}.log",
     params:
+        function=study.function("gain_grid_part"),
         settings=study.settings("gain_grid_part"),
 
 
@@ -150,6 +159,7 @@ use rule problem as gain_grid with:
     log:
         ".pinklqr/logs/{system}/gain_grid.log",
     params:
+        function=study.function("gain_grid"),
         settings=study.settings("gain_grid"),
 
 
@@ -163,6 +173,7 @@ use rule problem as fig5_optimal_gain with:
     log:
         ".pinklqr/logs/fig5_optimal_gain.log",
     params:
+        function=study.function("fig5_optimal_gain"),
         settings=study.settings("fig5_optimal_gain"),
 
 
@@ -176,6 +187,7 @@ use rule problem as cost_split with:
     log:
         ".pinklqr/logs/{system}/cost_split.log",
     params:
+        function=study.function("cost_split"),
         settings=study.settings("cost_split"),
 
 
@@ -189,6 +201,7 @@ use rule problem as fig6_cost_split with:
     log:
         ".pinklqr/logs/fig6_cost_split.log",
     params:
+        function=study.function("fig6_cost_split"),
         settings=study.settings("fig6_cost_split"),
 
 
@@ -202,6 +215,7 @@ use rule problem as monte_carlo_part with:
     log:
         ".pinklqr/logs/{system}/monte_carlo-{part}.log",
     params:
+        function=study.function("monte_carlo_part"),
         settings=study.settings("monte_carlo_part"),
 
 
@@ -216,4 +230,5 @@ use rule problem as monte_carlo with:
     log:
         ".pinklqr/logs/{system}/monte_carlo.log",
     params:
+        function=study.function("monte_carlo"),
         settings=study.settings("monte_carlo"),

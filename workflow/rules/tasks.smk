@@ -11,6 +11,7 @@ use rule problem as reality_check_part with:
     log:
         ".pinklqr/logs/{system}/reality_check-{part}.log",
     params:
+        function=study.function("reality_check_part"),
         settings=study.settings("reality_check_part"),
 
 
@@ -25,6 +26,7 @@ use rule problem as reality_check with:
     log:
         ".pinklqr/logs/{system}/reality_check.log",
     params:
+        function=study.function("reality_check"),
         settings=study.settings("reality_check"),
 
 
@@ -38,6 +40,7 @@ use rule problem as predicted_and_measured with:
     log:
         ".pinklqr/logs/predicted_and_measured.log",
     params:
+        function=study.function("predicted_and_measured"),
         settings=study.settings("predicted_and_measured"),
 
 
@@ -50,6 +53,7 @@ use rule problem as measurement_part with:
     log:
         ".pinklqr/logs/{system}/measurement-{part}.log",
     params:
+        function=study.function("measurement_part"),
         settings=study.settings("measurement_part"),
 
 
@@ -63,6 +67,7 @@ use rule problem as measurement with:
     log:
         ".pinklqr/logs/{system}/measurement.log",
     params:
+        function=study.function("measurement"),
         settings=study.settings("measurement"),
 
 
@@ -76,6 +81,7 @@ use rule problem as measured_return with:
     log:
         ".pinklqr/logs/measured_return.log",
     params:
+        function=study.function("measured_return"),
         settings=study.settings("measured_return"),
 
 
@@ -89,6 +95,7 @@ use rule problem as measured_paths with:
     log:
         ".pinklqr/logs/measured_paths.log",
     params:
+        function=study.function("measured_paths"),
         settings=study.settings("measured_paths"),
 
 
@@ -102,4 +109,5 @@ use rule problem as coverage_over_beta with:
     log:
         ".pinklqr/logs/coverage_over_beta.log",
     params:
+        function=study.function("coverage_over_beta"),
         settings=study.settings("coverage_over_beta"),

@@ -1,8 +1,5 @@
 """Answers that choose a noise: computed on a model, measured on a task, or one for many systems."""
 
-from decimal import ROUND_DOWN, Context
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from pinklqr._numerics.display import counted
@@ -20,15 +17,10 @@ from pinklqr.answers import (
     table,
     with_error,
 )
+from pinklqr.answers.line import COST_FACTOR, TIE, Line, as_python, rounded_down
 from pinklqr.io.results import space_attr, stored_space
 from pinklqr.model.risk import CONFIDENCE, no_sigma, percent
-from pinklqr.noise import ColoredNoise
 
-CAVEAT = (
-    "This is computed on the linear model, under that gain. It is not a promise about learning."
-)
-TIE = 0.01  # coverages are tied if their standard deviations differ by less than this share
-COST_FACTOR = 100  # by which the costs of `beta_by_cost` differ
 COLORS = {0: "white", 1: "pink", 2: "red"}
 OF_RANGE = "of half the action range"
 ROUGH = "The other colors' σ are rough estimates for the same loss, and were not confirmed."
@@ -47,43 +39,6 @@ DETAILS = {
     "margin": ("margin", "+.3f"),
     "spread_ratio": ("std ratio", ".3f"),
 }
-
-
-class Line(NamedTuple):
-    """The arguments of `explore_with` for a noise as it was judged. As text, it is that call."""
-
-    noise: ColoredNoise
-    fixed_sigma: bool = False
-    horizon: int | None = None
-    action_scale: float | list[float] | None = None
-    action_limits: tuple[float | list[float], ...] | None = None
-    clips_once: bool = False
-
-    @classmethod
-    def of(cls, beta: float, sigma: float, length: int, steps: int, **options: Any) -> Line:
-        """Where episodes start on a fresh buffer, `run_on` makes no difference, and is left out."""
-        return cls(ColoredNoise(beta, sigma, length=length, run_on=steps % length > 0), **options)
-
-    def __str__(self) -> str:
-        given = [(key, value) for key, value in self._asdict().items() if value][1:]
-        options = "".join(f", {key}={value!r}" for key, value in given)
-        return (
-            f"pl.explore_with(model, {_as_python(self.noise, f'{self.noise.sigma:.12g}')}{options})"
-        )
-
-    def to_paste(self) -> Lines:
-        if self.clips_once:
-            yield "For Stable-Baselines3's PPO. It does not hold where the policy is bounded first:"
-        elif self.fixed_sigma:
-            yield "For Stable-Baselines3 (it holds the σ of SAC and PPO too):"
-        else:
-            yield "For Stable-Baselines3 (SAC and PPO take β, and keep their own σ):"
-        yield str(self)
-
-
-def rounded_down(sigma: float, digits: int = 3) -> float:
-    """So that a σ which was searched for still keeps to its constraints."""
-    return float(Context(prec=digits, rounding=ROUND_DOWN).create_decimal(f"{sigma:.12g}"))
 
 
 class ComputedAnswer(Answer):
@@ -132,7 +87,7 @@ class ComputedAnswer(Answer):
         yield from stability_lines(self)
         if verbose:
             yield from self._about_the_noise()
-        yield from line.to_paste() if line else [no_sigma(self["missing"])]
+        yield from _to_paste(line) if line else [no_sigma(self["missing"])]
 
     def rows(self) -> Rows:
         outcome = {"edge": "edge of the range", "tie": "all tied"}.get(self["outcome"], "")
@@ -227,7 +182,7 @@ class MeasuredAnswer(Answer):
         if verbose:
             yield "Spread: the observations' standard deviation, relative to the best."
             yield self["caveat"]
-        yield from self["_line"].to_paste()
+        yield from _to_paste(self["_line"])
 
     def rows(self) -> Rows:
         for color in self["colors"]:
@@ -283,7 +238,7 @@ class RobustAnswer(Answer):
             yield f"The best free spectrum has at least {free}. --json gives its power."
             yield self["caveat"]
         yield f"For Stable-Baselines3, with your own sigma as a share {OF_RANGE}:"
-        yield f"pl.explore_with(model, {_as_python(self['_noise'], 'sigma')})"
+        yield f"pl.explore_with(model, {as_python(self['_noise'], 'sigma')})"
 
     def rows(self) -> Rows:
         doubt = "edge of the range" * (self["beta"] in self["beta_range"])
@@ -294,9 +249,14 @@ class RobustAnswer(Answer):
             yield {"system": name, "beta": self["beta"]} | row | columns
 
 
-def _as_python(noise: ColoredNoise, sigma: str) -> str:
-    keys = f"beta={noise.beta:.12g}, sigma={sigma}, length={noise.length}"
-    return f"pl.ColoredNoise({keys}{', run_on=True' * noise.run_on})"
+def _to_paste(line: Line) -> Lines:
+    if line.clips_once:
+        yield "For Stable-Baselines3's PPO. It does not hold where the policy is bounded first:"
+    elif line.fixed_sigma:
+        yield "For Stable-Baselines3 (it holds the σ of SAC and PPO too):"
+    else:
+        yield "For Stable-Baselines3 (SAC and PPO take β, and keep their own σ):"
+    yield str(line)
 
 
 def _judged_by(covered: str, limits: list[str]) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 from pinklqr._numerics.arrays import Array
 from pinklqr.answers import Answer, Record, attributes, context, risk_record
 from pinklqr.answers.gains import CostAnswer, GainAnswer, LearnedAnswer
-from pinklqr.answers.noises import CAVEAT, RobustAnswer
+from pinklqr.answers.line import CAVEAT
+from pinklqr.answers.noises import RobustAnswer
 from pinklqr.design.spectrum import robust_noise
 from pinklqr.exact.cost import evaluator
 from pinklqr.exact.coverage import NoiseResponse

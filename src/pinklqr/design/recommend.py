@@ -15,7 +15,8 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array
 from pinklqr._numerics.display import tracked
 from pinklqr.answers import attributes, context
-from pinklqr.answers.noises import CAVEAT, COST_FACTOR, TIE, ComputedAnswer, Line, rounded_down
+from pinklqr.answers.line import CAVEAT, COST_FACTOR, TIE, Line, rounded_down
+from pinklqr.answers.noises import ComputedAnswer
 from pinklqr.design.candidates import (
     DEFAULT_BUDGET,
     Candidate,

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
-from pinklqr.answers.noises import CAVEAT
+from pinklqr.answers.line import CAVEAT
 from pinklqr.design.candidates import DEFAULT_BUDGET, Constraints, beta_grid, extra_cost
 from pinklqr.design.recommend import SEARCH_POINTS, Recommendation, recommend
 from pinklqr.design.spectrum import POINTS, Scorer, robust_noise

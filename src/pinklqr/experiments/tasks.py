@@ -13,7 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, mean_and_error
 from pinklqr._numerics.display import tracked
-from pinklqr.answers.noises import rounded_down
+from pinklqr.answers.line import rounded_down
 from pinklqr.design.recommend import recommend
 from pinklqr.envs.environments import versions
 from pinklqr.exact.cost import cost_or_estimate, cost_std, evaluator

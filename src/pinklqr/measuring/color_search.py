@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices, mean_and_error
-from pinklqr.answers.noises import TIE
+from pinklqr.answers.line import TIE
 from pinklqr.measuring import coverage
 from pinklqr.measuring.allowance import (
     HIGHEST_SIGMA,

@@ -9,7 +9,8 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_count, as_positive
 from pinklqr.answers import Record, attributes
-from pinklqr.answers.noises import Line, MeasuredAnswer
+from pinklqr.answers.line import Line
+from pinklqr.answers.noises import MeasuredAnswer
 from pinklqr.design.candidates import beta_grid
 from pinklqr.exact.coverage import spread_ratio
 from pinklqr.measuring.allowance import Allowance

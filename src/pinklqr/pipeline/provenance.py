@@ -17,6 +17,8 @@ PACKAGE = Path(pinklqr.__file__).parent
 STAMP = "pinklqr-stamp:"
 WRITING = {PACKAGE / "pipeline/job.py", PACKAGE / "io/results.py"}
 DRAWING, RUNNING = "figures/_page.py", "experiments/_datasets.py"
+# Estimates of size, and the commands' text, change no output.
+NEVER_STORED = {"experiments/_sizes.py", "answers/__init__.py", "answers/noises.py"}
 TASKS = "envs", "linearisation"
 # Every experiment imports these, which call on the code of TASKS only where the system is a task.
 ANY_SYSTEM = {
@@ -66,8 +68,12 @@ def _imported_names(node: ast.AST, package: str) -> Iterator[str]:
 
 
 def _up_to_last_import(source: bytes) -> ast.AST:
-    """Every job parses a hundred modules, so it stops at the first definition that follows."""
-    definition = re.compile(rb"\n\n(def |class |@)").search(source, max(source.rfind(b"import"), 0))
+    """Every job parses most modules, so it stops at the first definition that follows all that
+    could import one of ours."""
+    last = max(
+        (found.start() for found in re.finditer(rb"pinklqr|from[\s\\]*\.", source)), default=0
+    )
+    definition = re.compile(rb"\n\n(def |class |@)").search(source, last)
     try:
         return ast.parse(source[: definition.start()] if definition else source)
     except SyntaxError:  # that was within a string
@@ -76,13 +82,12 @@ def _up_to_last_import(source: bytes) -> ast.AST:
 
 @cache
 def _imported(file: Path) -> set[Path]:
-    """Estimates of size change no output."""
     package = ".".join(file.parent.relative_to(PACKAGE.parent).parts)
     names = _imported_names(_up_to_last_import(file.read_bytes()), package)
     return {
         module
         for module in (source_file(name) for name in names if name.split(".")[0] == "pinklqr")
-        if module != PACKAGE / "experiments/_sizes.py"
+        if module.relative_to(PACKAGE).as_posix() not in NEVER_STORED
         and not (file in ANY_SYSTEM and module.relative_to(PACKAGE).parts[0] in TASKS)
     }
 

@@ -108,15 +108,19 @@ class Wiring:
         as_json.rule = rule  # type: ignore[attr-defined]
         return as_json
 
-    # Snakemake calls the next four with what it knows of a job, by these names.
-
-    def function(self, wildcards: Wildcards, input: Any, output: Any) -> str:
+    def function(self, rule: str) -> Callable[[Wildcards, Any], str]:
         """What the job calls in its `code`: a figure, or a step's `run` or `run_part`."""
-        name, part = Path(output[0]).stem.split("-")[0], "_part" * bool(wildcards.get("part"))
-        step = self.job(name.replace("audit_summary", "audit_gate") + part, wildcards).step
-        if isinstance(step, Look):
-            return f"pinklqr.figures.{Path(input.code).stem}.{name}"
-        return f"{type(step).__module__}.{type(step).__name__}.run{part}"
+
+        def name(wildcards: Wildcards, input: Any) -> str:
+            job = self.job(rule, wildcards)
+            if isinstance(job.step, Look):
+                return f"pinklqr.figures.{Path(input.code).stem}.{rule}"
+            step = type(job.step)
+            return f"{step.__module__}.{step.__name__}.{'run_part' if job.part else 'run'}"
+
+        return name
+
+    # Snakemake calls the next three with what it knows of a job, by these names.
 
     def threads(self, wildcards: Wildcards, rulename: str) -> int:
         return self.job(self.own_name(rulename), wildcards).size.threads

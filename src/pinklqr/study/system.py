@@ -150,6 +150,13 @@ class PlantKeys(PlantFields):
         """What makes its environment, if it has one."""
         return self.mjcf.model_dump() if self.mjcf else self.gymnasium
 
+    @field_validator("Q", "R")
+    @classmethod
+    def _not_blank(cls, matrix: Any) -> Any:
+        if matrix is None:
+            raise ValueError("it is empty. Give it, or drop the key for its default.")
+        return matrix
+
     @model_validator(mode="before")
     @classmethod
     def _never_guess_time(cls, data: Any) -> Any:
