@@ -80,7 +80,7 @@ def _monte_carlo_megabytes(episodes):
     with TemporaryDirectory() as folder:
         subprocess.run(job("problem.Build.run", plant, "--output", "p.nc"), cwd=folder, check=True)
         files = "--input", "p.nc", "--output", "costs.nc"
-        command = job("monte_carlo.MonteCarlo.run", settings | {"episodes": episodes}, *files)
+        command = job("costs.MonteCarlo.run", settings | {"episodes": episodes}, *files)
         peak = int(
             subprocess.check_output([sys.executable, "-c", PEAK_OF_CHILD, *command], cwd=folder)
         )

@@ -115,13 +115,14 @@ def test_a_stale_file_put_back_is_noticed_though_snakemake_remembers_otherwise(o
 @pytest.mark.parametrize(
     ("file", "old", "new", "expected"),
     [
-        ("figures/costs.py", "the whole cost", "all of it", FIG6),
-        ("experiments/costs.py", "Cost per step", "Cost of a step", {SPLIT} | FIG6),
+        ("figures/costs.py", "the whole cost", "all of it", FIG4 | FIG6),
+        ("experiments/costs.py", "Cost per step", "Cost of a step", {GRID, SPLIT} | FIG4 | FIG6),
+        ("experiments/gains.py", "Best constant gain", "The best gain", set()),
         ("model/loop.py", '"cross": 2', '"cross": -1', EVERYTHING),
         ("linearisation/probing.py", "import numpy", "# A comment.\nimport numpy", set()),
         ("__init__.py", '__version__ = "', '__version__ = "9', EVERYTHING),
     ],
-    ids=["plot", "experiment", "mathematics", "tasks", "upgrade"],
+    ids=["plot", "experiment", "another subject", "mathematics", "tasks", "upgrade"],
 )
 def test_edited_code_reruns_what_it_made(copied, tmp_path, file, old, new, expected):
     package = shutil.copytree(ROOT / "src/pinklqr", tmp_path / "src/pinklqr")
@@ -261,7 +262,7 @@ def test_one_core_and_two_give_the_same_bytes(tmp_path):
 
 def test_a_changed_setting_is_snakemakes_own_reason(out):
     said = run(out, STUDY | {"cost_split": {"horizon": 50}}, "-n", "-p").stdout
-    for words in ("Params have changed", "cost_split.CostSplit.run", '"horizon": 50', "problem.nc"):
+    for words in ("Params have changed", "costs.CostSplit.run", '"horizon": 50', "problem.nc"):
         assert words in said
     assert "rule cost_grid" not in said
 
