@@ -23,6 +23,7 @@ STUDIES = {
     "cost_split": {"cost_split": True},
     "ou": {"cost_split": {"noise": {"kind": "ou"}}},
     "ou gains": {"gain_grid": {"noise": {"kind": "ou", "theta": 9}, "sweep": {"sigma": [3]}}},
+    "random scale": {"cost_split": {"noise": {"random_scale": [0.1, 1]}}},
     "buffer": {"cost_split": {"noise": {"length": 20, "run_on": True}}},
     "monte_carlo": {"monte_carlo": SWEEP | {"episodes": 20_000}},
     "comparison": {"comparison": {"schemes": {"pink": {}, "gSDE": HELD}}},
@@ -95,6 +96,12 @@ MUTATIONS = {
         "exact/additive.py",
         "scaled(factors[:, None])",
         "scaled(1.01 * factors[:, None])",
+    ),
+    "a random scale at its mean, and not its mean square": (
+        "random scale",
+        "noise/base.py",
+        "self.scale_moment(2) ** 0.5",
+        "self.scale_moment(1)",
     ),
     "a shaping filter that never forgets": (
         "ou gains",

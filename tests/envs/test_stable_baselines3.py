@@ -135,6 +135,18 @@ def test_action_noise_is_applied_as_modelled(noise):
     assert standard_errors(0, np.mean(added[:, ::2] * added[:, 1::2], axis=(2, 3)).ravel()) < 4
 
 
+def test_a_random_scale_is_one_factor_for_each_episode_of_each_environment():
+    constant = pl.GaussianNoise(1.0, covariance=np.ones((STEPS, STEPS)), random_scale=(1e-4, 1e-2))
+    added = applied(sb3.TD3, lambda env: {"action_noise": pl.action_noise(constant, env)})
+    assert np.ptp(added, axis=2).max() < 1e-5
+    # Two actions share the factor, so the logs of their sizes covary by Var[ln f].
+    logs = np.log(np.abs(added[:, :, 0]).reshape(-1, 2) + 1e-9)
+    products = (logs - logs.mean(axis=0)).prod(axis=1)
+    assert standard_errors(np.log(100) ** 2 / 12, products) < 4 < standard_errors(0.0, products)
+    with pytest.raises(ValueError, match="Drop random_scale"):
+        pl.explore_with(sb3.PPO("MlpPolicy", gym.make("Recorder-v0")), constant)
+
+
 def test_sacs_own_sample_drowns_an_action_noise():
     def correlation(algorithm):
         noise = pl.ColoredNoise(beta=2, sigma=0.1)

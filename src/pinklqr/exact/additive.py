@@ -102,7 +102,7 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
         limits.require(f"horizon + 1 {purpose}", system.steps, limits.SPREAD_STEPS, remedy)
 
     def variance(self, loop: ClosedLoop) -> float:
-        return cost_variance(loop, self.noise.mixture_over(self.system))
+        return cost_variance(loop, self.noise)
 
     def risks(
         self, K: ArrayLike, factors: Array, draws: FixedDraws, most_episodes: int
@@ -158,6 +158,13 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
             slowest = steps**0.5 * (2e-6 + 5e-8 * (n + m) ** 2 + 8e-10 * (n + m) ** 3)
             gradient = min(gradient, slowest)
         return RunTimes(cost, gradient, variance)
+
+
+class RandomScaleEvaluator(AdditiveEvaluator):
+    """Under a random scale the second moments stay exact, but a risk has to be sampled."""
+
+    is_gaussian = False
+    risks = Evaluator.risks
 
 
 def _objective(
@@ -298,13 +305,15 @@ def _standard_error(samples: Array) -> float:
 #
 # A buffer that persists across episodes is a mixture of such cases, one for each offset into it,
 # which the law of total variance combines. From one case to the next a step *flips* to another
-# draw.
+# draw. A random scale f multiplies z, and so the two terms by E[f²] and E[f⁴], and adds
+# Var[f²] E[zᵀAz]².
 
 FLIP_NUMBERS = 2**22  # in the flips that are worked on together
 
 
-def cost_variance(loop: ClosedLoop, mixture: Mixture) -> float:
-    """Var J for a loop of one gain, under this mixture of Gaussian noises."""
+def cost_variance(loop: ClosedLoop, noise: AdditiveNoise) -> float:
+    """Var J for a loop of one gain."""
+    mixture, (f2, f4) = noise.mixture_over(loop.system), map(noise.scale_moment, (2, 4))
     form, signs = _QuadraticForm(loop, mixture.within.mixing), mixture.signs
     within = [mixture.within.matrix(c) for c in range(form.channels)]
     same_draw = np.equal.outer(signs, signs)
@@ -312,19 +321,20 @@ def cost_variance(loop: ClosedLoop, mixture: Mixture) -> float:
     mean, variance = np.zeros((2, len(mixture.chances)))
     for i, coupling in enumerate(tracked(form.couplings(), "variance", form.channels)):
         Sigma_i, diagonal = within[i] * same_draw, form.block(i, i)
-        for total, weight in ((mean, diagonal), (variance, 4 * coupling)):
+        for total, weight in ((mean, diagonal), (variance, 4 * f2 * coupling)):
             total[0] += np.vdot(weight, Sigma_i)
             for cases, at, before in _flips(mixture):
                 v = _change(within[i], at, before)
                 total[cases] += 2 * np.einsum("ft,tf->f", weight[at], v)
         for j in tracked(range(i + 1), "pairs of actions"):
-            block, pairs = (diagonal, 2) if i == j else (form.block(i, j), 4)
+            block, pairs = (diagonal, 2 * f4) if i == j else (form.block(i, j), 4 * f4)
             Sigma_j = Sigma_i if i == j else within[j] * same_draw
             variance[0] += pairs * np.vdot(Sigma_i @ block, block @ Sigma_j)
             for cases, at, before in _flips(mixture):
                 variance[cases] += pairs * _square_changes(block, within[i], within[j], at, before)
     mean, variance, chances = np.cumsum(mean), np.cumsum(variance), mixture.chances
-    return form.noise_free_variance() + float(chances @ (variance + (mean - chances @ mean) ** 2))
+    between = f4 * (mean - chances @ mean) ** 2 + (f4 - f2**2) * (chances @ mean) ** 2
+    return form.noise_free_variance() + float(chances @ (variance + between))
 
 
 def _flips(mixture: Mixture) -> Iterator[tuple[slice, Indices, Array]]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import Array, as_number
 from pinklqr._numerics.stacks import keep_freed_memory
-from pinklqr.exact.additive import AdditiveEvaluator, ConstrainedEvaluator
+from pinklqr.exact.additive import AdditiveEvaluator, ConstrainedEvaluator, RandomScaleEvaluator
 from pinklqr.exact.evaluator import Cost, Evaluator, GridCosts
 from pinklqr.exact.multiplicative import MultiplicativeEvaluator
 from pinklqr.model.basis import closed_loop
@@ -30,11 +30,10 @@ def evaluator(system: LinearSystem, noise: Noise) -> Evaluator[Any]:
     noise.check(system)
     if isinstance(noise, ParameterNoise):
         return MultiplicativeEvaluator(system, noise)
-    return (
-        ConstrainedEvaluator(system, noise)
-        if noise.is_constrained
-        else AdditiveEvaluator(system, noise)
-    )
+    if noise.is_constrained:
+        return ConstrainedEvaluator(system, noise)
+    family = AdditiveEvaluator if noise.random_scale is None else RandomScaleEvaluator
+    return family(system, noise)
 
 
 class EstimateWarning(UserWarning):

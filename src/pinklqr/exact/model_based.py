@@ -238,6 +238,11 @@ def _scatter(problem: Problem, K: ArrayLike, noise: Noise, whitening: Array) -> 
     a Gaussian episode's cost has a variance of at most 2 E[J]².
     """
     problem, c = undiscounted(problem.without_limits()), len(whitening) + 1.0
+    if getattr(noise, "random_scale", None):
+        raise ValueError(
+            "Under a random scale, the loudest episodes carry the fit, and the episodes at which "
+            "its formula holds are not known. Drop random_scale."
+        )
     if not (family := evaluator(problem.system, noise)).is_gaussian:
         sample = Sample.of(simulate(problem, K, noise, TAIL_EPISODES, keep=0).costs)
         if not family.trusts(K, sample):

@@ -138,7 +138,8 @@ def _gaussian(system: LinearSystem, noise: Noise) -> AdditiveNoise:
     """The noise, unless it leaves the state other than Gaussian."""
     if not evaluator(system, noise).is_gaussian:
         raise ValueError(
-            "Parameter noise and constraints do not leave the state Gaussian, so the risk has no "
-            "exact value. Count terminations with simulate(..., enforce_limits=True)."
+            "Parameter noise, a random scale and constraints do not leave the state Gaussian, so "
+            "the risk has no exact value. Count terminations with "
+            "simulate(..., enforce_limits=True)."
         )
     return cast(AdditiveNoise, noise)

@@ -83,6 +83,8 @@ def require_score(system: LinearSystem, noise: Noise) -> AdditiveNoise:
     """The noise, if its actions have a log-probability and so a score. Otherwise it refuses."""
     if not (model := evaluator(system, noise)).is_additive or model.noise.guide:
         raise ValueError("A policy gradient here needs additive noise, without a guide.")
+    if model.noise.random_scale is not None:
+        raise ValueError("A policy gradient's score needs one known σ. Drop random_scale.")
     step_precisions(system, model.noise)
     return model.noise
 

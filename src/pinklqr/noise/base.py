@@ -30,6 +30,7 @@ from pinklqr.noise.primitive import MovementPrimitive
 PerAction = float | Sequence[float] | Array
 
 LARGEST = 1e150  # the square of a σ must be finite
+WIDEST = 1e6  # of the factors of a random scale
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,9 +102,12 @@ class AdditiveNoise(Noise):
     A model supplies z: `unit_covariance`, `unit_draw` and `unit_steady_state`. The mixing is the
     `schedule`, whose factors are spaced evenly from t = 0 to T and interpolated linearly. With a
     `guide`, z has a channel for each of its outputs, and the guide also maps them to actions.
+
+    With a `random_scale`, each episode's ε is also multiplied by one log-uniform factor f.
     """
 
     schedule: Sequence[float] | Array | None = field(default=None, kw_only=True)
+    random_scale: Sequence[float] | Array | None = field(default=None, kw_only=True)
     guide: Guide | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -114,6 +118,14 @@ class AdditiveNoise(Noise):
                 raise ValueError("schedule must be a list of factors, none of them negative.")
             as_number("Each factor of the schedule", factors.max(), 0, LARGEST)
             self._store(schedule=tuple(factors.tolist()))
+        if self.random_scale is not None:
+            ends = as_array("random_scale", self.random_scale)
+            if ends.shape != (2,) or not 1 / WIDEST <= ends[0] < ends[1] <= WIDEST:
+                raise ValueError(
+                    f"random_scale must be two factors (low, high), with {1 / WIDEST:g} ≤ low < "
+                    f"high ≤ {WIDEST:g}, such as (0.1, 1). A fixed factor belongs in sigma."
+                )
+            self._store(random_scale=tuple(ends.tolist()))
 
     @abstractmethod
     def unit_covariance(self, steps: int) -> Covariance:
@@ -136,6 +148,14 @@ class AdditiveNoise(Noise):
         """Whether a guide's constraints make ε nonlinear in z."""
         return bool(self.guide and self.guide.primitive.constraints)
 
+    def scale_moment(self, power: int) -> float:
+        """E[fᵖ] = (highᵖ − lowᵖ) / (p ln(high / low)), or 1 without a `random_scale`."""
+        if self.random_scale is None:
+            return 1.0
+        low, high = self.random_scale
+        width = power * np.log1p((high - low) / low)
+        return float(low**power * np.expm1(width) / width)
+
     def channels(self, episode: EpisodeLike) -> int:
         return self.guide.primitive.outputs if self.guide else len(episode.action_scale)
 
@@ -153,10 +173,11 @@ class AdditiveNoise(Noise):
 
     def covariance_over(self, episode: EpisodeLike) -> Covariance:
         """The covariance of ε over an episode, as a batch of one."""
-        return self._scaled_and_mixed(self.unit_covariance(episode.steps), episode)
+        unit = self.unit_covariance(episode.steps)
+        return self._scaled_and_mixed(unit, episode, self.scale_moment(2) ** 0.5)
 
     def mixture_over(self, episode: EpisodeLike) -> Mixture:
-        """ε over an episode, as a mixture of Gaussians."""
+        """ε over an episode at f = 1, as a mixture of Gaussians."""
         unit = self.unit_mixture(episode.steps)
         return unit._replace(within=self._scaled_and_mixed(unit.within, episode))
 
@@ -166,11 +187,11 @@ class AdditiveNoise(Noise):
             raise ValueError(
                 "Noise that follows a schedule or a guide has no steady state. Drop it."
             )
-        return self.unit_steady_state(lags) * self.amplitude(episode) ** 2
+        return self.unit_steady_state(lags) * self.amplitude(episode) ** 2 * self.scale_moment(2)
 
     def check(self, episode: EpisodeLike) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, tuple) and name != "schedule":
+            if isinstance(value, tuple) and name not in ("schedule", "random_scale"):
                 self._per_channel(name, value, episode)
         if self.guide:
             self.guide.onto_actions(episode)
@@ -195,6 +216,9 @@ class AdditiveNoise(Noise):
     def _unmixed_draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         samples = self.unit_draw(rng, episodes, episode.steps, self.channels(episode))
         samples *= self.amplitude(episode)
+        if self.random_scale is not None:
+            low, high = np.log(self.random_scale)
+            samples *= np.exp(rng.uniform(low, high, (episodes, 1, 1)))
         return samples
 
     def draw_size(self, episode: EpisodeLike) -> int:
@@ -210,8 +234,8 @@ class AdditiveNoise(Noise):
         factors = [1.0] if self.schedule is None else self.schedule
         return np.interp(np.linspace(0, len(factors) - 1, steps), range(len(factors)), factors)
 
-    def _scaled_and_mixed(self, unit: Covariance, episode: EpisodeLike) -> Covariance:
-        scaled, mixing = unit.scaled(self.amplitude(episode)[None]), self.mixing(episode)
+    def _scaled_and_mixed(self, unit: Covariance, episode: EpisodeLike, f: float = 1) -> Covariance:
+        scaled, mixing = unit.scaled(f * self.amplitude(episode)[None]), self.mixing(episode)
         return scaled if mixing is None else scaled.mixed(mixing)
 
 

@@ -32,6 +32,8 @@ class ColoredNoise(BufferedNoise):
         Whether the buffer persists across episodes: each starts where the last one left it.
     schedule : list of float
         Factors on σ, spaced evenly over the episode and interpolated linearly.
+    random_scale : (low, high)
+        A factor on σ is drawn for each episode, log-uniformly between these.
 
     Methods
     -------

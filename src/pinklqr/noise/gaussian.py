@@ -30,6 +30,8 @@ class GaussianNoise(AdditiveNoise):
         E[z[t] z[u]], at least (T+1, T+1).
     schedule : list of float
         Factors on σ, spaced evenly over the episode and interpolated linearly.
+    random_scale : (low, high)
+        A factor on σ is drawn for each episode, log-uniformly between these.
 
     Examples
     --------

@@ -24,6 +24,8 @@ class OUNoise(AdditiveNoise):
         If so, x starts from its steady state.
     schedule : list of float
         Factors on σ, spaced evenly over the episode and interpolated linearly.
+    random_scale : (low, high)
+        A factor on σ is drawn for each episode, log-uniformly between these.
 
     Examples
     --------

@@ -20,6 +20,8 @@ class WhiteNoise(AdditiveNoise):
         In action units, times `action_scale`.
     schedule : list of float
         Factors on σ, spaced evenly over the episode and interpolated linearly.
+    random_scale : (low, high)
+        A factor on σ is drawn for each episode, log-uniformly between these.
 
     Examples
     --------

@@ -133,6 +133,8 @@ MEANINGS = {
     "resample_every": "Steps between draws of Δ. Default: once per episode.",
     "schedule": "Factors on σ, spread evenly from t = 0 to T and joined by straight lines. "
     "`[1, 0]` fades the noise out.",
+    "random_scale": "`[low, high]`: a factor on σ is drawn for each episode, log-uniformly "
+    "between these.",
     "guide": "A movement primitive that the noise drives.",
 }
 

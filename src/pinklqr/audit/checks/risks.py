@@ -90,7 +90,7 @@ def _check_linear_loop(
         return agrees(f"{check} the linear map", [bound, share], expected, 1)
 
     # Noise that is not Gaussian has its saturated steps counted in the clipped loop.
-    is_counted = not noise.is_additive or noise.is_constrained
+    is_counted = not noise.is_additive or noise.is_constrained or "random_scale" in noise
     _, paths, sensor_noise = evidence.run_episodes(K, noise, keep_paths=True, clip=is_counted)
     feedback = problem.feedback(K, paths[..., : len(problem.G)], sensor_noise)
     low, high = reference.watched_limits(problem)

@@ -1,7 +1,8 @@
 """Each kind of noise from its definition.
 
 Additive noise is ε[t] = B[t] (std ∘ z[t]), where the channels of z are independent and have σ = 1.
-B is the identity unless a guide mixes the channels. A schedule multiplies z[t]. By kind, z is:
+B is the identity unless a guide mixes the channels. A schedule multiplies z[t], and a random scale
+multiplies a whole episode by f, with ln f uniform. By kind, z is:
 
     white       independent samples of N(0, 1)
     gaussian    given by its covariance, its autocovariance or its spectrum
@@ -53,8 +54,18 @@ class StoredNoise:
 
     @property
     def is_gaussian(self) -> bool:
-        """A buffer that persists across episodes gives a mixture over its offsets."""
-        return self.is_additive and not (self.settings.get("run_on") and self.steps % self.length)
+        """A buffer that persists across episodes gives a mixture, and so does a random scale."""
+        has_offsets = self.settings.get("run_on") and self.steps % self.length
+        return self.is_additive and not (has_offsets or "random_scale" in self)
+
+    @cached_property
+    def rms_factor(self) -> float:
+        """√E[f²], by quadrature over ln f."""
+        if "random_scale" not in self:
+            return 1.0
+        nodes, weights = np.polynomial.legendre.leggauss(60)
+        f = np.exp(np.interp(nodes, [-1, 1], np.log(self["random_scale"])))
+        return float(np.sqrt(weights @ f**2 / 2))
 
     @property
     def is_constrained(self) -> bool:
@@ -82,7 +93,7 @@ class StoredNoise:
 
     def std(self, problem: StoredProblem) -> Array:
         """The factor on each channel of z, or on each entry of Δ (m, p)."""
-        sigma, scale = np.array(self["sigma"]), problem.action_scale
+        sigma, scale = self.rms_factor * np.array(self["sigma"]), problem.action_scale
         if "guide" in self:
             return sigma * np.ones(len(self["guide"]["mean"][0]))
         if self.is_additive:
@@ -155,6 +166,9 @@ class StoredNoise:
             for t in range(self.steps):
                 x = z[:, t] = x - theta * x * dt + np.sqrt(dt) * z[:, t]
         z = self._root @ z * std if self["kind"] == "gaussian" else z * std * self.schedule[:, None]
+        if "random_scale" in self:
+            low, high = self["random_scale"]
+            z = z * low * (high / low) ** rng.random((episodes, 1, 1)) / self.rms_factor
         return z if B is None else np.einsum("tic,etc->eti", B, z)
 
     def numbers_per_draw(self, problem: StoredProblem) -> int:

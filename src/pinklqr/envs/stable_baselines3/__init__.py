@@ -88,6 +88,8 @@ def explore_with[Model](
         raise ValueError("The model has no environment. Give it one with model.set_env(env).")
     if family != "PPO" and (clips_once or (problem and problem.clips_once)):
         raise ValueError(f"{name} {BOUNDS_POLICY}")
+    if family == "PPO" and noise.random_scale is not None:
+        raise ValueError(f"{name}'s likelihoods need the σ that it acted with. Drop random_scale.")
     if action_limits is not None:
         _require_reach(env, action_limits)
     episode, is_longest = _episode(noise, env, problem, horizon, action_scale)
