@@ -190,8 +190,8 @@ MUTATIONS = {
     "half the noise's own variance": (
         "spread",
         "exact/additive.py",
-        "(diagonal, 2) if i == j",
-        "(diagonal, 1) if i == j",
+        "(diagonal, 2 * f4) if i == j",
+        "(diagonal, f4) if i == j",
     ),
     "a one-sided test": (
         "spread",
