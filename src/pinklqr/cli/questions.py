@@ -10,7 +10,6 @@ from pinklqr.answers.gains import CostAnswer, GainAnswer, LearnedAnswer
 from pinklqr.answers.line import CAVEAT
 from pinklqr.answers.noises import RobustAnswer
 from pinklqr.design.spectrum import robust_noise
-from pinklqr.exact.cost import evaluator
 from pinklqr.exact.coverage import NoiseResponse
 from pinklqr.exact.risk import risk_of, scale_to_risk
 from pinklqr.experiments._base import SystemExperiment, error_prefix
@@ -149,7 +148,7 @@ def _under(experiment: SystemExperiment, K: Array, gain_source: str | None = Non
     problem, noise, system = experiment.problem, experiment.noise_model, experiment.built_system
     risk = risk_of(problem.system, K, noise) if problem.has_limits else None
     advice = risk_record(risk) if risk else {}
-    if risk and not is_acceptable(risk.worst) and evaluator(problem.system, noise).is_gaussian:
+    if risk and not is_acceptable(risk.worst) and noise.is_gaussian:
         try:
             advice["bearable_sigma"] = scale_to_risk(problem, K, noise).scale
         except ValueError as error:

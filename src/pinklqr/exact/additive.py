@@ -50,7 +50,7 @@ LAG_NUMBERS = 2 * 10**7  # lags × n × m, in the steady state
 class AdditiveEvaluator(Evaluator[AdditiveNoise]):
     """Gaussian noise, of which the cost and the moments need only the covariance."""
 
-    is_additive = is_gaussian = scales_with_variance = True
+    is_additive = scales_with_variance = True
 
     @property
     def covariance(self) -> Covariance:
@@ -163,7 +163,6 @@ class AdditiveEvaluator(Evaluator[AdditiveNoise]):
 class RandomScaleEvaluator(AdditiveEvaluator):
     """Under a random scale the second moments stay exact, but a risk has to be sampled."""
 
-    is_gaussian = False
     risks = Evaluator.risks
 
 
@@ -248,7 +247,7 @@ class ConstrainedEvaluator(Evaluator[AdditiveNoise]):
     """The draws are fixed, so that an estimate is smooth in σ."""
 
     is_additive = True
-    is_gaussian = scales_with_variance = False
+    scales_with_variance = False
 
     @property
     def is_exact(self) -> bool:

@@ -163,7 +163,6 @@ class Evaluator[Model: Noise](ABC):
     noise: Model
 
     is_additive: ClassVar[bool]  # ε does not depend on the state
-    is_gaussian: ClassVar[bool]  # states and actions are Gaussian, given the offset into a buffer
     scales_with_variance: ClassVar[bool]  # every second moment that ε drives is proportional to σ²
 
     @property

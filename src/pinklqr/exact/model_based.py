@@ -243,7 +243,7 @@ def _scatter(problem: Problem, K: ArrayLike, noise: Noise, whitening: Array) -> 
             "Under a random scale, the loudest episodes carry the fit, and the episodes at which "
             "its formula holds are not known. Drop random_scale."
         )
-    if not (family := evaluator(problem.system, noise)).is_gaussian:
+    if not (family := evaluator(problem.system, noise)).noise.is_gaussian:
         sample = Sample.of(simulate(problem, K, noise, TAIL_EPISODES, keep=0).costs)
         if not family.trusts(K, sample):
             raise ValueError(

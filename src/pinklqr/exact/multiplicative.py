@@ -27,7 +27,7 @@ LONGEST_HOLD = 500  # beyond it, nodes that matter have weights too small for fl
 class MultiplicativeEvaluator(Evaluator[ParameterNoise]):
     """ε = −Δ s: exact by `RandomGain` where its quadrature is affordable, and else estimated."""
 
-    is_additive = is_gaussian = scales_with_variance = False
+    is_additive = scales_with_variance = False
 
     @property
     def std(self) -> Array:

@@ -136,7 +136,7 @@ def safe_sigma_factor(system: LinearSystem, K: ArrayLike, noise: Noise) -> float
 
 def _gaussian(system: LinearSystem, noise: Noise) -> AdditiveNoise:
     """The noise, unless it leaves the state other than Gaussian."""
-    if not evaluator(system, noise).is_gaussian:
+    if not evaluator(system, noise).noise.is_gaussian:
         raise ValueError(
             "Parameter noise, a random scale and constraints do not leave the state Gaussian, so "
             "the risk has no exact value. Count terminations with "

@@ -57,6 +57,11 @@ class Noise(ABC):
         """`sigma` as an array. Each model declares that field, to place it among its arguments."""
         return np.asarray(vars(self)["sigma"], dtype=float)
 
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether it leaves states and actions Gaussian, given the offset into a buffer."""
+        return False
+
     def with_fields(self, **values: Any) -> Self:
         """A copy with these arguments changed. Every noise model has it."""
         return replace(self, **values)
@@ -147,6 +152,10 @@ class AdditiveNoise(Noise):
     def is_constrained(self) -> bool:
         """Whether a guide's constraints make ε nonlinear in z."""
         return bool(self.guide and self.guide.primitive.constraints)
+
+    @property
+    def is_gaussian(self) -> bool:
+        return not self.is_constrained and self.random_scale is None
 
     def scale_moment(self, power: int) -> float:
         """E[fᵖ] = (highᵖ − lowᵖ) / (p ln(high / low)), or 1 without a `random_scale`."""

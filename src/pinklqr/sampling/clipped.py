@@ -184,12 +184,9 @@ class ClippedLoop:
         system, weight = self.system, self.system.joint_weight
         failed, costs = np.zeros(count, dtype=bool), np.zeros(count)
         at_limits = np.zeros(self.box.shape[1:3])
-        is_gaussian = isinstance(noise, AdditiveNoise) and not (
-            noise.is_constrained or noise.random_scale is not None
-        )
         for steps, path in self._paths(noise, batch, np.arange(count), factor):
             failed |= self._failed(steps, path)
-            if not is_gaussian:
+            if not noise.is_gaussian:
                 low, high = self.box[:, steps]
                 limited = np.delete(path[:-1], np.s_[len(system.to_states) : system.states], axis=1)
                 inside = (low < limited) & (limited < high) | np.isinf(low) & np.isinf(high)
