@@ -78,9 +78,11 @@ def measured_rollouts():
 
 
 def untrained_agent():
-    words = [sys.executable, "-m", "pinklqr", "recommend", "HalfCheetah-v5", "--cores", "2"]
-    took, _ = timed(partial(subprocess.run, words, check=True, capture_output=True), 1)
-    row("recommend HalfCheetah-v5: share of 15 s", took / 15, seconds(took), at_most=1)
+    tasks = "cartpole-swingup", "walker-run", "manipulator-bring_ball", "humanoid-run", "dog-run"
+    for name in "HalfCheetah-v5", "BipedalWalker-v3", *(f"dm_control/{t}-v0" for t in tasks):
+        words = [sys.executable, "-m", "pinklqr", "recommend", name, "--cores", "2"]
+        took, _ = timed(partial(subprocess.run, words, check=True, capture_output=True), 1)
+        row(f"recommend {name}: share of 15 s", took / 15, seconds(took), at_most=1)
 
 
 def search_against_grid():

@@ -42,9 +42,12 @@ def recommend(
 
     For a `Problem` the answer is computed, and the risk is `limit_risk`'s. Where that is sampled, β
     is found to an eighth of its range. It has no σ, and warns, where that would rest on a horizon
-    or a start that was not given. For a task, five colors are measured as by `measure`, and
-    pink wins a tie. Without a policy they are compared at one σ. With one, the choice is confirmed
-    on fresh episodes, at 95% confidence.
+    or a start that was not given.
+
+    For a task with a policy, five colors are measured as by `measure`, pink wins a tie, and the
+    choice is confirmed on fresh episodes, at 95% confidence. An untrained agent gets the noise that
+    did best in training: pink, with σ drawn for each episode from 0.1 to 1. It is measured beside
+    the ends of `beta_range`, to show what it does on this task.
 
     Parameters
     ----------
@@ -58,7 +61,8 @@ def recommend(
     beta_range : (low, high)
         Where β is searched.
     of : "states", "states_and_actions", or a list of state names
-        What is covered, for a problem.
+        What is covered. For a task it is the observations, or a list of those that count: keys of a
+        dictionary, positions, or ranges such as "0:8".
     part : "noise" or "whole"
         For a problem: the departure from the noise-free path, or all that varies.
     length : int
@@ -67,12 +71,12 @@ def recommend(
         For a problem, of failure and of clipped steps: with limits 0.05 by default. For a policy,
         the share of episodes that may terminate beyond those that do without noise.
     sigma : float
-        Compare the colors at this σ, which for an untrained agent is 0.3 by default. If none keeps
-        to the constraints, the best is the one that overruns them least.
+        Compare the colors at this σ. If none keeps to the constraints, the best is the one that
+        overruns them least. An untrained agent gets it in place of a random σ.
     policy : anything that `Policy` takes
         For a task, in place of K. By default the agent is untrained.
     episodes : int
-        For a task: per color, by default about 64,000 steps. With a policy, those of the
+        For a task: per color, by default up to 24,000 steps. With a policy, those of the
         confirmation, by default at least 256.
     seed, horizon, cores : int
         For a task, as in `measure`.
@@ -87,17 +91,18 @@ def recommend(
     >>> cart = pl.Problem([[1, 0.1], [0, 1]], [0.005, 0.1], Q=1, R=1)
     >>> pl.recommend(cart.but(horizon=999, s0_cov=1), [1, 2]).outcome
     'interior'
-    >>> pl.recommend("MountainCarContinuous-v0").beta
-    1.0
+    >>> pl.recommend("MountainCarContinuous-v0").noise.random_scale
+    (0.1, 1.0)
     """
     if isinstance(problem, GymTask):
         raise ValueError("For a GymTask, use task.recommend(). To measure, give its environment.")
     if not isinstance(problem, Problem):
-        if (of, part) not in (("states", "noise"), ("states", "whole")):
+        if of == "states_and_actions" or part not in ("noise", "whole"):
             raise ValueError("On a task, the observations are covered, whole. Drop of and part.")
         if K is not None and policy is not None:
             raise ValueError("Give the policy once: as the second argument, or as policy=.")
-        sampler = Sampler(problem, K if policy is None else policy, horizon, cores)
+        policy, counted = K if policy is None else policy, None if of == "states" else of
+        sampler = Sampler(problem, policy, horizon, cores, counted)
         options = budget, beta_range, length, risk, sigma, episodes
         return recommend_on_task(sampler, *options, seed or 0)
     for_tasks = {"policy": policy, "episodes": episodes, "seed": seed, "horizon": horizon}

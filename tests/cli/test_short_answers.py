@@ -99,9 +99,8 @@ def test_the_line_spends_the_budget_and_no_more(tmp_path, pasted):
 def test_a_measured_answer_and_its_line(pasted):
     lines = command("recommend", "Pendulum-v1", "--episodes", 32, "--cores", 1).stdout.splitlines()
     made = pasted(lines[-1], gym.make("Pendulum-v1"))
-    assert lines[0] == f"Pendulum-v1: β = {made.noise.beta:g}, σ = 0.3 of half the action range"
-    assert "not searched for" in lines[1]
-    assert made.noise == pl.ColoredNoise(made.noise.beta, 0.3, length=200)
+    assert lines[0].startswith("Pendulum-v1: β = 1, σ drawn for each episode from 0.1 to 1 of half")
+    assert made.noise == pl.ColoredNoise(1, length=200, random_scale=(0.1, 1))
     assert (made.episode.steps, *made.episode.action_scale) == (200, 1)
     assert len(lines) <= 12
 

@@ -10,6 +10,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import pinklqr as pl
 from benchmarks import pasted
+from pinklqr.envs.environments import make
 
 torch.set_num_threads(1)
 
@@ -106,3 +107,43 @@ def test_so_is_an_episode_that_outlasts_it_under_no_declared_limit(algorithm):
     model.policy.requires_grad_(False)
     with pytest.raises(ValueError, match="has run past that"):
         model.learn(50)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_an_untrained_agents_line_gives_its_own_noise_and_no_warning(algorithm):
+    """A fresh actor on a still observation, so that the actions show the noise alone."""
+    name, applied = algorithm.__name__, []
+
+    class Noting(gym.Wrapper):
+        def step(self, action):
+            applied.append(action[0] / 2)
+            return np.float32([0, 0, 0]), *self.env.step(action)[1:]
+
+        def reset(self, **keys):
+            return np.float32([0, 0, 0]), self.env.reset(**keys)[1]
+
+    def actions(explore):
+        keys = {"n_steps": 2000, "batch_size": 2000} if name == "PPO" else {"gradient_steps": 0}
+        env = Noting(gym.make("Pendulum-v1"))
+        model = algorithm("MlpPolicy", env, 0.0, seed=0, policy_kwargs={"net_arch": [8]}, **keys)
+        applied.clear()
+        explore(model)
+        model.learn(8000)
+        return np.reshape(applied, (40, 200))[1:]
+
+    said = command("recommend", "Pendulum-v1", "--episodes", 32).stdout.splitlines()
+    (line,) = (line for line in said if line.endswith(f"# {name}"))
+    a = actions(lambda model: exec(line, {"pl": pl, "model": model}))
+    advice = pl.recommend("Pendulum-v1", episodes=32)
+    assert np.array_equal(a, actions(lambda model: pl.explore_with(model, advice)))
+    # The lag-1 correlation is 0.33 at β = 0.5 and 0.74 at β = 1, less what clipping takes.
+    correlation = np.corrcoef(a[:, 1:].ravel(), a[:, :-1].ravel())[0, 1]
+    assert correlation == pytest.approx(0.31 if name == "PPO" else 0.72, abs=0.07)
+    steps = np.diff(a).std(axis=1)
+    assert (steps.max() > 4 * steps.min()) == (name == "TD3")
+
+
+def test_an_episode_of_dm_control_has_its_thousand_steps():
+    model = sb3.TD3("MultiInputPolicy", make("dm_control/cartpole-balance-v0"), buffer_size=10)
+    assert "1000 steps" in repr(pl.explore_with(model, pl.ColoredNoise()).action_noise)

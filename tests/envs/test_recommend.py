@@ -1,5 +1,6 @@
 """Measured recommendations, against exact answers and a separate simulation."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import LQR, cart
@@ -7,29 +8,104 @@ from tasks import Ledge, LinearTask, ledge_outcomes
 
 import pinklqr as pl
 from pinklqr.measuring.allowance import Usage, fit_sigma
+from pinklqr.measuring.color_search import Comparison
 
 HOLD = [[-0.3, 0.0]]
 
 
-def test_an_untrained_agent_gets_the_color_whose_exact_coverage_is_largest():
+def test_an_untrained_agent_gets_pink_at_a_random_scale_whatever_covers_most():
     # Fast and oscillating, so that smooth noise hardly moves it.
     problem = pl.Problem([[-0.9, 0.3], [0, -0.8]], [0, 1], 1, 1, 99, s0_cov=1e-4, action_scale=50)
+    advice = pl.recommend(LinearTask(problem))
+    assert advice.noise == pl.ColoredNoise(1, 1, 100, run_on=True, random_scale=(0.1, 1))
+    assert advice.sigma == pytest.approx(np.sqrt(0.214976), rel=1e-5)
+    assert (advice.measured, advice.policy, advice.binds) == (True, "none", "training")
+    assert [color.beta for color in advice.colors] == [0, 1, 2]
+    assert advice.colors[0].spread > 1.2
+
     advice = pl.recommend(LinearTask(problem), sigma=0.1, episodes=128)
-    exact = [
-        pl.coverage(problem, [0, 0], pl.ColoredNoise(color.beta, 0.1), part="whole")
-        for color in advice.colors
-    ]
-    assert (advice.beta, advice.sigma, advice.outcome) == (0, 0.1, "edge")
-    assert (advice.measured, advice.policy, np.argmax(exact)) == (True, "none", 0)
-    for color, coverage in zip(advice.colors[1:], exact[1:], strict=True):
-        assert abs(color.spread - np.exp((coverage - exact[0]) / 4)) < 4 * color.spread_error
+    assert (advice.beta, advice.sigma, advice.noise.random_scale) == (1, 0.1, None)
+    exact = [pl.coverage(problem, [0, 0], pl.ColoredNoise(b, 0.1), part="whole") for b in range(3)]
+    for color, coverage in zip(advice.colors[::2], exact[::2], strict=True):
+        assert abs(color.spread - np.exp((coverage - exact[1]) / 4)) < 4 * color.spread_error
+
+
+@pytest.mark.parametrize(
+    ("beta_range", "betas"), [((0, 3), [0.5, 1, 1]), ((0, 0.25), [0.25] * 3), ((2, 3), [2] * 3)]
+)
+def test_each_algorithms_color_keeps_to_the_range(beta_range, betas):
+    advice = pl.recommend(Ledge(), episodes=32, beta_range=beta_range)
+    assert [advice.lines[name].noise.beta for name in ("PPO", "SAC", "TD3")] == betas
+    assert advice.lines["TD3"] == advice.line
 
 
 def test_colors_that_cannot_be_told_apart_give_pink():
-    deaf = LinearTask(cart(H=[0, 1e-5], s0_mean=0, s0_cov=1))
-    advice = pl.recommend(deaf, episodes=32, beta_range=(0, 3))
-    assert (advice.beta, advice.sigma, advice.outcome) == (1, 0.3, "tie")
-    assert advice.tied == [0, 1, 1.5, 2.25, 3]
+    deaf = pl.Problem(np.diag([0.5, 0.9]), [1e-5, 0], 1, 1, s0_cov=1, action_scale=50)
+    runs = {b: pl.measure(LinearTask(deaf), pl.ColoredNoise(b), episodes=32) for b in (0, 1, 2)}
+    assert Comparison.of(runs).best_among([0, 1, 2])[0] == 1
+
+
+class Echoes(gym.Env):
+    """It sees a slow and a fast sum of its actions. A step has the reward `usual`, and 1 more
+    where the slow sum is beyond the `goal`."""
+
+    action_space, part = gym.spaces.Box(-1, 1, (1,)), gym.spaces.Box(-np.inf, np.inf, (1,), float)
+    observation_space = gym.spaces.Dict(fast=part, slow=part)
+
+    def __init__(self, usual=0.0, goal=np.inf):
+        self.usual, self.goal = usual, goal
+
+    def reset(self, seed=None):
+        self.slow = self.fast = np.zeros(1)
+        return {"fast": self.fast, "slow": self.slow}, {}
+
+    def step(self, action):
+        self.slow, self.fast = 0.95 * self.slow + action, -0.9 * self.fast + action
+        reward = self.usual + (self.slow[0] > self.goal) - 0.01 * action[0] ** 2
+        return {"fast": self.fast, "slow": self.slow}, reward, False, False, {}
+
+
+@pytest.mark.parametrize("usual", [0.0, -1.0])
+def test_reward_is_found_in_the_episodes_that_reach_the_goal(usual):
+    runs = pl.measure(Echoes(usual, 3), pl.ColoredNoise(1, 0.3), episodes=40, horizon=49, keep=40)
+    reached = np.array([seen[:, 1].max() > 3 for seen in runs.observations])
+    assert 5 < reached.sum() < 35
+    assert (runs.rewarded >= reached).all()
+    assert (runs.rewarded > reached).sum() <= 2  # the last step's observation is not kept
+    for goal in 3, np.inf:
+        said = repr(pl.recommend(Echoes(usual, goal), horizon=49, episodes=32))
+        assert ("No noise found any reward, in 96 episodes" in said) == (goal > 3)
+
+
+def test_a_reward_for_staying_alive_is_found():
+    assert pl.measure(Echoes(1.0), pl.ColoredNoise(), episodes=8, horizon=9).rewarded.all()
+
+
+def test_of_chooses_the_observations_that_count():
+    def red_over_white(**of):
+        advice = pl.recommend(Echoes(), horizon=49, episodes=32, sigma=0.1, **of)
+        return advice.dimensions, advice.colors[-1].spread / advice.colors[0].spread
+
+    slow, fast = red_over_white(of="slow"), red_over_white(of=["fast"])
+    assert slow[0] == fast[0] == 1
+    assert slow[1] > 2 > 0.5 > fast[1]
+    assert slow == red_over_white(of=[1]) == red_over_white(of="1:2")
+    assert red_over_white() == red_over_white(of=["0", "slow"])
+    for wrong in "speed", "2", "1:1", "0:3", "-1":
+        with pytest.raises(ValueError, match=r"no entry .* 0 to 1 .* keys: fast, slow"):
+            red_over_white(of=wrong)
+
+
+def test_long_episodes_under_noise_do_not_multiply_the_steps():
+    """As BipedalWalker does, it falls at once without noise, and may be stuck for long with it."""
+
+    class Stuck(Echoes):
+        def step(self, action):
+            seen, reward, *_ = super().step(action)
+            return seen, reward, not action.any(), False, {}
+
+    advice = pl.recommend(Stuck(), horizon=499, cores=1)
+    assert (advice.steps, len(advice.colors[0].runs.returns)) == (3 * 24_000, 48)
 
 
 def test_a_policy_on_a_linear_task_gets_nearly_the_sigma_that_its_budget_allows():

@@ -144,7 +144,7 @@ def test_a_random_scale_is_one_factor_for_each_episode_of_each_environment():
     products = (logs - logs.mean(axis=0)).prod(axis=1)
     assert standard_errors(np.log(100) ** 2 / 12, products) < 4 < standard_errors(0.0, products)
     with pytest.raises(ValueError, match="Drop random_scale"):
-        pl.explore_with(sb3.PPO("MlpPolicy", gym.make("Recorder-v0")), constant)
+        pl.explore_with(sb3.PPO("MlpPolicy", gym.make("Recorder-v0")), constant, fixed_sigma=True)
 
 
 def test_sacs_own_sample_drowns_an_action_noise():

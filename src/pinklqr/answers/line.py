@@ -42,4 +42,7 @@ def rounded_down(sigma: float, digits: int = 3) -> float:
 
 def as_python(noise: ColoredNoise, sigma: str) -> str:
     keys = f"beta={noise.beta:.12g}, sigma={sigma}, length={noise.length}"
-    return f"pl.ColoredNoise({keys}{', run_on=True' * noise.run_on})"
+    keys += ", run_on=True" * noise.run_on
+    if noise.random_scale is not None:
+        keys += ", random_scale=({:.12g}, {:.12g})".format(*noise.random_scale)
+    return f"pl.ColoredNoise({keys})"

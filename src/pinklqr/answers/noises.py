@@ -153,17 +153,16 @@ class ComputedAnswer(Answer):
 
 
 class MeasuredAnswer(Answer):
-    """`confirmation` holds the fresh episodes of a trained policy."""
+    """For a trained policy, whose fresh episodes are the `confirmation`."""
 
     def lines(self, name: str, verbose: bool = False) -> Lines:
         beta, binds, fresh = self["beta"], self["binds"], self["confirmation"]
         yield f"{name}: β = {beta:g}, σ = {self['sigma']:.12g} {OF_RANGE}"
         limits = ["at this σ, which was set and not searched for"] * (binds == "sigma")
-        if fresh:
-            limits.append(f"losing at most {rounded(fresh['loss']['allowed'])} of the return")
-        if fresh and (risk := fresh.get("added_terminations")):
+        limits.append(f"losing at most {rounded(fresh['loss']['allowed'])} of the return")
+        if risk := fresh.get("added_terminations"):
             limits.append(f"with at most {percent(risk['allowed'])} more terminations")
-        yield _judged_by("observations", limits)
+        yield _judged_by(self["of"], limits)
         yield f"{self['setting']}; ± is a standard error."
         yield from self._colors(verbose)
         if binds != "sigma":
@@ -173,8 +172,7 @@ class MeasuredAnswer(Answer):
             yield f"It is a tie: β = {others} cannot be told from it, and {preferred} is preferred."
         elif self["outcome"] == "edge":
             yield _at_edge(beta, self["colors"][0]["beta"], self["colors"][-1]["beta"])
-        if fresh:
-            yield from _confirmed(fresh, verbose)
+        yield from _confirmed(fresh, verbose)
         if not self["allowed"]:
             yield "At this σ it is not shown to keep to the constraints. Drop --sigma to find one."
         if binds == "action range" or (verbose and binds != "sigma"):
@@ -200,16 +198,47 @@ class MeasuredAnswer(Answer):
         rows = []
         for color in self["colors"]:
             row = {"β": f"{color['beta']:g} {COLORS.get(color['beta'], '')}".strip()}
-            if self["binds"] != "sigma":
+            if not (count := color.get("episodes")):
                 row["σ"] = f"{color['sigma']:.{3 if color['beta'] == self['beta'] else 2}g}"
             row["spread"] = with_error(color["spread"], color["spread_error"])
-            if count := color.get("episodes"):
+            if count:
                 row["return"] = with_error(color["mean_return"], color["return_error"])
+                row["steps"] = f"{color['mean_length']:.0f}"
                 row["terminated"] = f"{round(color['termination_rate'] * count)} of {count}"
+                row["found reward"] = f"{color['rewarded']} of {count}"
             if count and verbose:
                 row["best episodes"] = ", ".join(map(rounded, color["best_returns"]))
             rows.append(row)
         return table([list(rows[0]), *(list(row.values()) for row in rows)])
+
+
+class UntrainedAnswer(MeasuredAnswer):
+    """Its table chooses nothing."""
+
+    def lines(self, name: str, verbose: bool = False) -> Lines:
+        scale, colors = self["noise"].get("random_scale"), self["colors"]
+        sigma = f"σ = {self['sigma']:.12g}"
+        if scale:
+            sigma = "σ drawn for each episode from {:g} to {:g}".format(*scale)
+        yield f"{name}: β = {self['beta']:g}, {sigma} {OF_RANGE}"
+        if scale and self["beta"] == 1:
+            yield "It trained TD3 best over many tasks, and no measurement chose a better noise."
+        else:
+            yield "Without your settings it would be pink with a random σ, which trained TD3 best."
+        yield f"{self['setting']}; ± is a standard error."
+        yield from self._colors(verbose)
+        yield f"The spread of {self['of']} is relative to this noise's, and chooses nothing."
+        if not any(color["rewarded"] for color in colors):
+            count = sum(color["episodes"] for color in colors)
+            yield (
+                f"No noise found any reward, in {count} episodes. Try more --episodes. If none "
+                "does then, an agent has nothing to learn from: shape the reward."
+            )
+        if verbose:
+            yield "Found reward: a step's was positive, or above the median step's without noise."
+            yield self["caveat"]
+        yield "For Stable-Baselines3. SAC and PPO keep their own σ, and take a published β:"
+        yield from (f"{line}  # {name}" for name, line in self["explore_with_each"].items())
 
 
 class RobustAnswer(Answer):
@@ -252,10 +281,8 @@ class RobustAnswer(Answer):
 def _to_paste(line: Line) -> Lines:
     if line.clips_once:
         yield "For Stable-Baselines3's PPO. It does not hold where the policy is bounded first:"
-    elif line.fixed_sigma:
-        yield "For Stable-Baselines3 (it holds the σ of SAC and PPO too):"
     else:
-        yield "For Stable-Baselines3 (SAC and PPO take β, and keep their own σ):"
+        yield "For Stable-Baselines3 (it holds the σ of SAC and PPO too):"
     yield str(line)
 
 

@@ -151,7 +151,7 @@ def recommend(
     ] = None,
     sigma: Annotated[
         float | None,
-        _option("Compare the colors at this σ. For an untrained agent it is 0.3 by default."),
+        _option("Compare the colors at this σ. An untrained agent gets it in place of a random σ."),
     ] = None,
     length: Annotated[
         int | None, _option("Samples in the noise's buffer, by default those of an episode.")
@@ -178,8 +178,8 @@ def recommend(
     of: Annotated[
         str | None,
         _option(
-            "What to cover on a model: states (the default), states_and_actions, or state names "
-            "such as x,z.",
+            "What to cover. On a model: states (the default), states_and_actions, or state names "
+            "such as x,z. On a task: keys of the observation, or positions such as 0,1 or 0:8.",
             metavar="WHAT",
         ),
     ] = None,
@@ -205,7 +205,8 @@ def recommend(
     """Choose the noise's color β and scale σ.
 
     The best noise covers most within a budget or a risk. For a study's linear models that is
-    computed. For a task's name, and for a task without a linear model, five colors are measured.
+    computed, and for a task's trained policy it is measured. An untrained agent gets the noise that
+    did best in training, and a table of what it does on the task.
 
     The table's spread is the standard deviation of the states or observations, as a geometric mean
     over directions, and relative to that under the best noise. It is no promise about learning.

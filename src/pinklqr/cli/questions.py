@@ -104,7 +104,8 @@ def measured_recommendation(study: Study, name: str, flags: Mapping[str, Any]) -
     options = {key: getattr(section, key) for key in keys & section.model_fields_set}
     merged = section.merged(study, name)
     options |= {"horizon": merged["horizon"], "length": merged["noise"].given().get("length")}
-    options |= {key: value for key, value in flags.items() if key not in type(section).model_fields}
+    own = type(section).model_fields.keys() - {"of"}  # the section's `of` names a model's states
+    options |= {key: value for key, value in flags.items() if key not in own}
     return recommend(system.task, **{"seed": study.seed} | options | {"policy": policy}).answer()
 
 

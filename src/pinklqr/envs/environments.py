@@ -1,14 +1,16 @@
 """What is asked of Gymnasium itself: an environment by name, its action range, its length."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from math import ceil
 from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
 
-from pinklqr._numerics.arrays import Array
+from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.envs import quietly
 
 Source = str | dict[str, Any]  # a registered name, or the arguments of `mjcf_env`
@@ -125,8 +127,9 @@ def shortest_limit(wrappers: Iterable[Any]) -> int | None:
     shortest, repeats = [], 1
     for layer in wrappers:
         repeats *= getattr(layer, REPEATS[kind]) if (kind := type(layer).__name__) in REPEATS else 1
-        if steps := vars(layer).get("_max_episode_steps"):
-            shortest.append(-(-int(steps) // repeats))
+        dm_control = getattr(vars(layer).get("_env"), "_step_limit", None)  # within Shimmy
+        if (steps := vars(layer).get("_max_episode_steps") or dm_control) and steps < np.inf:
+            shortest.append(ceil(steps / repeats))
     return min(shortest, default=None)
 
 
@@ -160,26 +163,51 @@ def versions() -> str:
     return ", ".join(dict.fromkeys(f"{package.name} {package.version}" for package in packages))
 
 
-def flattening(space: Any) -> tuple[Callable[[Any], Array], int]:
-    """What makes an observation a vector, and its size. An image is thinned out evenly."""
+def flattening(space: Any) -> tuple[Callable[[Any], Array], Indices]:
+    """What makes an observation a vector, and which of the entries of Gymnasium's `flatten` that
+    holds. An image is thinned out evenly."""
     from gymnasium import spaces
 
     if not getattr(space, "is_np_flattenable", False):
         raise ValueError(f"The observations must have a fixed size; found {space}.")
-    size = spaces.flatdim(space)
+    every = np.arange(spaces.flatdim(space))
     flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)
-    if size > MOST_ENTRIES:
-        parts = (
-            space.values() if isinstance(space, spaces.Dict) else getattr(space, "spaces", [space])
-        )
-        indices = np.split(np.arange(size), np.cumsum(list(map(spaces.flatdim, parts)))[:-1])
+    if len(every) > MOST_ENTRIES:
         spaced = np.linspace(0, 1, IMAGE_ENTRIES)
         chosen = np.unique(
-            [part[0] + np.round(spaced * (len(part) - 1)) for part in indices]
+            [part[0] + np.round(spaced * (len(part) - 1)) for part in _parts(space).values()]
         ).astype(int)
-        return lambda observation: flatten(observation)[chosen], len(chosen)
+        return lambda observation: flatten(observation)[chosen], chosen
     if isinstance(space, spaces.Dict) and all(isinstance(s, spaces.Box) for s in space.values()):
         keys = list(space)  # several times faster than Gymnasium's
-        return lambda observation: np.concatenate([observation[k] for k in keys], axis=None), size
+        return lambda observation: np.concatenate([observation[k] for k in keys], axis=None), every
     is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
-    return np.asarray if is_vector else flatten, size
+    return np.asarray if is_vector else flatten, every
+
+
+def named_entries(space: Any, names: str | Iterable[str | int]) -> Indices:
+    """Of the flattened observation, by a dictionary's keys, positions, or ranges such as "0:8"."""
+    parts, chosen = _parts(space), []
+    every = np.concatenate(list(parts.values()))
+    keys = [key for key in parts if isinstance(key, str)]
+    for name in [names] if isinstance(names, str) else map(str, names):
+        ends = re.fullmatch(r"(\d+)(?::(\d+))?", name)
+        start, stop = (int(ends[1]), int(ends[2] or int(ends[1]) + 1)) if ends else (0, 0)
+        if name not in keys and not start < stop <= len(every):
+            raise ValueError(
+                f"The observation has no entry {name!r}. Give positions from 0 to {len(every) - 1} "
+                f"or a range such as 0:{len(every)}{', or its keys: ' * bool(keys)}"
+                f"{', '.join(keys)}."
+            )
+        chosen += list(parts[name] if name in keys else every[start:stop])
+    return np.array(chosen, dtype=np.intp)
+
+
+def _parts(space: Any) -> dict[str | int, Indices]:
+    """Where each part of a dictionary or a tuple lies in the flattened observation."""
+    from gymnasium.spaces import flatdim
+
+    parts = getattr(space, "spaces", [space])
+    parts = parts if isinstance(parts, dict) else dict(enumerate(parts))
+    ends = np.cumsum([flatdim(part) for part in parts.values()])
+    return dict(zip(parts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))

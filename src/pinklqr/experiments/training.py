@@ -1,12 +1,10 @@
 """Training TD3 or SAC from scratch with Stable-Baselines3."""
 
 import json
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
-from math import prod
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -15,17 +13,26 @@ from pydantic.json_schema import SkipJsonSchema
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr._numerics.display import counted, tracked
 from pinklqr.envs.environments import action_range, episode_steps, half_range, make, versions
-from pinklqr.envs.stable_baselines3 import explore_with, library
+from pinklqr.envs.stable_baselines3 import action_noise, explore_with, library
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import Result, keyed_seed, storable_seed, variable
 from pinklqr.experiments._sizes import Size
 from pinklqr.experiments._sweeps import SplitIntoJobs
 from pinklqr.experiments._system import SystemBuilder
-from pinklqr.measuring.recommend import UNTRAINED_SIGMA
-from pinklqr.noise import AdditiveNoise, EpisodeSpec, WhiteNoise, noise_settings
+from pinklqr.measuring.recommend import UNTRAINED_SCALE
+from pinklqr.noise import AdditiveNoise, ColoredNoise, EpisodeSpec, WhiteNoise, noise_settings
+from pinklqr.study.noise import noise_keys
 from pinklqr.study.schema import TopLevel
 from pinklqr.study.values import FromAbove, count
 
+Algorithm = Literal["TD3", "SAC"]
+# The libraries' usual noise, a usual pink one, and two at the σ of the noise under test.
+Rival = Literal["white, σ = 0.1", "pink, σ = 0.3", "white", "OU"]
+RIVALS: list[Rival] = ["white, σ = 0.1", "white", "OU"]
+
+NETWORK = [64, 64]
+EVALUATIONS, EPISODES = 10, 5  # in a run, evenly spaced; in an evaluation
+EVALUATION_SEED = 10**6  # of the resets, the same for every run
 RESAMPLES = 10_000
 STEP_SECONDS, UPDATE_SECONDS = 3e-4, 3e-3
 Steps = Annotated[int, count(200, 10**7)]
@@ -44,6 +51,12 @@ class Train(SplitIntoJobs):
 
     algorithms: list[Algorithm] = Field(
         default=["TD3", "SAC"], min_length=1, max_length=2, description="`TD3`, `SAC` or both."
+    )
+    rivals: dict[Algorithm, list[Rival]] = Field(
+        default={},
+        description="For an algorithm, the noises to compare with: `white, σ = 0.1`, `white` and "
+        "`OU` by default, or `pink, σ = 0.3`. Those without a σ have the given noise's. For SAC, "
+        "`white` is its own sample, and the others are added to that.",
     )
     seeds: Annotated[int, count(2, 1000)] = Field(default=8, description="Runs under each noise.")
     timesteps: Steps = Field(default=100_000, description="Steps of the task in each run.")
@@ -66,8 +79,8 @@ class Train(SplitIntoJobs):
                 raise ValueError(f"it trains on {name} as it is. Drop {', '.join(keys)}.")
             if merged.pop("horizon") or system.horizon or study.horizon:
                 raise ValueError(f"it trains on whole episodes of {name}. Drop horizon.")
-            if "sigma" not in merged["noise"].given():
-                merged["noise"] = merged["noise"].with_sigma(UNTRAINED_SIGMA)
+            if not {"sigma", "random_scale"} & (given := merged["noise"].given()).keys():
+                merged["noise"] = noise_keys(**given, sigma=1.0, random_scale=[*UNTRAINED_SCALE])
             merged |= {"timesteps": self.timesteps_of.get(name, self.timesteps), "timesteps_of": {}}
             yield self.but(**merged, gymnasium=system.gymnasium, simulator=_libraries())
 
@@ -75,8 +88,8 @@ class Train(SplitIntoJobs):
         env = make(str(self.gymnasium))
         if not (steps := episode_steps(env)):
             raise ValueError(f"{self.gymnasium} has no time limit, so no evaluation would end.")
-        if len(set(self.algorithms)) < len(self.algorithms):
-            raise ValueError("algorithms names one twice.")
+        if len(set(self.pairs)) < len(self.pairs):
+            raise ValueError("algorithms or rivals names one twice.")
         self.additive_noise.check(EpisodeSpec(steps, half_range(action_range(env))))
 
     @property
@@ -86,15 +99,16 @@ class Train(SplitIntoJobs):
         return self.noise_model
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        return len(self.algorithms), len(EXPLORATIONS), self.seeds
+    def pairs(self) -> list[tuple[Algorithm, str]]:
+        """Each algorithm with each of its explorations."""
+        return [(a, how) for a in self.algorithms for how in ("given", *self.rivals.get(a, RIVALS))]
 
     @property
     def steps_per_update(self) -> int:
         return max(1, round(self.timesteps / self.updates))
 
     def item_count(self) -> int:
-        return prod(self.shape)
+        return len(self.pairs) * self.seeds
 
     def size(self) -> Size:
         seconds = self.timesteps * (STEP_SECONDS + UPDATE_SECONDS / self.steps_per_update)
@@ -107,18 +121,23 @@ class Train(SplitIntoJobs):
         noise, lengths = self.additive_noise, (self.timesteps, self.steps_per_update)
         make_env, curves = partial(make, str(self.gymnasium)), []
         for item in tracked(items, "training runs"):
-            algorithm, exploration, run = map(int, np.unravel_index(item, self.shape))
-            name, how = self.algorithms[algorithm], EXPLORATIONS[exploration]
-            curves.append(learning_curve(make_env, name, how, noise, *lengths, first + run))
+            pair, run = divmod(int(item), self.seeds)
+            curves.append(learning_curve(make_env, *self.pairs[pair], noise, *lengths, first + run))
         return {"returns": np.array(curves)}
 
     def compute(self) -> Result:
-        returns = self.solved()["returns"].reshape(*self.shape, EVALUATIONS)
+        curves = self.solved()["returns"].reshape(-1, self.seeds, EVALUATIONS)
+        trained = dict(zip(self.pairs, curves, strict=True))
+        explorations = list(dict.fromkeys(how for _, how in self.pairs))
+        not_run = np.full_like(curves[0], np.nan)
+        returns = np.array(
+            [[trained.get((a, how), not_run) for how in explorations] for a in self.algorithms]
+        )
         scores = np.stack([returns.mean(axis=-1), returns[..., -1]], axis=2)
         timesteps = evaluation_steps(self.timesteps)
         variables = {
             "algorithm": variable("algorithm", self.algorithms, "of Stable-Baselines3"),
-            "exploration": variable("exploration", EXPLORATIONS, "the noise, and its rivals"),
+            "exploration": variable("exploration", explorations, "the noise, and its rivals"),
             "timestep": variable("timestep", timesteps, "steps of the task"),
             "measure": variable("measure", ["average", "final"], "over the evaluations"),
             "estimate": variable("estimate", ["mean", "low", "high"], "95% bootstrap interval"),
@@ -164,20 +183,10 @@ def _libraries() -> str:
         raise ValueError("it needs the library: pip install stable-baselines3") from None
 
 
-Algorithm = Literal["TD3", "SAC"]
-# The noise under test, then its rivals: the library's usual noise, and two at the same σ.
-Exploration = Literal["given", "white, σ = 0.1", "white", "OU"]
-EXPLORATIONS: tuple[Exploration, ...] = get_args(Exploration)
-
-NETWORK = [64, 64]
-EVALUATIONS, EPISODES = 10, 5  # in a run, evenly spaced; in an evaluation
-EVALUATION_SEED = 10**6  # of the resets, the same for every run
-
-
 def learning_curve(
     make_env: Callable[[], Any],
     algorithm: Algorithm,
-    exploration: Exploration,
+    exploration: str,
     noise: AdditiveNoise,
     steps: int,
     steps_per_update: int,
@@ -214,14 +223,16 @@ def evaluation_steps(steps: int) -> list[int]:
     return [steps * (i + 1) // EVALUATIONS for i in range(EVALUATIONS)]
 
 
-def _explore(model: Any, algorithm: Algorithm, how: Exploration, noise: AdditiveNoise) -> None:
+def _explore(model: Any, algorithm: Algorithm, how: str, noise: AdditiveNoise) -> None:
     """Each as a user would write it. So SAC's white noise is its own, and `action_noise` adds."""
     theirs, ones = library("training").common.noise, np.ones(model.action_space.shape)
     if how == "given":
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that σ is SAC's
-            explore_with(model, noise)
+        own_sigma = noise.with_fields(sigma=1.0, random_scale=None)
+        explore_with(model, own_sigma if algorithm == "SAC" else noise)
+    elif how == "pink, σ = 0.3":
+        model.action_noise = action_noise(ColoredNoise(1, 0.3), model.get_env())
     elif how == "OU":
-        model.action_noise = theirs.OrnsteinUhlenbeckActionNoise(0 * ones, noise.scale * ones)
+        model.action_noise = theirs.OrnsteinUhlenbeckActionNoise(0 * ones, noise.rms_scale * ones)
     elif (algorithm, how) != ("SAC", "white"):
-        sigma = noise.scale if how == "white" else 0.1
+        sigma = noise.rms_scale if how == "white" else 0.1
         model.action_noise = theirs.NormalActionNoise(0 * ones, sigma * ones)

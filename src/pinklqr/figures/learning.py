@@ -159,16 +159,22 @@ def _counts(axes: Axes, x: np.ndarray, never: np.ndarray, row: int) -> None:
 
 
 SAC = "In SAC, the given noise colors the policy's sample, white is that sample, and others add."
+RIVALS = {
+    "white, σ = 0.1": (GREY, ":"),
+    "pink, σ = 0.3": (BLUE, "--"),
+    "white": (GREY, "--"),
+    "OU": (GREEN, "-."),
+}
 
 
 def learning_curves(page: Page, datasets: Sequence[xr.Dataset]) -> None:
     """The return during training from scratch, under the noise and its rivals."""
     for row, dataset in page.systems(datasets):
-        styles = [(noise_color(dataset), "-"), (GREY, ":"), (GREY, "--"), (GREEN, "-.")]
         algorithms, x = dataset["algorithm"].values, dataset["timestep"].values / 1000
         panels = row.panels(len(algorithms), 2.1, legend=True, sharey=True)
         for axes, algorithm in zip(panels, algorithms, strict=True):
-            for name, (color, dashes) in zip(dataset["exploration"].values, styles, strict=True):
+            for name in dataset["exploration"].values:
+                color, dashes = RIVALS.get(name, (noise_color(dataset), "-"))
                 mean, low, high = dataset["curve"].sel(algorithm=algorithm, exploration=name).values
                 axes.plot(x, mean, dashes, color=color, label=name)
                 axes.fill_between(x, low, high, color=color, alpha=0.15, linewidth=0)
@@ -176,7 +182,7 @@ def learning_curves(page: Page, datasets: Sequence[xr.Dataset]) -> None:
         row.outer_labels("steps (thousands)", "return without noise")
         row.legend()
         row.footnote(
-            f"Given: {noise_text(dataset)} White and OU noise have the same σ.",
+            f"Given: {noise_text(dataset)} A rival without a σ has the same on average.",
             when("SAC" in algorithms, SAC),
             f"Means of {counted(dataset.sizes['run'], 'run')}, with 95% bootstrap intervals.",
         )

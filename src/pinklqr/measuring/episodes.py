@@ -25,11 +25,15 @@ class Episode(NamedTuple):
     """The `observations` (length, n) are flattened, and are those on which an action was taken."""
 
     observations: Array
-    total_reward: float
+    rewards: Array
     terminated: bool
     truncated: bool
     seed: int  # of its reset
     policy_saturated: bool  # at any step, in this episode or one beside it
+
+    @property
+    def total_reward(self) -> float:
+        return float(self.rewards.sum())
 
 
 class GymEnvironment:
@@ -51,7 +55,8 @@ class GymEnvironment:
         self.low, self.high = action_range(envs[0]).astype(space.dtype)[..., None]
         self.rounding = 1e-6 * (self.high - self.low)
         self.middle = action_range(envs[0]).mean(axis=0)[:, None]
-        self.flatten, self.entries = flattening(envs[0].observation_space)
+        self.flatten, kept = flattening(envs[0].observation_space)
+        self.entries = len(kept)
 
     def episodes(self, draws: NoiseDraws, rng: Generator) -> list[Episode]:
         """One for each draw of the noise, as many at a time as there are copies."""
@@ -61,11 +66,10 @@ class GymEnvironment:
             with quietly("mujoco" in sys.modules):
                 deque(rollout(self, self.policy, batch, rng), maxlen=0)
             self._require_finite()
-            returns = self.rewards.T.copy().sum(axis=1).tolist()  # the same sum in any batch
             episodes += [
                 Episode(
                     self.paths[i, :length].copy(),
-                    returns[i],
+                    self.rewards[:length, i].copy(),
                     *self.flags[i],
                     self.seeds[i],
                     self.policy_saturated,

@@ -1,8 +1,9 @@
 """What a noise does on any Gymnasium task, measured on its episodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from pinklqr.measuring.sampler import BLOCK, Block, Sampler
 from pinklqr.noise import AdditiveNoise
 from pinklqr.sampling.simulation import Seed
 
+PER_EPISODE = ("returns", "lengths", "terminated", "seeds", "rewarded")
+GROWTH = 4  # of the number of episodes, from one stage to the next
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measurement:
@@ -25,8 +29,10 @@ class Measurement:
     ----------
     returns, lengths, terminated, seeds : (episodes,) arrays
         Termination may be failure or success. The seeds are those of the resets.
+    rewarded : (episodes,) array
+        Whether any step's reward was positive, or above the median step's without noise.
     mean_return, mean_length, termination_rate : float
-        Their means.
+        The means of the first three.
     return_error, length_error, termination_error : float
         The errors of those.
     coverage, coverage_error : float
@@ -47,6 +53,7 @@ class Measurement:
     lengths: Indices
     terminated: NDArray[np.bool_]
     seeds: Indices
+    rewarded: NDArray[np.bool_]
     observations: list[Array]
     moments: Array
     origin: Array
@@ -168,20 +175,17 @@ def measure_each(
     keep: int = 0,
     with_policy: bool = True,
     clips_once: bool = False,
+    steps: int | None = None,
 ) -> list[Measurement]:
-    """A measurement of each noise, all on the same resets and normal draws."""
+    """A measurement of each noise, all on the same resets and normal draws. Given `steps`, it ends
+    with fewer episodes once each noise has had about so many."""
     for noise in noises:
         require_additive(noise, sampler)
-    firsts, origin = range(0, episodes, BLOCK), sampler.origin
+    origin = sampler.origin
     kept_numbers = len(noises) * min(keep, episodes) * sampler.episode.steps * len(origin)
     limits.require(
         "The number of observations' entries to keep", kept_numbers, limits.STORED_NUMBERS
     )
-    blocks = [
-        Block(noise, seed, first // BLOCK, min(BLOCK, episodes - first), with_policy, clips_once)
-        for noise in noises
-        for first in firsts
-    ]
     measurements = [
         Measurement(
             task=sampler.name,
@@ -191,18 +195,35 @@ def measure_each(
             lengths=np.zeros(episodes, dtype=np.intp),
             terminated=np.zeros(episodes, dtype=bool),
             seeds=np.zeros(episodes, dtype=np.intp),
+            rewarded=np.zeros(episodes, dtype=bool),
             observations=[],
             moments=coverage.empty_moments(len(origin)),
             origin=origin,
         )
         for noise in noises
     ]
-    for done, episode in enumerate(sampler.run(blocks)):
-        runs, i = measurements[done // episodes], done % episodes
-        runs.returns[i], runs.terminated[i] = episode.total_reward, episode.terminated
-        runs.lengths[i], runs.seeds[i] = len(episode.observations), episode.seed
-        coverage.add_episode(runs.moments, i, episode.observations - origin)
-        runs.observations.extend([episode.observations] * (i < keep))
+    done, goal = 0, BLOCK if steps else episodes
+    while done < (goal := min(goal, episodes)):
+        blocks = [
+            Block(noise, seed, first // BLOCK, min(BLOCK, goal - first), with_policy, clips_once)
+            for noise, first in product(noises, range(done, goal, BLOCK))
+        ]
+        places = product(measurements, range(done, goal))
+        for (runs, i), episode in zip(places, sampler.run(blocks), strict=True):
+            runs.returns[i], runs.terminated[i] = episode.total_reward, episode.terminated
+            runs.lengths[i], runs.seeds[i] = len(episode.observations), episode.seed
+            runs.rewarded[i] = episode.rewards.max() > sampler.no_reward
+            # An entry that does not count is made a constant, which coverage leaves out.
+            coverage.add_episode(runs.moments, i, (episode.observations - origin) * sampler.counts)
+            runs.observations.extend([episode.observations] * (i < keep))
+        done = goal
+        if steps:  # in stages, since a few episodes tell little about the lengths of others
+            length = np.mean([runs.lengths[:done] for runs in measurements])
+            goal = min(GROWTH * done, BLOCK * round(steps / length / BLOCK))
+    measurements = [
+        replace(runs, **{name: getattr(runs, name)[:done] for name in PER_EPISODE})
+        for runs in measurements
+    ]
     _count_early_truncations(measurements, sampler.episode.steps)
     sampler.require_unchanged([runs.returns for runs in measurements])
     return measurements

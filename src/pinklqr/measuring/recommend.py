@@ -1,7 +1,11 @@
-"""`recommend` on a task, where five colors are measured."""
+"""`recommend` on a task: colors are searched for a trained policy, and shown for an untrained one.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+An untrained agent's noise is the same on every task, since no measurement chose a better one in
+training: see docs/findings.md.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,21 +14,25 @@ from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import as_count, as_positive
 from pinklqr.answers import Record, attributes
 from pinklqr.answers.line import Line
-from pinklqr.answers.noises import MeasuredAnswer
+from pinklqr.answers.noises import MeasuredAnswer, UntrainedAnswer
 from pinklqr.design.candidates import beta_grid
 from pinklqr.exact.coverage import spread_ratio
 from pinklqr.measuring.allowance import Allowance
 from pinklqr.measuring.color_search import BudgetedSearch, Comparison, Confirmation, Search
 from pinklqr.measuring.coverage import GROUPS
-from pinklqr.measuring.measure import Measurement
+from pinklqr.measuring.measure import Measurement, measure_each
 from pinklqr.measuring.sampler import Sampler
 from pinklqr.noise import AdditiveNoise, noise_settings
 
 COLORS = 5
-UNTRAINED_SIGMA = 0.3
-STEPS_PER_COLOR, MOST_EPISODES = 64_000, 1024  # for an untrained agent, by default
+# For an untrained agent. TD3 draws σ for each episode, and the others keep their own.
+UNTRAINED_BETAS = {"PPO": 0.5, "SAC": 1.0, "TD3": 1.0}
+UNTRAINED_SCALE = (0.1, 1.0)
+# Each color is shown on so many steps. A body with many actions is slow, and gets fewer.
+STEPS_PER_COLOR, ACTIONS_PER_COLOR, MOST_EPISODES = 24_000, 200_000, 256
 BEST_EPISODES = 3  # whose returns an answer gives
 CAVEAT = "This is measured for that agent as it is now. It is not a promise about learning."
+UNTRAINED_CAVEAT = "It did best over many tasks in short runs. On one task another may do better."
 SEARCH_EPISODES = 5  # about, in all, for each of the confirmation
 
 
@@ -41,26 +49,29 @@ class MeasuredColor(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MeasuredRecommendation:
-    """The result of `recommend` on a task. It holds for that policy, and not for learning.
+    """The result of `recommend` on a task. It shows itself as the command does, with a table.
 
-    It shows itself as the command does, with the colors in a table.
+    For a trained policy it holds for that policy, and not for learning. For an untrained agent it
+    is the noise that did best in training, and the table shows what it does on this task.
 
     Attributes
     ----------
     beta, sigma, noise
-        The choice. σ is a share of half the action range.
+        The choice. σ is a share of half the action range. Where the noise draws σ for each episode,
+        `sigma` is its root mean square.
     outcome, tied
-        "interior", "edge" or "tie", and the β that could not be told from the best.
+        "interior", "edge" or "tie", and the β that a search could not tell from the best.
     colors : list
         Each color's `beta`, `sigma` and `runs`, and its `spread` over the best one's, with
         `spread_error`.
     binds : str
         What sets σ.
-    line
-        As text, the call of `explore_with` that gives a `model` the noise as it was judged.
+    line, lines
+        As text, the call of `explore_with` that gives a `model` the noise as it was judged. For an
+        untrained agent that is TD3's, and `lines` has one each for "PPO", "SAC" and "TD3".
     allowance, confirmation, is_allowed
         For a trained policy: what the noise may cost, fresh episodes, and whether they kept to it.
-    task, policy, horizon, setting
+    task, policy, horizon, of, setting
         What was measured. `setting` says it in words.
     dimensions, steps : int
         How many entries of the observation count, and all the task's steps that were taken.
@@ -69,6 +80,7 @@ class MeasuredRecommendation:
     task: str
     policy: str
     horizon: int
+    of: str
     setting: str
     noise: AdditiveNoise
     colors: list[MeasuredColor]
@@ -79,6 +91,7 @@ class MeasuredRecommendation:
     allowance: Allowance | None = None
     confirmation: Confirmation | None = None
     clips_once: bool = False
+    own_sigma_betas: Mapping[str, float] = field(default_factory=dict)
 
     measured = True
 
@@ -86,20 +99,21 @@ class MeasuredRecommendation:
         return "\n".join(self.answer().lines(self.task))
 
     def answer(self) -> MeasuredAnswer:
-        keys = "measured task policy horizon beta sigma outcome tied binds dimensions steps setting"
+        keys = "measured task policy horizon beta sigma outcome tied binds dimensions steps of"
         colors = [
             attributes(color, "beta sigma spread spread_error")
-            | (_outcomes(color.runs) if self.binds == "sigma" else {})
+            | (_outcomes(color.runs) if self.binds in ("sigma", "training") else {})
             for color in self.colors
         ]
-        return MeasuredAnswer(
-            attributes(self, keys),
+        return (MeasuredAnswer if self.confirmation else UntrainedAnswer)(
+            attributes(self, f"{keys} setting"),
             allowed=self.is_allowed,
             noise=noise_settings(self.noise),
             colors=colors,
             confirmation=self.confirmation and _confirmed(self.confirmation, self.allowance),
             explore_with=str(self.line),
-            caveat=CAVEAT,
+            explore_with_each={name: str(line) for name, line in self.lines.items()},
+            caveat=CAVEAT if self.confirmation else UNTRAINED_CAVEAT,
             _line=self.line,
         )
 
@@ -110,16 +124,24 @@ class MeasuredRecommendation:
     @property
     def sigma(self) -> float:
         """As a share of half the action range."""
-        return float(self.noise.scale)
+        return float(self.noise.rms_scale)
 
     @property
     def line(self) -> Line:
-        """An untrained agent is promised nothing, and SAC and PPO keep learning their own σ."""
         judged: dict[str, Any] = {}
         if self.confirmation:
             judged = {"fixed_sigma": True, "horizon": self.horizon, "clips_once": self.clips_once}
-        length = vars(self.noise)["length"]
-        return Line.of(self.beta, self.sigma, length, self.horizon + 1, **judged)
+        return self._line(self.beta, float(self.noise.scale), self.noise.random_scale, **judged)
+
+    @property
+    def lines(self) -> dict[str, Line]:
+        """An untrained SAC or PPO is promised nothing, and keeps learning its own σ."""
+        own = {name: self._line(beta, 1.0, None) for name, beta in self.own_sigma_betas.items()}
+        return {name: own.get(name, self.line) for name in UNTRAINED_BETAS}
+
+    def _line(self, beta: float, sigma: float, random_scale: Any, **judged: Any) -> Line:
+        line = Line.of(beta, sigma, vars(self.noise)["length"], self.horizon + 1, **judged)
+        return line._replace(noise=line.noise.with_fields(random_scale=random_scale))
 
     @property
     def is_allowed(self) -> bool:
@@ -152,11 +174,28 @@ def recommend_on_task(
             return _for_policy(budgeted, betas, sigma)
     if budget is not None or risk is not None:
         raise ValueError("A budget or a risk is for a trained policy. Give one, or drop them.")
-    sigma = sigma or UNTRAINED_SIGMA
-    episodes = episodes or _affordable_episodes(search, sigma)
-    with sampler.progress(len(betas) * episodes):
-        comparison = Comparison.of(search.round(dict.fromkeys(betas, sigma), episodes)[0])
-    return _recommendation(search, [comparison], comparison.best_among(betas))
+    return _for_untrained_agent(search, betas[0], betas[-1], sigma, episodes)
+
+
+def _for_untrained_agent(
+    search: Search, low: float, high: float, sigma: float | None, episodes: int | None
+) -> MeasuredRecommendation:
+    """The noise is measured beside the colors at the ends of the range, at the same σ."""
+    sampler = search.sampler
+    betas = {name: min(max(beta, low), high) for name, beta in UNTRAINED_BETAS.items()}
+    beta, scale = betas.pop("TD3"), None if sigma else UNTRAINED_SCALE
+    noises = {
+        shown: search.pink.with_fields(beta=shown, sigma=sigma or 1.0, random_scale=scale)
+        for shown in (low, beta, high)
+    }
+    steps = min(STEPS_PER_COLOR, ACTIONS_PER_COLOR // len(sampler.episode.action_scale))
+    expected = episodes or min(steps // sampler.noise_free_steps, MOST_EPISODES)
+    with sampler.progress(len(noises) * expected):
+        size = episodes or MOST_EPISODES, search.next_seed()
+        runs = measure_each(sampler, [*noises.values()], *size, steps=None if episodes else steps)
+    comparison = Comparison.of(dict(zip(noises, runs, strict=True)))
+    advice = _recommendation(search, [comparison], [beta], "sigma" if sigma else "training")
+    return replace(advice, own_sigma_betas=betas)
 
 
 def _for_policy(
@@ -185,13 +224,6 @@ def _colors(beta_range: Sequence[float]) -> list[float]:
     return betas.tolist()
 
 
-def _affordable_episodes(search: Search, sigma: float) -> int:
-    """A multiple of the jackknife's groups, from the lengths in a small round of white noise."""
-    (pilot,) = search.round({0.0: sigma}, 8)[0].values()
-    groups = round(STEPS_PER_COLOR / pilot.mean_length / GROUPS)
-    return min(GROUPS * max(groups, 1), MOST_EPISODES)
-
-
 def _unbeaten(comparisons: Sequence[Comparison]) -> list[float]:
     """The last round's choice first, then the colors that it did not beat where they last met."""
     last = comparisons[-1]
@@ -209,7 +241,7 @@ def _recommendation(
     search: Search,
     comparisons: Sequence[Comparison],
     tied: Sequence[float],
-    binds: str = "sigma",
+    binds: str,
     allowance: Allowance | None = None,
     confirmation: Confirmation | None = None,
 ) -> MeasuredRecommendation:
@@ -221,12 +253,13 @@ def _recommendation(
         spread = spread_ratio(difference, met.dimensions)
         spread_error = spread * error / (2 * met.dimensions)
         # Later rounds moved the chosen color's σ, and would have moved the others' as much.
-        sigma = float(noise.scale) * (estimate.sigma / met.estimates[best].sigma)
+        sigma = float(noise.rms_scale) * (estimate.sigma / met.estimates[best].sigma)
         colors.append(MeasuredColor(beta, sigma, spread, spread_error, estimate.runs))
     return MeasuredRecommendation(
         task=sampler.name,
         policy=sampler.policy_name,
         horizon=sampler.episode.steps - 1,
+        of=sampler.covered,
         setting=sampler.setting,
         noise=noise,
         colors=colors,
@@ -243,7 +276,8 @@ def _recommendation(
 def _outcomes(runs: Measurement) -> Record:
     keys = "mean_return return_error mean_length length_error termination_rate termination_error"
     best = np.sort(runs.returns)[::-1][:BEST_EPISODES].tolist()
-    return attributes(runs, keys) | {"best_returns": best, "episodes": len(runs.returns)}
+    counts = {"rewarded": int(runs.rewarded.sum()), "episodes": len(runs.returns)}
+    return attributes(runs, keys) | {"best_returns": best} | counts
 
 
 def _confirmed(confirmation: Confirmation, allowance: Allowance | None) -> Record:

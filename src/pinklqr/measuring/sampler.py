@@ -25,9 +25,11 @@ from pinklqr.envs.environments import (
     action_range,
     as_environment,
     episode_steps,
+    flattening,
     half_range,
     install,
     name_of,
+    named_entries,
 )
 from pinklqr.measuring.episodes import Act, Episode, GymEnvironment
 from pinklqr.noise import AdditiveNoise, EpisodeSpec, WhiteNoise
@@ -79,8 +81,14 @@ class Sampler:
     """
 
     def __init__(
-        self, env: Any, policy: Any = None, horizon: int | None = None, cores: int | None = None
+        self,
+        env: Any,
+        policy: Any = None,
+        horizon: int | None = None,
+        cores: int | None = None,
+        of: str | Sequence[str | int] | None = None,
     ) -> None:
+        """`of` names the entries of the observation that count towards coverage, by default all."""
         self.env = env = as_environment(env)
         self.name, self.policy = name_of(env), None if policy is None else Policy(policy)
         self.cores = cores if cores is None else as_count("cores", cores, 1, 1024)
@@ -89,7 +97,9 @@ class Sampler:
                 f"{self.name} needs a finite range for each action, since σ is a share of it; "
                 f"found {env.action_space}. Give its action space bounds."
             )
-        self.act = self.policy.on(env.observation_space, _box(bounds)) if self.policy else None
+        kept = flattening(space := env.observation_space)[1]
+        self.of, self.counts = of, np.isin(kept, kept if of is None else named_entries(space, of))
+        self.act = self.policy.on(space, _box(bounds)) if self.policy else None
         self.copies, self.horizon = [env], horizon
         self.memory = self.policy.memory if self.policy else None
         self.clips_once = bool(self.policy and self.policy.clips_once)
@@ -118,6 +128,11 @@ class Sampler:
     @property
     def policy_name(self) -> str:
         return self.policy.name if self.policy else "none"
+
+    @property
+    def covered(self) -> str:
+        names = [self.of] if isinstance(self.of, str) else map(str, self.of or ())
+        return f"observations {', '.join(names)}".strip()
 
     @property
     def setting(self) -> str:
@@ -229,6 +244,7 @@ class Sampler:
         longest = min(steps or LONGEST, LONGEST)
         (first,) = self._episodes_of([self.env], self.act, NO_NOISE, longest, 1)
         self.noise_free_steps = length = len(first.observations)
+        self.no_reward = min(float(np.median(first.rewards)), 0)
         if not (steps or first.truncated):
             ends = f"ran for {LONGEST:,} steps without ending"
             what = "declares no time limit" if first.terminated else ends

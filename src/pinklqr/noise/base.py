@@ -165,6 +165,11 @@ class AdditiveNoise(Noise):
         width = power * np.log1p((high - low) / low)
         return float(low**power * np.expm1(width) / width)
 
+    @property
+    def rms_scale(self) -> Array:
+        """σ √E[f²], the root mean square of σ over episodes."""
+        return self.scale * self.scale_moment(2) ** 0.5
+
     def channels(self, episode: EpisodeLike) -> int:
         return self.guide.primitive.outputs if self.guide else len(episode.action_scale)
 

@@ -185,8 +185,9 @@ def check_training(evidence: Evidence) -> Iterator[Finding]:
     """Means and their intervals against the stored runs. The training itself is not repeated."""
     returns = evidence["returns"].swapaxes(2, 3)  # the runs last
     scores = np.stack([returns.mean(axis=2), returns[:, :, -1]], axis=2)
-    for name, runs in ("curve", returns), ("score", scores), ("lead", scores[:, :1] - scores):
-        (mean, *ends), scale = evidence[name], np.abs(returns).max()
+    ran = ~np.isnan(returns).all(axis=(2, 3))  # each algorithm has its own rivals
+    for name, every in ("curve", returns), ("score", scores), ("lead", scores[:, :1] - scores):
+        runs, (mean, *ends), scale = every[ran], evidence[name][:, ran], np.abs(returns[ran]).max()
         yield agrees(f"{name} against the runs", mean, runs.mean(axis=-1), scale)
         keys = {"axis": -1, "method": "percentile", "batch": 500, "random_state": evidence.seed}
         means = bootstrap([runs], np.mean, **keys).bootstrap_distribution

@@ -37,8 +37,10 @@ def explore_with[Model](
     """Makes a TD3, DDPG, SAC or PPO model of Stable-Baselines3 explore with this noise.
 
     TD3 and DDPG get it as their `action_noise`. SAC and PPO sample a = mean + std · z[t] while they
-    collect, with z this noise at σ = 1: σ is then the policy's own std, which it learns. SAC
-    squashes that. Each episode of each vectorised environment gets its own draw.
+    collect, with z this noise at σ = 1 and without a `random_scale`: σ is then the policy's own
+    std, which it learns. SAC squashes that.
+
+    Each episode of each vectorised environment gets its own draw.
 
     A recommendation's line gives the keywords, which hold the run to the one that was judged.
 
@@ -47,7 +49,7 @@ def explore_with[Model](
     model : a model with its environment
         Any `action_noise` that it had is replaced. Call this again on a model that you load.
     noise : additive noise model, or a recommendation
-        A recommendation stands for its line.
+        A recommendation stands for its line for this algorithm.
     problem : Problem
         As in `action_noise`.
     fixed_sigma : bool
@@ -81,6 +83,7 @@ def explore_with[Model](
             raise ValueError(
                 "A recommendation brings its own settings. Drop them, or give its noise."
             )
+        line = getattr(noise, "lines", {}).get(_family(model), line)
         return explore_with(model, **line._asdict())
     agent, name, noise = cast(Any, model), type(model).__name__, _additive(noise)
     family = _family(agent)
@@ -88,7 +91,7 @@ def explore_with[Model](
         raise ValueError("The model has no environment. Give it one with model.set_env(env).")
     if family != "PPO" and (clips_once or (problem and problem.clips_once)):
         raise ValueError(f"{name} {BOUNDS_POLICY}")
-    if family == "PPO" and noise.random_scale is not None:
+    if family == "PPO" and fixed_sigma and noise.random_scale is not None:
         raise ValueError(f"{name}'s likelihoods need the σ that it acted with. Drop random_scale.")
     if action_limits is not None:
         _require_reach(env, action_limits)
@@ -108,13 +111,14 @@ def explore_with[Model](
             raise ValueError(f"{name} needs a σ above zero for every action.")
         collection.color_sampling(agent, each(noise, episode), std)
     else:
-        if (noise.scale != 1).any():
+        if (noise.scale != 1).any() or noise.random_scale is not None:
             message = f"{name} takes this noise's color, but not its σ: σ is the policy's own."
             warnings.warn(
                 f"{message} To hold it at the noise's, give fixed_sigma=True.", stacklevel=2
             )
         unscaled = EpisodeSpec(episode.steps, np.ones(len(episode.action_scale)))
-        collection.color_sampling(agent, each(noise.with_fields(sigma=1.0), unscaled))
+        unit = noise.with_fields(sigma=1.0, random_scale=None)
+        collection.color_sampling(agent, each(unit, unscaled))
     agent.action_noise = None
     return model
 
