@@ -10,7 +10,7 @@ from unittest.mock import MagicMock
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import CART, LQR, cart, command, write_study
+from helpers import CART, LQR, cart, command, pinklqr, write_study
 from numpy.testing import assert_allclose
 
 import pinklqr as pl
@@ -194,3 +194,9 @@ def test_a_system_may_have_any_name_in_json(tmp_path):
 
 def test_one_of_a_thing_is_singular():
     assert repr(pl.Problem(1, 1, 1, 1)).startswith("Problem(1 state, 1 action,")
+
+
+@pytest.mark.slow
+def test_dm_control_adds_nothing_to_an_answer_on_two_cores():
+    said = pinklqr("recommend", "dm_control/cartpole-swingup-v0", "--json", "--cores", 2)
+    assert (len(json.loads(said.stdout)), said.stderr) == (1, "")

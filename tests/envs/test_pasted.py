@@ -137,9 +137,9 @@ def test_an_untrained_agents_line_gives_its_own_noise_and_no_warning(algorithm):
     a = actions(lambda model: exec(line, {"pl": pl, "model": model}))
     advice = pl.recommend("Pendulum-v1", episodes=32)
     assert np.array_equal(a, actions(lambda model: pl.explore_with(model, advice)))
-    # The lag-1 correlation is 0.33 at β = 0.5 and 0.74 at β = 1, less what clipping takes.
+    # The lag-1 correlation is 0.34 at β = 0.5 and 0.71 at β = 1, less what clipping takes.
     correlation = np.corrcoef(a[:, 1:].ravel(), a[:, :-1].ravel())[0, 1]
-    assert correlation == pytest.approx(0.31 if name == "PPO" else 0.72, abs=0.07)
+    assert correlation == pytest.approx(0.34 if name == "PPO" else 0.71, abs=0.07)
     steps = np.diff(a).std(axis=1)
     assert (steps.max() > 4 * steps.min()) == (name == "TD3")
 

@@ -227,7 +227,7 @@ class UntrainedAnswer(MeasuredAnswer):
             yield "Without your settings it would be pink with a random σ, which trained TD3 best."
         yield f"{self['setting']}; ± is a standard error."
         yield from self._colors(verbose)
-        yield f"The spread of {self['of']} is relative to this noise's, and chooses nothing."
+        yield f"Spread: the standard deviation of {self['of']}, over that under this noise."
         if not any(color["rewarded"] for color in colors):
             count = sum(color["episodes"] for color in colors)
             yield (

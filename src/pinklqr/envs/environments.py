@@ -1,7 +1,6 @@
 """What is asked of Gymnasium itself: an environment by name, its action range, its length."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import ceil
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
-from pinklqr.envs import quietly
+from pinklqr.envs import quietly, silently
 
 Source = str | dict[str, Any]  # a registered name, or the arguments of `mjcf_env`
 
@@ -64,7 +63,7 @@ def _from_mjcf(digest: str | None = None, **keys: Any) -> Any:
 
 def _register_dm_control() -> None:
     try:
-        with quietly(False), warnings.catch_warnings(action="ignore"):  # of a missing display
+        with silently():
             import dm_control  # noqa: F401
             import shimmy  # noqa: F401
     except ImportError:

@@ -29,7 +29,7 @@ COLORS = 5
 UNTRAINED_BETAS = {"PPO": 0.5, "SAC": 1.0, "TD3": 1.0}
 UNTRAINED_SCALE = (0.1, 1.0)
 # Each color is shown on so many steps. A body with many actions is slow, and gets fewer.
-STEPS_PER_COLOR, ACTIONS_PER_COLOR, MOST_EPISODES = 24_000, 200_000, 256
+STEPS_PER_COLOR, ACTIONS_PER_COLOR, MOST_EPISODES = 24_000, 100_000, 256
 BEST_EPISODES = 3  # whose returns an answer gives
 CAVEAT = "This is measured for that agent as it is now. It is not a promise about learning."
 UNTRAINED_CAVEAT = "It did best over many tasks in short runs. On one task another may do better."

@@ -13,6 +13,7 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count
 from pinklqr._numerics.display import progress
+from pinklqr.envs import silently
 from pinklqr.envs.copies import (
     frozen_statistics,
     has_drifted,
@@ -211,7 +212,8 @@ class Sampler:
     def _run_blocks(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
         """Other processes take over once that is worth their start."""
         for done, block in enumerate(blocks):
-            ahead = self.seconds / max(self.blocks_done, 1) * (len(blocks) - done)
+            each = self.seconds / self.blocks_done if self.blocks_done else self.block_seconds
+            ahead = each * (len(blocks) - done)
             if self.recipe and self.cores != 1 and max(ahead, self.seconds) > WORTH_PROCESSES:
                 yield from self._in_processes(blocks[done:])
                 return
@@ -242,7 +244,10 @@ class Sampler:
         """Its `steps`, which are the fewer of those `wanted` and the time limit's, or those after
         which the task truncates episodes by itself. Zero stands for none."""
         longest = min(steps or LONGEST, LONGEST)
+        began = monotonic()
         (first,) = self._episodes_of([self.env], self.act, NO_NOISE, longest, 1)
+        # A first guess. A policy is much quicker on a block than on one episode after another.
+        self.block_seconds = (monotonic() - began) * (1 if self.policy else BLOCK)
         self.noise_free_steps = length = len(first.observations)
         self.no_reward = min(float(np.median(first.rewards)), 0)
         if not (steps or first.truncated):
@@ -312,7 +317,7 @@ _worker: list[Sampler] = []  # a worker process's own, if it repeats the parent'
 
 def _start(env: bytes, policy: bytes, horizon: int | None, probe: bytes) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
-    with suppress(Exception):
+    with suppress(Exception), silently():
         sampler = Sampler(pickle.loads(env), pickle.loads(policy), horizon, cores=1)
         if sampler.probe.agrees_with(pickle.loads(probe)):
             _worker.append(sampler)
