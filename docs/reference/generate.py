@@ -31,7 +31,7 @@ TOPICS = {
     "Scaling a noise": "noise_power scale_to_power scale_to_cost scale_to_risk",
     "Choosing a noise": "recommend Recommendation MeasuredRecommendation coverage covariances "
     "best_spectrum BestSpectrum efficiency robust_noise RobustNoise model_based_loss",
-    "Tasks": "measure Measurement Policy GymTask mjcf_env explore_with action_noise",
+    "Tasks": "measure Measurement Policy GymTask mjcf_env NoiseProcess explore_with action_noise",
     "Learning": "expected_update learned_gain LearnedGain train Training",
     "Experiments and figures": "cost_grid gain_grid run plot",
 }

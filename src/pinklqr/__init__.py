@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from pinklqr.design import spectrum
 from pinklqr.design.recommend import Recommendation
 from pinklqr.design.spectrum import BestSpectrum, RobustNoise, robust_noise
+from pinklqr.envs.process import NoiseProcess
 from pinklqr.envs.stable_baselines3 import action_noise, explore_with
 from pinklqr.exact import cost, model_based, risk, scaling
 from pinklqr.exact import cost as cost_variance
@@ -93,6 +94,7 @@ __all__ = [
     "Measurement",
     "ModelWarning",
     "MovementPrimitive",
+    "NoiseProcess",
     "OUNoise",
     "OptimalGain",
     "ParameterNoise",

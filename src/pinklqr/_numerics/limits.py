@@ -22,6 +22,7 @@ PAIRED_NUMBERS = 5 * 10**8  # pairs of steps × m (n+m), for a policy gradient
 CRITIC_ENTRIES = 8000  # (n+1)(n+m+1), whose square the exact state critic holds
 TASK_STEPS = 100_000  # the horizon of a measured episode
 TASK_EPISODES = 10**6  # under one noise
+PROCESS_NUMBERS = 10**9  # (T+1) × environments × m, in a NoiseProcess
 TRAINING_NUMBERS = 10**8
 RISK_NUMBERS = 3 * 10**7  # offsets into a buffer × (T+1) × limited entries
 # The environment of a process whose BLAS keeps to one thread.

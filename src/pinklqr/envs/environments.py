@@ -132,19 +132,25 @@ def shortest_limit(wrappers: Iterable[Any]) -> int | None:
     return min(shortest, default=None)
 
 
-def action_range(env: Any) -> Array:
-    """The (low, high) of a continuous action space, (2, m)."""
+def action_space(env: Any) -> Any:
+    """The continuous actions of one environment, or of one in a vector."""
     from gymnasium.spaces import Box
     from gymnasium.wrappers import ClipAction
 
-    space = getattr(env, "action_space", None)
+    space = getattr(env, "single_action_space", None) or getattr(env, "action_space", None)
     for layer in layers(env) if hasattr(env, "has_wrapper_attr") else ():
         if isinstance(layer, ClipAction) and layer.action_space is space:
             space = layer.env.action_space  # it declares no bounds, and clips to these
-    if not isinstance(space, Box) or len(space.shape) != 1 or space.dtype.kind != "f":
+    if not isinstance(space, Box) or space.dtype.kind != "f":
         raise ValueError(f"The actions must be a vector of real numbers, a Box; found {space}.")
+    return space
+
+
+def action_range(env: Any) -> Array:
+    """The (low, high) of its flattened actions, (2, m)."""
+    space = action_space(env)
     # Through text, so that single precision's 0.4 stays 0.4.
-    bounds = np.array([space.low, space.high]).astype(str).astype(float)
+    bounds = np.reshape([space.low, space.high], (2, -1)).astype(str).astype(float)
     return np.where(np.abs(bounds) < UNBOUNDED, bounds, np.copysign(np.inf, bounds))
 
 

@@ -229,11 +229,17 @@ class AdditiveNoise(Noise):
 
     def _unmixed_draw(self, episode: EpisodeLike, rng: Generator, episodes: int) -> Array:
         samples = self.unit_draw(rng, episodes, episode.steps, self.channels(episode))
-        samples *= self.amplitude(episode)
+        samples *= self.amplitude(episode).astype(samples.dtype)
         if self.random_scale is not None:
-            low, high = np.log(self.random_scale)
-            samples *= np.exp(rng.uniform(low, high, (episodes, 1, 1)))
+            samples *= self.factors(rng, episodes)[:, None, None]
         return samples
+
+    def factors(self, rng: Generator, episodes: int) -> Array:
+        """f, (episodes,)."""
+        if self.random_scale is None:
+            return np.ones(episodes)
+        low, high = np.log(self.random_scale)
+        return np.exp(rng.uniform(low, high, episodes))
 
     def draw_size(self, episode: EpisodeLike) -> int:
         return episode.steps * self.channels(episode)
@@ -360,8 +366,9 @@ class BufferedNoise(AdditiveNoise):
 
     def unit_draw(self, rng: Generator, episodes: int, steps: int, channels: int) -> Array:
         length, spacing = self.length or steps, self._offset_spacing(steps)
-        (offset_rng,) = rng.spawn(1)
-        offsets = spacing * offset_rng.integers(length // spacing, size=(episodes, 1, 1))
+        offsets = np.zeros((episodes, 1, 1), np.intp)
+        if spacing < length:
+            offsets += spacing * rng.spawn(1)[0].integers(length // spacing, size=offsets.shape)
         if episodes > 1 or length <= LONG_DRAW:
             return self._draw_at(offsets, rng, steps, channels)
         models = islice(cycle(self._split_channels()), channels)
@@ -412,9 +419,10 @@ def _synthesise(normals: Array, amplitude: Array) -> Array:
     bins = length // 2 + 1
     # All bins are complex but the first and, for an even length, the last.
     paired = slice(1, (length + 1) // 2)
-    scale = amplitude.copy()
+    scale = amplitude.astype(normals.dtype)
     scale[..., paired] /= np.sqrt(2)
-    coefficients = np.zeros(np.broadcast_shapes(normals[..., :bins].shape, scale.shape), complex)
+    shape = np.broadcast_shapes(normals[..., :bins].shape, scale.shape)
+    coefficients = np.zeros(shape, np.result_type(normals, 1j))
     np.multiply(normals[..., :bins], scale, out=coefficients.real)
     np.multiply(normals[..., bins:], scale[..., paired], out=coefficients.imag[..., paired])
     return np.fft.irfft(coefficients, length, norm="ortho")

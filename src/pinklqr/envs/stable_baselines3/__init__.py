@@ -2,21 +2,21 @@
 
 import pickle
 import warnings
+from functools import cached_property
 from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinklqr._numerics.arrays import Array, as_count, as_vector
-from pinklqr._numerics.display import brief, counted
-from pinklqr.envs import environments
-from pinklqr.envs.environments import action_range, episode_steps
+from pinklqr._numerics.arrays import Array
+from pinklqr.envs.environments import action_range, action_space, half_range
+from pinklqr.envs.process import OWN_SETTINGS, additive, episode_in
 from pinklqr.envs.stable_baselines3 import collection, unpickling
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, EpisodeSpec, Noise
+from pinklqr.noise.process import Process
 
 TD3_MODULES = ("stable_baselines3.td3.td3", "sbx.td3.td3")
-KNOWN_WRAPPERS = ("gymnasium", "stable_baselines3")
 BOUNDS_POLICY = (
     "bounds its policy before the noise is added, and this noise was judged only for actions that "
     "are clipped once, as PPO's are. Ask again without clips_once."
@@ -74,18 +74,13 @@ def explore_with[Model](
     >>> model = pl.explore_with(SAC("MlpPolicy", env), pl.ColoredNoise(beta=1))  # doctest: +SKIP
     >>> model.learn(100_000)  # doctest: +SKIP
     """
+    options = problem, horizon, action_scale, action_limits
     if line := getattr(noise, "line", None):
-        if (
-            fixed_sigma
-            or clips_once
-            or (problem, horizon, action_scale, action_limits) != (None,) * 4
-        ):
-            raise ValueError(
-                "A recommendation brings its own settings. Drop them, or give its noise."
-            )
+        if fixed_sigma or clips_once or any(option is not None for option in options):
+            raise ValueError(OWN_SETTINGS)
         line = getattr(noise, "lines", {}).get(_family(model), line)
         return explore_with(model, **line._asdict())
-    agent, name, noise = cast(Any, model), type(model).__name__, _additive(noise)
+    agent, name, noise = cast(Any, model), type(model).__name__, additive(noise)
     family = _family(agent)
     if (env := agent.get_env()) is None:
         raise ValueError("The model has no environment. Give it one with model.set_env(env).")
@@ -93,12 +88,11 @@ def explore_with[Model](
         raise ValueError(f"{name} {BOUNDS_POLICY}")
     if family == "PPO" and fixed_sigma and noise.random_scale is not None:
         raise ValueError(f"{name}'s likelihoods need the σ that it acted with. Drop random_scale.")
-    if action_limits is not None:
-        _require_reach(env, action_limits)
-    episode, is_longest = _episode(noise, env, problem, horizon, action_scale)
+    episode, is_longest = episode_in(env, noise, *options)
 
-    def each(noise: AdditiveNoise, episode: EpisodeSpec) -> list[EpisodeNoise]:
-        return [EpisodeNoise(noise, episode, is_longest) for _ in range(env.num_envs)]
+    def process(noise: AdditiveNoise, episode: EpisodeSpec) -> Process:
+        shape = env.num_envs, len(episode.action_scale)
+        return Process(noise, episode, shape, _seeded_globally(), is_longest)
 
     if family == "TD3" or (family == "SAC" and fixed_sigma):
         agent.action_noise = _action_noise(noise, env, episode, is_longest)
@@ -109,7 +103,7 @@ def explore_with[Model](
     if fixed_sigma:
         if not (std := noise.scale * episode.action_scale).all():
             raise ValueError(f"{name} needs a σ above zero for every action.")
-        collection.color_sampling(agent, each(noise, episode), std)
+        collection.color_sampling(agent, process(noise, episode), std)
     else:
         if (noise.scale != 1).any() or noise.random_scale is not None:
             message = f"{name} takes this noise's color, but not its σ: σ is the policy's own."
@@ -118,20 +112,9 @@ def explore_with[Model](
             )
         unscaled = EpisodeSpec(episode.steps, np.ones(len(episode.action_scale)))
         unit = noise.with_fields(sigma=1.0, random_scale=None)
-        collection.color_sampling(agent, each(unit, unscaled))
+        collection.color_sampling(agent, process(unit, unscaled))
     agent.action_noise = None
     return model
-
-
-def _require_reach(env: Any, action_limits: tuple[ArrayLike, ArrayLike]) -> None:
-    low, high = action_range(env)
-    least, most = (as_vector("action_limits", side, len(low), "action") for side in action_limits)
-    if (np.maximum(low - least, most - high) > 1e-6 * (high - low)).any():
-        raise ValueError(
-            f"This noise was judged on actions from {brief(least)} to {brief(most)}, and the "
-            f"environment clips them at {brief(low)} and {brief(high)}. Ask again with those as "
-            "action_limits. If its actions have an offset, add that in a wrapper."
-        )
 
 
 def _family(model: Any) -> Literal["TD3", "SAC", "PPO"]:
@@ -185,15 +168,17 @@ def action_noise(noise: Noise, env: Any, problem: Problem | None = None) -> Any:
     """
     if problem and problem.clips_once:
         raise ValueError(f"TD3 {BOUNDS_POLICY}")
-    noise = _additive(noise)
-    return _action_noise(noise, env, *_episode(noise, env, problem))
+    noise = additive(noise)
+    return _action_noise(noise, env, *episode_in(env, noise, problem))
 
 
 def _action_noise(noise: AdditiveNoise, env: Any, episode: EpisodeSpec, is_longest: bool) -> Any:
     """The library adds the noise to actions that are normalised to [−1, 1]."""
     sb3, count = library("action_noise"), getattr(env, "num_envs", 1)
-    scale = episode.action_scale / environments.half_range(action_range(env))
-    single = EpisodeNoise(noise, EpisodeSpec(episode.steps, scale), is_longest)
+    scale = episode.action_scale / half_range(action_range(env))
+    single = EpisodeNoise(
+        noise, EpisodeSpec(episode.steps, scale), action_space(env).shape, is_longest
+    )
     return single if count == 1 else sb3.common.noise.VectorizedActionNoise(single, count)
 
 
@@ -206,68 +191,14 @@ def library(user: str) -> Any:
     return stable_baselines3
 
 
-def _additive(noise: object) -> AdditiveNoise:
-    if not isinstance(noise, AdditiveNoise):
-        raise ValueError(
-            "This needs an additive model such as ColoredNoise() or a recommendation's noise. For "
-            "parameter noise, use Stable-Baselines3's use_sde."
-        )
-    return noise
-
-
-def _episode(
-    noise: Noise,
-    env: Any,
-    problem: Problem | None,
-    horizon: int | None = None,
-    action_scale: ArrayLike | None = None,
-) -> tuple[EpisodeSpec, bool]:
-    """One draw's steps and units, and whether a longer episode is to be refused."""
-    scale, limit = environments.half_range(action_range(env)), _time_limit(env)
-    judged = None if horizon is None else as_count("horizon", horizon, 1) + 1
-    steps = limit or getattr(noise, "length", None)
-    if problem:
-        if problem.actions != len(scale):
-            own = counted(problem.actions, "action")
-            raise ValueError(f"The problem has {own}, and env has {len(scale)}.")
-        scale, steps = problem.action_scale, problem.steps
-        judged = judged or (steps if problem.has_limits else None)
-    if action_scale is not None:
-        scale = as_vector("action_scale", action_scale, len(scale), "action")
-    if judged and limit and limit > judged and not _may_skip_frames(env):
-        raise ValueError(_too_long(judged, f"has {limit}"))
-    if not (steps := judged or steps):
-        raise ValueError(
-            "env has no time limit, which sets the noise's length. Wrap it in a TimeLimit, or give "
-            "problem=, or a colored noise with length=."
-        )
-    return EpisodeSpec(steps, scale), bool(judged)
-
-
-def _may_skip_frames(env: Any) -> bool:
-    """Whether a wrapper that we do not know could make episodes shorter than their time limit."""
-    if hasattr(env, "num_envs") and not hasattr(env, "envs"):
-        return True  # they are in other processes
-    wrappers = list(environments.layers(getattr(env, "envs", [env])[0]))[:-1]
-    return any(type(layer).__module__.split(".")[0] not in KNOWN_WRAPPERS for layer in wrappers)
-
-
-def _too_long(judged: int, found: str) -> str:
-    return (
-        f"This noise was judged on episodes of {judged} steps, and the environment's {found}. Ask "
-        "again with its horizon, or wrap it in a TimeLimit."
-    )
-
-
 class EpisodeNoise:
-    """An `ActionNoise` that makes one draw per episode, or another where that runs out, unless the
-    episode `is_longest` that was judged.
+    """The `ActionNoise` of one environment.
 
-    It holds no generator, so copies of it are independent. It seeds each draw from NumPy's global
-    generator, as the library's own noises do and its `seed` expects.
+    Its process is not copied or saved with it, so copies of it are independent. Each episode is
+    seeded from NumPy's global generator, as the library's own noises are and its `seed` expects.
     """
 
-    is_longest = False
+    is_longest, shape = False, None
 
     def __new__(cls, *_: Any) -> Self:
         # In place of inheriting from it. Unlike __init__, this also runs when a model is loaded.
@@ -275,10 +206,8 @@ class EpisodeNoise:
 
         return super().__new__(ActionNoise.register(cls))
 
-    def __init__(self, noise: AdditiveNoise, episode: EpisodeSpec, is_longest: bool) -> None:
-        noise.check(episode)
-        noise.draw_size(episode)  # refuses noise that cannot be drawn over this horizon
-        self.noise, self.episode, self.is_longest = noise, episode, is_longest
+    def __init__(self, *settings: Any) -> None:
+        self.noise, self.episode, self.shape, self.is_longest = settings
         self.reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -286,31 +215,24 @@ class EpisodeNoise:
         import cloudpickle
 
         cloudpickle.register_pickle_by_value(unpickling)
-        return unpickling.noise_or_none, (pickle.dumps((type(self), vars(self))),)
+        state = {name: value for name, value in vars(self).items() if name != "process"}
+        return unpickling.noise_or_none, (pickle.dumps((type(self), state)),)
+
+    @cached_property
+    def process(self) -> Process:
+        shape = self.shape or self.episode.action_scale.shape
+        return Process(self.noise, self.episode, shape, _seeded_globally(), self.is_longest)
 
     def reset(self) -> None:
-        self.remaining: list[Array] | None = None
+        self.process.rng = _seeded_globally()
+        self.process.reset()
 
     def __call__(self) -> Array:
-        if not self.remaining:
-            if self.remaining is not None and self.is_longest:
-                raise ValueError(_too_long(self.episode.steps, "has run past that"))
-            rng = np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32))  # noqa: NPY002
-            self.remaining = list(self.noise.draw(self.episode, rng, 1)[0, ::-1].astype(np.float32))
-        return self.remaining.pop()
+        return self.process.sample()
 
     def __repr__(self) -> str:
         return f"EpisodeNoise({self.noise.label()}, {self.episode.steps} steps)"
 
 
-def _time_limit(env: Any) -> int | None:
-    """The steps in an episode of an environment, vectorised or not, if it declares them."""
-    if not hasattr(env, "num_envs"):
-        return episode_steps(env)
-    if copies := getattr(env, "envs", None):
-        return episode_steps(copies[0])
-    # Asking for an attribute that is missing would end the process of a SubprocVecEnv.
-    if env.env_method("has_wrapper_attr", "_max_episode_steps", indices=0)[0]:
-        return int(env.get_attr("_max_episode_steps", 0)[0])
-    spec = env.get_attr("spec", 0)[0]
-    return spec.max_episode_steps if spec else None
+def _seeded_globally() -> np.random.Generator:
+    return np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32))  # noqa: NPY002

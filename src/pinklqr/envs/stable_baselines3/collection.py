@@ -5,25 +5,24 @@ and evaluation keep the library's own independent samples. The model gets a few 
 for this, and leaves them out of what it saves.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import compress
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from pinklqr._numerics.arrays import Array
+from pinklqr.noise.process import Process
 
-STATE = ("_z_noises", "_z_reached", "_fixed_std")
+STATE = ("_z_process", "_z_reached", "_fixed_std")
 
 
-def color_sampling(model: Any, noises: Sequence[Any], std: Array | None = None) -> None:
-    """z comes from `noises`, an `ActionNoise` for each environment. If PPO is given a fixed `std`,
-    they are std · z already."""
+def color_sampling(model: Any, process: Process, std: Array | None = None) -> None:
+    """z comes from the `process`. If PPO is given a fixed `std`, that is std · z already."""
     own = [_sample_action, _store_transition] if hasattr(model, "actor") else [collect_rollouts]
     use_own_methods(model, **{method.__name__: method for method in own})
-    vars(model).update(_z_noises=noises, _z_reached=None, _fixed_std=std)
+    vars(model).update(_z_process=process, _z_reached=None, _fixed_std=std)
     _hold_std(model)
 
 
@@ -76,7 +75,7 @@ def collect_rollouts(model: Any, *arguments: Any, **keys: Any) -> Any:
         if model._last_obs is model._z_reached:
             return type(model.policy).forward(model.policy, *inputs, **options)
         model._z_reached = model._last_obs
-        _restart(model._z_noises, model._last_episode_starts)
+        model._z_process.reset(model._last_episode_starts)
         with _sampling(model, model.policy.action_dist, squashed=False):
             return type(model.policy).forward(model.policy, *inputs, **options)
 
@@ -88,7 +87,7 @@ def collect_rollouts(model: Any, *arguments: Any, **keys: Any) -> Any:
 def _sample_action(model: Any, *arguments: Any, **keys: Any) -> Any:
     """SAC chooses each action of an episode here."""
     if model._last_obs is not model._z_reached:  # `learn` has reset the environments
-        _restart(model._z_noises, [True] * model.n_envs)
+        model._z_process.reset()
     with _sampling(model, model.actor.action_dist, squashed=True):
         return type(model)._sample_action(model, *arguments, **keys)
 
@@ -97,18 +96,13 @@ def _store_transition(model: Any, *transition: Any) -> None:
     """And here it hears of the ends of episodes."""
     type(model)._store_transition(model, *transition)
     *_, dones, _ = transition
-    _restart(model._z_noises, dones)
+    model._z_process.reset(dones)
     model._z_reached = model._last_obs
 
 
-def _restart(noises: Sequence[Any], which: Any) -> None:
-    for noise in compress(noises, which):
-        noise.reset()
-
-
 def _sampling(model: Any, distribution: Any, squashed: bool) -> Any:
-    """A context in which the policy's distribution samples with the noises' next values."""
-    z = np.array([noise() for noise in model._z_noises])
+    """A context in which the policy's distribution samples with the process's next values."""
+    z = model._z_process.sample()
 
     def sample() -> Any:
         normal = distribution.distribution
