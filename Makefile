@@ -1,5 +1,6 @@
 PYTHON ?= python3
-CORES ?= all
+# Snakemake's "all" would ignore a container's quota.
+CORES ?= $$($(BIN)/python -c 'import loky; print(loky.cpu_count())')
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --constraint constraints.txt
 

@@ -157,3 +157,9 @@ def test_the_files_that_a_page_names_exist(page):
     missing = [name for name in names if not any(file.endswith(f"/{name}") for file in files)]
     worked_example = {"states.py"}
     assert {name.rpartition("/")[2] for name in missing} <= worked_example
+
+
+def test_the_table_for_a_robot(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks(ROOT / "docs/own-loop.md", "python")[-1], {})
+    assert len(np.unique(np.loadtxt("noise.csv"))) == 200

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from pinklqr.design import recommend as exact
 from pinklqr.design.recommend import Recommendation
+from pinklqr.envs.imports import import_module_of
 from pinklqr.exact.coverage import Part, Space
 from pinklqr.linearisation.task import GymTask
 from pinklqr.measuring.recommend import MeasuredRecommendation, recommend_on_task
@@ -102,6 +103,7 @@ def recommend(
         if K is not None and policy is not None:
             raise ValueError("Give the policy once: as the second argument, or as policy=.")
         policy, counted = K if policy is None else policy, None if of == "states" else of
+        import_module_of(problem)
         sampler = Sampler(problem, policy, horizon, cores, counted)
         options = budget, beta_range, length, risk, sigma, episodes
         return recommend_on_task(sampler, *options, seed or 0)

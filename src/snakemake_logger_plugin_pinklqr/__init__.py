@@ -4,12 +4,14 @@ Snakemake finds its plugins by this package's name. Anything but a real run logs
 """
 
 import logging
+import os
 import re
 import signal
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from snakemake_interface_logger_plugins.base import LogHandlerBase
@@ -105,12 +107,23 @@ class LogHandler(LogHandlerBase):  # type: ignore[misc]
             with suppress(OSError):
                 causes.append(Path(log).read_text(errors="replace").strip())
         said = "\n".join(filter(None, [*causes, _signal_note(error)]))
-        print(f"{name} failed.\n{said or 'It left no message.'}", file=sys.stderr)
+        print(f"{name} failed.\n{said or _why_silent(fields['log'])}", file=sys.stderr)
 
     def close(self) -> None:
         if self.bar is not None:
             self.bar.stop()
         super().close()
+
+
+def _why_silent(logs: list[str]) -> str:
+    """On a full disk, a job cannot write its log either."""
+    try:
+        with TemporaryFile(dir=Path(logs[0]).parent if logs else ".", buffering=0) as probe:
+            probe.write(b"?")
+            os.fsync(probe.fileno())
+    except OSError as error:
+        return f"Its log could not be written: {error.strerror}."
+    return "It left no message."
 
 
 def _signal_note(error: str) -> str:

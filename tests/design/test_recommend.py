@@ -181,3 +181,26 @@ def test_advice_is_lowered_where_the_real_task_fails_inside_its_limits(tmp_path,
         advice.sigma
     )
     assert "0 failed" in (results / "audit_summary.txt").read_text()
+
+
+def test_a_rod_is_covered_in_the_directions_that_noise_excites():
+    """Twenty cells, heated at one end. The reference covers the leading singular vectors."""
+    G = np.eye(20) + 0.2 * (np.eye(20, k=1) + np.eye(20, k=-1) - 2 * np.eye(20))
+    rod = pl.Problem(G, np.eye(20)[0], 1, 1, horizon=99, s0_cov=1)
+    K, advice = pl.lqr_gain(rod), pl.recommend(rod)
+    assert 5 < advice.dimensions < 20
+    assert f"above rounding, so {20 - advice.dimensions} are left out" in repr(advice)
+
+    best, white = (
+        pl.covariances(rod, K, noise, "noise").states.mean(axis=0)
+        for noise in (advice.noise, advice.rivals["white"].noise)
+    )
+    basis = np.linalg.svd(best).U[:, : advice.dimensions]
+    theirs = np.subtract(*(np.linalg.slogdet(basis.T @ Z @ basis)[1] for Z in (best, white)))
+    assert advice.spread_ratio(advice.margins["white"]) == pytest.approx(
+        advice.spread_ratio(theirs), rel=0.05
+    )
+    with pytest.raises(ValueError, match="span them: ") as refusal:
+        pl.best_spectrum(rod, K)
+    names = str(refusal.value).rstrip(".").split("span them: ")[1].split(", ")
+    assert np.isfinite(pl.best_spectrum(rod, K, of=names).coverage)

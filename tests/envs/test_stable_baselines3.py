@@ -32,7 +32,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import colored_covariance
 from stable_baselines3.common import noise as theirs
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 
 import pinklqr as pl
 from pinklqr.policies.policy import Policy
@@ -365,7 +365,6 @@ def test_a_saved_model_needs_only_its_policy(tmp_path):
     other = {":serialized:": b64encode(pickle.dumps(sb3.dqn.MlpPolicy)).decode()}
     for changes, words in [
         ({"policy_class": lost}, "no_such_module.*Install it"),
-        ({"policy_class": lost, "_last_lstm_states": None}, "recurrent"),
         ({"policy_class": other}, "not of PPO, A2C"),
         ({"policy_kwargs": {"net_arch": [3]}}, "cannot be rebuilt"),
     ]:
@@ -631,3 +630,100 @@ def test_statistics_that_a_file_cannot_tell_of_are_found_or_asked_for(tmp_path, 
         env.save(tmp_path / "Aiming-v0/vecnormalize.pkl")
     expected = pl.measure(Aiming(), pl.WhiteNoise(0), model).returns
     assert_allclose(pl.measure(Aiming(), pl.WhiteNoise(0), path).returns, expected)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "td3", "sac", "tqc"])
+def test_an_agent_of_rl_zoo_acts_as_under_the_gym_that_saved_it(algorithm):
+    (path,) = ROOT.glob(f"tests/envs/zoo/{algorithm}/*/*.zip")
+    env, policy = gym.make("Pendulum-v1"), Policy(path)
+    seen = list(np.float32([[1, 0, 0], [0, -1, 2], [-0.6, 0.8, -5]]))
+    saved = json.loads(path.with_name("actions.json").read_text())
+    assert_allclose(policy.on(env.observation_space, env.action_space)(seen), saved, atol=1e-6)
+    assert ("vecnormalize" in policy.name) == (algorithm in ("ppo", "tqc"))
+    assert pl.measure(env, pl.ColoredNoise(), policy, 2).mean_length == 200  # it asks nothing
+    refused = command("recommend", "Pendulum-v1", "--policy", path.parent, status=1)
+    assert "not clearly above" in str(refused.exception)  # it has hardly been trained
+
+
+def test_a_study_does_not_load_a_folder_of_rl_zoo(tmp_path):
+    system = {"gymnasium": "Pendulum-v1", "policy": str(ROOT / "tests/envs/zoo/td3/Pendulum-v0_1")}
+    refused = command("recommend", write_study(tmp_path, {"systems": {"x": system}}), status=1)
+    assert "is not a file" in str(refused.exception)
+
+
+def test_a_recurrent_model_is_refused_with_a_remedy_that_works(tmp_path):
+    from sb3_contrib import RecurrentPPO
+
+    model = RecurrentPPO("MlpLstmPolicy", "Pendulum-v1", policy_kwargs={"lstm_hidden_size": 4})
+    model.save(tmp_path / "model")
+    for source in model, tmp_path / "model.zip":
+        with pytest.raises(ValueError, match="is recurrent"):
+            Policy(source)
+
+    class Remembering:
+        def reset(self):
+            self.state = None
+
+        def __call__(self, seen):
+            action, self.state = model.predict(seen, self.state, deterministic=True)
+            return action
+
+    (policy := Remembering()).reset()
+    assert pl.measure("Pendulum-v1", pl.ColoredNoise(), policy, 2, horizon=9).mean_length == 10
+
+
+def test_frames_that_are_stacked_after_they_are_normalised():
+    normalised = VecNormalize(make_vec_env("Pendulum-v1", seed=0))
+    stacked = VecFrameStack(normalised, 3)
+    model = sb3.PPO("MlpPolicy", stacked, n_steps=64, n_epochs=1).learn(64)
+    normalised.training, raw = False, []
+    for _ in range(3):
+        seen = stacked.step(np.ones((1, 1)))[0]
+        raw.append(normalised.get_original_obs()[0])
+    env = gym.wrappers.FrameStackObservation(gym.make("Pendulum-v1"), 3)
+    ours = Policy(model).on(env.observation_space, env.action_space)([np.array(raw)])
+    assert_allclose(ours, model.predict(seen, deterministic=True)[0], atol=1e-6)
+
+
+def test_action_noise_on_gymnasiums_vector_and_on_a_row_of_actions():
+    noise = pl.action_noise(pl.ColoredNoise(), gym.make_vec("Pendulum-v1", 3))
+    assert (noise().shape, noise.base_noise.episode.steps) == ((3, 1), 200)
+
+    def row():
+        space = gym.spaces.Box(np.float32([LOW]), np.float32([HIGH]))
+        return gym.wrappers.TransformAction(gym.make("Recorder-v0"), np.ravel, space)
+
+    for algorithm in sb3.TD3, sb3.SAC, sb3.PPO:
+        model = frozen(algorithm, env := DummyVecEnv([row] * 3))
+        pl.explore_with(model, pl.WhiteNoise(0.01), fixed_sigma=True).learn(30 * STEPS)
+        added = (
+            env.envs[0].unwrapped.applied - model.predict(Recorder.position, None, None, True)[0]
+        )
+        assert_allclose(added.std(axis=0) / HALF, 0.01, rtol=0.3)
+        assert pl.measure(row(), pl.WhiteNoise(0.01), model, 2).mean_length == STEPS
+
+
+def test_the_manuals_own_loop_gives_the_environments_our_covariance():
+    """Its actor stands still here, so that the rest of each action is the noise."""
+    loop, on_policy, _ = blocks(ROOT / "docs/own-loop.md", "python")
+    for old, new in [
+        ('gym.make_vec("Pendulum-v1", 4)', 'gym.make_vec("Recorder-v0", 64, "sync")'),
+        (
+            "steps, learning_starts, learning_rate = 10_000, 250, 1e-3",
+            "steps, learning_starts, learning_rate = 520, 500, 0",
+        ),
+        ("beta=1, random_scale", "beta=1, sigma=0.1, random_scale"),
+    ]:
+        assert old in loop
+        loop = loop.replace(old, new)
+    exec(loop, script := {})
+    applied = np.array([env.unwrapped.applied for env in script["envs"].envs])
+    still = script["actor"](torch.tensor(Recorder.position)).detach().numpy()
+    paths = ((applied - (LOW + HIGH) / 2) / HALF - still).reshape(-1, STEPS, 2)[..., 0] / 0.1
+    products = paths[:, :, None] * paths[:, None]
+    assert standard_errors(0.214976 * colored_covariance(1, STEPS), products).max() < 4.5
+
+    script |= {"mean": torch.zeros(64, 2), "std": torch.full((2,), 0.5)}
+    exec(on_policy, script)
+    assert script["action"].std().item() == pytest.approx(0.5, rel=0.3)
+    assert script["log_probability"].shape == (64,)

@@ -293,3 +293,15 @@ def test_a_mistyped_first_number_is_no_title(tmp_path, first):
     (tmp_path / "R.csv").write_text(f"{first}\n0.5\n0.2\n")
     with pytest.raises(ValueError, match=r"line 1: .* is not a number"):
         read_matrix("R", str(tmp_path / "R.csv"))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_unused_descriptor_matrix_is_mentioned(tmp_path):
+    path = tmp_path / "plant.mat"
+    for variables, name in ({"A": A, "E": 2 * A}, "A"), ({"sys": {"A": A, "E": 2 * A}}, "sys.A"):
+        savemat(path, variables)
+        with pytest.warns(UserWarning, match="also holds E, which is not used"):
+            read(path, name=name)
+    for E in np.eye(2), np.ones((2, 1)):  # the second takes in a disturbance
+        savemat(path, {"A": A, "E": E})
+        assert read(path, name="A") == A.tolist()

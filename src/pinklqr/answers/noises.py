@@ -63,6 +63,8 @@ class ComputedAnswer(Answer):
         if self["risk"]:
             limits.append(f"with at most {percent(self['risk'])} of failures and of clipped steps")
         yield _judged_by(_covered(self["of"]), limits)
+        if left := self["unexcited"]:
+            yield f"These span all that noise excites above rounding, so {left} are left out."
         yield from context_lines(self, verbose)
         yield from self._rivals(verbose)
         if not self["allowed"]:

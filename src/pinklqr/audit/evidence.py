@@ -22,7 +22,7 @@ from pinklqr.audit.reference.simulation import (
     path_numbers,
     simulate,
 )
-from pinklqr.envs.environments import make
+from pinklqr.envs.environments import as_environment
 from pinklqr.exact.cost import evaluator
 from pinklqr.experiments._datasets import keyed_seed
 from pinklqr.io.results import Dataset, stored_problem
@@ -212,7 +212,7 @@ class Evidence:
     def task(self) -> tuple[Any, Act | None]:
         """Its environment and policy. The library only makes the one and reads the other."""
         job = json.loads(self.attrs["settings"])
-        env, stored = make(job.get("mjcf") or job["gymnasium"]), job.get("policy")
+        env, stored = as_environment(job.get("mjcf") or job["gymnasium"]), job.get("policy")
         policy = Policy(stored["file"]) if stored else None
         if policy and policy.digest != stored["digest"]:
             raise NotImplementedError("its policy's file has changed")

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from loky import cpu_count
 from ruamel.yaml import YAML
 
 from pinklqr.pipeline.provenance import PACKAGE
@@ -65,8 +66,9 @@ def snakemake_command(
     command += [*flags, "--config", study, *given.config]
     command += ["--snakefile", str(WORKFLOW / "Snakefile"), "--directory", str(out.absolute())]
     profiled = slurm or os.environ.get("SNAKEMAKE_PROFILE") or _has(flags, "--profile")
-    if not profiled and not _has(flags, "--cores", "-c", "--jobs", "-j"):
-        command += ["--cores", "all"]
+    cores = re.findall(r" (?:--cores|-c|--jobs|-j)[ =]?(\S*)", f" {' '.join(flags)}")
+    if not profiled and set(cores) <= {"all"}:  # Snakemake's "all" ignores a container's quota
+        command += ["--cores", str(cpu_count())]
     if not verbose and not _has(flags, "--logger", "--printshellcmds", "-p"):
         command += ["--logger", "pinklqr"]
     return command

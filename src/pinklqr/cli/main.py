@@ -6,7 +6,8 @@ import re
 import subprocess
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -18,6 +19,7 @@ import pinklqr
 from pinklqr._numerics.arrays import as_number
 from pinklqr.answers import Answer, public, tables
 from pinklqr.cli import questions
+from pinklqr.envs.imports import name_modules
 from pinklqr.experiments._base import error_prefix
 from pinklqr.experiments._study import Study, read_study
 from pinklqr.linearisation.simulator import NoLinearModel
@@ -66,6 +68,16 @@ Horizon = Annotated[
 Systems = Annotated[
     list[str] | None,
     _option("Only this system of the study. Repeat it for several.", "--system", metavar="NAME"),
+]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--import",
+        help="A module that registers your tasks, installed or in the working folder. Importing "
+        "it runs its code. Repeat it for several.",
+        metavar="MODULE",
+        callback=name_modules,
+    ),
 ]
 Verbose = Annotated[bool, _option("Add details and digits to the text.", "--verbose")]
 AsJson = Annotated[bool, _option("Print everything as JSON, with all digits.", "--json")]
@@ -118,14 +130,15 @@ def recommend(
         str,
         typer.Argument(
             metavar="STUDY or TASK",
-            help="A study file, a Gymnasium task such as Hopper-v5, or an MJCF file (.xml).",
+            help="A study file, a Gymnasium task such as Hopper-v5 or myenv:MyTask-v0, or an MJCF "
+            "file (.xml).",
         ),
     ],
     policy: Annotated[
         Path | None,
         _option(
-            "The task's trained policy: a .zip of Stable-Baselines3, or a .onnx or .npz file. "
-            "By default the agent is untrained.",
+            "The task's trained policy: a .zip of Stable-Baselines3, its folder in RL Zoo, or a "
+            ".onnx or .npz file. By default the agent is untrained.",
             metavar="FILE",
         ),
     ] = None,
@@ -197,6 +210,7 @@ def recommend(
     ] = None,
     cores: Annotated[int | None, _option("Cores that measure episodes, by default all.")] = None,
     system: Systems = None,
+    imports: Imports = None,
     verbose: Verbose = False,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -225,7 +239,9 @@ def recommend(
         if robust or system:
             raise ValueError("--robust and --system are for a study's systems. Drop them.")
         options = shared | per_system | to_measure | _given(horizon=horizon, length=length)
-        _print(form, {study: pinklqr.recommend(study, **options).answer()})
+        with _aside():
+            advice = pinklqr.recommend(study, **options)
+        _print(form, {study: advice.answer()})
     elif robust:
         if unused := per_system | to_measure:
             raise ValueError(f"--robust compares at equal cost. Drop --{next(iter(unused))}.")
@@ -250,6 +266,11 @@ def recommend(
 def _policy(path: Path | None, statistics: str | None) -> pinklqr.Policy | None:
     if statistics and not path:
         raise ValueError("--vec-normalize goes with a policy. Add --policy.")
+    if path and path.is_dir():  # of a run of RL Zoo, which holds TASK.zip beside the folder TASK
+        models = [model for model in path.glob("*.zip") if (path / model.stem).is_dir()]
+        if len(models) != 1:
+            raise ValueError(f"{path} is not a run of RL Zoo, as logs/ppo/Hopper-v5_1 would be.")
+        (path,) = models
     is_off = str(statistics).lower() == "false"
     return pinklqr.Policy(path, False if is_off else statistics) if path else None
 
@@ -270,6 +291,7 @@ def cost(
     sigma: Sigma = None,
     horizon: Horizon = None,
     system: Systems = None,
+    imports: Imports = None,
     verbose: Verbose = False,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -295,6 +317,7 @@ def gain(
     sigma: Sigma = None,
     horizon: Horizon = None,
     system: Systems = None,
+    imports: Imports = None,
     verbose: Verbose = False,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -346,7 +369,11 @@ def gain(
 
 @app.command(context_settings=PASS_ON)
 def run(
-    out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False, verbose: ShowLog = False
+    out: Out,
+    arguments: StudyAndFlags = None,
+    slurm: Slurm = False,
+    verbose: ShowLog = False,
+    imports: Imports = None,
 ) -> None:
     """Compute a study's results and figures, or the paper's.
 
@@ -363,7 +390,11 @@ def run(
 
 @app.command(context_settings=PASS_ON)
 def report(
-    out: Out, arguments: StudyAndFlags = None, slurm: Slurm = False, verbose: ShowLog = False
+    out: Out,
+    arguments: StudyAndFlags = None,
+    slurm: Slurm = False,
+    verbose: ShowLog = False,
+    imports: Imports = None,
 ) -> None:
     """Run a study, and write one web page about it.
 
@@ -430,7 +461,7 @@ def _each_system[Found](
     """Tasks without a linear model are passed over, unless that leaves nothing."""
     by_name, skipped = {}, []
     for name in names or study.systems:
-        with error_prefix(where := f"{source}: systems.{name}"):
+        with error_prefix(where := f"{source}: systems.{name}"), _aside():
             if name not in study.systems:
                 raise ValueError(f"there is no such system. Use {', '.join(study.systems)}.")
             try:
@@ -441,6 +472,19 @@ def _each_system[Found](
         raise ValueError(skipped[0])
     sys.stderr.writelines(f"Skipped {notice}\n" for notice in skipped)
     return by_name
+
+
+@contextmanager
+def _aside() -> Iterator[None]:
+    """What a task prints, also from C or in a worker, goes to stderr and spares the answer."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _form(verbose: bool, as_json: bool, as_csv: bool, as_latex: bool) -> str:

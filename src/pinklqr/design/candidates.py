@@ -12,14 +12,23 @@ from numpy.typing import ArrayLike
 from pinklqr._numerics.arrays import Array, as_number, as_positive
 from pinklqr._numerics.display import briefly
 from pinklqr.answers import Record, attributes, risk_record
-from pinklqr.exact.coverage import FREE, NoiseResponse, Part, Space, mean_covariance
+from pinklqr.exact.coverage import (
+    FREE,
+    NoiseResponse,
+    Part,
+    SingularCovariance,
+    Space,
+    SwampedCovariance,
+    mean_covariance,
+    spanning_states,
+)
 from pinklqr.exact.model_based import TARGET, ModelLearner, require_linear
 from pinklqr.exact.risk_curve import QUICK, RiskCurve, as_risk
 from pinklqr.exact.violation import ConstraintViolation
 from pinklqr.model.loop import require_finite
 from pinklqr.model.problem import Problem
 from pinklqr.model.risk import ACCEPTABLE_RISK, Risk, no_sigma
-from pinklqr.noise import AdditiveNoise, WhiteNoise
+from pinklqr.noise import AdditiveNoise, ColoredNoise, WhiteNoise
 from pinklqr.sampling.clipped import ClippedLoop
 
 DEFAULT_BUDGET = "10%"
@@ -137,6 +146,14 @@ class Constraints:
             self.missing = [key for key in self.missing if key != "s0_cov"]  # no excess rests on it
         self.response = response = NoiseResponse(problem, K, of)
         self.background = mean_covariance(problem.system, response.loop, WhiteNoise(0.0), part)
+        self.asked_dimensions = len(response.entries)
+        try:
+            response.coverage(thinnest := self.background + response(ColoredNoise(2))[1])
+        except SwampedCovariance:
+            pass  # a search refuses it
+        except SingularCovariance:
+            if of != "states_and_actions" and (states := spanning_states(problem, thinnest, of)):
+                self.response = NoiseResponse(problem, K, states)
         self.sigma = None if sigma is None else float(WhiteNoise(as_positive("sigma", sigma)).scale)
         self.budget = None if budget is None else extra_cost(response, budget)
 

@@ -129,7 +129,7 @@ class Recommendation(HasLoop):
 
     def answer(self, details: bool = False) -> ComputedAnswer:
         """With `details` it has the best β for other buffers, which takes further searches."""
-        of, part, budget, _, _ = self.constraints.options
+        _, part, budget, _, _ = self.constraints.options
         line, problem = None if self.missing else self.line, self._problem
         fits = any(
             one.enough_episodes for one in (self.best, self.sufficient, *self.rivals.values())
@@ -143,7 +143,8 @@ class Recommendation(HasLoop):
         return ComputedAnswer(
             attributes(self, "measured beta outcome sufficient_beta beta_range missing noise_free"),
             **self.best.record(fits),
-            of=of,
+            of=self.constraints.response.of,
+            unexcited=self.constraints.asked_dimensions - self.dimensions,
             part=part,
             budget=self.budget and (budget or DEFAULT_BUDGET),
             extra_cost=self.budget,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from hashlib import sha256
 from math import ceil
 from os import PathLike, fspath
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.envs import quietly, silently
+from pinklqr.envs.imports import registered_name, sources
 
 Source = str | dict[str, Any]  # a registered name, or the arguments of `mjcf_env`
 
@@ -19,6 +21,7 @@ REPEATS = {"RepeatAction": "num_repeats", "MaxAndSkipObservation": "_skip"}
 UNSTABLE = "Give the model a shorter timestep, an implicit integrator or softer servos."
 MOST_ENTRIES, IMAGE_ENTRIES = 512, 64  # of each part of a longer observation, so many count
 LONGEST = 20_000  # steps, after which an episode without a time limit is taken never to end
+DIGEST_STEPS = 100
 UNBOUNDED = 1e9  # a bound beyond it stands for none, as MuJoCo's 10¹⁰ or the largest float does
 
 
@@ -28,7 +31,7 @@ def install(extra: str) -> str:
 
 
 def make(name: Source) -> Any:
-    """The environment of a registered name. Gymnasium itself would import `module:name`."""
+    """The environment of a registered name. Unlike Gymnasium, it does not import `module:name`."""
     from difflib import get_close_matches
 
     try:
@@ -37,11 +40,12 @@ def make(name: Source) -> Any:
         raise ValueError(f"Tasks need Gymnasium. {install('tasks')}") from None
     if not isinstance(name, str) or name.lower().endswith(".xml"):
         return _from_mjcf(**{"file": name} if isinstance(name, str) else name)
-    if name.startswith("dm_control/"):
+    if (name := registered_name(name)).startswith("dm_control/"):
         _register_dm_control()
     if name not in gymnasium.registry:
-        close = get_close_matches(name, sorted(gymnasium.registry, reverse=True), 1)
-        advice = f"Did you mean {close[0]}?" if close else "Give your own as an object, in Python."
+        close = get_close_matches(name, sorted(gymnasium.registry, reverse=True), 1, 0.8)
+        advice = f"If a module registers it, write module:{name}."
+        advice = f"Did you mean {close[0]}? {advice}" if close else advice
         raise ValueError(f"{name!r} is not a registered Gymnasium environment. {advice}")
     entry_point = str(gymnasium.spec(name).entry_point)
     try:
@@ -73,13 +77,27 @@ def _register_dm_control() -> None:
 
 
 def as_environment(env: Any) -> Any:
-    """One Gymnasium environment, from its name or itself."""
+    """One Gymnasium environment whose actions are a vector, from its name or itself."""
     env = fspath(env) if isinstance(env, PathLike) else env
     env = make(env) if isinstance(env, str | dict) else env
     if isinstance(env, type) or not hasattr(env, "has_wrapper_attr"):
         hint = " Give one copy, not a vector of them." * hasattr(env, "num_envs")
         raise ValueError(f"A task is a name or one Gymnasium environment, not {env!r}.{hint}")
-    return env
+    if len((space := action_space(env)).shape) == 1:
+        return env
+    from gymnasium import spaces, wrappers
+
+    flat = spaces.Box(*action_range(env).astype(space.dtype), dtype=space.dtype)
+    return wrappers.TransformAction(env, partial(np.reshape, shape=space.shape), flat)
+
+
+def as_reward(reward: Any, env: Any) -> float:
+    if np.size(reward) != 1:
+        raise ValueError(
+            f"The reward must be one number, and {name_of(env)} gives {np.size(reward)}. Combine "
+            "them in a wrapper, such as mo-gymnasium's LinearReward."
+        )
+    return float(np.ravel(reward)[0])
 
 
 def has_diverged(env: Any) -> bool:
@@ -160,12 +178,33 @@ def half_range(low_high: Array) -> Array:
     return np.where(np.isfinite(half), half, 1.0)
 
 
-def versions() -> str:
-    """The installed releases of Gymnasium and the simulators, as text."""
+def versions(task: Source | None = None) -> str:
+    """The installed releases of Gymnasium and the simulators, as text. A task from a module that
+    the user named adds a digest of its code, and of a few steps, which show its other files."""
     from importlib.metadata import distributions
 
     packages = (package for name in SIMULATORS for package in distributions(name=name))
-    return ", ".join(dict.fromkeys(f"{package.name} {package.version}" for package in packages))
+    names = list(dict.fromkeys(f"{package.name} {package.version}" for package in packages))
+    if task and any(sources()):
+        steps = _first_steps(task)
+        digest = sha256(steps if steps == _first_steps(task) else b"")  # it may ignore its seed
+        for path in sources():
+            digest.update(path.read_bytes())
+        names.append(f"own code {digest.hexdigest()[:16]}")
+    return ", ".join(names)
+
+
+def _first_steps(task: Source) -> bytes:
+    env = make(task)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    outcomes = [episode_steps(env), env.action_space]
+    for _ in range(DIGEST_STEPS):
+        outcomes.append(outcome := env.step(env.action_space.sample())[:4])
+        if any(outcome[2:]):
+            env.reset()
+    with np.printoptions(precision=17, threshold=10**6):
+        return repr(outcomes).encode()
 
 
 def flattening(space: Any) -> tuple[Callable[[Any], Array], Indices]:

@@ -26,10 +26,15 @@ Part = Literal["noise", "whole"]
 
 SPACES = "states", "states_and_actions"
 SINGULAR = 1e-12  # the smallest eigenvalue of a correlation matrix that rounding leaves meaningful
+EXCITED = 1e-9  # of the largest variance. Other colors then still keep above SINGULAR
 
 
 class SingularCovariance(ValueError):
     """Some direction is never explored, so the log-determinant is −∞."""
+
+
+class SwampedCovariance(SingularCovariance):
+    """It only seems so, beside a mode that grows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,16 +153,30 @@ def log_determinant(problem: Problem, K: ArrayLike, joint: Array, of: Space) -> 
         return float(np.log(values).sum() + 2 * np.log(std).sum())
     radius = loop_radius(problem.system, K)
     if stability(radius) == "unstable" and 2 * problem.horizon * np.log(radius) > 1:
-        raise SingularCovariance(
+        raise SwampedCovariance(
             f"The loop is unstable, with spectral radius {radius:.6g}. Its growing mode swamps "
             "the others, so coverage has no value. Use a stabilising gain."
         )
+    remedy = "Check that sigma is above zero, and that the horizon is longer than any action_delay."
+    if states := spanning_states(problem, joint, of):
+        remedy = f"Give `of` the states that span them: {', '.join(states)}."
     raise SingularCovariance(
         f"The covariance is singular: only {np.sum(values > SINGULAR)} of {len(values)} "
-        "directions are explored, so coverage has no value. Check that sigma is above zero, "
-        "that the actions reach every state, and that the horizon is long enough, also for any "
-        "action_delay. `of` can name the states that count."
+        f"directions are explored, so coverage has no value. {remedy}"
     )
+
+
+def spanning_states(problem: Problem, joint: Array, of: Space) -> list[str]:
+    """Covered states that span the directions which vary above rounding, by pivoted Cholesky.
+
+    The others follow from them, so coverages differ by as much on these as on that subspace.
+    """
+    from scipy.linalg.lapack import dpstrf
+
+    entries = [entry for entry in covered(problem, of) if entry < problem.states]
+    Z = joint[np.ix_(entries, entries)]
+    _, order, rank, _ = dpstrf(Z, tol=EXCITED * Z.diagonal().max())
+    return [problem.plant_state_names[entries[i - 1]] for i in sorted(order[:rank])]
 
 
 def spread_ratio(difference: float, dimensions: int) -> float:

@@ -1,5 +1,6 @@
 """Experiments under many noises, on a grid or by name, and those that are split into jobs."""
 
+import os
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property
@@ -11,6 +12,7 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics.arrays import Array, Indices
+from pinklqr._numerics.processes import end_with
 from pinklqr.exact.cost import evaluator
 from pinklqr.experiments._base import OnEachSystem, SystemExperiment, error_prefix
 from pinklqr.experiments._datasets import Result, Variables, with_risks
@@ -177,7 +179,7 @@ class SplitIntoJobs(OnEachSystem):
     def _solve_in_processes(self, items: Indices) -> dict[str, Array]:
         if (workers := min(self._threads, len(items))) == 1:
             return self.solve(items)
-        with ProcessPoolExecutor(workers) as pool:
+        with ProcessPoolExecutor(workers, initializer=end_with, initargs=(os.getpid(),)) as pool:
             # Without what it has cached, which may be a simulator that cannot be pickled.
             return _joined(list(pool.map(self.but().solve, np.array_split(items, workers))))
 

@@ -191,7 +191,10 @@ class Recommend(SystemExperiment):
             "length": variable("length", list(lengths), AXES["length"]),
             "beta_by_length": variable("length", [*lengths.values()], "best beta at that length"),
         }
-        attrs: dict[str, Any] = {"of": space_attr(self.of), "part": self.part}
+        attrs: dict[str, Any] = {
+            "of": space_attr(advice.constraints.response.of),
+            "part": self.part,
+        }
         attrs["outcome"] = advice.outcome
         if by_cost := advice.beta_by_cost:
             variables["other_cost"] = variable("other_cost", list(by_cost), "weight that differs")

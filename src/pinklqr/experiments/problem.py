@@ -54,7 +54,10 @@ class Build(Experiment, PlantKeys):
             keys["mjcf"] = with_digest(system.mjcf)
             given = {k: v for level in (study, system) for k, v in level if v is not None}
             start = {key: given.get(key) for key in ("horizon", "s0_mean", "s0_cov")}
-            keys |= {"start": Shared.model_construct(**start), "simulator": versions()}
+            keys |= {
+                "start": Shared.model_construct(**start),
+                "simulator": versions(system.gymnasium),
+            }
         return cls.model_construct(system=name, **keys)
 
     def why_no_model(self, system: System) -> str | None:

@@ -102,7 +102,7 @@ class Measure(SplitIntoJobs, NoiseSweep):
                 "mjcf": mjcf,
                 "policy": policy,
             }
-            settings["simulator"] = versions()
+            settings["simulator"] = versions(tasks[name].gymnasium)
             yield self.but(**self.merged(study, name), **settings).with_defaults()
 
     def merged(self, study: TopLevel, name: str) -> dict[str, Any]:

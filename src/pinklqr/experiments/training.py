@@ -82,7 +82,9 @@ class Train(SplitIntoJobs):
             if not {"sigma", "random_scale"} & (given := merged["noise"].given()).keys():
                 merged["noise"] = noise_keys(**given, sigma=1.0, random_scale=[*UNTRAINED_SCALE])
             merged |= {"timesteps": self.timesteps_of.get(name, self.timesteps), "timesteps_of": {}}
-            yield self.but(**merged, gymnasium=system.gymnasium, simulator=_libraries())
+            yield self.but(
+                **merged, gymnasium=system.gymnasium, simulator=_libraries(system.gymnasium)
+            )
 
     def check(self) -> None:
         env = make(str(self.gymnasium))
@@ -173,11 +175,11 @@ def _mean_with_interval(samples: Array) -> Array:
     return np.array([samples.mean(axis=-1), *np.quantile(samples @ weights.T, [0.025, 0.975], -1)])
 
 
-def _libraries() -> str:
+def _libraries(task: str | None) -> str:
     """Their versions, so that a change of one reruns the training."""
     try:
         return ", ".join(
-            [versions(), *(f"{k} {version(k)}" for k in ("stable-baselines3", "torch"))]
+            [versions(task), *(f"{k} {version(k)}" for k in ("stable-baselines3", "torch"))]
         )
     except PackageNotFoundError:
         raise ValueError("it needs the library: pip install stable-baselines3") from None

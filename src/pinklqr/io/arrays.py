@@ -119,9 +119,24 @@ def read_matrix(
     if is_table(path, header=header, index=index, decimal=decimal):
         array = _from_table(read_table(path, decimal), key, header, index, rows)
     elif isinstance(array := load(path), dict):
-        array = look_up_array(path, array, name or key)
+        variables, array = array, look_up_array(path, array, name or key)
+        if key in ("G", "A"):
+            _warn_of_descriptor(path, variables, name or key, np.shape(array))
     limits.require(f"The size of {key} in {path}", prod(np.shape(array)), limits.MATRIX_ENTRIES)
     return array
+
+
+def _warn_of_descriptor(path: Path, variables: dict[str, Any], name: str, shape: Any) -> None:
+    """Benchmarks often give a plant as E x⁺ = A x + B u."""
+    struct = name.rpartition(".")[0] if name not in variables else ""
+    beside = struct_fields(look_up(path, variables, struct) if struct else variables)
+    E: Any = beside.get("E")
+    if len(shape) == 2 and np.shape(E) == shape and not np.array_equal(E, np.eye(shape[0])):
+        warnings.warn(
+            f"{path} also holds E, which is not used. If the plant is E x⁺ = A x + B u, save E⁻¹A "
+            "and E⁻¹B, and give those.",
+            stacklevel=1,
+        )
 
 
 def _from_table(

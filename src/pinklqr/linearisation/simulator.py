@@ -15,6 +15,7 @@ from pinklqr.envs.copies import pickled
 from pinklqr.envs.environments import (
     action_range,
     as_environment,
+    as_reward,
     layers,
     name_of,
     shortest_limit,
@@ -113,7 +114,7 @@ class Simulator:
             self.needs_reset = True
             raise NoLinearModel(f"{self.name} raised {error!r} in a step.") from error
         self.needs_reset, self.is_fresh = bool(step[2] or step[3]), False
-        return Transition(self.state, float(step[1]), self.needs_reset)
+        return Transition(self.state, as_reward(step[1], self.env), self.needs_reset)
 
     def touches(self, state: Array) -> bool:
         """It sets the state, and says whether that is one that `contacts_end`."""
@@ -156,8 +157,13 @@ def _coordinates(env: Any, get_state: GetState | None, set_state: SetState | Non
         return Coordinates(get_state, set_state)
     is_dm_control = type(env).__module__.startswith("shimmy") and hasattr(env, "physics")
     if is_dm_control or hasattr(getattr(env, "data", None), "qpos"):
-        from pinklqr.linearisation.joints import Joints  # it imports MuJoCo
+        from pinklqr.linearisation.joints import Joints, physics  # it imports MuJoCo
 
+        if not (model := physics(env)[0]).nu == model.nout == model.nactuator:
+            raise NoLinearModel(
+                "An actuator has several controls, as `pid` and `orientation` may, and its limits "
+                "are not modelled. `position` has one."
+            )
         return Joints(env)
     if hasattr(env, "get_state") and hasattr(env, "set_state"):
         return Coordinates(type(env).get_state, type(env).set_state)

@@ -11,6 +11,7 @@ from pinklqr.design.recommend import Recommendation, recommend
 from pinklqr.envs import quietly
 from pinklqr.envs.copies import frozen_statistics
 from pinklqr.envs.environments import action_range, as_environment
+from pinklqr.envs.imports import import_module_of
 from pinklqr.linearisation.coordinates import GetState, SetState
 from pinklqr.linearisation.modelling import Modeller
 from pinklqr.linearisation.real_environment import RealEnvironment
@@ -98,6 +99,7 @@ class GymTask:
         settings = {key: value for key, value in settings.items() if value is not None}
         if (Q is None) != (R is None) or (Q is None and "N" in settings):
             raise ValueError("Give both Q and R, or neither of them and no N to use the reward.")
+        import_module_of(env)
         env = as_environment(env)
         try:
             # Probing for limits may upset MuJoCo, which would say so in a file.

@@ -15,7 +15,14 @@ from numpy.random import Generator
 
 from pinklqr._numerics.arrays import Array
 from pinklqr.envs import quietly
-from pinklqr.envs.environments import UNSTABLE, action_range, flattening, has_diverged, name_of
+from pinklqr.envs.environments import (
+    UNSTABLE,
+    action_range,
+    as_reward,
+    flattening,
+    has_diverged,
+    name_of,
+)
 from pinklqr.sampling.rollout import NoiseDraws, rollout
 
 Act = Callable[[list[Any]], Array]  # from k observations, as the task gives them, to (k, m)
@@ -128,10 +135,11 @@ class GymEnvironment:
         self.t += 1
         for i in self.active:
             try:
-                latest[i], rewards[i : i + 1], terminated, truncated, _ = envs[i].step(applied[i])
+                latest[i], reward, terminated, truncated, _ = envs[i].step(applied[i])
                 following[i] = flatten(latest[i])
             except Exception as error:
                 self._refuse(f"raised {error!r} at step {self.t - 1}", i, error)
+            rewards[i] = reward if isinstance(reward, float) else as_reward(reward, envs[i])
             if terminated or truncated:
                 self.running[i], self.lengths[i] = False, self.t
                 self.flags[i] = bool(terminated), bool(truncated)

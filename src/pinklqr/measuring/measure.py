@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, Indices, as_count, mean_and_error
 from pinklqr._numerics.display import briefly
+from pinklqr.envs.imports import import_module_of
 from pinklqr.measuring import coverage
 from pinklqr.measuring.sampler import BLOCK, Block, Sampler
 from pinklqr.noise import AdditiveNoise
@@ -130,7 +131,7 @@ def measure(
     Parameters
     ----------
     env : a registered name, or an environment
-        With continuous, bounded actions.
+        With continuous, bounded actions. `module:name` imports the module that registers it.
     noise : additive noise model
         Its σ is a share of half the action range.
     policy : anything that `Policy` takes
@@ -156,6 +157,7 @@ def measure(
     True
     """
     episodes = as_count("episodes", episodes, 2, limits.TASK_EPISODES)
+    import_module_of(env)
     sampler = Sampler(env, policy, horizon, cores)
     with sampler.progress(episodes):
         return measure_each(sampler, [noise], episodes, seed, as_count("keep", keep, 0))[0]

@@ -1,5 +1,6 @@
 """Episodes of one task under one policy, in blocks that give the same numbers wherever they run."""
 
+import os
 import pickle
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count
 from pinklqr._numerics.display import progress
+from pinklqr._numerics.processes import end_with
 from pinklqr.envs import silently
 from pinklqr.envs.copies import (
     frozen_statistics,
@@ -28,7 +30,6 @@ from pinklqr.envs.environments import (
     episode_steps,
     flattening,
     half_range,
-    install,
     name_of,
     named_entries,
 )
@@ -284,17 +285,16 @@ class Sampler:
         return False
 
     def _in_processes(self, blocks: Sequence[Block]) -> Iterator[list[Episode]]:
-        try:
-            from loky import cpu_count, get_reusable_executor
-        except ImportError:
-            raise ValueError(f"Measuring on several cores needs loky. {install('tasks')}") from None
+        from multiprocessing import current_process
+
+        from loky import cpu_count, get_reusable_executor
 
         workers, policy = self.cores or cpu_count(), pickled_if_possible(self.policy)
-        if workers == 1 or not policy:
+        if workers == 1 or not policy or current_process().daemon:  # which may start none
             yield from map(self.run_block, blocks)
             return
         self.seconds = np.inf  # they stay for the next call
-        start = self.recipe, policy, self.horizon, pickle.dumps(self.probe)
+        start = self.recipe, policy, self.horizon, pickle.dumps(self.probe), os.getpid()
         pool = get_reusable_executor(
             workers, initializer=_start, initargs=start, env=limits.ONE_THREAD
         )
@@ -315,7 +315,8 @@ def _box(bounds: Array) -> Any:
 _worker: list[Sampler] = []  # a worker process's own, if it repeats the parent's
 
 
-def _start(env: bytes, policy: bytes, horizon: int | None, probe: bytes) -> None:
+def _start(env: bytes, policy: bytes, horizon: int | None, probe: bytes, parent: int) -> None:
+    end_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     with suppress(Exception), silently():
         sampler = Sampler(pickle.loads(env), pickle.loads(policy), horizon, cores=1)

@@ -47,6 +47,7 @@ def network_inputs(
     space: Any, wanted: dict[str | None, tuple[int, ...]], statistics: Statistics
 ) -> list[OnObservations]:
     """What stacks each wanted key, or for None the whole observation, in one of its `shapes`."""
+    statistics = {key: _for_frames(one, wanted.get(key)) for key, one in statistics.items()}
     found = {key: mean.shape for key, (mean, _, _) in statistics.items()}
     if not found.items() <= wanted.items():
         raise ValueError(
@@ -64,6 +65,14 @@ def network_inputs(
         return lambda batch: np.minimum(np.maximum((raw(batch) - mean) / std, -clip), clip)
 
     return [stacked(key) for key in wanted]
+
+
+def _for_frames(statistics: Any, wanted: Any) -> tuple[Array, Array, float]:
+    """A VecFrameStack outside a VecNormalize joins several observations, each normalised alike."""
+    mean, std, clip = statistics
+    if not wanted or len(wanted) != 1 or mean.ndim != 1 or wanted[0] % len(mean):
+        return mean, std, clip
+    return np.resize(mean, wanted), np.resize(std, wanted), clip
 
 
 def layout(space: Any) -> dict[str | None, Any]:

@@ -134,7 +134,11 @@ class Function:
             actions = np.array(None)
         if actions.dtype.kind not in "fiu":
             found = type(returned).__name__
-        elif actions.shape in (shape, (1, *shape)) or (*actions.shape, 1) == shape:
+        elif (
+            actions.shape in (shape, (1, *shape))
+            or (*actions.shape, 1) == shape
+            or (actions.size,) == shape
+        ):
             return actions.astype(float).reshape(shape)  # a copy: it may reuse its array
         raise ValueError(
             f"The policy's {self.name} returned {found}. Return only the actions, as a NumPy "

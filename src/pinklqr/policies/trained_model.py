@@ -4,14 +4,16 @@ The algorithm's own `load` would unpickle its noise and schedules, allocate its 
 reseed the global generators. So only the policy's network is built.
 """
 
+import glob
 import json
 import pickle
+import re
 from base64 import b64decode
 from collections.abc import Callable
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from zipfile import ZipFile
 
 import numpy as np
@@ -45,8 +47,11 @@ class TrainedModel:
         label = source.name if saved else "model"
         library(f"The policy {label}")
         data, weights = _read(source) if saved else (vars(source), source.policy.state_dict())
-        if "_last_lstm_states" in data:
-            raise ValueError(f"{label} is recurrent, and a policy must see the observation alone.")
+        if _is_recurrent(weights):
+            raise ValueError(
+                f"{label} is recurrent. In Python, give an object that carries its state from call "
+                "to call, and clears it in reset()."
+            )
         algorithm = _algorithm(data, label)
         self.network = _network(data, weights, label)
         if vec_normalize is None and not saved:
@@ -105,14 +110,14 @@ class TrainedModel:
                 f"{self.name} takes observations of shape {describe(wanted)}, and the task's have "
                 f"{describe(layout(space))}. {SAME_TASK}"
             )
-        if own.shape != action_space.shape or not np.allclose(
-            [own.low, own.high], [action_space.low, action_space.high]
+        low, high = own.low.astype(float).ravel(), own.high.astype(float).ravel()
+        if low.shape != action_space.shape or not np.allclose(
+            [low, high], [action_space.low, action_space.high]
         ):
             raise ValueError(
                 f"{self.name} acts in {own}, and the task in {action_space}. {SAME_TASK}"
             )
         stacks = dict(zip(wanted, network_inputs(space, wanted, self.statistics), strict=True))
-        low, high = own.low.astype(float), own.high.astype(float)
         middle, half = ((high + low) / 2, (high - low) / 2) if network.squash_output else (0, 1)
 
         def act(batch: list[Any]) -> Array:
@@ -138,7 +143,7 @@ def read_statistics(source: Any) -> tuple[Statistics, str]:
         if not path.is_file():
             raise ValueError(f"The statistics {path} are not a file. Check the path.")
         try:
-            label, source = path.name, pickle.loads(path.read_bytes())
+            label, source = path.name, _unpickled(path.read_bytes())
         except Exception as error:  # a pickle can raise anything
             raise _unreadable(path, "VecNormalize", error) from None
     if not isinstance(source, VecNormalize):
@@ -158,13 +163,29 @@ def _read(path: Path) -> tuple[dict[str, Any], Any]:
         with ZipFile(path) as archive:
             data = json.loads(archive.read("data"))
             weights = torch.load(BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
-        if "_last_lstm_states" not in data:  # which is refused, whether sb3-contrib is there or not
+        if not _is_recurrent(weights):  # which is refused, whether sb3-contrib is there or not
             for key in (*NEEDED, *LAST_OBSERVATIONS, "ep_info_buffer"):
                 if ":serialized:" in (data.get(key) or ()):
-                    data[key] = pickle.loads(b64decode(data[key][":serialized:"]))
+                    data[key] = _unpickled(b64decode(data[key][":serialized:"]))
     except Exception as error:
         raise _unreadable(path, "Stable-Baselines3 model", error) from None
     return data, weights
+
+
+def _is_recurrent(weights: Any) -> bool:
+    return any(name.startswith("lstm_actor.") for name in weights)
+
+
+def _unpickled(data: bytes) -> Any:
+    """With Gymnasium's spaces in place of gym's, under which RL Zoo's agents were saved."""
+
+    class WithoutGym(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            if module == "gym.utils.seeding":  # a space's generator, which a policy does not use
+                return lambda *_: np.random.default_rng()
+            return super().find_class(re.sub(r"^gym\.spaces", "gymnasium.spaces", module), name)
+
+    return WithoutGym(BytesIO(data)).load()
 
 
 def _unreadable(path: Path, what: str, error: Exception) -> ValueError:
@@ -187,13 +208,15 @@ def _algorithm(data: dict[str, Any], label: str) -> str:
         raise ValueError(f"{label} acts in {data['action_space']}. The actions must be a Box.")
     if issubclass(policy, SACPolicy):
         return "SAC"
+    if any(kind.__name__ == "TQCPolicy" for kind in policy.__mro__):
+        return "TQC"
     if issubclass(policy, TD3Policy):
         return "DDPG" if data["target_noise_clip"] == 0 and data["policy_delay"] == 1 else "TD3"
     if issubclass(policy, ActorCriticPolicy):
         return "PPO" if "clip_range" in data else "TRPO" if "cg_max_steps" in data else "A2C"
     raise ValueError(
-        f"{label} has a {policy.__name__}, and is not of PPO, A2C, SAC, TD3 or DDPG. In Python, "
-        "give a function: lambda x: model.predict(x, deterministic=True)[0]"
+        f"{label} has a {policy.__name__}, and is not of PPO, A2C, SAC, TQC, TD3 or DDPG. In "
+        "Python, give a function: lambda x: model.predict(x, deterministic=True)[0]"
     )
 
 
@@ -201,13 +224,19 @@ def _network(data: dict[str, Any], weights: Any, label: str) -> Any:
     import torch
 
     options = data["policy_kwargs"] | {"optimizer_class": _nothing}
+    # What the library's own `load` makes of files from before its release 2.0.
+    options.pop("device", None)
+    if isinstance(layers := options.get("net_arch"), list) and dict in map(type, layers[:1]):
+        options["net_arch"] = layers[0]
     if "train_freq" not in data:  # on-policy algorithms pass it apart
         options["use_sde"] = data["use_sde"]
     spaces = data["observation_space"], data["action_space"]
     try:
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             network = data["policy_class"](*spaces, _nothing, **options)
-        network.load_state_dict(weights)
+        shared = {name: w for name, w in weights.items() if name.startswith("features_extractor.")}
+        aliases = {side + name: w for name, w in shared.items() for side in ("pi_", "vf_")}
+        network.load_state_dict(aliases | weights if "train_freq" not in data else weights)
     except (TypeError, RuntimeError, AssertionError) as error:
         raise ValueError(
             f"The network of {label} cannot be rebuilt from its settings. Use the release of "
@@ -252,12 +281,15 @@ def _was_not_normalised(data: dict[str, Any]) -> bool:
     return is_trained and not (_was_normalised(data) or _may_have_been_normalised(data))
 
 
-def _zoo_statistics(path: Path) -> Path | None:
-    """RL Zoo keeps them in a folder that has the task's name, beside its models."""
-    found = sorted(path.parent.glob("*/vecnormalize.pkl"))
+def _zoo_statistics(path: Path) -> Path | Literal[False] | None:
+    """Their file in RL Zoo's folder, False if its settings have none, or None if it is no such."""
     is_checkpoint = path.stem == "best_model" or path.stem.startswith("rl_model_")
-    found = [file for file in found if is_checkpoint or file.parent.name == path.stem]
-    return found[0] if len(found) == 1 else None
+    folder = "*" if is_checkpoint else glob.escape(path.stem)
+    if len(found := list(path.parent.glob(f"{folder}/vecnormalize.pkl"))) == 1:
+        return found[0]
+    settings = [file.read_bytes() for file in path.parent.glob(f"{folder}/config.yml")]
+    is_zoo = len(settings) == 1 and b"n_timesteps" in settings[0]
+    return False if is_zoo and b"normalize" not in settings[0] else None
 
 
 def _within(values: Array, box: Any) -> bool:

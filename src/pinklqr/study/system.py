@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, create_model, field_validator, mode
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
+from pinklqr.envs.imports import registered_name
 from pinklqr.model.fields import ARRAYS, FIELDS, LIMITS
 from pinklqr.study.noise import NoiseSettings
 from pinklqr.study.values import (
@@ -119,7 +120,8 @@ class PlantKeys(PlantFields):
     )
     gymnasium: str | None = Field(
         default=None,
-        description="A registered task, such as InvertedPendulum-v5. See docs/tasks.md.",
+        description="A registered task, such as InvertedPendulum-v5. See docs/tasks.md. For your "
+        "own, name the module that registers it with --import.",
     )
     mjcf: Annotated[Mjcf, _or_its_path(Mjcf)] | None = Field(
         default=None, description="A MuJoCo model file as such a task. Its path alone will do."
@@ -176,6 +178,8 @@ class PlantKeys(PlantFields):
             raise ValueError(f"{key} is the point about which a task is linearised. Drop it.")
         if str(self.gymnasium).lower().endswith(".xml"):
             raise ValueError("gymnasium takes a registered name. For a model file, write `mjcf:`.")
+        if self.gymnasium:
+            registered_name(self.gymnasium)  # refuses a module that the user did not name
         if given not in (["G", "H"], ["continuous"], ["random"], ["gymnasium"], ["mjcf"]):
             listed = " and ".join(given) or "none of them"
             raise ValueError(

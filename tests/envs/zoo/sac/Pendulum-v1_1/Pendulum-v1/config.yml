@@ -1,0 +1,5 @@
+!!python/object/apply:collections.OrderedDict
+- - - n_timesteps
+    - 200
+  - - policy
+    - MlpPolicy
