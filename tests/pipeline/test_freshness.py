@@ -339,7 +339,7 @@ def test_a_job_that_cannot_write_its_log_is_explained(tmp_path):
     """A limit on the size of files stands in for a full disk."""
     script = (
         "import resource; from snakemake_logger_plugin_pinklqr import _why_silent as why;"
-        "print(why(['log'])); resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); print(why(['log']))"
+        "print(why(['x'])); resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); print(why(['x']))"
     )
     said = python("-c", script, cwd=tmp_path).stdout.splitlines()
     assert said == ["It left no message.", "Its log could not be written: File too large."]

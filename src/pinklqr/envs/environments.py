@@ -6,6 +6,7 @@ from functools import partial
 from hashlib import sha256
 from math import ceil
 from os import PathLike, fspath
+from traceback import extract_tb
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,11 @@ def make(name: Source) -> Any:
     try:
         with quietly("gymnasium.envs.mujoco" in entry_point or "dm_control" in entry_point):
             return gymnasium.make(name)
-    except (gymnasium.error.Error, ImportError, TypeError) as error:
-        remedy = install("box2d") if "box2d" in str(error).lower() else error
-        raise ValueError(f"Gymnasium cannot make {name}: {remedy}") from None
+    except Exception as error:
+        place = extract_tb(error.__traceback__)[-1]
+        cause = str(error) or f"{error!r} in {place.filename}, line {place.lineno}"
+        remedy = install("box2d") if "box2d" in str(error).lower() else cause
+        raise ValueError(f"Gymnasium cannot make {name}: {remedy}") from error
 
 
 def _from_mjcf(digest: str | None = None, **keys: Any) -> Any:
