@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from pinklqr.design import recommend as exact
@@ -98,11 +99,12 @@ def recommend(
     if isinstance(problem, GymTask):
         raise ValueError("For a GymTask, use task.recommend(). To measure, give its environment.")
     if not isinstance(problem, Problem):
-        if of == "states_and_actions" or part not in ("noise", "whole"):
+        if np.array_equal(of, "states_and_actions") or part not in ("noise", "whole"):
             raise ValueError("On a task, the observations are covered, whole. Drop of and part.")
         if K is not None and policy is not None:
             raise ValueError("Give the policy once: as the second argument, or as policy=.")
-        policy, counted = K if policy is None else policy, None if of == "states" else of
+        policy = K if policy is None else policy
+        counted = None if np.array_equal(of, "states") else of
         import_module_of(problem)
         sampler = Sampler(problem, policy, horizon, cores, counted)
         options = budget, beta_range, length, risk, sigma, episodes

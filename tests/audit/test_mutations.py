@@ -100,8 +100,8 @@ MUTATIONS = {
     "a random scale at its mean, and not its mean square": (
         "random scale",
         "noise/base.py",
-        "self.scale_moment(2) ** 0.5",
-        "self.scale_moment(1)",
+        "episode, self.scale_moment(2) ** 0.5",
+        "episode, self.scale_moment(1)",
     ),
     "a shaping filter that never forgets": (
         "ou gains",

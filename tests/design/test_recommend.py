@@ -189,7 +189,7 @@ def test_a_rod_is_covered_in_the_directions_that_noise_excites():
     rod = pl.Problem(G, np.eye(20)[0], 1, 1, horizon=99, s0_cov=1)
     K, advice = pl.lqr_gain(rod), pl.recommend(rod)
     assert 5 < advice.dimensions < 20
-    assert f"above rounding, so {20 - advice.dimensions} are left out" in repr(advice)
+    assert f"above rounding, without {20 - advice.dimensions} states" in repr(advice)
 
     best, white = (
         pl.covariances(rod, K, noise, "noise").states.mean(axis=0)
@@ -204,3 +204,10 @@ def test_a_rod_is_covered_in_the_directions_that_noise_excites():
         pl.best_spectrum(rod, K)
     names = str(refusal.value).rstrip(".").split("span them: ")[1].split(", ")
     assert np.isfinite(pl.best_spectrum(rod, K, of=names).coverage)
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1, 1e5])
+def test_only_the_state_that_nothing_reaches_is_left_out_in_any_units(unit):
+    G, H = [[1, 0.1 * unit, 0], [0, 1, 0], [0, 0, 0.5]], [0.005, 0.1 / unit, 0]
+    problem = pl.Problem(G, H, [1, unit**2, 1], 1, horizon=99, s0_cov=[1, unit**-2, 1])
+    assert pl.recommend(problem).answer()["of"] == ["s1", "s2"]

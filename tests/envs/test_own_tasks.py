@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pinklqr as pl
 
 MODULE = """
-import os, pathlib
+import ctypes, pathlib
 import gymnasium as gym
 import numpy as np
 
@@ -29,7 +29,7 @@ class Point(gym.Env):
     observation_space = gym.spaces.Box(-np.inf, np.inf, (1,), float)
 
     def __init__(self):
-        os.write(1, b"a notice from C")
+        ctypes.CDLL(None).printf(b"a notice from C")
         self.speed = float(pathlib.Path(__file__).with_name("speed.txt").read_text())
 
     def reset(self, seed=None, options=None):
@@ -81,7 +81,8 @@ def test_a_name_that_leads_nowhere(name, words, monkeypatch):
 @pytest.mark.slow
 def test_a_study_imports_only_what_the_command_names(folder):
     study = write_study(folder, {"systems": {"x": {"gymnasium": "myenv:PointGoal-v0"}}})
-    for words in ["recommend"], ["cost"], ["run", "--out", "out"]:
+    np.save(weights := folder / "weights.npy", [[1.0]])
+    for words in ["recommend"], ["recommend", "--policy", weights], ["cost"], ["run", "--out", "o"]:
         refused = pinklqr(*words, study, cwd=folder, check=False)
         assert "Add --import myenv" in refused.stdout + refused.stderr
     assert not (folder / "imported").exists()
@@ -104,6 +105,9 @@ def test_a_study_reruns_when_the_tasks_code_or_files_change(folder):
     assert (second := stamp()) != first
     (folder / "myenv.py").write_text(MODULE.replace("1e3", "2e3"))  # no short episode shows it
     assert stamp() != second
+    (folder / "myenv.py").write_text(MODULE.replace("np.zeros(1)", "np.random.rand(1)"))
+    words = "run", write_study(folder, study | {"audit": False}), *words[2:]
+    assert stamp() != stamp()  # its steps cannot show a change
 
 
 def test_a_row_of_actions_is_as_a_vector():
@@ -188,7 +192,13 @@ def test_all_cores_are_those_of_the_quota(monkeypatch, tmp_path):
     monkeypatch.delenv("SNAKEMAKE_PROFILE", raising=False)
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr("loky.backend.context._cpu_count_cgroup", lambda *_: 1)
-    for flags, cores in ([], "1"), (["--cores", "all"], "1"), (["-call"], "1"), (["-c", "3"], "3"):
+    for flags, cores in (
+        ([], "1"),
+        (["--cores", "all"], "1"),
+        (["-call"], "1"),
+        (["-c", "3"], "3"),
+        (["--jobscript", "x"], "1"),
+    ):
         words = snakemake_command(tmp_path, tmp_path, flags, slurm=False, verbose=False)
         last = max(i for i, word in enumerate(words) if word in ("--cores", "-c"))
         assert words[last + 1] == cores

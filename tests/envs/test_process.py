@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import ClipAction
 from helpers import cart, standard_errors
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import buffered_covariance, colored_covariance, ou_covariance
@@ -200,3 +201,12 @@ def test_a_recommendation_brings_its_units_and_its_horizon():
 def test_refusals(call, words):
     with pytest.raises(ValueError, match=words):
         call(pl.NoiseProcess(pl.ColoredNoise(), copies(3)))
+
+
+def test_sigma_is_a_share_of_the_range_beneath_clip_action_or_is_asked_for():
+    noise, clipped = pl.WhiteNoise(), gym.make_vec("Pendulum-v1", 2, "sync", wrappers=[ClipAction])
+    assert pl.NoiseProcess(noise, clipped).episode.action_scale == 2
+    outside = gym.wrappers.vector.ClipAction(gym.make_vec("Pendulum-v1", 2))
+    with pytest.raises(ValueError, match="no bounds"):
+        pl.NoiseProcess(noise, outside)
+    assert pl.NoiseProcess(noise, outside, action_scale=2).episode.action_scale == 2

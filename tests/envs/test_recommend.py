@@ -55,7 +55,7 @@ class Echoes(gym.Env):
     def __init__(self, usual=0.0, goal=np.inf):
         self.usual, self.goal = usual, goal
 
-    def reset(self, seed=None):
+    def reset(self, seed=None, options=None):
         self.slow = self.fast = np.zeros(1)
         return {"fast": self.fast, "slow": self.slow}, {}
 
@@ -79,6 +79,25 @@ def test_reward_is_found_in_the_episodes_that_reach_the_goal(usual):
 
 def test_a_reward_for_staying_alive_is_found():
     assert pl.measure(Echoes(1.0), pl.ColoredNoise(), episodes=8, horizon=9).rewarded.all()
+
+
+def test_the_end_of_a_penalty_for_each_step_is_found():
+    class Reaching(Echoes):
+        def step(self, action):
+            return super().step(action)[0], -1.0, bool(self.slow[0] > 3), False, {}
+
+    runs = pl.measure(Reaching(), pl.ColoredNoise(1, 0.3), episodes=40, horizon=49)
+    assert 5 < runs.terminated.sum() < 35
+    assert (runs.rewarded == runs.terminated).all()
+
+
+def test_of_chooses_before_a_long_observation_is_thinned():
+    space = gym.spaces.Box(-np.inf, np.inf, (600,), float)
+    wide = gym.wrappers.TransformObservation(
+        Echoes(), lambda seen: np.r_[0, seen["slow"], seen["fast"], np.zeros(597)], space
+    )
+    for of, dimensions in ("0:8", 2), (2, 1), (np.arange(2), 1):
+        assert pl.recommend(wide, horizon=9, episodes=32, of=of).dimensions == dimensions
 
 
 def test_of_chooses_the_observations_that_count():

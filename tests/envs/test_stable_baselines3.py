@@ -681,8 +681,25 @@ def test_frames_that_are_stacked_after_they_are_normalised():
         seen = stacked.step(np.ones((1, 1)))[0]
         raw.append(normalised.get_original_obs()[0])
     env = gym.wrappers.FrameStackObservation(gym.make("Pendulum-v1"), 3)
-    ours = Policy(model).on(env.observation_space, env.action_space)([np.array(raw)])
-    assert_allclose(ours, model.predict(seen, deterministic=True)[0], atol=1e-6)
+    flat = gym.wrappers.FlattenObservation(env)
+    for policy, task in (Policy(model), flat), (Policy(model, normalised), env):
+        stack = np.reshape(raw, task.observation_space.shape)
+        ours = policy.on(task.observation_space, task.action_space)([stack])
+        assert_allclose(ours, model.predict(seen, deterministic=True)[0], atol=1e-6)
+    with pytest.raises(ValueError, match="statistics have shape"):  # it may be another task's file
+        Policy(model, normalised).on(flat.observation_space, flat.action_space)
+
+
+@pytest.mark.parametrize("algorithm", [sb3.SAC, sb3.PPO, sb3.TD3])
+def test_the_noise_follows_a_seed_that_is_set_later(algorithm):
+    def actions(earlier):
+        model = frozen(algorithm, env := gym.make("Recorder-v0"))
+        model.set_random_seed(earlier)
+        pl.explore_with(model, pl.ColoredNoise(sigma=0.1), fixed_sigma=True).set_random_seed(3)
+        model.learn(2 * STEPS)
+        return env.unwrapped.applied - model.predict(Recorder.position, deterministic=True)[0]
+
+    assert_allclose(actions(1), actions(2), atol=1e-4)
 
 
 def test_action_noise_on_gymnasiums_vector_and_on_a_row_of_actions():

@@ -190,7 +190,7 @@ def test_names_that_work_as_text(tmp_path, name):
         ("systems: {a: {G: 1, H: 1}, A: {G: 1, H: 1}}", "share one folder"),
         ("systems: {cart: {G: 1}}", "give G and H"),
         ("systems: {big: {random: {states: 9}}}\nnoise: {kind: parameter}", "`gain_grid: false`"),
-        (f"{CLEAN}horizon: 1\nrecommendation: true", "recommendation for systems.cart.*singular"),
+        (f"{CLEAN}horizon: 1\nbest_spectrum: true", "best_spectrum for systems.cart.*singular"),
         (f"{CLEAN}spectra: {{sweep: {{beta: [16]}}}}", "spectra.*limit of 24"),
         ("", "starts with `systems:`"),
         *[

@@ -11,7 +11,7 @@ ONE, NEAR = {"Q": 1, "R": 1}, {"s0_cov": 1e-4}
 def test_a_study_never_imports_a_module(tmp_path, monkeypatch):
     (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(ValueError, match=r"systems\.x: .*not a registered"):
+    with pytest.raises(ValueError, match=r"systems\.x: .*Add --import planted"):
         steps_of(write_study(tmp_path, {"systems": {"x": {"gymnasium": "planted:Pendulum-v1"}}}))
 
 

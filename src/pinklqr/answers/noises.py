@@ -64,7 +64,7 @@ class ComputedAnswer(Answer):
             limits.append(f"with at most {percent(self['risk'])} of failures and of clipped steps")
         yield _judged_by(_covered(self["of"]), limits)
         if left := self["unexcited"]:
-            yield f"These span all that noise excites above rounding, so {left} are left out."
+            yield f"They span what is excited above rounding, without {counted(left, 'state')}."
         yield from context_lines(self, verbose)
         yield from self._rivals(verbose)
         if not self["allowed"]:
@@ -194,6 +194,9 @@ class MeasuredAnswer(Answer):
             row = {"scheme": "best" if is_best else "colored"} | color
             if "best_returns" in row:
                 row["best_return"] = row.pop("best_returns")[0]
+            if scale := self["noise"].get("random_scale"):
+                drawn = "sigma is the RMS of one drawn per episode from {:g} to {:g}".format(*scale)
+                note = joined(note, drawn, "chosen by training" * is_best)
             yield row | {"note": note, "setting": self["setting"]}
 
     def _colors(self, verbose: bool) -> Lines:
@@ -233,8 +236,8 @@ class UntrainedAnswer(MeasuredAnswer):
         if not any(color["rewarded"] for color in colors):
             count = sum(color["episodes"] for color in colors)
             yield (
-                f"No noise found any reward, in {count} episodes. Try more --episodes. If none "
-                "does then, an agent has nothing to learn from: shape the reward."
+                f"No noise found any reward, in {count} episodes. If the reward is sparse, try "
+                "more --episodes, or shape it."
             )
         if verbose:
             yield "Found reward: a step's was positive, or above the median step's without noise."

@@ -66,7 +66,7 @@ def snakemake_command(
     command += [*flags, "--config", study, *given.config]
     command += ["--snakefile", str(WORKFLOW / "Snakefile"), "--directory", str(out.absolute())]
     profiled = slurm or os.environ.get("SNAKEMAKE_PROFILE") or _has(flags, "--profile")
-    cores = re.findall(r" (?:--cores|-c|--jobs|-j)[ =]?(\S*)", f" {' '.join(flags)}")
+    cores = re.findall(r" (?:--cores\b|-c|--jobs\b|-j)[ =]?(\S*)", f" {' '.join(flags)}")
     if not profiled and set(cores) <= {"all"}:  # Snakemake's "all" ignores a container's quota
         command += ["--cores", str(cpu_count())]
     if not verbose and not _has(flags, "--logger", "--printshellcmds", "-p"):

@@ -1,5 +1,6 @@
 """The commands. Only `run` and `report` import the workflow, so quick answers start quickly."""
 
+import ctypes
 import json
 import os
 import re
@@ -76,7 +77,7 @@ Imports = Annotated[
         help="A module that registers your tasks, installed or in the working folder. Importing "
         "it runs its code. Repeat it for several.",
         metavar="MODULE",
-        callback=name_modules,
+        callback=lambda modules: _aside()(name_modules)(modules),
     ),
 ]
 Verbose = Annotated[bool, _option("Add details and digits to the text.", "--verbose")]
@@ -483,6 +484,7 @@ def _aside() -> Iterator[None]:
         with redirect_stdout(sys.stderr):
             yield
     finally:
+        ctypes.CDLL(None).fflush(None)  # what C has buffered
         os.dup2(stdout, 1)
         os.close(stdout)
 

@@ -10,6 +10,7 @@ from pinklqr.answers.gains import CostAnswer, GainAnswer, LearnedAnswer
 from pinklqr.answers.line import CAVEAT
 from pinklqr.answers.noises import RobustAnswer
 from pinklqr.design.spectrum import robust_noise
+from pinklqr.envs.imports import registered_name
 from pinklqr.exact.coverage import NoiseResponse
 from pinklqr.exact.risk import risk_of, scale_to_risk
 from pinklqr.experiments._base import SystemExperiment, error_prefix
@@ -99,6 +100,7 @@ def measured_recommendation(study: Study, name: str, flags: Mapping[str, Any]) -
     system, section = study.systems[name], dict(study)["recommendation"]
     if not system.task:
         raise ValueError("--policy is for a task. For a linear plant, give the gain K.")
+    registered_name(system.gymnasium or "")  # `recommend` would import its module
     policy = flags.get("policy") or (system.policy and system.policy.file)
     keys = {"beta_range", "sigma", "episodes", *(("budget", "risk") if policy else ())}
     options = {key: getattr(section, key) for key in keys & section.model_fields_set}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from functools import partial
 from hashlib import sha256
 from math import ceil
@@ -13,7 +14,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import Array, Indices
 from pinklqr.envs import quietly, silently
-from pinklqr.envs.imports import registered_name, sources
+from pinklqr.envs.imports import command_id, registered_name, sources
 
 Source = str | dict[str, Any]  # a registered name, or the arguments of `mjcf_env`
 
@@ -153,12 +154,19 @@ def shortest_limit(wrappers: Iterable[Any]) -> int | None:
     return min(shortest, default=None)
 
 
+def first_copy(env: Any) -> Any:
+    """One environment of a vector, or None if they are in other processes."""
+    return getattr(env.unwrapped, "envs", [None])[0] if hasattr(env, "num_envs") else env
+
+
 def action_space(env: Any) -> Any:
     """The continuous actions of one environment, or of one in a vector."""
     from gymnasium.spaces import Box
     from gymnasium.wrappers import ClipAction
 
     space = getattr(env, "single_action_space", None) or getattr(env, "action_space", None)
+    if hasattr(env, "single_action_space") and (one := first_copy(env)):
+        env, space = (one, one.action_space) if one.action_space == space else (env, space)
     for layer in layers(env) if hasattr(env, "has_wrapper_attr") else ():
         if isinstance(layer, ClipAction) and layer.action_space is space:
             space = layer.env.action_space  # it declares no bounds, and clips to these
@@ -190,7 +198,8 @@ def versions(task: Source | None = None) -> str:
     names = list(dict.fromkeys(f"{package.name} {package.version}" for package in packages))
     if task and any(sources()):
         steps = _first_steps(task)
-        digest = sha256(steps if steps == _first_steps(task) else b"")  # it may ignore its seed
+        # Steps that do not repeat would hide a change, so such a task is always run again.
+        digest = sha256(steps if steps == _first_steps(task) else command_id().encode())
         for path in sources():
             digest.update(path.read_bytes())
         names.append(f"own code {digest.hexdigest()[:16]}")
@@ -199,45 +208,50 @@ def versions(task: Source | None = None) -> str:
 
 def _first_steps(task: Source) -> bytes:
     env = make(task)
-    env.reset(seed=0)
-    env.action_space.seed(0)
     outcomes = [episode_steps(env), env.action_space]
-    for _ in range(DIGEST_STEPS):
-        outcomes.append(outcome := env.step(env.action_space.sample())[:4])
-        if any(outcome[2:]):
-            env.reset()
+    with closing(env), suppress(Exception):  # whatever runs it says what went wrong
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        for _ in range(DIGEST_STEPS):
+            outcomes.append(outcome := env.step(env.action_space.sample())[:4])
+            if any(outcome[2:]):
+                env.reset()
     with np.printoptions(precision=17, threshold=10**6):
         return repr(outcomes).encode()
 
 
-def flattening(space: Any) -> tuple[Callable[[Any], Array], Indices]:
-    """What makes an observation a vector, and which of the entries of Gymnasium's `flatten` that
-    holds. An image is thinned out evenly."""
+def flattening(space: Any, of: Any = None) -> tuple[Callable[[Any], Array], int]:
+    """What makes an observation a vector, and its size. `of` names the entries to keep, by default
+    all. An image is thinned out evenly."""
     from gymnasium import spaces
 
     if not getattr(space, "is_np_flattenable", False):
         raise ValueError(f"The observations must have a fixed size; found {space}.")
-    every = np.arange(spaces.flatdim(space))
     flatten: Any = partial(spaces.flatten.dispatch(type(space)), space)
-    if len(every) > MOST_ENTRIES:
-        spaced = np.linspace(0, 1, IMAGE_ENTRIES)
-        chosen = np.unique(
-            [part[0] + np.round(spaced * (len(part) - 1)) for part in _parts(space).values()]
-        ).astype(int)
-        return lambda observation: flatten(observation)[chosen], chosen
     if isinstance(space, spaces.Dict) and all(isinstance(s, spaces.Box) for s in space.values()):
-        keys = list(space)  # several times faster than Gymnasium's
-        return lambda observation: np.concatenate([observation[k] for k in keys], axis=None), every
-    is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
-    return np.asarray if is_vector else flatten, every
+        flatten = partial(_joined, list(space))  # several times faster than Gymnasium's
+    elif isinstance(space, spaces.Box) and len(space.shape) == 1:
+        flatten = np.asarray
+    parts = list(_parts(space).values() if of is None else _named_parts(space, of))
+    if sum(map(len, parts)) > MOST_ENTRIES:
+        spaced = np.linspace(0, 1, IMAGE_ENTRIES)
+        parts = [part[np.round(spaced * (len(part) - 1)).astype(int)] for part in parts]
+    elif of is None:
+        return flatten, spaces.flatdim(space)
+    chosen = np.unique(np.concatenate(parts))
+    return lambda observation: flatten(observation)[chosen], len(chosen)
 
 
-def named_entries(space: Any, names: str | Iterable[str | int]) -> Indices:
+def _joined(keys: list[str], observation: Any) -> Array:
+    return np.concatenate([observation[key] for key in keys], axis=None)
+
+
+def _named_parts(space: Any, names: Iterable[str]) -> Iterator[Indices]:
     """Of the flattened observation, by a dictionary's keys, positions, or ranges such as "0:8"."""
-    parts, chosen = _parts(space), []
+    parts = _parts(space)
     every = np.concatenate(list(parts.values()))
     keys = [key for key in parts if isinstance(key, str)]
-    for name in [names] if isinstance(names, str) else map(str, names):
+    for name in names or [""]:
         ends = re.fullmatch(r"(\d+)(?::(\d+))?", name)
         start, stop = (int(ends[1]), int(ends[2] or int(ends[1]) + 1)) if ends else (0, 0)
         if name not in keys and not start < stop <= len(every):
@@ -246,8 +260,7 @@ def named_entries(space: Any, names: str | Iterable[str | int]) -> Indices:
                 f"or a range such as 0:{len(every)}{', or its keys: ' * bool(keys)}"
                 f"{', '.join(keys)}."
             )
-        chosen += list(parts[name] if name in keys else every[start:stop])
-    return np.array(chosen, dtype=np.intp)
+        yield parts[name] if name in keys else every[start:stop]
 
 
 def _parts(space: Any) -> dict[str | int, Indices]:

@@ -7,23 +7,23 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from uuid import uuid4
 
-VARIABLE = "PINKLQR_IMPORT"  # as JSON: the command's working folder, and then the modules
+VARIABLE = "PINKLQR_IMPORT"  # as JSON: the command's working folder, its id, and the modules
 
 
 def name_modules(modules: Sequence[str] | None) -> None:
     """Imports them, and has the command's jobs do so too."""
     if modules:
-        os.environ[VARIABLE] = json.dumps([str(Path.cwd()), *modules])
+        os.environ[VARIABLE] = json.dumps([str(Path.cwd()), uuid4().hex, *modules])
         import_named()
 
 
 def import_named() -> None:
-    folder, *modules = _named()
+    folder, _, *modules = _named()
     for module in modules:
         _import(module, folder)
 
@@ -47,7 +47,7 @@ def registered_name(task: str) -> str:
 
 def sources() -> Iterator[Path]:
     """The Python files of the named modules' packages, and of those imported from their folder."""
-    folder, *modules = _named()
+    folder, _, *modules = _named()
     named = {module.split(".")[0] for module in modules}
     for name, module in sorted(sys.modules.items()) if modules else ():
         file = getattr(module, "__file__", None) if name.isidentifier() else None
@@ -57,8 +57,12 @@ def sources() -> Iterator[Path]:
                 yield from sorted(path.rglob("*.py")) if path.is_dir() else [path]
 
 
+def command_id() -> str:
+    return _named()[1]
+
+
 def _named() -> list[str]:
-    return list(json.loads(os.environ.get(VARIABLE, '[""]')))
+    return list(json.loads(os.environ.get(VARIABLE, '["", ""]')))
 
 
 def _module_of(task: str) -> str:
@@ -71,7 +75,6 @@ def _import(module: str, folder: str) -> None:
     try:
         if not find_spec(module.split(".")[0]) and folder not in sys.path:
             sys.path.append(folder)  # last, so that it hides nothing
-        with redirect_stdout(sys.stderr):
-            import_module(module)
+        import_module(module)
     except Exception as error:
         raise ValueError(f"Importing {module} failed: {error!r}.") from error

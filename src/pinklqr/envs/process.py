@@ -7,7 +7,14 @@ from numpy.typing import ArrayLike
 
 from pinklqr._numerics.arrays import as_count, as_vector
 from pinklqr._numerics.display import brief, counted
-from pinklqr.envs.environments import action_range, action_space, episode_steps, half_range, layers
+from pinklqr.envs.environments import (
+    action_range,
+    action_space,
+    episode_steps,
+    first_copy,
+    half_range,
+    layers,
+)
 from pinklqr.model.problem import Problem
 from pinklqr.noise import AdditiveNoise, EpisodeSpec
 from pinklqr.noise.process import Process, too_long
@@ -72,8 +79,15 @@ class NoiseProcess(Process):
             episode, is_longest = episode_in(None, noise, env, *options)
             super().__init__(noise, episode, (env.actions,), rng, is_longest, float)
             return
+        if not hasattr(env, "action_space"):
+            raise ValueError(f"env must be an environment itself, or a Problem, and not {env!r}.")
+        if options[1] is None and not np.isfinite(action_range(env)).all():
+            raise ValueError(
+                f"σ is a share of the action range, and {action_space(env)} has no bounds. Give "
+                "action_scale, which is what σ = 1 is in its units."
+            )
         episode, is_longest = episode_in(env, noise, None, *options)
-        space, is_vector = action_space(env), is_vectorised(env)
+        space, is_vector = action_space(env), hasattr(env, "num_envs")
         shape = (env.num_envs, *space.shape) if is_vector else space.shape
         ignored = int(is_vector and _resets_on_next_step(env))
         super().__init__(noise, episode, shape, rng, is_longest, space.dtype, ignored)
@@ -122,10 +136,6 @@ def episode_in(
     return EpisodeSpec(steps, scale), bool(judged)
 
 
-def is_vectorised(env: Any) -> bool:
-    return hasattr(env, "num_envs")
-
-
 def _resets_on_next_step(env: Any) -> bool:
     """Gymnasium's do unless they say otherwise. Stable-Baselines3's reset within the last step."""
     from gymnasium.vector import AutoresetMode, VectorEnv
@@ -145,14 +155,9 @@ def _require_reach(env: Any, action_limits: tuple[ArrayLike, ArrayLike]) -> None
         )
 
 
-def _first_copy(env: Any) -> Any:
-    """One environment of a vector, or None if they are in other processes."""
-    return getattr(env.unwrapped, "envs", [None])[0] if is_vectorised(env) else env
-
-
 def _may_skip_frames(env: Any) -> bool:
     """Whether a wrapper that we do not know could make episodes shorter than their time limit."""
-    if (one := _first_copy(env)) is None:
+    if (one := first_copy(env)) is None:
         return True
     wrappers = list(layers(one))[:-1]
     return any(type(layer).__module__.split(".")[0] not in KNOWN_WRAPPERS for layer in wrappers)
@@ -160,7 +165,7 @@ def _may_skip_frames(env: Any) -> bool:
 
 def _time_limit(env: Any) -> int | None:
     """The steps in an episode of an environment, vectorised or not, if it declares them."""
-    if (one := _first_copy(env)) is not None:
+    if (one := first_copy(env)) is not None:
         return episode_steps(one)
     vector = env.unwrapped
     call: Any = getattr(vector, "env_method", None) or getattr(vector, "call", None)

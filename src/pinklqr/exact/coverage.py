@@ -26,7 +26,8 @@ Part = Literal["noise", "whole"]
 
 SPACES = "states", "states_and_actions"
 SINGULAR = 1e-12  # the smallest eigenvalue of a correlation matrix that rounding leaves meaningful
-EXCITED = 1e-9  # of the largest variance. Other colors then still keep above SINGULAR
+EXCITED = 1e-7  # of a state's variance, beyond what others explain. It leaves room for other colors
+NEGLIGIBLE = 1e-7  # of the largest variance: a smaller one may be rounding, so it counts as that
 
 
 class SingularCovariance(ValueError):
@@ -175,7 +176,8 @@ def spanning_states(problem: Problem, joint: Array, of: Space) -> list[str]:
 
     entries = [entry for entry in covered(problem, of) if entry < problem.states]
     Z = joint[np.ix_(entries, entries)]
-    _, order, rank, _ = dpstrf(Z, tol=EXCITED * Z.diagonal().max())
+    std = np.sqrt(Z.diagonal() + NEGLIGIBLE * Z.diagonal().max()) + np.finfo(float).tiny
+    _, order, rank, _ = dpstrf(Z / std / std[:, None], tol=EXCITED)
     return [problem.plant_state_names[entries[i - 1]] for i in sorted(order[:rank])]
 
 

@@ -16,6 +16,7 @@ from pydantic import SkipValidation, create_model
 from pinklqr import experiments
 from pinklqr._numerics.display import tracked
 from pinklqr.envs.environments import as_environment, name_of
+from pinklqr.envs.imports import import_module_of
 from pinklqr.experiments._base import Experiment, SystemExperiment, error_prefix
 from pinklqr.experiments._datasets import flagging_estimates
 from pinklqr.experiments._system import BuiltSystem, Names
@@ -146,6 +147,8 @@ def run(
     given = {name: subject for name, subject in subjects.items() if subject is not None}
     with error_prefix(experiment):
         if experiment == "measurement":
+            for env in given.values():
+                import_module_of(env)
             given = {name: as_environment(env) for name, env in given.items()}
             systems = {
                 name: System.model_construct(gymnasium=name_of(env)) for name, env in given.items()

@@ -10,6 +10,7 @@ import numpy as np
 
 from pinklqr._numerics.arrays import spectral_radius
 from pinklqr.envs.environments import make, versions
+from pinklqr.envs.imports import registered_name
 from pinklqr.experiments._base import Experiment
 from pinklqr.experiments._datasets import Result, variable
 from pinklqr.experiments._system import BuiltSystem
@@ -126,6 +127,7 @@ class Build(Experiment, PlantKeys):
         given = {key: getattr(self, key) for key in keys}
         start = {key: value for key, value in self.start or () if value is not None}
         sees = self.pd.position if self.pd else self.outputs  # so the observation need not tell all
+        registered_name(self.gymnasium or "")  # GymTask would import a module that nobody named
         task = GymTask(self.task, **given, **start, outputs=sees)
         if self.mjcf:
             task.operating_point = replace(task.operating_point, mjcf=self.mjcf.model_dump())

@@ -42,6 +42,11 @@ class Episode(NamedTuple):
     def total_reward(self) -> float:
         return float(self.rewards.sum())
 
+    def has_reward_above(self, usual: float) -> bool:
+        """Where each step costs, to end at no further cost is the reward."""
+        is_spared = self.terminated and self.rewards[-1] >= usual and usual < 0
+        return bool(is_spared or self.rewards.max() > usual)
+
 
 class GymEnvironment:
     """Copies of a task that step side by side, as an `Environment` whose cost is −reward."""
@@ -53,6 +58,7 @@ class GymEnvironment:
         steps: int,
         start_episode: Callable[[], None] | None = None,
         clips_once: bool = False,
+        of: Sequence[str] | None = None,
     ) -> None:
         """A policy with a memory has a `start_episode`, and its episodes take turns."""
         self.envs, self.act, self.steps = envs[:1] if start_episode else envs, act, steps
@@ -62,8 +68,7 @@ class GymEnvironment:
         self.low, self.high = action_range(envs[0]).astype(space.dtype)[..., None]
         self.rounding = 1e-6 * (self.high - self.low)
         self.middle = action_range(envs[0]).mean(axis=0)[:, None]
-        self.flatten, kept = flattening(envs[0].observation_space)
-        self.entries = len(kept)
+        self.flatten, self.entries = flattening(envs[0].observation_space, of)
 
     def episodes(self, draws: NoiseDraws, rng: Generator) -> list[Episode]:
         """One for each draw of the noise, as many at a time as there are copies."""

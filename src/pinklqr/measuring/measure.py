@@ -31,7 +31,8 @@ class Measurement:
     returns, lengths, terminated, seeds : (episodes,) arrays
         Termination may be failure or success. The seeds are those of the resets.
     rewarded : (episodes,) array
-        Whether any step's reward was positive, or above the median step's without noise.
+        Whether any step's reward was positive, or above the median step's without noise. An end
+        that stops a penalty for each step counts too.
     mean_return, mean_length, termination_rate : float
         The means of the first three.
     return_error, length_error, termination_error : float
@@ -214,9 +215,8 @@ def measure_each(
         for (runs, i), episode in zip(places, sampler.run(blocks), strict=True):
             runs.returns[i], runs.terminated[i] = episode.total_reward, episode.terminated
             runs.lengths[i], runs.seeds[i] = len(episode.observations), episode.seed
-            runs.rewarded[i] = episode.rewards.max() > sampler.no_reward
-            # An entry that does not count is made a constant, which coverage leaves out.
-            coverage.add_episode(runs.moments, i, (episode.observations - origin) * sampler.counts)
+            runs.rewarded[i] = episode.has_reward_above(sampler.no_reward)
+            coverage.add_episode(runs.moments, i, episode.observations - origin)
             runs.observations.extend([episode.observations] * (i < keep))
         done = goal
         if steps:  # in stages, since a few episodes tell little about the lengths of others

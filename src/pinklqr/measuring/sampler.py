@@ -28,10 +28,8 @@ from pinklqr.envs.environments import (
     action_range,
     as_environment,
     episode_steps,
-    flattening,
     half_range,
     name_of,
-    named_entries,
 )
 from pinklqr.measuring.episodes import Act, Episode, GymEnvironment
 from pinklqr.noise import AdditiveNoise, EpisodeSpec, WhiteNoise
@@ -88,7 +86,7 @@ class Sampler:
         policy: Any = None,
         horizon: int | None = None,
         cores: int | None = None,
-        of: str | Sequence[str | int] | None = None,
+        of: Any = None,
     ) -> None:
         """`of` names the entries of the observation that count towards coverage, by default all."""
         self.env = env = as_environment(env)
@@ -99,9 +97,8 @@ class Sampler:
                 f"{self.name} needs a finite range for each action, since σ is a share of it; "
                 f"found {env.action_space}. Give its action space bounds."
             )
-        kept = flattening(space := env.observation_space)[1]
-        self.of, self.counts = of, np.isin(kept, kept if of is None else named_entries(space, of))
-        self.act = self.policy.on(space, _box(bounds)) if self.policy else None
+        self.of = None if of is None else [str(name) for name in np.array(of, object, ndmin=1)]
+        self.act = self.policy.on(env.observation_space, _box(bounds)) if self.policy else None
         self.copies, self.horizon = [env], horizon
         self.memory = self.policy.memory if self.policy else None
         self.clips_once = bool(self.policy and self.policy.clips_once)
@@ -133,8 +130,7 @@ class Sampler:
 
     @property
     def covered(self) -> str:
-        names = [self.of] if isinstance(self.of, str) else map(str, self.of or ())
-        return f"observations {', '.join(names)}".strip()
+        return f"observations {', '.join(self.of or ())}".strip()
 
     @property
     def setting(self) -> str:
@@ -200,7 +196,9 @@ class Sampler:
     ) -> GymEnvironment:
         memory = self.memory
         start_episode = memory.start_episode if act and memory and memory.matters else None
-        return GymEnvironment(envs, act, steps, start_episode, clips_once or self.clips_once)
+        return GymEnvironment(
+            envs, act, steps, start_episode, clips_once or self.clips_once, self.of
+        )
 
     def _episodes_of(
         self, envs: Sequence[Any], act: Act | None, noise: AdditiveNoise, steps: int, count: int
@@ -294,7 +292,7 @@ class Sampler:
             yield from map(self.run_block, blocks)
             return
         self.seconds = np.inf  # they stay for the next call
-        start = self.recipe, policy, self.horizon, pickle.dumps(self.probe), os.getpid()
+        start = self.recipe, policy, self.horizon, self.of, pickle.dumps(self.probe), os.getpid()
         pool = get_reusable_executor(
             workers, initializer=_start, initargs=start, env=limits.ONE_THREAD
         )
@@ -315,11 +313,13 @@ def _box(bounds: Array) -> Any:
 _worker: list[Sampler] = []  # a worker process's own, if it repeats the parent's
 
 
-def _start(env: bytes, policy: bytes, horizon: int | None, probe: bytes, parent: int) -> None:
+def _start(
+    env: bytes, policy: bytes, horizon: int | None, of: Any, probe: bytes, parent: int
+) -> None:
     end_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     with suppress(Exception), silently():
-        sampler = Sampler(pickle.loads(env), pickle.loads(policy), horizon, cores=1)
+        sampler = Sampler(pickle.loads(env), pickle.loads(policy), horizon, 1, of)
         if sampler.probe.agrees_with(pickle.loads(probe)):
             _worker.append(sampler)
 

@@ -44,10 +44,15 @@ def flattened(space: Any) -> OnObservations:
 
 
 def network_inputs(
-    space: Any, wanted: dict[str | None, tuple[int, ...]], statistics: Statistics
+    space: Any,
+    wanted: dict[str | None, tuple[int, ...]],
+    statistics: Statistics,
+    are_own: bool = False,
 ) -> list[OnObservations]:
     """What stacks each wanted key, or for None the whole observation, in one of its `shapes`."""
-    statistics = {key: _for_frames(one, wanted.get(key)) for key, one in statistics.items()}
+    # Statistics of another size are mostly the wrong file, unless they are the model's own.
+    if are_own or (None in statistics and statistics[None][0].shape == (space.shape or ())[1:]):
+        statistics = {key: _for_frames(one, wanted.get(key)) for key, one in statistics.items()}
     found = {key: mean.shape for key, (mean, _, _) in statistics.items()}
     if not found.items() <= wanted.items():
         raise ValueError(

@@ -54,6 +54,7 @@ class TrainedModel:
             )
         algorithm = _algorithm(data, label)
         self.network = _network(data, weights, label)
+        self.has_own_statistics = vec_normalize is None
         if vec_normalize is None and not saved:
             vec_normalize = source.get_vec_normalize_env()
         if vec_normalize is None and saved and not _was_not_normalised(data):
@@ -117,7 +118,8 @@ class TrainedModel:
             raise ValueError(
                 f"{self.name} acts in {own}, and the task in {action_space}. {SAME_TASK}"
             )
-        stacks = dict(zip(wanted, network_inputs(space, wanted, self.statistics), strict=True))
+        inputs = network_inputs(space, wanted, self.statistics, self.has_own_statistics)
+        stacks = dict(zip(wanted, inputs, strict=True))
         middle, half = ((high + low) / 2, (high - low) / 2) if network.squash_output else (0, 1)
 
         def act(batch: list[Any]) -> Array:

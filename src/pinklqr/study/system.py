@@ -6,7 +6,6 @@ from pydantic import BeforeValidator, Field, create_model, field_validator, mode
 from pydantic.json_schema import SkipJsonSchema
 
 from pinklqr._numerics import limits
-from pinklqr.envs.imports import registered_name
 from pinklqr.model.fields import ARRAYS, FIELDS, LIMITS
 from pinklqr.study.noise import NoiseSettings
 from pinklqr.study.values import (
@@ -178,8 +177,6 @@ class PlantKeys(PlantFields):
             raise ValueError(f"{key} is the point about which a task is linearised. Drop it.")
         if str(self.gymnasium).lower().endswith(".xml"):
             raise ValueError("gymnasium takes a registered name. For a model file, write `mjcf:`.")
-        if self.gymnasium:
-            registered_name(self.gymnasium)  # refuses a module that the user did not name
         if given not in (["G", "H"], ["continuous"], ["random"], ["gymnasium"], ["mjcf"]):
             listed = " and ".join(given) or "none of them"
             raise ValueError(

@@ -92,7 +92,7 @@ def explore_with[Model](
 
     def process(noise: AdditiveNoise, episode: EpisodeSpec) -> Process:
         shape = env.num_envs, len(episode.action_scale)
-        return Process(noise, episode, shape, _seeded_globally(), is_longest)
+        return Process(noise, episode, shape, collection.seeded_globally(), is_longest)
 
     if family == "TD3" or (family == "SAC" and fixed_sigma):
         agent.action_noise = _action_noise(noise, env, episode, is_longest)
@@ -194,8 +194,7 @@ def library(user: str) -> Any:
 class EpisodeNoise:
     """The `ActionNoise` of one environment.
 
-    Its process is not copied or saved with it, so copies of it are independent. Each episode is
-    seeded from NumPy's global generator, as the library's own noises are and its `seed` expects.
+    Its process is not copied or saved with it, so copies of it are independent.
     """
 
     is_longest, shape = False, None
@@ -221,18 +220,15 @@ class EpisodeNoise:
     @cached_property
     def process(self) -> Process:
         shape = self.shape or self.episode.action_scale.shape
-        return Process(self.noise, self.episode, shape, _seeded_globally(), self.is_longest)
+        return Process(
+            self.noise, self.episode, shape, collection.seeded_globally(), self.is_longest
+        )
 
     def reset(self) -> None:
-        self.process.rng = _seeded_globally()
-        self.process.reset()
+        collection.restart(self.process)
 
     def __call__(self) -> Array:
         return self.process.sample()
 
     def __repr__(self) -> str:
         return f"EpisodeNoise({self.noise.label()}, {self.episode.steps} steps)"
-
-
-def _seeded_globally() -> np.random.Generator:
-    return np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32))  # noqa: NPY002

@@ -18,6 +18,17 @@ from pinklqr.noise.process import Process
 STATE = ("_z_process", "_z_reached", "_fixed_std")
 
 
+def seeded_globally() -> np.random.Generator:
+    return np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32))  # noqa: NPY002
+
+
+def restart(process: Process, done: Any = None) -> None:
+    """From NumPy's global generator, as the library's own noises draw and its `seed` expects."""
+    if done is None or np.any(done):
+        process.rng = seeded_globally()
+        process.reset(done)
+
+
 def color_sampling(model: Any, process: Process, std: Array | None = None) -> None:
     """z comes from the `process`. If PPO is given a fixed `std`, that is std · z already."""
     own = [_sample_action, _store_transition] if hasattr(model, "actor") else [collect_rollouts]
@@ -75,7 +86,7 @@ def collect_rollouts(model: Any, *arguments: Any, **keys: Any) -> Any:
         if model._last_obs is model._z_reached:
             return type(model.policy).forward(model.policy, *inputs, **options)
         model._z_reached = model._last_obs
-        model._z_process.reset(model._last_episode_starts)
+        restart(model._z_process, model._last_episode_starts)
         with _sampling(model, model.policy.action_dist, squashed=False):
             return type(model.policy).forward(model.policy, *inputs, **options)
 
@@ -87,7 +98,7 @@ def collect_rollouts(model: Any, *arguments: Any, **keys: Any) -> Any:
 def _sample_action(model: Any, *arguments: Any, **keys: Any) -> Any:
     """SAC chooses each action of an episode here."""
     if model._last_obs is not model._z_reached:  # `learn` has reset the environments
-        model._z_process.reset()
+        restart(model._z_process)
     with _sampling(model, model.actor.action_dist, squashed=True):
         return type(model)._sample_action(model, *arguments, **keys)
 
@@ -96,7 +107,7 @@ def _store_transition(model: Any, *transition: Any) -> None:
     """And here it hears of the ends of episodes."""
     type(model)._store_transition(model, *transition)
     *_, dones, _ = transition
-    model._z_process.reset(dones)
+    restart(model._z_process, dones)
     model._z_reached = model._last_obs
 
 
