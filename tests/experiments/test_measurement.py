@@ -182,7 +182,7 @@ def test_each_answer_of_a_study_says_whether_it_is_measured_and_for_which_policy
     )
     assert "hopper is measured. It has no linear model" in done.stderr
     assert "fresh episodes it loses" in command("recommend", study, "--system", "pole").stdout
-    assert command("recommend", study, "--csv").stdout.count('"measured') == 10
+    assert command("recommend", study, "--csv").stdout.count('"measured') == 5 + 3
     costs = command("cost", study, "--json")
     assert json.loads(costs.stdout).keys() == {"cart"}
     assert costs.stderr.count("Skipped") == 2

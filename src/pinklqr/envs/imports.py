@@ -47,6 +47,7 @@ def registered_name(task: str) -> str:
 
 def sources() -> Iterator[Path]:
     """The Python files of the named modules' packages, and of those imported from their folder."""
+    import_named()
     folder, _, *modules = _named()
     named = {module.split(".")[0] for module in modules}
     for name, module in sorted(sys.modules.items()) if modules else ():

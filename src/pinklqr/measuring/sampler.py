@@ -14,7 +14,7 @@ import numpy as np
 from pinklqr._numerics import limits
 from pinklqr._numerics.arrays import Array, as_count
 from pinklqr._numerics.display import progress
-from pinklqr._numerics.processes import end_with
+from pinklqr._numerics.processes import end_with, uninterrupted
 from pinklqr.envs import silently
 from pinklqr.envs.copies import (
     frozen_statistics,
@@ -297,6 +297,8 @@ class Sampler:
             workers, initializer=_start, initargs=start, env=limits.ONE_THREAD
         )
         try:
+            with uninterrupted():
+                pool.submit(int)  # starts the workers
             for block, episodes in zip(blocks, pool.map(_run_in_worker, blocks), strict=True):
                 yield episodes or self.run_block(block)
         except Exception, KeyboardInterrupt:
