@@ -501,6 +501,8 @@ def test_explore_with_gives_the_environment_our_noise(algorithm):
     samples = algorithm in (sb3.SAC, sb3.PPO)
     noise = pl.ColoredNoise([1, 2], 1 if samples else 0.05)
     model = pl.explore_with(frozen(algorithm, env), noise)
+    if algorithm is sb3.SAC:  # so that no tanh rounds to 1, from where z cannot be recovered
+        model.actor.log_std.bias.data -= 1
     seen = torch.tensor(Recorder.position[None])
     model.learn(96 * STEPS * COPIES, lambda *_: [model.predict(seen[0]), model.policy(seen)])
     actions = np.reshape([copy.unwrapped.applied for copy in env.envs], (COPIES, -1, STEPS, 2))
