@@ -47,6 +47,7 @@ test-training: .venv/training/ready
 
 training: .venv/training/ready
 	.venv/training/bin/python -m pinklqr run config/examples/$@.yaml --out runs/$@ --cores $(CORES) $(FLAGS)
+	.venv/training/bin/python -m benchmarks.training_table
 	.venv/training/bin/python -m pytest -m trained
 
 ppo pasted: .venv/training/ready
