@@ -34,8 +34,10 @@ def test_the_leads_are_those_of_the_runs():
             RUNS.loc[task, algorithm, noise].values[:, 1:] for noise in ("given", rival)
         )
         np.testing.assert_allclose((given - other).mean(axis=0), mean, atol=0.06)
-        theirs = bootstrap([given - other], np.mean, method="percentile", rng=0).confidence_interval
-        assert (np.abs(np.subtract(theirs, ends)) < 0.06 + 0.05 * np.ptp(ends, axis=0)).all()
+        # Eight runs give a lumpy distribution, so an end is held to its rank, and not its value.
+        means = bootstrap([given - other], np.mean, method="percentile").bootstrap_distribution
+        least, most = np.quantile(means, [[0.015, 0.965], [0.035, 0.985]], axis=-1)
+        assert ((least - 0.06 <= ends) & (ends <= most + 0.06)).all()
 
 
 def test_the_verdicts_are_those_of_the_table():
