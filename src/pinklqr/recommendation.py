@@ -47,8 +47,8 @@ def recommend(
     or a start that was not given.
 
     For a task with a policy, five colors are measured as by `measure`, pink wins a tie, and the
-    choice is confirmed on fresh episodes, at 95% confidence. An untrained agent gets the noise that
-    did best in training: pink, with σ drawn for each episode from 0.1 to 1. It is measured beside
+    choice is confirmed on fresh episodes, at 95% confidence. An untrained agent gets one noise on
+    every task: pink, with σ drawn for each episode from 0.1 to 1. It is measured beside
     the ends of `beta_range`, to show what it does on this task.
 
     Parameters

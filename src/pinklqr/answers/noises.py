@@ -227,9 +227,12 @@ class UntrainedAnswer(MeasuredAnswer):
             sigma = "σ drawn for each episode from {:g} to {:g}".format(*scale)
         yield f"{name}: β = {self['beta']:g}, {sigma} {OF_RANGE}"
         if scale and self["beta"] == 1:
-            yield "It trained TD3 best over many tasks, and no measurement chose a better noise."
+            yield (
+                "Every task gets this. It rests on short runs of TD3, where measuring chose no "
+                "better."
+            )
         else:
-            yield "Without your settings it would be pink with a random σ, which trained TD3 best."
+            yield "Without your settings it would be pink with a random σ, as for every task."
         yield f"{self['setting']}; ± is a standard error."
         yield from self._colors(verbose)
         yield f"Spread: the standard deviation of {self['of']}, over that under this noise."

@@ -220,8 +220,8 @@ def recommend(
     """Choose the noise's color β and scale σ.
 
     The best noise covers most within a budget or a risk. For a study's linear models that is
-    computed, and for a task's trained policy it is measured. An untrained agent gets the noise that
-    did best in training, and a table of what it does on the task.
+    computed, and for a task's trained policy it is measured. An untrained agent gets one noise on
+    every task, and a table of what it does there.
 
     The table's spread is the standard deviation of the states or observations, as a geometric mean
     over directions, and relative to that under the best noise. It is no promise about learning.

@@ -32,7 +32,9 @@ UNTRAINED_SCALE = (0.1, 1.0)
 STEPS_PER_COLOR, ACTIONS_PER_COLOR, MOST_EPISODES = 24_000, 100_000, 256
 BEST_EPISODES = 3  # whose returns an answer gives
 CAVEAT = "This is measured for that agent as it is now. It is not a promise about learning."
-UNTRAINED_CAVEAT = "It did best over many tasks in short runs. On one task another may do better."
+UNTRAINED_CAVEAT = (
+    "Its lead over many tasks is small and unproven. On one task another may be best."
+)
 SEARCH_EPISODES = 5  # about, in all, for each of the confirmation
 
 
@@ -52,7 +54,7 @@ class MeasuredRecommendation:
     """The result of `recommend` on a task. It shows itself as the command does, with a table.
 
     For a trained policy it holds for that policy, and not for learning. For an untrained agent it
-    is the noise that did best in training, and the table shows what it does on this task.
+    is one noise for all tasks, chosen in training, and the table shows what it does on this task.
 
     Attributes
     ----------
