@@ -366,9 +366,8 @@ class BufferedNoise(AdditiveNoise):
 
     def unit_draw(self, rng: Generator, episodes: int, steps: int, channels: int) -> Array:
         length, spacing = self.length or steps, self._offset_spacing(steps)
-        offsets = np.zeros((episodes, 1, 1), np.intp)
-        if spacing < length:
-            offsets += spacing * rng.spawn(1)[0].integers(length // spacing, size=offsets.shape)
+        (offset_rng,) = rng.spawn(1)
+        offsets = spacing * offset_rng.integers(length // spacing, size=(episodes, 1, 1))
         if episodes > 1 or length <= LONG_DRAW:
             return self._draw_at(offsets, rng, steps, channels)
         models = islice(cycle(self._split_channels()), channels)
